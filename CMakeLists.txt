@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.18)
+project(rareclass LANGUAGES CXX)
+
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "rareclass needs GCC or Clang: its kernels use their vector extensions.")
+endif()
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+# Without contraction into fused multiply-adds, every instruction set gives the same bits.
+set(KERNEL_OPTIONS -Wall -Wextra -ffp-contract=off -fno-trapping-math)
+
+nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS
+  cpp/module.cpp cpp/forest.cpp cpp/walk.cpp cpp/bitsliced.cpp cpp/gaps.cpp)
+target_compile_options(_kernels PRIVATE ${KERNEL_OPTIONS})
+
+# One source, built once per instruction set. bitsliced.cpp chooses among them at run time.
+function(add_instruction_set name)
+  add_library(block_${name} OBJECT cpp/bitsliced_block.cpp)
+  target_compile_definitions(block_${name} PRIVATE RARECLASS_KERNEL=k_${name})
+  target_compile_options(block_${name} PRIVATE ${KERNEL_OPTIONS} ${ARGN})
+  target_link_libraries(_kernels PRIVATE block_${name})
+endfunction()
+
+add_instruction_set(baseline)
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" TARGET_IS_X86_64)
+if(TARGET_IS_X86_64)
+  add_instruction_set(avx2 -mavx2)
+  add_instruction_set(avx512 -mavx512f -mavx512dq -mprefer-vector-width=512)
+endif()
+
+install(TARGETS _kernels LIBRARY DESTINATION rareclass)

@@ -1,0 +1,44 @@
+// The fused engine: compiles a forest to the program of bitsliced_program.hpp, and runs it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "bitsliced_program.hpp"
+#include "forest.hpp"
+
+namespace rareclass::bitsliced {
+
+struct InstructionSet {
+    std::string name;
+    const Kernel* kernel;
+    int64_t least_rows;  // walking the trees is quicker for fewer rows than this
+};
+
+// The instruction sets that this processor runs, slowest first.
+const std::vector<InstructionSet>& instruction_sets();
+
+class Engine {
+public:
+    // Returns null if the forest is past the engine's limits.
+    static std::unique_ptr<Engine> compile(const Forest& forest, const InstructionSet& isa);
+
+    // Scores the rows that are worth a block, from the first on, and returns how many they are.
+    int64_t score(const Rows& rows, float* out) const;
+
+private:
+    friend class Compiler;
+    explicit Engine(const InstructionSet& isa) : isa_(isa) {}
+
+    const InstructionSet& isa_;
+    std::vector<Feature> features_;
+    std::vector<Cut> cuts_;
+    std::vector<Tree> trees_;
+    std::vector<uint16_t> unions_;
+    std::vector<Step> steps_;
+    std::vector<Page> pages_;
+    int64_t n_masks_ = kFirstFeatureMask, n_rounds_ = 0;
+};
+
+}  // namespace rareclass::bitsliced

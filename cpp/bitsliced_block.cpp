@@ -1,0 +1,157 @@
+// Runs the program of bitsliced_program.hpp on one block of rows. Built once per instruction set.
+//
+// A mask is kParts native vectors. Bit k of lane i of part p stands for row (32p + k) * kLanes + i,
+// so each bit position of a part lines up with one vector of floats.
+#include "bitsliced_simd.hpp"
+
+namespace rareclass::bitsliced {
+namespace {
+
+constexpr int kVectors = kBlockRows / kLanes;
+constexpr int kParts = kVectors / 32;
+
+inline Bits* parts(Mask& mask) { return reinterpret_cast<Bits*>(mask.words); }
+
+void mask_cuts(const Floats* column, const Cut* cuts, int32_t n_cuts, Mask* masks) {
+    for (int p = 0; p < kParts; ++p, column += 32) {
+        auto at_least = [&](float threshold) {
+            Bits quarter[4] = {};  // four short dependency chains rather than a long one
+            for (int k = 7; k >= 0; --k)
+                for (int q = 0; q < 4; ++q)
+                    quarter[q] = push_at_least(quarter[q], column[8 * q + k], threshold);
+            return quarter[0] | quarter[1] << 8 | quarter[2] << 16 | quarter[3] << 24;
+        };
+        const Bits missing = ~at_least(-__builtin_inff());
+        Bits right = {};
+        for (int32_t i = 0; i < n_cuts; ++i) {
+            if (i == 0 || cuts[i].threshold != cuts[i - 1].threshold)
+                right = at_least(cuts[i].threshold);
+            parts(masks[i])[p] = cuts[i].missing_right ? right | missing : right;
+        }
+    }
+}
+
+void mask_categories(const float* column, int32_t n_categories, Mask* masks) {
+    __builtin_memset(masks, 0, (n_categories + 1) * sizeof(Mask));
+    for (int v = 0; v < kVectors; ++v)
+        for (int i = 0; i < kLanes; ++i) {
+            Mask& mask = masks[category_of(*column++, n_categories)];
+            mask.words[v / 32 * kLanes + i] |= 1u << v % 32;
+        }
+}
+
+void mask_features(const Program& program, const Rows& rows, int64_t begin, int64_t n,
+                   Mask* masks) {
+    Floats column[kVectors] = {};
+    auto* values = reinterpret_cast<float*>(column);
+    const Cut* cuts = program.cuts;
+    for (int64_t f = 0; f < program.n_features; ++f) {
+        const Feature& feature = program.features[f];
+        read_values(rows, begin, feature.column, rows.row_stride, n, values);
+        if (feature.n_categories) mask_categories(values, feature.n_categories, masks);
+        else mask_cuts(column, cuts, feature.n_cuts, masks);
+        masks += feature.n_categories ? feature.n_categories + 1 : feature.n_cuts;
+        cuts += feature.n_cuts;
+    }
+}
+
+// Reads one union from `unions` into `out`, and returns where the next one starts.
+inline const uint16_t* mask_union(const uint16_t* unions, Mask* masks, Mask& out) {
+    Bits any[kParts] = {};
+    const uint16_t* end = unions + 1 + *unions;
+    while (++unions < end)
+        for (int p = 0; p < kParts; ++p) any[p] |= parts(masks[*unions])[p];
+    for (int p = 0; p < kParts; ++p) parts(out)[p] = any[p];
+    return end;
+}
+
+// Fills g[1 .. n_steps], and clears the rest of the last page.
+inline void take_steps(const Step* steps, int n_steps, Mask* masks, Mask* g) {
+    auto at = [&](uint16_t offset) {
+        return reinterpret_cast<Bits*>(reinterpret_cast<uint64_t*>(g) + offset);
+    };
+    for (int k = 1; k <= kPageLeaves; ++k)
+        for (int p = 0; p < kParts; ++p) parts(g[n_steps + k])[p] = Bits{};
+    for (const Step* step = steps; step < steps + n_steps; ++step) {
+        const Bits *a = at(step->a), *c = at(step->c), *right = parts(masks[step->condition]);
+        Bits* b = at(step->b);
+        for (int p = 0; p < kParts; ++p) b[p] = c[p] | (a[p] & right[p]);
+    }
+}
+
+// Within every byte, swaps bit j of v[k] with bit k of v[j].
+inline void transpose_bits(Bits (&v)[8]) {
+    constexpr uint32_t kLowBits[] = {0x55555555, 0x33333333, 0x0f0f0f0f};
+    for (int level = 0; level < 3; ++level) {
+        const int shift = 1 << level;
+        const uint32_t low = kLowBits[level];
+        for (int j = 0; j < 8; ++j) {
+            if (j & shift) continue;
+            const Bits differ = (v[j] >> shift ^ v[j + shift]) & low;
+            v[j + shift] ^= differ;
+            v[j] ^= differ << shift;
+        }
+    }
+}
+
+// Turns the thermometer code g into leaf positions, and adds those leaves to the margins. The page
+// count is made a constant so that every loop here unrolls.
+template <int Pages = 1>
+void add_tree(int n_pages, Mask* g, const Page* pages, Floats* margin) {
+    if constexpr (Pages < kMaxLeaves / kPageLeaves) {
+        if (n_pages > Pages) return add_tree<Pages + 1>(n_pages, g, pages, margin);
+    }
+    for (int p = 0; p < kParts; ++p) {
+        Bits plane[8] = {};
+#pragma GCC unroll 16
+        for (int page = 0; page < Pages; ++page) {
+            Mask* first = g + page * kPageLeaves;
+#pragma GCC unroll 16
+            for (int k = 1; k < kPageLeaves; ++k) plane[__builtin_ctz(k)] ^= parts(first[k])[p];
+            // The page number is in plain binary: these are the bits that change on reaching it.
+            for (int j = 0; j < 4; ++j)
+                if (page > 0 && page % (1 << j) == 0) plane[4 + j] ^= parts(*first)[p];
+        }
+        transpose_bits(plane);
+#pragma GCC unroll 8
+        for (int j = 0; j < 8; ++j) add_leaves<Pages>(plane[j], pages, margin + 32 * p + j);
+    }
+}
+
+void score_block(const Program& program, const Rows& rows, int64_t begin, Mask* masks, float* out) {
+    const int64_t n = rows.count - begin < kBlockRows ? rows.count - begin : kBlockRows;
+    mask_features(program, rows, begin, n, masks + kFirstFeatureMask);
+
+    Mask g[kMaxLeaves + kPageLeaves];
+    for (int p = 0; p < kParts; ++p) parts(g[0])[p] = ~Bits{};
+    Floats margin[kVectors] = {};
+    double sum[kBlockRows] = {};
+
+    const uint16_t* unions = program.unions;
+    const Step* steps = program.steps;
+    const Page* pages = program.pages;
+    for (int64_t t = 0; t < program.n_trees; ++t) {
+        const Tree tree = program.trees[t];
+        const int n_pages = tree.n_steps / kPageLeaves + 1;
+        for (int u = 0; u < tree.n_unions; ++u) unions = mask_union(unions, masks, masks[u]);
+        take_steps(steps, tree.n_steps, masks, g);
+        add_tree(n_pages, g, pages, margin);
+        steps += tree.n_steps;
+        pages += n_pages;
+
+        if (tree.ends_round) {
+            auto* margins = reinterpret_cast<float*>(margin);
+            for (int r = 0; r < kBlockRows; ++r) {
+                sum[r] += sigmoid(margins[r]);
+                margins[r] = 0;
+            }
+        }
+    }
+    for (int64_t r = 0; r < n; ++r) out[begin + r] = float(sum[r] / program.n_rounds);
+}
+
+}  // namespace
+
+const Kernel RARECLASS_KERNEL{prepare_page, score_block};
+
+}  // namespace rareclass::bitsliced
