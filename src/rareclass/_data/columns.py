@@ -1,0 +1,222 @@
+"""One column from any library, read as numbers or as categories."""
+
+from __future__ import annotations
+
+import datetime as dt
+from decimal import Decimal
+from enum import Enum, StrEnum
+from functools import cached_property
+from numbers import Real
+from typing import Any, Protocol
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import get_pandas, is_pandas_series
+
+from rareclass._backend import Array, Rows
+
+
+class Kind(StrEnum):
+    """What a column holds. The values are part of the model file's format."""
+
+    NUMBER = "numbers"
+    TEXT = "text"
+    CATEGORY = "categories"
+    DATETIME = "datetimes"
+    ZONED = "datetimes with a time zone"
+    DURATION = "durations"
+    EMPTY = "no values"
+
+    @property
+    def has_levels(self) -> bool:
+        return self in (Kind.TEXT, Kind.CATEGORY)
+
+
+class Column(Protocol):
+    """A column, left in its own library's memory until a block of it is needed."""
+
+    @property
+    def kind(self) -> Kind: ...
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: Rows) -> Column: ...
+
+    def numbers(self) -> Array:
+        """The values as real numbers, with NaN for missing. Times are in seconds."""
+
+    def factorize(self) -> tuple[Array, list[Any]]:
+        """Each row's position among the distinct values (-1 if missing), and those values."""
+
+
+def as_column(values: Any, name: str) -> Column:
+    """Wrap a series or a 1-D NumPy array. `name` is how messages refer to it."""
+    if isinstance(values, np.ndarray):
+        return ArrayColumn(values, name)
+    if is_pandas_series(values) and isinstance(values.dtype, np.dtype):
+        return ArrayColumn(values.to_numpy(), name)
+    series = nw.from_native(values, series_only=True)
+    if series.dtype in (nw.Unknown, nw.Object):
+        return ArrayColumn(series.to_numpy(), name)
+    return SeriesColumn(series, name)
+
+
+def as_array(values: Any) -> Array:
+    """`np.asarray`, without its two silent losses: masks, and numbers listed beside text."""
+    if isinstance(values, np.ma.MaskedArray):
+        widened = values.astype(np.float64 if values.dtype.kind in "biuf" else object)
+        return np.ma.filled(widened, np.nan)
+    array = np.asarray(values)
+    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
+        return np.asarray(values, dtype=object)
+    return array
+
+
+class ArrayColumn:
+    """A NumPy array. An array of objects is judged by the values in it."""
+
+    def __init__(self, values: Array, name: str) -> None:
+        self.values = values
+        self._name = name
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def kind(self) -> Kind:
+        code = self.values.dtype.kind
+        if code == "c":
+            raise ValueError(f"Complex data not supported: split {self._name} into real columns.")
+        if code in _KIND_OF_DTYPE:
+            return _KIND_OF_DTYPE[code]
+        kinds = {self._kind_of(value) for value in self._factors[1]}
+        if len(kinds) <= 1:
+            return kinds.pop() if kinds else Kind.EMPTY
+        if kinds <= {Kind.NUMBER, Kind.TEXT, Kind.CATEGORY}:
+            return Kind.CATEGORY
+        raise TypeError(f"{self._name} mixes {' and '.join(sorted(kinds))}; give it one type.")
+
+    def take(self, rows: Rows) -> ArrayColumn:
+        return ArrayColumn(self.values[rows], self._name)
+
+    def numbers(self) -> Array:
+        if self.values.dtype.kind in "biuf":
+            return self.values
+        if self.values.dtype.kind in "Mm":
+            return _seconds(self.values)
+        codes, distinct = self._factors
+        if self.kind is Kind.ZONED:
+            distinct = [value.astimezone(dt.UTC).replace(tzinfo=None) for value in distinct]
+        if self.kind in (Kind.DATETIME, Kind.ZONED, Kind.DURATION):
+            numbers = _seconds(
+                np.array(distinct, "m8[us]" if self.kind is Kind.DURATION else "M8[us]")
+            )
+        else:
+            numbers = np.array(distinct, np.float64)
+        return np.append(numbers, np.nan)[codes]
+
+    def factorize(self) -> tuple[Array, list[Any]]:
+        return self._factors
+
+    @cached_property
+    def _factors(self) -> tuple[Array, list[Any]]:
+        if self.values.dtype.kind in "biufMm":
+            levels, codes = np.unique(self.values, return_inverse=True)
+            present = levels == levels  # NaN and NaT sort last
+            return np.where(present[codes], codes, -1), list(levels[present])
+        values = self.values.tolist()
+        try:
+            code_of = dict.fromkeys(values, -1)
+        except TypeError:
+            raise unsupported(self._name, "lists, dicts or other containers") from None
+        distinct = [value for value in code_of if not _is_missing(value)]
+        code_of.update((value, code) for code, value in enumerate(distinct))
+        return np.fromiter(map(code_of.__getitem__, values), np.intp, len(values)), distinct
+
+    def _kind_of(self, value: object) -> Kind:
+        if isinstance(value, str):
+            return Kind.TEXT
+        if isinstance(value, dt.date | np.datetime64):
+            return Kind.ZONED if getattr(value, "tzinfo", None) else Kind.DATETIME
+        if isinstance(value, dt.timedelta | np.timedelta64):
+            return Kind.DURATION
+        if isinstance(value, Real | Decimal | np.bool_):
+            return Kind.NUMBER
+        if isinstance(value, bytes | Enum):
+            return Kind.CATEGORY
+        raise unsupported(self._name, f"{type(value).__name__} objects")
+
+
+class SeriesColumn:
+    """A polars or Arrow column, or a pandas one with an extension type."""
+
+    def __init__(self, series: nw.Series[Any], name: str) -> None:
+        self._series = series
+        self._name = name
+
+    def __len__(self) -> int:
+        return len(self._series)
+
+    @cached_property
+    def kind(self) -> Kind:
+        dtype = self._series.dtype
+        if dtype.is_numeric() or dtype == nw.Boolean:
+            return Kind.NUMBER
+        if dtype == nw.String:
+            return Kind.TEXT
+        if dtype in (nw.Categorical, nw.Enum, nw.Binary):
+            return Kind.CATEGORY
+        if dtype in (nw.Datetime, nw.Date):
+            return Kind.ZONED if getattr(dtype, "time_zone", None) else Kind.DATETIME
+        if dtype == nw.Duration:
+            return Kind.DURATION
+        raise unsupported(self._name, f"{dtype} values")
+
+    def take(self, rows: Rows) -> SeriesColumn:
+        return SeriesColumn(self._series[rows], self._name)
+
+    def numbers(self) -> Array:
+        series = self._series
+        if series.dtype == nw.Decimal or (series.dtype == nw.Boolean and series.null_count()):
+            series = series.cast(nw.Float64)  # NumPy would get Python objects
+        return ArrayColumn(series.to_numpy(), self._name).numbers()
+
+    def factorize(self) -> tuple[Array, list[Any]]:
+        series = self._series
+        if not self.kind.has_levels:
+            return ArrayColumn(series.to_numpy(), self._name).factorize()
+        if series.implementation.is_pandas():  # five times as fast as the portable way below
+            codes, levels = series.to_native().factorize()
+            return codes, levels.tolist()
+        distinct = series.drop_nulls().unique().to_list()
+        if not distinct:
+            return np.full(len(series), -1), []
+        codes = series.replace_strict(
+            distinct, range(len(distinct)), default=-1, return_dtype=nw.Int64
+        )
+        return codes.to_numpy(), distinct
+
+
+_KIND_OF_DTYPE = {
+    **dict.fromkeys("biuf", Kind.NUMBER),
+    "U": Kind.TEXT,
+    "M": Kind.DATETIME,
+    "m": Kind.DURATION,
+}
+
+
+def unsupported(name: str, found: str) -> TypeError:
+    return TypeError(
+        f"{name} holds {found}, but each value in this argument must be a string, a number, a "
+        "boolean, a date or a duration. Convert the column or drop it."
+    )
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or value is getattr(get_pandas(), "NA", None) or bool(value != value)
+
+
+def _seconds(times: Array) -> Array:
+    # Whole microseconds first, so that the result does not depend on the column's unit.
+    microseconds = times.astype(f"{times.dtype.kind}8[us]").view(np.int64)
+    return np.where(np.isnat(times), np.nan, microseconds / 1e6)

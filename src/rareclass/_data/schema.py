@@ -1,0 +1,192 @@
+"""What fit learns about each column, and how scoring turns the same columns into floats."""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rareclass._backend import Array, Rows
+from rareclass._data.columns import Column, Kind
+from rareclass._data.table import ColumnTable, MatrixTable, Table, describe
+from rareclass._kernels import LARGEST_VALUE, MAX_CATEGORIES
+from rareclass._messages import listed
+
+_COUNTING_ROWS = 1 << 20  # levels are counted this many rows at a time
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column's encoding: a level's position in `levels`, or else the value less `offset`."""
+
+    kind: Kind
+    levels: tuple[str, ...] = ()
+    offset: float = 0.0
+
+    def encode(self, column: Column, name: str) -> Array | float:
+        if self.kind is Kind.EMPTY:
+            return np.nan
+        if not self._accepts(column.kind):
+            # Readers guess the type of a column with no values, so its type says nothing.
+            if not column.factorize()[1]:
+                return np.nan
+            raise TypeError(
+                f"{name} held {self.kind} when the model was fitted, but now holds {column.kind}. "
+                f"Convert it to {self.kind}."
+            )
+        if not self.kind.has_levels:
+            numbers = column.numbers()
+            return numbers.astype(np.float64) - self.offset if self.offset else numbers
+        codes, values = column.factorize()
+        known = [self._code_of.get(_level(value), np.nan) for value in values]
+        return np.array([*known, np.nan], np.float32)[codes]
+
+    def _accepts(self, kind: Kind) -> bool:
+        if self.kind is Kind.TEXT:
+            return kind.has_levels
+        return self.kind in (kind, Kind.CATEGORY)
+
+    @cached_property
+    def _code_of(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The columns that a model was fitted on. `names` is None if it was fitted on an array."""
+
+    fields: tuple[Field, ...]
+    names: tuple[str, ...] | None
+
+    @classmethod
+    def learn(cls, table: Table, sample: Array) -> Schema:
+        """`sample` holds rows of both classes, on which the numbers' precision is judged."""
+        names = None if table.names is None else tuple(map(str, table.names))
+        sampled = table.columns(sample)
+        whole = table.whole_columns if isinstance(table, ColumnTable) else sampled
+        labels = map(describe, names or range(table.n_columns))
+        return cls(tuple(map(_learn_field, whole, sampled, labels)), names)
+
+    @property
+    def n_categories(self) -> Array:
+        return np.array([len(field.levels) for field in self.fields], np.int32)
+
+    def match(self, table: Table) -> Table:
+        """The table's columns in the fitted order: by name if both have names, else by position."""
+        if self.names is None or table.names is None:
+            if table.n_columns != len(self.fields):
+                raise ValueError(
+                    f"X has {table.n_columns} features, but RareClassEnsemble is expecting "
+                    f"{len(self.fields)} features as input. Pass the columns it was fitted on."
+                )
+            return table
+        names = tuple(map(str, table.names))
+        if names == self.names:
+            return table
+        position = {name: j for j, name in enumerate(names)}
+        if absent := [name for name in self.names if name not in position]:
+            raise ValueError(
+                f"X lacks columns that the model was fitted on: {listed(absent)}. Add them, or "
+                f"rename its columns ({listed(names)}) to match."
+            )
+        return table.select([position[name] for name in self.names])
+
+    def encode(self, table: Table, rows: Rows) -> Array:
+        """Some rows of a matched table, as a float32 or float64 matrix. May be a view."""
+        if self._is_plain and isinstance(table, MatrixTable):
+            matrix = table.matrix(rows)
+            if matrix.dtype in (np.float32, np.float64) and matrix.flags.aligned:
+                return matrix
+            return to_float32(matrix)
+        columns = table.columns(rows)
+        matrix = np.empty((len(columns[0]), len(columns)), np.float32, order="F")
+        with np.errstate(over="ignore"):  # what overflows is clamped along with infinity
+            for j, (field, column) in enumerate(zip(self.fields, columns, strict=True)):
+                matrix[:, j] = field.encode(column, describe(self.names[j] if self.names else j))
+        return matrix
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        return all(field == Field(Kind.NUMBER) for field in self.fields)
+
+
+def to_float32(values: Array) -> Array:
+    """The values as the trees see them. The kernels apply the same rule as they read."""
+    with np.errstate(over="ignore"):
+        return values.astype(np.float32, order="C").clip(-LARGEST_VALUE, LARGEST_VALUE)
+
+
+def _learn_field(column: Column, sample: Column, name: str) -> Field:
+    if column.kind.has_levels:
+        return _learn_levels(column, name)
+    if column.kind is Kind.EMPTY:
+        return Field(Kind.EMPTY)
+    return Field(column.kind, offset=_learn_offset(sample.numbers(), name))
+
+
+def _learn_levels(column: Column, name: str) -> Field:
+    """Keep the commonest levels that occur at least twice.
+
+    They are counted on every row. Were they taken from the rounds' rows, which include every
+    positive but few negatives, merely having a known level would give the label away.
+    """
+    counts: Counter[str] = Counter()
+    kind = Kind.TEXT
+    for start in range(0, len(column), _COUNTING_ROWS):
+        codes, values = column.take(slice(start, start + _COUNTING_ROWS)).factorize()
+        for value, count in zip(values, np.bincount(codes + 1)[1:].tolist(), strict=True):
+            counts[_level(value)] += count
+        if not all(isinstance(value, str) for value in values):
+            kind = Kind.CATEGORY
+    if not counts:
+        return Field(Kind.EMPTY)
+
+    repeated = sorted((-count, level) for level, count in counts.items() if count > 1)
+    levels = sorted(level for _, level in repeated[:MAX_CATEGORIES])
+    lost = 1 - sum(counts[level] for level in levels) / counts.total()
+    if lost > 0.5:
+        warnings.warn(
+            f"{name} has {len(counts):,} distinct values, and {lost:.0%} of its rows hold one too "
+            "rare to learn from; those count as missing. If it holds numbers or dates as text, "
+            "convert it. If it is an identifier, drop it.",
+            stacklevel=2,
+        )
+    return Field(kind, tuple(levels))
+
+
+def _level(value: Any) -> str:
+    """A category's name. 3 and 3.0 share one, since a null turns integers into floats."""
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def _learn_offset(numbers: Array, name: str) -> float:
+    """Zero, unless float32 would merge values that a split might need to tell apart."""
+    if np.can_cast(numbers.dtype, np.float32):
+        return 0.0
+    values = np.unique(numbers[np.abs(numbers) < LARGEST_VALUE]).astype(np.float64)
+    # 0.1 + 0.2 and 0.3 are meant to be equal. Whole numbers have no such noise.
+    noise = np.where(values == np.rint(values), 0, 1e-12 * np.abs(values))
+    values = values[np.diff(values, prepend=-np.inf) > noise]
+    values = values[:: len(values) // 256 + 1]  # as fine as quantile cuts get
+
+    def merged(offset: float) -> Array:
+        return values[1:][np.diff(to_float32(values - offset)) == 0]
+
+    lost = merged(0.0)
+    if not len(lost):
+        return 0.0
+    middle = float(lost[len(lost) // 2])
+    offset = min(0.0, middle, key=lambda offset: len(merged(offset)))
+    if len(lost := merged(offset)) > 0.05 * len(values):
+        warnings.warn(
+            f"{name} has values near {lost[0]:.17g} that are too close for float32 to tell apart, "
+            "and others far from them. If those differences matter, split it into two columns.",
+            stacklevel=2,
+        )
+    return offset

@@ -1,0 +1,131 @@
+"""A table from any library, read a few rows at a time and never copied whole."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import get_pyarrow, is_pandas_dataframe
+from scipy.sparse import issparse
+
+from rareclass._backend import Array, Rows
+from rareclass._data.columns import ArrayColumn, Column, as_array, as_column
+
+# Up to this many rows, a frame of plain numbers is quicker to copy than to wrap column by column.
+_SMALL_FRAME_ROWS = 1024
+
+
+class MatrixTable:
+    """A dense or sparse matrix of real numbers. A sparse matrix's absent entries are zeros."""
+
+    def __init__(self, matrix: Any, names: Sequence[Any] | None = None) -> None:
+        self._matrix = matrix
+        self.names = names
+        self.n_rows, self.n_columns = matrix.shape
+
+    def select(self, positions: list[int]) -> MatrixTable:
+        return MatrixTable(self._matrix[:, positions])
+
+    def matrix(self, rows: Rows) -> Array:
+        block = self._matrix[rows]
+        return block if isinstance(block, np.ndarray) else block.toarray()
+
+    def columns(self, rows: Rows) -> list[Column]:
+        return [ArrayColumn(values, "X") for values in self.matrix(rows).T]
+
+
+class ColumnTable:
+    """Columns that each have their own type."""
+
+    def __init__(self, columns: list[Column], n_rows: int, names: Sequence[Any] | None) -> None:
+        self.whole_columns = columns
+        self.names = names
+        self.n_rows, self.n_columns = n_rows, len(columns)
+
+    def select(self, positions: list[int]) -> ColumnTable:
+        return ColumnTable([self.whole_columns[j] for j in positions], self.n_rows, None)
+
+    def columns(self, rows: Rows) -> list[Column]:
+        return [column.take(rows) for column in self.whole_columns]
+
+
+Table: TypeAlias = MatrixTable | ColumnTable
+
+
+def as_table(X: Any) -> Table:
+    """Wrap the user's `X`."""
+    if isinstance(X, np.ndarray):
+        return _from_array(X)
+    if issparse(X):
+        _check_shape(X.shape)
+        return MatrixTable(X.tocsr())
+    if is_pandas_dataframe(X):
+        return _from_pandas(X)
+    if (pyarrow := get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
+        X = pyarrow.table(X)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise TypeError("X is a lazy frame; collect it first.")
+    if isinstance(frame, nw.DataFrame):
+        return _from_frame(frame)
+    return _from_array(X)
+
+
+def describe(name: Any) -> str:
+    """How messages refer to a column of `X`, given its name or position."""
+    return f"column {name!r} of X"
+
+
+def _from_array(X: Any) -> Table:
+    array = X if type(X) is np.ndarray else as_array(X)
+    if array.dtype.names and array.ndim == 1:
+        names = array.dtype.names
+        return _from_columns([array[name] for name in names], len(array), names)
+    _check_shape(array.shape)
+    if array.dtype.kind in "biuf":
+        return MatrixTable(array)
+    return _from_columns(list(array.T), len(array), None)
+
+
+def _from_pandas(frame: Any) -> Table:
+    names = frame.columns.tolist()
+    _check_names(names)
+    if len(frame) <= _SMALL_FRAME_ROWS and all(map(_is_plain_number, frame.dtypes.tolist())):
+        return MatrixTable(frame.to_numpy(np.float64), names)
+    return _from_columns([series for _, series in frame.items()], len(frame), names)
+
+
+def _from_frame(frame: nw.DataFrame[Any]) -> Table:
+    names = frame.columns
+    if len(frame) <= _SMALL_FRAME_ROWS and set(frame.schema.dtypes()) in _ONE_FLOAT_TYPE:
+        return MatrixTable(frame.to_numpy(), names)
+    return _from_columns([s.to_native() for s in frame.iter_columns()], len(frame), names)
+
+
+_ONE_FLOAT_TYPE = ({nw.Float32()}, {nw.Float64()})
+
+
+def _from_columns(values: list[Any], n_rows: int, names: Sequence[Any] | None) -> ColumnTable:
+    labels = map(describe, names or range(len(values)))
+    return ColumnTable(list(map(as_column, values, labels)), n_rows, names)
+
+
+def _is_plain_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(
+            f"X must be a data frame or a 2-D array, but its shape is {shape}. Reshape your data: "
+            "X.reshape(1, -1) for one row, or X.reshape(-1, 1) for one column."
+        )
+
+
+def _check_names(names: list[Any]) -> None:
+    if len(set(map(str, names))) < len(names):
+        repeated = [name for name, count in Counter(map(str, names)).items() if count > 1]
+        raise ValueError(f"X has duplicated column names: {repeated}. Rename or drop them.")

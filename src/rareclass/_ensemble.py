@@ -1,0 +1,421 @@
+"""The estimator: checks its settings, runs the stages of a fit, and holds the result."""
+
+from __future__ import annotations
+
+import math
+import os
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import check_random_state
+
+from rareclass._backend import Array, Backend, select_backend
+from rareclass._calibration import Calibration, fit_sigmoid
+from rareclass._curve import Sweep
+from rareclass._data.labels import Labels
+from rareclass._data.table import Table, as_table
+from rareclass._data.vectors import check_aligned, read_groups, read_weights
+from rareclass._learners.xgboost_params import read_params
+from rareclass._messages import listed
+from rareclass._metrics import Metric, resolve
+from rareclass._model import Model, probability
+from rareclass._model_file import read_model, write_model
+from rareclass._predictor import Round, two_columns
+from rareclass._progress import Verbose
+from rareclass._splits import check_cv, given_splits
+from rareclass._sweep import sweep_arrays
+from rareclass._training import Draws, Fold, Training
+
+_CHOICES = {
+    "estimator": ("xgboost",),
+    "sampler": ("uniform", None),
+    "calibration": ("sigmoid", "prior", None),
+    "verbose": ("auto", True, False),
+}
+
+
+class RareClassEnsemble(ClassifierMixin, BaseEstimator):
+    """An ensemble of models trained on balanced downsamples, with a calibrated, tuned cutoff.
+
+    Each round trains on every row of the rare class and a fresh draw from the other. The rounds'
+    mean score is calibrated, and the threshold chosen, on cross-fit scores: each training row is
+    scored by extra rounds that never saw it.
+
+    Parameters
+    ----------
+    estimator : "xgboost"
+        The rounds' learner.
+    n_estimators : int
+        The number of rounds.
+    estimator_params : dict, optional
+        XGBoost settings for the rounds, by XGBoost's names, such as ``{"max_depth": 4}``.
+    sampler : "uniform" or None
+        How the larger class is drawn: uniformly without replacement, or None for all rows.
+    sampling_strategy : float
+        Rows of the smaller class per row of the larger in a round; 0.2 means 1:5.
+    calibration : "sigmoid", "prior" or None
+        A sigmoid fitted to the cross-fit scores; the closed-form correction for the sampling;
+        or the mean score itself.
+    threshold : float, str or callable
+        A cutoff on the event's probability; or a metric, as in `Sweep.best`, to tune it for.
+    cv : int, splitter or list of (train, test)
+        The cross-fit splits. A number gives stratified folds that keep groups whole. Unused if
+        `threshold` is a number and `calibration` is not "sigmoid".
+    pos_label : label, optional
+        The event. By default 1 for 0/1, -1/1 and boolean labels, and otherwise the rarer label.
+    device : "auto" or "cpu"
+        Where to run.
+    random_state : int, optional
+        One seed gives one model, whatever `n_jobs` is.
+    verbose : "auto" or bool
+        Whether to show progress bars. "auto" shows them for long work in a terminal or notebook.
+    n_jobs : int, optional
+        Threads to use. By default, every core that the process may use.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(5000, 4))
+    >>> y = np.where(X[:, 0] + X[:, 1] > 3, "fraud", "ok")
+    >>> model = RareClassEnsemble(n_estimators=5, random_state=0).fit(X, y)
+    >>> model.predict([[2.5, 2.5, 0, 0], [0, 0, 0, 0]]).tolist()
+    ['fraud', 'ok']
+    """
+
+    def __init__(
+        self,
+        estimator: str = "xgboost",
+        *,
+        n_estimators: int = 25,
+        estimator_params: Mapping[str, Any] | None = None,
+        sampler: str | None = "uniform",
+        sampling_strategy: float = 1.0,
+        calibration: str | None = "sigmoid",
+        threshold: float | Metric = "f1",
+        cv: Any = 5,
+        pos_label: Any = None,
+        device: str = "auto",
+        random_state: Any = None,
+        verbose: Verbose = "auto",
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_estimators = n_estimators
+        self.estimator_params = estimator_params
+        self.sampler = sampler
+        self.sampling_strategy = sampling_strategy
+        self.calibration = calibration
+        self.threshold = threshold
+        self.cv = cv
+        self.pos_label = pos_label
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train the rounds, calibrate them and choose the threshold.
+
+        Parameters
+        ----------
+        X : array, or pandas, polars or Arrow table
+            Numbers, booleans, text, categories and times, with or without missing values.
+        y : array or series
+            Two distinct labels.
+        sample_weight : array or series, optional
+            Followed through training, calibration and tuning. Rows of weight 0 are left out.
+        groups : array or series, optional
+            Rows of one group stay on one side of every cross-fit split.
+        """
+        self._check_settings()
+        backend = self._backend()
+        table = as_table(X)
+        _check_trainable(table, y)
+        check_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        labels = Labels.read(y, "y", table.n_rows)
+        event = self._choose_event(labels)
+
+        training = Training(
+            backend,
+            table,
+            labels.rows_of(event),
+            read_weights(sample_weight, table.n_rows),
+            params=read_params(self.estimator_params),
+            n_rounds=int(self.n_estimators),
+            ratio=float(self.sampling_strategy) if self.sampler else 0.0,
+            seed=_seed(self.random_state),
+        )
+        if training.event_is_larger and self.pos_label is None:
+            warnings.warn(
+                f"The event is {event!r}, but it is the larger class of y, so it is the one that "
+                "rounds downsample. Set pos_label to confirm it, or to name the other class.",
+                stacklevel=2,
+            )
+        folds = self._plan_folds(training, X, y, groups, table.n_rows)
+        predictor, held_out = training.run(folds, self.verbose)
+
+        calibration, validation = None, None
+        if self.calibration == "prior":
+            calibration = Calibration(1.0, training.prior_shift())
+        if held_out is not None:
+            if self.calibration == "sigmoid":
+                calibration = fit_sigmoid(
+                    backend, held_out.scores, held_out.is_event, held_out.weights
+                )
+            chances = backend.xp.empty(len(held_out.scores))
+            for block in backend.blocks(len(chances), 1):
+                chances[block] = probability(backend.xp, calibration, held_out.scores[block])
+            validation = sweep_arrays(backend, held_out.is_event, chances, held_out.weights)
+
+        threshold = _choose_threshold(self.threshold, validation)
+        position = labels.classes.tolist().index(event)
+        self._model = Model(predictor, labels.classes, position, calibration, threshold, validation)
+        self._draws: Draws | None = training.deployed
+        return self
+
+    def mean_score(self, X: Any) -> Array:
+        """The float32 mean of the rounds' scores for the event. It ranks; it is no probability."""
+        return self._score(X, lambda xp, scores: scores)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Float64 probabilities, a column per entry of `classes_`."""
+        model = self._fitted()
+
+        def finish(xp: Any, scores: Array) -> Array:
+            return two_columns(xp, probability(xp, model.calibration, scores), model.event)
+
+        return self._score(X, finish)
+
+    def predict(self, X: Any) -> Array:
+        """The user's labels: the event wherever its probability is at least `threshold_`."""
+        model = self._fitted()
+
+        def finish(xp: Any, scores: Array) -> Array:
+            flagged = probability(xp, model.calibration, scores) >= model.threshold
+            return model.classes.take(flagged if model.event else ~flagged)
+
+        return self._score(X, finish)
+
+    def set_threshold(
+        self, threshold: float | Metric, X: Any = None, y: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Change `threshold_` without a refit.
+
+        Parameters
+        ----------
+        threshold : float, str or callable
+            A cutoff on the event's probability, or a metric to tune it for.
+        X, y, sample_weight : optional
+            Held-out rows to tune on. Without them, the metric is tuned on `validation_`.
+        """
+        model = self._fitted()
+        _check_threshold(threshold)
+        counts = model.validation
+        if X is not None or y is not None or sample_weight is not None:
+            if X is None or y is None or not _is_metric(threshold):
+                raise ValueError("To tune on held-out rows, pass a metric with both X and y.")
+            counts = self._sweep_rows(X, y, sample_weight)
+        self._model = replace(model, threshold=_choose_threshold(threshold, counts))
+        return self
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, atomically. `rareclass.load` opens it."""
+        write_model(path, self._fitted(), self.get_params(deep=False))
+
+    @property
+    def classes_(self) -> Array:
+        """The two labels, sorted."""
+        return self._fitted().classes
+
+    @property
+    def pos_label_(self) -> Any:
+        """The event's label."""
+        return self.classes_.tolist()[self._fitted().event]
+
+    @property
+    def threshold_(self) -> float:
+        """The cutoff on the event's probability. Infinity flags nobody."""
+        return self._fitted().threshold
+
+    @property
+    def validation_(self) -> Sweep | None:
+        """The sweep of the cross-fit probabilities; None if the fit needed none."""
+        return self._fitted().validation
+
+    @property
+    def estimators_(self) -> list[Round]:
+        """The deployed rounds."""
+        return self._fitted().rounds
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The row positions that each deployed round trained on."""
+        self._fitted()
+        if self._draws is None:
+            raise AttributeError("A model file does not record which rows its rounds trained on.")
+        xp = self._backend().xp
+        return [self._draws.rows(xp, number) for number in range(self._draws.n_rounds)]
+
+    @property
+    def n_features_in_(self) -> int:
+        """The number of columns at fit."""
+        return len(self._fitted().predictor.schema.fields)
+
+    @property
+    def feature_names_in_(self) -> Array:
+        """The column names at fit, as text."""
+        names = self._fitted().predictor.schema.names
+        if names is None:
+            raise AttributeError("The model was fitted on an array, which has no column names.")
+        return np.array(names, dtype=object)
+
+    @property
+    def device_(self) -> str:
+        """Where the model runs."""
+        self._fitted()
+        return self._backend().device
+
+    @property
+    def engine_(self) -> str:
+        """What scores large batches: "fused (<instruction set>)" or "walk"."""
+        return self._fitted().predictor.scorer(self._backend()).engine
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        return tags
+
+    def _fitted(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("This RareClassEnsemble is not fitted yet; call fit first.")
+        return self._model
+
+    def _backend(self) -> Backend:
+        return select_backend(self.device, self.n_jobs)
+
+    def _score(self, X: Any, finish: Callable[[Any, Array], Array]) -> Array:
+        predictor, backend = self._fitted().predictor, self._backend()
+        return predictor.score(
+            backend, as_table(X), lambda scores: finish(backend.xp, scores), verbose=self.verbose
+        )
+
+    def _sweep_rows(self, X: Any, y: Any, sample_weight: Any) -> Sweep:
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
+        calibration = self._fitted().calibration
+        chances = self._score(X, lambda xp, scores: probability(xp, calibration, scores))
+        labels = Labels.read(y, "y", len(chances))
+        if labels.classes.tolist() != self.classes_.tolist():
+            raise ValueError(
+                f"y holds {listed(labels.classes.tolist())}, but tuning needs rows of both fitted "
+                f"classes, {listed(self.classes_.tolist())}."
+            )
+        weights = read_weights(sample_weight, len(chances))
+        return sweep_arrays(self._backend(), labels.rows_of(self.pos_label_), chances, weights)
+
+    def _check_settings(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise ValueError(f"{name} must be one of {listed(choices)}, not {value!r}.")
+        if not isinstance(self.n_estimators, Integral) or self.n_estimators < 1:
+            raise ValueError(
+                f"n_estimators must be a whole number, 1 or more, not {self.n_estimators!r}."
+            )
+        ratio = self.sampling_strategy
+        if not isinstance(ratio, Real) or not 0 < float(ratio) < math.inf:
+            raise ValueError(
+                f"sampling_strategy must be a ratio above 0, such as 0.2 for 1:5, not {ratio!r}."
+            )
+        _check_threshold(self.threshold)
+        check_cv(self.cv)
+
+    def _choose_event(self, labels: Labels) -> Any:
+        if len(labels.classes) < 2:
+            raise ValueError(
+                f"y has only one class, {listed(labels.classes.tolist())}; fit needs rows of both."
+            )
+        event = labels.event(self.pos_label)
+        return labels.rarer() if event is None else event
+
+    def _plan_folds(
+        self, training: Training, X: Any, y: Any, groups: Any, n_rows: int
+    ) -> list[Fold]:
+        codes = read_groups(groups, n_rows)
+        if self.calibration != "sigmoid" and not _is_metric(self.threshold):
+            return []
+        if isinstance(self.cv, Integral):
+            return training.folds(training.stratified_splits(int(self.cv), codes))
+        pairs = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
+        return training.folds(given_splits(self._backend().xp, pairs, n_rows, codes))
+
+
+def load(path: str | os.PathLike[str], device: str = "auto") -> RareClassEnsemble:
+    """Open a file written by `RareClassEnsemble.save`. Nothing in the file is ever run as code.
+
+    Raises
+    ------
+    ModelFileError
+        If the file is truncated, altered, not a model, or from a newer version of rareclass.
+    """
+    select_backend(device)
+    model, settings = read_model(path)
+    ensemble = RareClassEnsemble(**settings, device=device)
+    ensemble._model, ensemble._draws = model, None
+    return ensemble
+
+
+def _check_trainable(table: Table, y: Any) -> None:
+    if y is None:
+        raise ValueError("fit requires y to be passed, but the target y is None.")
+    shape = table.n_rows, table.n_columns
+    for size, unit in zip(shape, ("sample", "feature"), strict=True):
+        if not size:
+            raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def _is_metric(threshold: float | Metric) -> bool:
+    return isinstance(threshold, str) or callable(threshold)
+
+
+def _check_threshold(threshold: Any) -> None:
+    if _is_metric(threshold):
+        resolve(threshold, "threshold")
+    elif not isinstance(threshold, Real) or not (
+        0 <= float(threshold) <= 1 or threshold == math.inf
+    ):
+        raise ValueError(
+            f"threshold must be a probability from 0 to 1, or a metric to tune, not {threshold!r}."
+        )
+
+
+def _choose_threshold(threshold: Any, counts: Sweep | None) -> float:
+    if not _is_metric(threshold):
+        return float(threshold)
+    if counts is None:
+        raise ValueError(
+            "This model was fitted without cross-fitting, so it has no validation_ to tune on. "
+            "Pass held-out rows: set_threshold(metric, X, y)."
+        )
+    return counts.best(threshold).threshold
+
+
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral) and int(random_state) >= 0:
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**63))
+    if isinstance(random_state, np.random.RandomState | None):
+        return int(check_random_state(random_state).randint(2**63, dtype=np.uint64))
+    raise ValueError(
+        "random_state must be None, a whole number from 0 up, or a NumPy generator, not "
+        f"{random_state!r}."
+    )

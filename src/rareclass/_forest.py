@@ -1,0 +1,87 @@
+"""The packed forest: the one form in which trees are scored, saved and passed between devices."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rareclass._backend import Array
+
+_NODE_ARRAYS = ("feature", "left", "value", "missing_right", "set_size", "cover", "gain")
+
+DTYPES = {
+    **dict.fromkeys(("n_categories", "trees_per_round", "nodes_per_tree"), "int32"),
+    **dict.fromkeys(("feature", "left", "set_size", "categories"), "int32"),
+    **dict.fromkeys(("value", "cover", "gain"), "float32"),
+    "missing_right": "uint8",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Rounds of trees, as flat host arrays with the types in `DTYPES`.
+
+    A round's margin is the sum of one leaf from each of its trees, and its probability the
+    sigmoid of that. cpp/rules.hpp gives the rules for comparing and adding.
+
+    Attributes
+    ----------
+    n_categories : per feature
+        How many category codes it has; 0 for a numeric feature.
+    trees_per_round, nodes_per_tree
+        Trees and nodes are stored end to end. A tree starts with its root.
+    feature : per node
+        The feature that it tests; -1 for a leaf.
+    left : per node
+        The left child's position in the tree, always after its parent. The right child is next.
+    value : per node
+        A numeric split's threshold, or a leaf's value.
+    missing_right : per node
+        1 if missing values go right.
+    set_size : per node
+        How many entries of `categories` are the codes that go right at this split.
+    cover, gain : per node
+        The training rows' hessian sum and the split's gain. SHAP values and importances need
+        them; scoring does not.
+    """
+
+    n_categories: Array
+    trees_per_round: Array
+    nodes_per_tree: Array
+    feature: Array
+    left: Array
+    value: Array
+    missing_right: Array
+    set_size: Array
+    categories: Array
+    cover: Array
+    gain: Array
+
+    @classmethod
+    def join(cls, parts: Sequence[Forest]) -> Forest:
+        """One forest with the rounds of all the parts, which share their features."""
+        names = DTYPES.keys() - {"n_categories"}
+        joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        return cls(n_categories=parts[0].n_categories, **joined)
+
+    def rounds(self) -> list[Forest]:
+        """A forest for each round, sharing this one's memory."""
+        tree_ends = np.cumsum(self.trees_per_round)[:-1]
+        node_ends = np.cumsum(self.nodes_per_tree)[tree_ends - 1]
+        set_ends = np.cumsum(self.set_size)[node_ends - 1]
+        pieces = {
+            "trees_per_round": list(self.trees_per_round[:, None]),
+            "nodes_per_tree": np.split(self.nodes_per_tree, tree_ends),
+            "categories": np.split(self.categories, set_ends),
+            **{name: np.split(getattr(self, name), node_ends) for name in _NODE_ARRAYS},
+        }
+        return [
+            Forest(n_categories=self.n_categories, **dict(zip(pieces, arrays, strict=True)))
+            for arrays in zip(*pieces.values(), strict=True)
+        ]
+
+    @property
+    def has_splits(self) -> bool:
+        return len(self.feature) > len(self.nodes_per_tree)

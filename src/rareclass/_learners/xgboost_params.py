@@ -1,0 +1,105 @@
+"""The user's `estimator_params`, checked and merged with the rounds' defaults."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from numbers import Integral
+from typing import Any
+
+# docs/quality.md has the measurements behind these.
+DEFAULTS = {
+    "n_estimators": 100,
+    "learning_rate": 0.1,
+    "max_depth": 6,
+    "max_bin": 64,
+    "min_child_weight": 1,
+}
+
+_ALIASES = {
+    "num_boost_round": "n_estimators",
+    "eta": "learning_rate",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "min_split_loss": "gamma",
+}
+
+_FREE = {
+    *("n_estimators", "learning_rate", "max_depth", "max_leaves", "max_bin", "grow_policy"),
+    *("min_child_weight", "gamma", "reg_lambda", "reg_alpha", "max_delta_step"),
+    *("subsample", "sampling_method", "colsample_bytree", "colsample_bylevel", "colsample_bynode"),
+    *("max_cat_threshold", "max_cat_to_onehot", "num_parallel_tree", "max_cached_hist_node"),
+    *("monotone_constraints", "interaction_constraints", "scale_pos_weight", "base_score"),
+    *("eval_metric", "verbosity"),
+}
+
+# Often written out in users' existing settings. Accepted when they say what rareclass does anyway.
+_FIXED: dict[str, tuple[Any, ...]] = {
+    "objective": ("binary:logistic",),
+    "booster": ("gbtree",),
+    "tree_method": ("hist", "auto"),
+    "device": ("cpu",),
+    "enable_categorical": (True, False),
+}
+
+_REMEDIES = {
+    **dict.fromkeys(("n_jobs", "nthread"), "Set the ensemble's own n_jobs."),
+    **dict.fromkeys(("random_state", "seed"), "Set the ensemble's own random_state."),
+    "early_stopping_rounds": "Rounds have no evaluation set; set 'n_estimators' instead.",
+    "missing": "Mark missing values in X as NaN or null.",
+}
+
+
+def read_params(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The rounds' settings. XGBoost only warns about a misspelt name; here it is an error."""
+    if not isinstance(given, Mapping | None):
+        raise TypeError(f"estimator_params must be a dict of XGBoost settings, not {given!r}.")
+    params: dict[str, Any] = {}
+    for spelling, value in (given or {}).items():
+        name = _ALIASES.get(spelling, spelling)
+        if value is None or value in _FIXED.get(name, ()):
+            continue
+        if name not in _FREE:
+            raise ValueError(f"estimator_params cannot set {name}={value!r}. {_remedy(name)}")
+        if name in params:
+            raise ValueError(f"estimator_params sets {name} twice, by two names. Keep one.")
+        params[name] = value
+    params = DEFAULTS | params
+    if not isinstance(params["n_estimators"], Integral) or params["n_estimators"] < 1:
+        raise ValueError("estimator_params['n_estimators'] must be a whole number, 1 or more.")
+    if not float(params.get("scale_pos_weight", 1)) > 0:
+        raise ValueError("estimator_params['scale_pos_weight'] must be above 0.")
+    return params
+
+
+def by_position(params: dict[str, Any], names: Sequence[Any]) -> dict[str, Any]:
+    """Rewrite constraints in XGBoost's positional form, since it never sees the column names."""
+
+    def position(column: Any) -> int:
+        if column in names:
+            return names.index(column)
+        if column in range(len(names)):
+            return int(column)
+        raise ValueError(f"A constraint in estimator_params names {column!r}, which X lacks.")
+
+    params = dict(params)
+    signs = params.get("monotone_constraints", "")
+    if isinstance(signs, Mapping):
+        sign_at = {position(column): sign for column, sign in signs.items()}
+        signs = [sign_at.get(j, 0) for j in range(len(names))]
+    if not isinstance(signs, str):
+        params["monotone_constraints"] = f"({','.join(map(str, signs))})"
+    sets = params.get("interaction_constraints", "")
+    if not isinstance(sets, str):
+        params["interaction_constraints"] = str([list(map(position, each)) for each in sets])
+    return params
+
+
+def _remedy(name: str) -> str:
+    if name in _REMEDIES:
+        return _REMEDIES[name]
+    if name in _FIXED:
+        return f"Rounds always use {_FIXED[name][0]!r}; remove it."
+    if close := get_close_matches(str(name), _FREE, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"The settings are: {', '.join(sorted(_FREE))}."

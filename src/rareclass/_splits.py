@@ -1,0 +1,106 @@
+"""The user's `cv`, as pairs of masks: the rows to train on, and the rows to hold out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from numbers import Integral
+from typing import Any, TypeAlias
+
+from rareclass._backend import Array
+from rareclass._sampling import Stream
+
+Split: TypeAlias = tuple[Array, Array]
+
+_NO_CROSS_FIT = "or skip cross-fitting with calibration='prior' and a number as threshold"
+
+
+def check_cv(cv: Any) -> None:
+    if isinstance(cv, Integral):
+        valid = int(cv) >= 2
+    else:
+        valid = not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable))
+    if not valid:
+        raise ValueError(
+            "cv must be a number of folds (2 or more), a splitter, or a list of (train, test) "
+            f"row positions, not {cv!r}."
+        )
+
+
+def stratified_splits(
+    xp: Any, n_folds: int, classes: tuple[Array, Array], groups: Array | None, stream: Stream
+) -> Iterator[Split]:
+    """Folds that share out each class evenly; fewer of them if one would lack a class.
+
+    `classes` holds the masks of the smaller and the larger class.
+    """
+    if groups is None:
+        unit, sizes = "row", [int(xp.count_nonzero(mask)) for mask in classes]
+    else:
+        n_groups = int(groups.max()) + 1
+        counts = [xp.bincount(groups[mask], minlength=n_groups) for mask in classes]
+        unit, sizes = "group", [int(xp.count_nonzero(count)) for count in counts]
+    n_folds = min(n_folds, *sizes)
+    if n_folds < 2:
+        raise ValueError(
+            f"One class of y is in a single {unit} (1 sample), and cross-fitting needs it in two. "
+            f"Add data, {_NO_CROSS_FIT}."
+        )
+
+    if groups is None:
+        fold = xp.zeros(len(classes[0]), xp.min_scalar_type(n_folds))
+        for number, (mask, size) in enumerate(zip(classes, sizes, strict=True)):
+            fold[mask] = _deal(xp, size, n_folds, stream.child(number))
+    else:
+        # Dealt back and forth from the richest in the smaller class down, then by size.
+        order = xp.lexsort(xp.stack([_shuffle_keys(xp, n_groups, stream), -counts[1], -counts[0]]))
+        turn = xp.argsort(order) % (2 * n_folds)
+        fold = xp.minimum(turn, 2 * n_folds - 1 - turn).astype(xp.min_scalar_type(n_folds))[groups]
+    for number in range(n_folds):
+        yield fold != number, fold == number
+
+
+def given_splits(
+    xp: Any, pairs: Iterable[Any], n_rows: int, groups: Array | None
+) -> Iterator[Split]:
+    """Splits from a splitter or a list, checked for leaks."""
+    for number, pair in enumerate(pairs):
+        if not hasattr(pair, "__len__") or len(pair) != 2:
+            raise ValueError(f"Split {number} of cv is not a (train, test) pair of row positions.")
+        train, test = (_mask(xp, rows, n_rows, number) for rows in pair)
+        if (train & test).any():
+            raise ValueError(f"Split {number} of cv has rows on both sides; keep them apart.")
+        if groups is not None and xp.isin(groups[test], groups[train]).any():
+            raise ValueError(
+                f"Split {number} of cv has groups on both sides. Use a number of folds, or a "
+                "splitter that respects groups."
+            )
+        yield train, test
+
+
+def lacks_a_class(where: str) -> ValueError:
+    return ValueError(f"{where} of cv lack one of the classes. Use other splits, {_NO_CROSS_FIT}.")
+
+
+def _deal(xp: Any, n_rows: int, n_folds: int, stream: Stream) -> Array:
+    """Each run of `n_folds` rows goes one to a fold, starting from a random one."""
+    dtype = xp.min_scalar_type(2 * n_folds)
+    first = (stream.hash(xp.arange(-(-n_rows // n_folds))) % n_folds).astype(dtype)
+    return ((first[:, None] + xp.arange(n_folds, dtype=dtype)) % n_folds).ravel()[:n_rows]
+
+
+def _shuffle_keys(xp: Any, count: int, stream: Stream) -> Array:
+    return stream.hash(xp.arange(count)).view(xp.int64)
+
+
+def _mask(xp: Any, rows: Any, n_rows: int, number: int) -> Array:
+    rows = xp.asarray(rows)
+    if rows.dtype == bool and rows.shape == (n_rows,):
+        return rows
+    is_positions = rows.ndim == 1 and rows.dtype.kind in "iu" and len(rows) > 0
+    if not is_positions or rows.min() < 0 or rows.max() >= n_rows:
+        raise ValueError(
+            f"Each side of split {number} of cv must list row positions from 0 to {n_rows - 1:,}."
+        )
+    mask = xp.zeros(n_rows, bool)
+    mask[rows] = True
+    return mask

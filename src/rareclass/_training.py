@@ -1,0 +1,190 @@
+"""The method: train the deployed and the cross-fit rounds, and score the held-out rows."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from rareclass._backend import Array, Backend
+from rareclass._data.schema import Schema, to_float32
+from rareclass._data.table import Table
+from rareclass._forest import Forest
+from rareclass._learners.xgboost_rounds import XGBoostLearner
+from rareclass._predictor import Predictor
+from rareclass._progress import Verbose, progress
+from rareclass._sampling import Pool, Stream
+from rareclass._splits import Split, lacks_a_class, stratified_splits
+
+_LEAST_ROUNDS_PER_FOLD = 5  # with fewer, noisier scores cost the tuned threshold some quality
+_CUT_SAMPLE_ROWS = 2_000, 20_000  # the least and the most taken from a class for the shared cuts
+_CUTS, _FOLDS, _DEPLOYED, _CROSS_FIT = range(4)  # a fit's random streams
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A set of rounds' rows. They are a function of the seed, so they are redrawn, not kept."""
+
+    pool: Pool
+    n_drawn: int
+    n_rounds: int
+    stream: Stream
+
+    def rows(self, xp: Any, number: int) -> Array:
+        return self.pool.draw(xp, self.stream.child(number), self.n_drawn)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Cross-fit rounds, and the rows that they score."""
+
+    draws: Draws
+    held_out: Array
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Training rows, each with a mean score from rounds that never saw it."""
+
+    is_event: Array
+    scores: Array
+    weights: Array | None
+
+
+class Training:
+    """One fit's data. Rows of zero weight are left out of everything."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        table: Table,
+        is_event: Array,
+        weights: Array | None,
+        *,
+        params: dict[str, Any],
+        n_rounds: int,
+        ratio: float,
+        seed: int,
+    ) -> None:
+        """`ratio` is smaller class / larger class in a round; 0 takes every row."""
+        self._backend, self._xp = backend, backend.xp
+        self._table, self._is_event, self._weights = table, is_event, weights
+        self._ratio, self._stream = ratio, Stream(seed)
+
+        events, others = is_event, ~is_event
+        if weights is not None:
+            events, others = events & (weights > 0), others & (weights > 0)
+        n_events, n_others = (int(self._xp.count_nonzero(mask)) for mask in (events, others))
+        if not n_events or not n_others:
+            raise ValueError(
+                "sample_weight is zero for all of one class, which leaves y with one class. Give "
+                "both classes some weight."
+            )
+        self.event_is_larger = n_events > n_others
+        self._classes = (others, events) if self.event_is_larger else (events, others)
+
+        pool = Pool.of(self._xp, *self._classes)
+        self.deployed = Draws(pool, pool.n_drawn(ratio), n_rounds, self._stream.child(_DEPLOYED))
+        self._schema, self._learner = self._prepare(pool, params)
+
+    def stratified_splits(self, n_folds: int, groups: Array | None) -> Iterable[Split]:
+        stream = self._stream.child(_FOLDS)
+        return stratified_splits(self._xp, n_folds, self._classes, groups, stream)
+
+    def folds(self, splits: Iterable[Split]) -> list[Fold]:
+        """Plan cross-fit rounds: about as many in all as are deployed."""
+        smaller, larger = self._classes
+        sides = []
+        ever_held_out = self._xp.zeros_like(smaller)
+        for number, (train, test) in enumerate(splits):
+            pool = Pool.of(self._xp, smaller & train, larger & train)
+            if not len(pool.smaller) or not pool.n_larger:
+                raise lacks_a_class(f"The training rows in split {number}")
+            sides.append((pool, self._xp.flatnonzero(test & (smaller | larger))))
+            ever_held_out |= test
+        if not sides:
+            raise ValueError("cv gave no splits. If it is a used generator, make it a list.")
+        if not (ever_held_out & smaller).any() or not (ever_held_out & larger).any():
+            raise lacks_a_class("The held-out rows")
+
+        deployed = self.deployed.n_rounds
+        each = min(deployed, max(_LEAST_ROUNDS_PER_FOLD, math.ceil(deployed / len(sides))))
+        stream = self._stream.child(_CROSS_FIT)
+        return [
+            Fold(Draws(pool, pool.n_drawn(self._ratio), each, stream.child(number)), held_out)
+            for number, (pool, held_out) in enumerate(sides)
+        ]
+
+    def run(self, folds: list[Fold], verbose: Verbose) -> tuple[Predictor, HeldOut | None]:
+        """Train all rounds in one batch, and score each fold's rows with its own rounds."""
+        plans = [self.deployed, *(fold.draws for fold in folds)]
+        jobs = [(draws, number) for draws in plans for number in range(draws.n_rounds)]
+        trained = self._backend.map(lambda job: self._train_round(*job), jobs)
+        rounds = iter(list(progress(trained, len(jobs), "Training", "round", verbose)))
+        deployed, *cross_fit = (
+            Forest.join([next(rounds) for _ in range(draws.n_rounds)]) for draws in plans
+        )
+        if not deployed.has_splits or (folds and not any(f.has_splits for f in cross_fit)):
+            warnings.warn(
+                f"The {'cross-fit ' * deployed.has_splits}rounds learned nothing: no tree has a "
+                "split, so every row gets the same score. Check that X varies, add rows of the "
+                "rare class, or lower min_child_weight and gamma in estimator_params.",
+                stacklevel=3,
+            )
+        held_out = self._score_held_out(folds, cross_fit, verbose) if folds else None
+        return Predictor(self._schema, deployed), held_out
+
+    def prior_shift(self) -> float:
+        """The data's log-odds of the event, less those that a deployed round saw."""
+        pool = self.deployed.pool
+        if self._weights is None:
+            smaller, larger = float(len(pool.smaller)), float(pool.n_larger)
+        else:
+            smaller, larger = (float(self._weights[mask].sum()) for mask in self._classes)
+        shift = math.log(smaller / larger * self.deployed.n_drawn / len(pool.smaller))
+        return (-shift if self.event_is_larger else shift) - self._learner.margin_shift
+
+    def _prepare(self, pool: Pool, params: dict[str, Any]) -> tuple[Schema, XGBoostLearner]:
+        """Learn the schema and the cuts from a sample in which both classes weigh the same.
+
+        Quantiles of all rows would put the rare class's whole tail into the top bin.
+        """
+        least, most = _CUT_SAMPLE_ROWS
+        size = min(max(len(pool.smaller), least), most)
+        rows = pool.draw(self._xp, self._stream.child(_CUTS), size, size)
+        schema = Schema.learn(self._table, rows)
+        is_event = self._is_event[rows]
+        share = self._xp.where(is_event, is_event.mean(), 1 - is_event.mean())
+        features = to_float32(schema.encode(self._table, rows))
+        return schema, XGBoostLearner(params, schema, features, 1 / share)
+
+    def _train_round(self, draws: Draws, number: int) -> Forest:
+        rows = draws.rows(self._xp, number)
+        is_event, weights = self._is_event[rows], None
+        if self._weights is not None:
+            # A mean of 1 in each class keeps the round's ratio, and keeps the weights' unit from
+            # acting as regularisation. `prior_shift` restores the weighted prevalence.
+            weights = self._weights[rows]
+            weights /= self._xp.where(is_event, weights[is_event].mean(), weights[~is_event].mean())
+        features = to_float32(self._schema.encode(self._table, rows))
+        seed = int(draws.stream.child(number).child(1).keys(1)[0]) % 2**31
+        return self._learner.train(features, is_event, weights, seed)
+
+    def _score_held_out(
+        self, folds: list[Fold], forests: list[Forest], verbose: Verbose
+    ) -> HeldOut:
+        """A row that several splits hold out counts once, with the mean of its scores."""
+        xp = self._xp
+        sums = xp.zeros(self._table.n_rows, xp.float32)
+        times = xp.zeros(self._table.n_rows, xp.min_scalar_type(len(folds)))
+        pairs = zip(folds, forests, strict=True)
+        for fold, forest in progress(pairs, len(folds), "Cross-fitting", "fold", verbose):
+            predictor = Predictor(self._schema, forest)
+            sums[fold.held_out] += predictor.score(self._backend, self._table, rows=fold.held_out)
+            times[fold.held_out] += 1
+        rows = slice(None) if times.all() else times > 0
+        scores = (sums[rows] / times[rows]).astype(xp.float32, copy=False)
+        weights = None if self._weights is None else self._weights[rows]
+        return HeldOut(self._is_event[rows], scores, weights)
