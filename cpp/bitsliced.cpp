@@ -1,6 +1,7 @@
 #include "bitsliced.hpp"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 namespace rareclass::bitsliced {
@@ -35,9 +36,11 @@ public:
 
         const int32_t* size = forest_.nodes_per_tree.data;
         int64_t root = 0;
-        for (int32_t n_trees : forest_.trees_per_round)
-            for (int32_t t = 1; t <= n_trees; ++t, root += *size++)
-                add_tree(root, *size, t == n_trees);
+        for (int32_t n_trees : forest_.trees_per_round) {
+            for (int32_t t = 0; t < n_trees; ++t, root += *size++) add_tree(root, *size);
+            batch_.ends_round = true;
+            end_batch();
+        }
         engine_.n_rounds_ = forest_.trees_per_round.size;
         return true;
     }
@@ -69,7 +72,7 @@ private:
     }
 
     // The mask of the rows that go right at a split. Splits must come in storage order.
-    uint16_t condition(int64_t node, Tree& tree) {
+    uint16_t condition(int64_t node) {
         const int32_t column = forest_.feature[node];
         const int64_t first = first_mask_[column];
         if (!forest_.is_categorical(node)) {
@@ -82,20 +85,24 @@ private:
         if (forest_.missing_right[node]) codes.push_back(forest_.n_categories[column]);
         engine_.unions_.push_back(uint16_t(codes.size()));
         for (int32_t code : codes) engine_.unions_.push_back(uint16_t(first + code));
-        return tree.n_unions++;
+        return batch_.n_unions++;
     }
 
-    void add_tree(int64_t root, int32_t size, bool ends_round) {
+    void add_tree(int64_t root, int32_t size) {
+        const int n_pages = size / 2 / kPageLeaves + 1;
+        if (batch_leaves_ + n_pages * kPageLeaves > kMaxLeaves) end_batch();
+        const size_t first_page = engine_.pages_.size();
+        engine_.pages_.resize(first_page + n_pages);
+
         // Children follow their parents, so leaves are counted backwards and numbered forwards.
-        int n_leaves[2 * kMaxLeaves], first_leaf[2 * kMaxLeaves] = {0};
+        int n_leaves[2 * kMaxLeaves], first_leaf[2 * kMaxLeaves] = {0}, depth[2 * kMaxLeaves] = {0};
         for (int32_t i = size - 1; i >= 0; --i) {
             const int32_t left = forest_.left[root + i];
             n_leaves[i] = forest_.is_leaf(root + i) ? 1 : n_leaves[left] + n_leaves[left + 1];
         }
-        Tree tree{uint16_t(size / 2), 0, ends_round};
-        const size_t first_page = engine_.pages_.size();
-        engine_.pages_.resize(first_page + tree.n_steps / kPageLeaves + 1);
-
+        auto g = [&](int k) {
+            return k == 0 ? kEveryRow : k == n_leaves[0] ? kNoRow : batch_leaves_ + k;
+        };
         for (int32_t i = 0; i < size; ++i) {
             const int a = first_leaf[i];
             if (forest_.is_leaf(root + i)) {
@@ -107,12 +114,31 @@ private:
             const int b = a + n_leaves[left], c = a + n_leaves[i];
             first_leaf[left] = a;
             first_leaf[left + 1] = b;
-            engine_.steps_.push_back({uint16_t(a * kStepScale), uint16_t(b * kStepScale),
-                                      uint16_t(c * kStepScale), condition(root + i, tree)});
+            depth[left] = depth[left + 1] = depth[i] + 1;
+            add_step(depth[i], g(a), g(b), g(c), condition(root + i));
         }
+        // No row reaches the leaves that pad the last page.
+        for (int k = n_leaves[0]; k < n_pages * kPageLeaves; ++k)
+            add_step(1, kNoRow, batch_leaves_ + k, kNoRow, 0);
+
         std::for_each(engine_.pages_.begin() + first_page, engine_.pages_.end(),
                       engine_.isa_.kernel->prepare_page);
-        engine_.trees_.push_back(tree);
+        batch_.n_pages[batch_.n_trees++] = uint8_t(n_pages);
+        batch_leaves_ += n_pages * kPageLeaves;
+    }
+
+    void add_step(int depth, int a, int b, int c, uint16_t condition) {
+        auto offset = [](int k) { return uint16_t(k * kStepScale); };
+        batch_steps_.emplace(depth, Step{offset(a), offset(b), offset(c), condition});
+    }
+
+    void end_batch() {
+        for (const auto& [depth, step] : batch_steps_) engine_.steps_.push_back(step);
+        batch_.n_steps = uint16_t(batch_steps_.size());
+        engine_.batches_.push_back(batch_);
+        batch_ = {};
+        batch_leaves_ = 0;
+        batch_steps_.clear();
     }
 
     const Forest& forest_;
@@ -120,6 +146,10 @@ private:
     std::vector<std::vector<Question>> questions_;  // per feature
     std::vector<int64_t> first_mask_;               // per feature
     const int32_t* code_;                           // the next categorical split's set
+
+    Batch batch_{};
+    int batch_leaves_ = 0;
+    std::multimap<int, Step> batch_steps_;  // by depth
 };
 
 std::unique_ptr<Engine> Engine::compile(const Forest& forest, const InstructionSet& isa) {
@@ -130,9 +160,9 @@ std::unique_ptr<Engine> Engine::compile(const Forest& forest, const InstructionS
 
 int64_t Engine::score(const Rows& rows, float* out) const {
     if (rows.count < isa_.least_rows) return 0;
-    const Program program{features_.data(),          cuts_.data(),           trees_.data(),
+    const Program program{features_.data(),          cuts_.data(),           batches_.data(),
                           unions_.data(),            steps_.data(),          pages_.data(),
-                          int64_t(features_.size()), int64_t(trees_.size()), n_rounds_};
+                          int64_t(features_.size()), int64_t(batches_.size()), n_rounds_};
     const std::unique_ptr<Mask[]> masks(new Mask[n_masks_]);
     int64_t begin = 0;
     for (; rows.count - begin >= isa_.least_rows; begin += kBlockRows)

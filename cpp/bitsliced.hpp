@@ -34,7 +34,7 @@ private:
     const InstructionSet& isa_;
     std::vector<Feature> features_;
     std::vector<Cut> cuts_;
-    std::vector<Tree> trees_;
+    std::vector<Batch> batches_;
     std::vector<uint16_t> unions_;
     std::vector<Step> steps_;
     std::vector<Page> pages_;

@@ -65,13 +65,10 @@ inline const uint16_t* mask_union(const uint16_t* unions, Mask* masks, Mask& out
     return end;
 }
 
-// Fills g[1 .. n_steps], and clears the rest of the last page.
 inline void take_steps(const Step* steps, int n_steps, Mask* masks, Mask* g) {
     auto at = [&](uint16_t offset) {
         return reinterpret_cast<Bits*>(reinterpret_cast<uint64_t*>(g) + offset);
     };
-    for (int k = 1; k <= kPageLeaves; ++k)
-        for (int p = 0; p < kParts; ++p) parts(g[n_steps + k])[p] = Bits{};
     for (const Step* step = steps; step < steps + n_steps; ++step) {
         const Bits *a = at(step->a), *c = at(step->c), *right = parts(masks[step->condition]);
         Bits* b = at(step->b);
@@ -122,24 +119,28 @@ void score_block(const Program& program, const Rows& rows, int64_t begin, Mask* 
     const int64_t n = rows.count - begin < kBlockRows ? rows.count - begin : kBlockRows;
     mask_features(program, rows, begin, n, masks + kFirstFeatureMask);
 
-    Mask g[kMaxLeaves + kPageLeaves];
-    for (int p = 0; p < kParts; ++p) parts(g[0])[p] = ~Bits{};
+    Mask g[kMaxLeaves + 2];
+    __builtin_memset(&g[kEveryRow], 0xff, sizeof(Mask));
+    g[kNoRow] = masks[0] = {};  // padding steps read masks[0]
     Floats margin[kVectors] = {};
     double sum[kBlockRows] = {};
 
     const uint16_t* unions = program.unions;
     const Step* steps = program.steps;
     const Page* pages = program.pages;
-    for (int64_t t = 0; t < program.n_trees; ++t) {
-        const Tree tree = program.trees[t];
-        const int n_pages = tree.n_steps / kPageLeaves + 1;
-        for (int u = 0; u < tree.n_unions; ++u) unions = mask_union(unions, masks, masks[u]);
-        take_steps(steps, tree.n_steps, masks, g);
-        add_tree(n_pages, g, pages, margin);
-        steps += tree.n_steps;
-        pages += n_pages;
+    for (int64_t b = 0; b < program.n_batches; ++b) {
+        const Batch& batch = program.batches[b];
+        for (int u = 0; u < batch.n_unions; ++u) unions = mask_union(unions, masks, masks[u]);
+        take_steps(steps, batch.n_steps, masks, g);
+        steps += batch.n_steps;
 
-        if (tree.ends_round) {
+        Mask* tree = g;
+        for (int t = 0; t < batch.n_trees; ++t) {
+            add_tree(batch.n_pages[t], tree, pages, margin);
+            pages += batch.n_pages[t];
+            tree += batch.n_pages[t] * kPageLeaves;
+        }
+        if (batch.ends_round) {
             auto* margins = reinterpret_cast<float*>(margin);
             for (int r = 0; r < kBlockRows; ++r) {
                 sum[r] += sigmoid(margins[r]);

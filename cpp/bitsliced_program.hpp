@@ -13,7 +13,8 @@
 //
 //        G[b] = G[c] | (G[a] & condition)
 //
-//    so, parents first, a tree costs one such step per split, and no branch.
+//    so, parents first, a tree costs one such step per split, and no branch. A step waits for its
+//    parent's result, so a few trees form a *batch* that advances a level at a time.
 //
 // 3. Leaves. G is a thermometer code. Bit j of the leaf's Gray code is the XOR of the G[k] whose k
 //    has j trailing zeros: one more XOR per leaf. Transposing those bit planes gives a byte per
@@ -38,7 +39,7 @@ struct alignas(64) Mask {
     uint32_t words[kBlockRows / 32];
 };
 
-// The mask table starts with one mask per categorical split of the current tree. Then, for each
+// The mask table starts with one mask per categorical split of the current batch. Then, for each
 // feature in use, come the masks of its cuts, or of its categories and its missing rows.
 constexpr int kFirstFeatureMask = kMaxLeaves;
 
@@ -56,8 +57,12 @@ struct Step {  // G[b] = G[c] | (G[a] & masks[condition]), with a, b and c in un
 };
 constexpr int kStepScale = sizeof(Mask) / 8;  // what x86 addressing scales for free
 
-struct Tree {
+// A batch's trees lie end to end in G, each in whole pages, and these two masks follow them.
+constexpr int kEveryRow = kMaxLeaves, kNoRow = kMaxLeaves + 1;
+
+struct Batch {
     uint16_t n_steps, n_unions;
+    uint8_t n_trees, n_pages[kMaxLeaves / kPageLeaves];  // of each tree
     bool ends_round;
 };
 
@@ -71,11 +76,11 @@ static constexpr int leaf_position(int k) { return k ^ (k >> 1 & (kPageLeaves - 
 struct Program {
     const Feature* features;
     const Cut* cuts;
-    const Tree* trees;
+    const Batch* batches;
     const uint16_t* unions;  // for each: its size, then its masks
     const Step* steps;
     const Page* pages;
-    int64_t n_features, n_trees, n_rounds;
+    int64_t n_features, n_batches, n_rounds;
 };
 
 // One build of bitsliced_block.cpp.
