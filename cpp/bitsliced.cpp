@@ -8,11 +8,11 @@ namespace rareclass::bitsliced {
 
 const std::vector<InstructionSet>& instruction_sets() {
     static const auto sets = [] {
-        std::vector<InstructionSet> found{{"baseline", &k_baseline, 160}};
+        std::vector<InstructionSet> found{{"baseline", &k_baseline, 80}};
 #ifdef __x86_64__
-        if (__builtin_cpu_supports("avx2")) found.push_back({"avx2", &k_avx2, 40});
+        if (__builtin_cpu_supports("avx2")) found.push_back({"avx2", &k_avx2, 44});
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
-            found.push_back({"avx512", &k_avx512, 20});
+            found.push_back({"avx512", &k_avx512, 28});
 #endif
         return found;
     }();

@@ -76,17 +76,17 @@ float Walk::add_leaves(const Group& group, const float* slots, float margin) con
     uint32_t at[kTogether];
     std::copy_n(group.root, kTogether, at);
     for (int32_t step = 1; step <= group.depth; ++step) {
-#pragma GCC unroll 16
+#pragma GCC unroll 20
         for (int t = 0; t < kTogether; ++t) at[t] = next(at[t]);
         // Most paths through a deep tree are much shorter than its longest.
         if (step >= 8 && step % 4 == 0) {
             int32_t busy = 0;
-#pragma GCC unroll 16
+#pragma GCC unroll 20
             for (int t = 0; t < kTogether; ++t) busy |= nodes[at[t]].slot;
             if (!busy) break;
         }
     }
-#pragma GCC unroll 16
+#pragma GCC unroll 20
     for (int t = 0; t < kTogether; ++t)
         if (t < group.n_trees) margin += nodes[at[t]].value;
     return margin;

@@ -26,7 +26,7 @@ public:
     void score(const Rows& rows, int64_t begin, float* out) const;
 
 private:
-    static constexpr int kTogether = 10;
+    static constexpr int kTogether = 20;
 
     struct Node {
         union {
