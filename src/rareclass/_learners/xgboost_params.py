@@ -13,8 +13,15 @@ DEFAULTS = {
     "learning_rate": 0.1,
     "max_depth": 6,
     "max_bin": 64,
-    "min_child_weight": 1,
+    "colsample_bynode": 0.5,
+    "max_cat_threshold": 8,
 }
+
+
+def default_min_child_weight(n_rare: int) -> float:
+    """XGBoost's 1 asks for four rows in a leaf, and so forbids every split on a handful."""
+    return min(1.0, n_rare / 30)
+
 
 _ALIASES = {
     "num_boost_round": "n_estimators",

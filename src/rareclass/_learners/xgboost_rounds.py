@@ -12,7 +12,7 @@ from rareclass._backend import Array
 from rareclass._data.schema import Schema
 from rareclass._forest import Forest
 from rareclass._learners.xgboost_format import feature_types, from_booster
-from rareclass._learners.xgboost_params import by_position
+from rareclass._learners.xgboost_params import by_position, default_min_child_weight
 
 if TYPE_CHECKING:
     from xgboost import Booster, QuantileDMatrix
@@ -50,6 +50,8 @@ class XGBoostLearner:
         import xgboost as xgb
 
         params = self._params | {"objective": "binary:logistic", "nthread": 1, "seed": seed}
+        n_rare = int(min(is_event.sum(), (~is_event).sum()))
+        params.setdefault("min_child_weight", default_min_child_weight(n_rare))
         matrix = self._matrix(features, is_event, weights, self._reference)
         try:
             return xgb.train(params, matrix, self._n_trees)
