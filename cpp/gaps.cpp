@@ -12,7 +12,7 @@ GapIndex::GapIndex(Span<double> edges) : n_edges_(edges.size), ranges_(1 << (64 
         throw std::invalid_argument("a sweep takes at most 2^29 distinct thresholds");
 
     std::vector<uint64_t> edges_in_range(ranges_.size());
-    keys_.reserve(edges.size + 1);
+    keys_.reserve(edges.size + 3);
     for (double edge : edges) {
         const uint64_t key = key_of(edge);
         if (!std::isfinite(edge) || (!keys_.empty() && key <= keys_.back()))
@@ -32,11 +32,12 @@ GapIndex::GapIndex(Span<double> edges) : n_edges_(edges.size), ranges_(1 << (64 
     edges_below_.resize(size_t(n_cells) + 1);
     for (uint64_t key : keys_) ++edges_below_[cell_of(key) + 1];
     std::partial_sum(edges_below_.begin(), edges_below_.end(), edges_below_.begin());
-    keys_.push_back(UINT64_MAX);
+    keys_.insert(keys_.end(), 3, UINT64_MAX);
 }
 
-uint64_t GapIndex::search(uint64_t key, uint64_t begin, uint64_t end) const {
-    return std::lower_bound(keys_.begin() + begin, keys_.begin() + end, key) - keys_.begin();
+uint64_t GapIndex::search(uint64_t key) const {
+    const uint32_t* bounds = &edges_below_[cell_of(key)];
+    return std::lower_bound(&keys_[bounds[0]], &keys_[bounds[1]], key) - keys_.data();
 }
 
 }  // namespace rareclass

@@ -23,11 +23,21 @@ public:
 
     int64_t n_bins() const { return 2 * n_edges_ + 1; }
 
-    // Adds weight(row) to the bin of each of n rows. A score that is not finite lands in a valid
-    // bin, but in no particular one.
+    // Adds weight(row) to the bin of each of n rows. A NaN lands in one of the outermost bins.
     template <class Score, class Weight, class Sum>
     void add(const Score* scores, int64_t n, Weight weight, Sum* bins) const {
-        for (int64_t row = 0; row < n; ++row) bins[bin_of(scores[row])] += weight(row);
+        // A row is a long chain of dependent loads. Short loops, one per link, let many overlap.
+        constexpr int kBlock = 256;
+        uint64_t key[kBlock];
+        uint32_t at[kBlock];
+        const auto last = uint32_t(n_bins() - 1);  // one NaN's key equals the padding
+        for (int64_t first = 0; first < n; first += kBlock) {
+            const int size = n - first < kBlock ? int(n - first) : kBlock;
+            for (int r = 0; r < size; ++r) key[r] = key_of(scores[first + r]);
+            for (int r = 0; r < size; ++r) at[r] = edges_below_[cell_of(key[r])];
+            for (int r = 0; r < size; ++r) at[r] = bin_of(key[r], at[r]);
+            for (int r = 0; r < size; ++r) bins[at[r] < last ? at[r] : last] += weight(first + r);
+        }
     }
 
 private:
@@ -49,19 +59,17 @@ private:
         return range.first_cell + ((key & ((uint64_t(1) << kMantissaBits) - 1)) >> range.shift);
     }
 
-    uint64_t bin_of(double score) const {
-        const uint64_t key = key_of(score), cell = cell_of(key);
-        uint64_t i = edges_below_[cell];
-        i += keys_[i] < key;
-        i += keys_[i] < key;
-        if (__builtin_expect(keys_[i] < key, 0)) i = search(key, i, edges_below_[cell + 1]);
-        return 2 * i + ((keys_[i] == key) & (i < uint64_t(n_edges_)));
+    // `i` counts the edges below the key's cell.
+    uint32_t bin_of(uint64_t key, uint64_t i) const {
+        if (__builtin_expect(keys_[i + 2] < key, 0)) i = search(key);
+        else i += (keys_[i] < key) + (keys_[i + 1] < key);
+        return uint32_t(2 * i + (keys_[i] == key));
     }
 
-    uint64_t search(uint64_t key, uint64_t begin, uint64_t end) const;
+    uint64_t search(uint64_t key) const;
 
     int64_t n_edges_;
-    std::vector<uint64_t> keys_;  // of the edges, then one that no score exceeds
+    std::vector<uint64_t> keys_;  // of the edges, then three of padding that no key exceeds
     std::vector<Range> ranges_;
     std::vector<uint32_t> edges_below_;  // per cell
 };

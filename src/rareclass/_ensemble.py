@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
@@ -28,9 +28,9 @@ from rareclass._model import Model, probability
 from rareclass._model_file import read_model, write_model
 from rareclass._predictor import Round, two_columns
 from rareclass._progress import Verbose
-from rareclass._splits import check_cv, given_splits
+from rareclass._splits import Split, check_cv, given_splits
 from rareclass._sweep import sweep_arrays
-from rareclass._training import Draws, Fold, Training
+from rareclass._training import Draws, Training
 
 _CHOICES = {
     "estimator": ("xgboost",),
@@ -157,8 +157,8 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
                 "rounds downsample. Set pos_label to confirm it, or to name the other class.",
                 stacklevel=2,
             )
-        folds = self._plan_folds(training, X, y, groups, table.n_rows)
-        predictor, held_out = training.run(folds, self.verbose)
+        splits = self._splits(training, X, y, groups, table.n_rows)
+        predictor, held_out = training.run(splits, self.verbose)
 
         calibration, validation = None, None
         if self.calibration == "prior":
@@ -346,16 +346,16 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         event = labels.event(self.pos_label)
         return labels.rarer() if event is None else event
 
-    def _plan_folds(
+    def _splits(
         self, training: Training, X: Any, y: Any, groups: Any, n_rows: int
-    ) -> list[Fold]:
+    ) -> Iterable[Split] | None:
         codes = read_groups(groups, n_rows)
         if self.calibration != "sigmoid" and not _is_metric(self.threshold):
-            return []
+            return None
         if isinstance(self.cv, Integral):
-            return training.folds(training.stratified_splits(int(self.cv), codes))
+            return training.stratified_splits(int(self.cv), codes)
         pairs = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
-        return training.folds(given_splits(self._backend().xp, pairs, n_rows, codes))
+        return given_splits(self._backend().xp, pairs, n_rows, codes)
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> RareClassEnsemble:

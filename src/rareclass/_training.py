@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -41,7 +42,7 @@ class Fold:
     """Cross-fit rounds, and the rows that they score."""
 
     draws: Draws
-    held_out: Array
+    held_out: Array  # a mask, packed into bits
 
 
 @dataclass(frozen=True)
@@ -93,38 +94,17 @@ class Training:
         stream = self._stream.child(_FOLDS)
         return stratified_splits(self._xp, n_folds, self._classes, groups, stream)
 
-    def folds(self, splits: Iterable[Split]) -> list[Fold]:
-        """Plan cross-fit rounds: about as many in all as are deployed."""
-        smaller, larger = self._classes
-        sides = []
-        ever_held_out = self._xp.zeros_like(smaller)
-        for number, (train, test) in enumerate(splits):
-            pool = Pool.of(self._xp, smaller & train, larger & train)
-            if not len(pool.smaller) or not pool.n_larger:
-                raise lacks_a_class(f"The training rows in split {number}")
-            sides.append((pool, self._xp.flatnonzero(test & (smaller | larger))))
-            ever_held_out |= test
-        if not sides:
-            raise ValueError("cv gave no splits. If it is a used generator, make it a list.")
-        if not (ever_held_out & smaller).any() or not (ever_held_out & larger).any():
-            raise lacks_a_class("The held-out rows")
-
-        deployed = self.deployed.n_rounds
-        each = min(deployed, max(_LEAST_ROUNDS_PER_FOLD, math.ceil(deployed / len(sides))))
-        stream = self._stream.child(_CROSS_FIT)
-        return [
-            Fold(Draws(pool, pool.n_drawn(self._ratio), each, stream.child(number)), held_out)
-            for number, (pool, held_out) in enumerate(sides)
-        ]
-
-    def run(self, folds: list[Fold], verbose: Verbose) -> tuple[Predictor, HeldOut | None]:
-        """Train all rounds in one batch, and score each fold's rows with its own rounds."""
+    def run(
+        self, splits: Iterable[Split] | None, verbose: Verbose
+    ) -> tuple[Predictor, HeldOut | None]:
+        """Train all rounds in one batch, and score each split's rows with its own rounds."""
+        folds = [] if splits is None else self._plan_folds(splits)
         plans = [self.deployed, *(fold.draws for fold in folds)]
         jobs = [(draws, number) for draws in plans for number in range(draws.n_rounds)]
         trained = self._backend.map(lambda job: self._train_round(*job), jobs)
-        rounds = iter(list(progress(trained, len(jobs), "Training", "round", verbose)))
+        rounds = deque(progress(trained, len(jobs), "Training", "round", verbose))
         deployed, *cross_fit = (
-            Forest.join([next(rounds) for _ in range(draws.n_rounds)]) for draws in plans
+            Forest.join([rounds.popleft() for _ in range(draws.n_rounds)]) for draws in plans
         )
         if not deployed.has_splits or (folds and not any(f.has_splits for f in cross_fit)):
             warnings.warn(
@@ -160,6 +140,30 @@ class Training:
         features = to_float32(schema.encode(self._table, rows))
         return schema, XGBoostLearner(params, schema, features, 1 / share)
 
+    def _plan_folds(self, splits: Iterable[Split]) -> list[Fold]:
+        """Plan cross-fit rounds: about as many in all as are deployed."""
+        smaller, larger = self._classes
+        sides = []
+        ever_held_out = self._xp.zeros_like(smaller)
+        for number, (train, test) in enumerate(splits):
+            pool = Pool.of(self._xp, smaller & train, larger & train)
+            if not len(pool.smaller) or not pool.n_larger:
+                raise lacks_a_class(f"The training rows in split {number}")
+            sides.append((pool, self._xp.packbits(test & (smaller | larger))))
+            ever_held_out |= test
+        if not sides:
+            raise ValueError("cv gave no splits. If it is a used generator, make it a list.")
+        if not (ever_held_out & smaller).any() or not (ever_held_out & larger).any():
+            raise lacks_a_class("The held-out rows")
+
+        deployed = self.deployed.n_rounds
+        each = min(deployed, max(_LEAST_ROUNDS_PER_FOLD, math.ceil(deployed / len(sides))))
+        stream = self._stream.child(_CROSS_FIT)
+        return [
+            Fold(Draws(pool, pool.n_drawn(self._ratio), each, stream.child(number)), held_out)
+            for number, (pool, held_out) in enumerate(sides)
+        ]
+
     def _train_round(self, draws: Draws, number: int) -> Forest:
         rows = draws.rows(self._xp, number)
         is_event, weights = self._is_event[rows], None
@@ -181,10 +185,13 @@ class Training:
         times = xp.zeros(self._table.n_rows, xp.min_scalar_type(len(folds)))
         pairs = zip(folds, forests, strict=True)
         for fold, forest in progress(pairs, len(folds), "Cross-fitting", "fold", verbose):
-            predictor = Predictor(self._schema, forest)
-            sums[fold.held_out] += predictor.score(self._backend, self._table, rows=fold.held_out)
-            times[fold.held_out] += 1
-        rows = slice(None) if times.all() else times > 0
-        scores = (sums[rows] / times[rows]).astype(xp.float32, copy=False)
-        weights = None if self._weights is None else self._weights[rows]
-        return HeldOut(self._is_event[rows], scores, weights)
+            rows = xp.flatnonzero(xp.unpackbits(fold.held_out).view(bool))
+            sums[rows] += Predictor(self._schema, forest).score(
+                self._backend, self._table, rows=rows
+            )
+            times[rows] += 1
+        scored = slice(None) if times.all() else times > 0
+        scores = sums[scored]
+        scores /= times[scored]
+        weights = None if self._weights is None else self._weights[scored]
+        return HeldOut(self._is_event[scored], scores, weights)

@@ -18,7 +18,8 @@ _NO_PARENT = 2**31 - 1
 
 
 def feature_types(n_categories: Array) -> list[str]:
-    return ["c" if count else "q" for count in n_categories]
+    """Empty if all are numeric, since XGBoost's Python layer rereads the list for every tree."""
+    return ["c" if count else "q" for count in n_categories] if n_categories.any() else []
 
 
 def from_booster(booster: Booster, n_categories: Array) -> Forest:

@@ -70,7 +70,7 @@ class XGBoostLearner:
             weight=weights,
             ref=reference,
             max_bin=self._params["max_bin"],
-            feature_types=feature_types(self._n_categories),
+            feature_types=feature_types(self._n_categories) or None,
             enable_categorical=True,
             nthread=1,
         )
