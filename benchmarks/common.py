@@ -1,0 +1,64 @@
+"""Data, timing and reporting that the benchmarks share."""
+
+import argparse
+import platform
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+
+from rareclass._backend.cpu import instruction_set
+
+
+def parse(description, **options):
+    """Read --threads and the given options, whose values are their defaults, and print the setup."""
+    parser = argparse.ArgumentParser(description=description)
+    for name, default in {"threads": joblib.cpu_count(), **options}.items():
+        if default is Path:
+            parser.add_argument(name, type=Path)
+        else:
+            parser.add_argument(f"--{name}", type=type(default), default=default)
+    args = parser.parse_args()
+    libraries = ", ".join(f"{p} {version(p)}" for p in ("numpy", "xgboost", "scikit-learn"))
+    print(f"{platform.machine()}, {instruction_set()}, {args.threads} threads; {libraries}\n")
+    return args
+
+
+def synthetic(n_rows, prevalence, n_features=30, seed=0):
+    """Normal float32 features, and noisy labels from 12 of them, with an interaction."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n_rows, n_features), dtype=np.float32)
+    risk = X[:, 0] + X[:, 1] * X[:, 2] + np.sin(2 * X[:, 3]) + 0.3 * X[:, 4:12].sum(axis=1)
+    risk += rng.logistic(size=n_rows)
+    return X, (risk > np.quantile(risk, 1 - prevalence)).astype(np.int64)
+
+
+def datasets(folder):
+    """Each Parquet file in a folder as (name, X, y). The label is the column "target"."""
+    for path in sorted(folder.glob("*.parquet")):
+        frame = pd.read_parquet(path)
+        # Under a random split, a timestamp would let a model look up its neighbours' labels.
+        X = frame.drop(columns="target").select_dtypes(exclude=["datetime", "datetimetz"])
+        yield path.stem, X, frame["target"]
+
+
+def timed(work, repeats=1):
+    """The best time of several runs, in seconds, and the result."""
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*cells):
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
