@@ -1,0 +1,57 @@
+"""The main job on real data, beside plain XGBoost: ``python -m rareclass.demo``."""
+
+from importlib.resources import files
+from time import perf_counter
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+from xgboost import XGBClassifier
+
+import rareclass as rc
+from rareclass._backend import Array
+
+
+def load_wine_quality() -> tuple[Array, Array]:
+    """Measurements of white wines, and 1 for those rated poor. CREDIT.md gives the source.
+
+    Repeated rows are dropped, since a random split would put their copies on both sides.
+    """
+    with (files("rareclass.demo") / "wine_quality.csv").open(encoding="utf-8") as file:
+        rows = np.unique(np.loadtxt(file, delimiter=",", skiprows=1), axis=0)
+    return rows[:, :-1], rows[:, -1].astype(int)
+
+
+def main() -> None:
+    X, y = load_wine_quality()
+    X_train, X_test, y_train, y_test = train_test_split(
+        X, y, test_size=1 / 3, stratify=y, random_state=0
+    )
+    print(f"Which white wines did tasters rate poor? {y.sum()} of {len(y):,} ({y.mean():.1%}).")
+    print("Data: Cortez, Cerdeira, Almeida, Matos and Reis (2009), UCI Wine Quality, CC BY 4.0.")
+
+    start = perf_counter()
+    model = rc.RareClassEnsemble(random_state=0).fit(X_train, y_train)
+    print(f"Fitted on {len(y_train):,} wines in {perf_counter() - start:.1f} s.")
+    plain = XGBClassifier(random_state=0).fit(X_train, y_train)
+
+    ours = _results(y_test, model.predict_proba(X_test)[:, 1], model.threshold_)
+    theirs = _results(y_test, plain.predict_proba(X_test)[:, 1], 0.5)
+    print(f"\n{f'On {len(y_test):,} held-out wines':<28}{'rareclass':>10}{'plain XGBoost':>16}")
+    for name in ours:
+        print(f"  {name:<26}{ours[name]:>10}{theirs[name]:>16}")
+    print(f"\nThis is one split with {y_test.sum()} poor wines, so small differences are noise.")
+
+
+def _results(y: Array, probability: Array, threshold: float) -> dict[str, str]:
+    point, counts = rc.confusion(y, probability, threshold), rc.sweep(y, probability)
+    metrics = ("precision", "recall", "f1", "balanced_accuracy", "mcc")
+    return {
+        "threshold": f"{threshold:.3f}",
+        "poor, flagged (TP)": f"{point.tp:,}",
+        "poor, missed (FN)": f"{point.fn:,}",
+        "good, flagged (FP)": f"{point.fp:,}",
+        "good, passed (TN)": f"{point.tn:,}",
+        **{name: f"{point.metric(name):.3f}" for name in metrics},
+        "average_precision": f"{counts.average_precision:.3f}",
+        "roc_auc": f"{counts.roc_auc:.3f}",
+    }
