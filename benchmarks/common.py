@@ -14,7 +14,7 @@ from rareclass._backend.cpu import instruction_set
 
 
 def parse(description, **options):
-    """Read --threads and the given options, whose values are their defaults, and print the setup."""
+    """Read --threads and the options, given with their defaults, and print the setup."""
     parser = argparse.ArgumentParser(description=description)
     for name, default in {"threads": joblib.cpu_count(), **options}.items():
         if default is Path:

@@ -11,7 +11,12 @@ from typing import Any, Protocol
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_pandas, is_pandas_series
+from narwhals.dependencies import (
+    get_pandas,
+    get_pyarrow,
+    is_pandas_series,
+    is_pyarrow_chunked_array,
+)
 
 from rareclass._backend import Array, Rows
 
@@ -55,6 +60,8 @@ def as_column(values: Any, name: str) -> Column:
         return ArrayColumn(values, name)
     if is_pandas_series(values) and isinstance(values.dtype, np.dtype):
         return ArrayColumn(values.to_numpy(), name)
+    if is_pyarrow_chunked_array(values):
+        values = _without_string_views(values)
     series = nw.from_native(values, series_only=True)
     if series.dtype in (nw.Unknown, nw.Object):
         return ArrayColumn(series.to_numpy(), name)
@@ -128,7 +135,7 @@ class ArrayColumn:
         try:
             code_of = dict.fromkeys(values, -1)
         except TypeError:
-            raise unsupported(self._name, "lists, dicts or other containers") from None
+            raise _unsupported(self._name, "lists, dicts or other containers") from None
         distinct = [value for value in code_of if not _is_missing(value)]
         code_of.update((value, code) for code, value in enumerate(distinct))
         return np.fromiter(map(code_of.__getitem__, values), np.intp, len(values)), distinct
@@ -144,7 +151,7 @@ class ArrayColumn:
             return Kind.NUMBER
         if isinstance(value, bytes | Enum):
             return Kind.CATEGORY
-        raise unsupported(self._name, f"{type(value).__name__} objects")
+        raise _unsupported(self._name, f"{type(value).__name__} objects")
 
 
 class SeriesColumn:
@@ -170,7 +177,7 @@ class SeriesColumn:
             return Kind.ZONED if getattr(dtype, "time_zone", None) else Kind.DATETIME
         if dtype == nw.Duration:
             return Kind.DURATION
-        raise unsupported(self._name, f"{dtype} values")
+        raise _unsupported(self._name, f"{dtype} values")
 
     def take(self, rows: Rows) -> SeriesColumn:
         return SeriesColumn(self._series[rows], self._name)
@@ -205,11 +212,21 @@ _KIND_OF_DTYPE = {
 }
 
 
-def unsupported(name: str, found: str) -> TypeError:
+def _unsupported(name: str, found: str) -> TypeError:
     return TypeError(
         f"{name} holds {found}, but each value in this argument must be a string, a number, a "
         "boolean, a date or a duration. Convert the column or drop it."
     )
+
+
+def _without_string_views(values: Any) -> Any:
+    """Arrow can neither gather nor look up string views, which is how polars exports text."""
+    pa = get_pyarrow()
+    if values.type == pa.string_view():
+        return values.cast(pa.large_string())
+    if pa.types.is_dictionary(values.type) and values.type.value_type == pa.string_view():
+        return values.cast(pa.dictionary(values.type.index_type, pa.large_string()))
+    return values
 
 
 def _is_missing(value: Any) -> bool:

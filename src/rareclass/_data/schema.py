@@ -12,7 +12,7 @@ import numpy as np
 
 from rareclass._backend import Array, Rows
 from rareclass._data.columns import Column, Kind
-from rareclass._data.table import ColumnTable, MatrixTable, Table, describe
+from rareclass._data.table import MatrixTable, Table, describe
 from rareclass._kernels import LARGEST_VALUE, MAX_CATEGORIES
 from rareclass._messages import listed
 
@@ -66,10 +66,11 @@ class Schema:
     def learn(cls, table: Table, sample: Array) -> Schema:
         """`sample` holds rows of both classes, on which the numbers' precision is judged."""
         names = None if table.names is None else tuple(map(str, table.names))
-        sampled = table.columns(sample)
-        whole = table.whole_columns if isinstance(table, ColumnTable) else sampled
-        labels = map(describe, names or range(table.n_columns))
-        return cls(tuple(map(_learn_field, whole, sampled, labels)), names)
+        fields = (
+            _learn_field(table, j, sampled, describe(names[j] if names else j))
+            for j, sampled in enumerate(table.columns(sample))
+        )
+        return cls(tuple(fields), names)
 
     @property
     def n_categories(self) -> Array:
@@ -111,7 +112,8 @@ class Schema:
 
     @cached_property
     def _is_plain(self) -> bool:
-        return all(field == Field(Kind.NUMBER) for field in self.fields)
+        # No tree tests a column that was empty, so whatever it holds now may pass.
+        return set(self.fields) <= {Field(Kind.NUMBER), Field(Kind.EMPTY)}
 
 
 def to_float32(values: Array) -> Array:
@@ -120,12 +122,14 @@ def to_float32(values: Array) -> Array:
         return values.astype(np.float32, order="C").clip(-LARGEST_VALUE, LARGEST_VALUE)
 
 
-def _learn_field(column: Column, sample: Column, name: str) -> Field:
+def _learn_field(table: Table, position: int, sample: Column, name: str) -> Field:
+    column = sample if isinstance(table, MatrixTable) else table.whole_column(position)
     if column.kind.has_levels:
         return _learn_levels(column, name)
-    if column.kind is Kind.EMPTY:
+    numbers = sample.numbers()
+    if np.isnan(numbers).all() and np.isnan(table.whole_column(position).numbers()).all():
         return Field(Kind.EMPTY)
-    return Field(column.kind, offset=_learn_offset(sample.numbers(), name))
+    return Field(column.kind, offset=_learn_offset(numbers, name))
 
 
 def _learn_levels(column: Column, name: str) -> Field:

@@ -36,20 +36,26 @@ class MatrixTable:
     def columns(self, rows: Rows) -> list[Column]:
         return [ArrayColumn(values, "X") for values in self.matrix(rows).T]
 
+    def whole_column(self, position: int) -> Column:
+        return self.select([position]).columns(slice(None))[0]
+
 
 class ColumnTable:
     """Columns that each have their own type."""
 
     def __init__(self, columns: list[Column], n_rows: int, names: Sequence[Any] | None) -> None:
-        self.whole_columns = columns
+        self._columns = columns
         self.names = names
         self.n_rows, self.n_columns = n_rows, len(columns)
 
     def select(self, positions: list[int]) -> ColumnTable:
-        return ColumnTable([self.whole_columns[j] for j in positions], self.n_rows, None)
+        return ColumnTable([self._columns[j] for j in positions], self.n_rows, None)
 
     def columns(self, rows: Rows) -> list[Column]:
-        return [column.take(rows) for column in self.whole_columns]
+        return [column.take(rows) for column in self._columns]
+
+    def whole_column(self, position: int) -> Column:
+        return self._columns[position].take(slice(None))  # a view, so what it caches is let go
 
 
 Table: TypeAlias = MatrixTable | ColumnTable

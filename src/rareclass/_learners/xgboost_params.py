@@ -72,8 +72,10 @@ def read_params(given: Mapping[str, Any] | None) -> dict[str, Any]:
             raise ValueError(f"estimator_params sets {name} twice, by two names. Keep one.")
         params[name] = value
     params = DEFAULTS | params
-    if not isinstance(params["n_estimators"], Integral) or params["n_estimators"] < 1:
-        raise ValueError("estimator_params['n_estimators'] must be a whole number, 1 or more.")
+    for name, least in ("n_estimators", 1), ("max_bin", 2):
+        if not isinstance(params[name], Integral) or params[name] < least:
+            raise ValueError(f"estimator_params[{name!r}] must be a whole number, {least} or more.")
+        params[name] = int(params[name])
     if not float(params.get("scale_pos_weight", 1)) > 0:
         raise ValueError("estimator_params['scale_pos_weight'] must be above 0.")
     return params

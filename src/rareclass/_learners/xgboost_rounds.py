@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +19,18 @@ if TYPE_CHECKING:
     from xgboost import Booster, QuantileDMatrix
 
 
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """The rows were checked on the way in, so XGBoost's complaints are about its settings."""
+    from xgboost.core import XGBoostError
+
+    try:
+        yield
+    except XGBoostError as error:
+        reason = str(error).partition("Stack trace:")[0].strip()
+        raise ValueError(f"XGBoost failed; check estimator_params. {reason}") from error
+
+
 class XGBoostLearner:
     """Trains rounds. `train` may run on many threads at once.
 
@@ -25,6 +38,7 @@ class XGBoostLearner:
     and it makes the model independent of the thread count.
     """
 
+    @_plain_errors()
     def __init__(
         self, params: dict[str, Any], schema: Schema, sample: Array, weights: Array
     ) -> None:
@@ -46,6 +60,7 @@ class XGBoostLearner:
     def train(self, features: Array, is_event: Array, weights: Array | None, seed: int) -> Forest:
         return from_booster(self.boost(features, is_event, weights, seed), self._n_categories)
 
+    @_plain_errors()
     def boost(self, features: Array, is_event: Array, weights: Array | None, seed: int) -> Booster:
         import xgboost as xgb
 
@@ -53,11 +68,7 @@ class XGBoostLearner:
         n_rare = int(min(is_event.sum(), (~is_event).sum()))
         params.setdefault("min_child_weight", default_min_child_weight(n_rare))
         matrix = self._matrix(features, is_event, weights, self._reference)
-        try:
-            return xgb.train(params, matrix, self._n_trees)
-        except xgb.core.XGBoostError as error:
-            reason = re.split(r"\s*Stack trace:", str(error))[0]
-            raise ValueError(f"XGBoost failed; check estimator_params. {reason}") from error
+        return xgb.train(params, matrix, self._n_trees)
 
     def _matrix(
         self, features: Array, label: Array | None, weights: Array | None, reference: Any

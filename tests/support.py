@@ -1,0 +1,52 @@
+"""Small data and quick models for the tests."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import rareclass as rc
+
+BARE = {"calibration": None, "threshold": 0.5}
+
+
+def quick(trees=None, **settings):
+    """A seeded ensemble that fits in a blink. `trees` adds to its XGBoost settings."""
+    params = {"n_estimators": 12, "learning_rate": 0.4, "max_depth": 3, **(trees or {})}
+    defaults = {"n_estimators": 3, "estimator_params": params, "cv": 3, "random_state": 0}
+    return rc.RareClassEnsemble(**defaults | settings)
+
+
+def rare(n_rows=3000, n_features=4, seed=0):
+    """About 4% positives, from a logistic model of the first two features."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_features))
+    return X, (rng.random(n_rows) < expit(2 * X[:, 0] + X[:, 1] - 5)).astype(int)
+
+
+def separable(n_positives, n_rows, seed=0):
+    """Every feature tells the classes apart. The positives are the first rows."""
+    y = (np.arange(n_rows) < n_positives).astype(int)
+    return np.random.default_rng(seed).normal(size=(n_rows, 3)) + 10 * y[:, None], y
+
+
+def mixed(n_rows=2500, seed=0):
+    """A pandas frame of every kind of column, most with missing values, and text labels."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(
+        {
+            "amount": rng.lognormal(3, 1, n_rows),
+            "age<30": rng.random(n_rows) < 0.4,
+            "items": pd.array(rng.integers(0, 9, n_rows), "Int64"),
+            "shop": pd.Categorical(rng.choice(list("abcdefgh"), n_rows)),
+            "city": rng.choice(["Århus", "Lyon", "東京", "", "nan"], n_rows),
+            "verified": pd.array(rng.random(n_rows) < 0.7, "boolean"),
+            "opened": pd.to_datetime(1_700_000_000 + rng.integers(0, 10**7, n_rows), unit="s"),
+            "seen": pd.to_datetime(rng.integers(0, 10**9, n_rows), unit="s", utc=True),
+            "wait": pd.to_timedelta(rng.integers(0, 10**6, n_rows), unit="ms"),
+        }
+    )
+    risk = np.log(X["amount"]) + 2 * X["shop"].isin(["b", "g"]) + (X["city"] == "Lyon") - 7.5
+    y = np.where(rng.random(n_rows) < expit(risk), "fraud", "ok")
+    for name in X.columns.drop("age<30"):
+        X[name] = X[name].mask(rng.random(n_rows) < 0.1)
+    return X, y

@@ -1,0 +1,107 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit, logit
+from sklearn.linear_model import LogisticRegression
+
+from rareclass._backend import select_backend
+from rareclass._calibration import Calibration, fit_sigmoid
+from support import BARE, quick, rare
+
+
+def fit(scores, y, weights=None):
+    return fit_sigmoid(select_backend(), np.float32(scores), np.asarray(y, bool), weights)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_sigmoid_is_logistic_regression_on_the_log_odds(rng, weighted):
+    z = rng.normal(0, 2, 300_000)
+    y = rng.random(len(z)) < expit(1.4 * z - 6)
+    weights = rng.exponential(size=len(z)) * np.where(y, 1, 50) if weighted else None
+    expected = LogisticRegression(C=1e9, tol=1e-10).fit(z[:, None], y, sample_weight=weights)
+    found = fit(expit(z), y, weights)
+    # Platt's smoothing moves one row of about 10,000 positives.
+    assert_allclose(
+        [found.slope, found.intercept], [*expected.coef_[0], *expected.intercept_], 3e-3
+    )
+
+
+def test_correct_scores_stay_nearly_unchanged():
+    levels = np.float32([0.001, 0.01, 0.1, 0.5])
+    y = np.arange(2000) < np.rint(levels[:, None] * 2000)
+    assert_allclose(fit(levels.repeat(2000), y.ravel())(np, levels), levels, rtol=0.05)
+
+
+def test_scores_of_zero_and_one_stay_finite():
+    p = fit([0, 0, 0, 1, 1], [0, 0, 0, 1, 1])(np, np.float32([0, 1]))
+    assert 0 < p[0] < 0.5 < p[1] < 1
+
+
+def test_noise_does_not_invert_the_ranking(rng):
+    scores = rng.random(2000)
+    y = rng.random(2000) < 0.1 * (1 - scores)
+    p = fit(scores, y)(np, np.sort(np.float32(scores)))
+    assert p[0] < p[-1]
+    assert p.mean() == pytest.approx(y.mean(), rel=0.01)
+
+
+def test_equal_scores_give_the_prevalence():
+    assert fit([0.5] * 100, np.arange(100) < 7)(np, np.float32([0.5])) == pytest.approx(0.07)
+
+
+@given(slope=st.floats(0.01, 300), intercept=st.floats(-40, 40))
+def test_neighbouring_scores_never_tie(slope, intercept):
+    lower = np.float32([0, 1e-38, 1e-20, 1e-6, 0.01, 0.3, 0.5, 0.9, 0.9999, 1 - 2**-24])
+    calibrate = Calibration(slope, intercept)
+    assert (calibrate(np, lower) < calibrate(np, np.nextafter(lower, np.float32(1)))).all()
+
+
+@pytest.mark.parametrize("calibration", ["prior", "sigmoid"])
+@pytest.mark.parametrize("event", [0, 1])
+def test_an_uninformed_model_gives_the_prevalence(calibration, event):
+    X, y = np.zeros((1000, 1)), np.arange(1000) < 10
+    model = quick(calibration=calibration, threshold=0.5, pos_label=event, cv=5)
+    with pytest.warns(UserWarning, match="learned nothing"):
+        model.fit(X, y)
+    assert model.mean_score(X[:1]) == 0.5
+    assert_allclose(model.predict_proba(X[:1]), [[0.99, 0.01]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("ratio", [1, 0.25, 1e-6])
+def test_the_prior_correction_uses_the_share_really_kept(ratio):
+    X, y = rare()
+    model = quick(calibration="prior", threshold=0.5, sampling_strategy=ratio).fit(X, y)
+    kept = (y[model.estimators_samples_[0]] == 0).sum() / (y == 0).sum()
+    expected = logit(model.mean_score(X).astype(float)) + np.log(kept)
+    assert_allclose(logit(model.predict_proba(X)[:, 1]), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("calibration", ["prior", "sigmoid"])
+@pytest.mark.parametrize(("class_weight", "row_weight"), [(1, 1), (4, 1), (1, 4)])
+def test_each_weight_is_accounted_for_once(rng, calibration, class_weight, row_weight):
+    X = rng.integers(2, size=(60_000, 1))
+    y = rng.random(len(X)) < np.where(X[:, 0], 0.1, 0.02)
+    model = quick({"scale_pos_weight": class_weight}, calibration=calibration, threshold=0.5)
+    model.fit(X, y, sample_weight=np.where(y, row_weight, 1))
+    # A class weight only steers training. Row weights describe the population.
+    odds = row_weight * np.array(
+        [y[X[:, 0] == v].mean() / (~y)[X[:, 0] == v].mean() for v in (0, 1)]
+    )
+    assert_allclose(model.predict_proba([[0], [1]])[:, 1], odds / (1 + odds), rtol=0.06)
+
+
+def test_default_probabilities_are_right_on_new_rows():
+    (X, y), (X_new, y_new) = rare(20_000), rare(50_000, seed=1)
+    model = quick().fit(X, y)
+    p, scores = model.predict_proba(X_new)[:, 1], model.mean_score(X_new)
+    assert p.mean() == pytest.approx(y_new.mean(), rel=0.1)
+    assert scores.mean() > 3 * y_new.mean()
+    assert_array_equal(*(np.unique(values, return_inverse=True)[1] for values in (p, scores)))
+
+
+def test_no_calibration_gives_the_mean_score():
+    X, y = rare()
+    model = quick(**BARE).fit(X, y)
+    assert_array_equal(model.predict_proba(X)[:, 1], model.mean_score(X))
