@@ -18,6 +18,7 @@ CHANGES = [
     {"colsample_bynode": 1},
     {"subsample": 0.8},
     {"max_cat_threshold": 64},
+    {"max_cat_to_onehot": 4096},
     {"min_child_weight": 0.1},
     {"min_child_weight": 1},
     {"n_estimators": 50, "learning_rate": 0.2},

@@ -20,9 +20,9 @@ def test_the_sigmoid_is_logistic_regression_on_the_log_odds(rng, weighted):
     z = rng.normal(0, 2, 300_000)
     y = rng.random(len(z)) < expit(1.4 * z - 6)
     weights = rng.exponential(size=len(z)) * np.where(y, 1, 50) if weighted else None
-    expected = LogisticRegression(C=1e9, tol=1e-10).fit(z[:, None], y, sample_weight=weights)
+    expected = LogisticRegression(tol=1e-10).fit(z[:, None], y, sample_weight=weights)
     found = fit(expit(z), y, weights)
-    # Platt's smoothing moves one row of about 10,000 positives.
+    # Platt's smoothing and scikit-learn's penalty each weigh about one of 10,000 positives.
     assert_allclose(
         [found.slope, found.intercept], [*expected.coef_[0], *expected.intercept_], 3e-3
     )

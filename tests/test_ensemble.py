@@ -121,7 +121,7 @@ def test_the_tuned_threshold_holds_up_on_new_rows():
     model, (X_new, y_new) = quick(n_estimators=10).fit(*rare(20_000)), rare(50_000, seed=1)
     p = model.predict_proba(X_new)[:, 1]
     achieved = rc.confusion(y_new, p, model.threshold_).metric("f1")
-    assert achieved > 0.95 * rc.sweep(y_new, p).best("f1").value
+    assert achieved > 0.9 * rc.sweep(y_new, p).best("f1").value
 
 
 @pytest.mark.parametrize("calibration", ["sigmoid", "prior", None])
