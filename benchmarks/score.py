@@ -16,7 +16,7 @@ def mean_of(predictors, X):
 
 
 def compile_with_tl2cgen(boosters, threads, folder):
-    """A function that scores rows with one quantised, natively compiled library per round."""
+    """A function that scores rows with one natively compiled library per round."""
     import tl2cgen
     import treelite
 
@@ -24,7 +24,7 @@ def compile_with_tl2cgen(boosters, threads, folder):
     for number, booster in enumerate(boosters):
         path = f"{folder}/round{number}.so"
         model = treelite.frontend.from_xgboost(booster)
-        params = {"quantize": 1, "parallel_comp": threads}
+        params = {"parallel_comp": threads}  # "quantize" was slower, and misroutes a few rows
         tl2cgen.export_lib(model, "gcc", path, params, options=["-march=native"])
         predictors.append(tl2cgen.Predictor(path, nthread=threads).predict)
     return lambda X: mean_of(predictors, tl2cgen.DMatrix(X))
@@ -59,12 +59,13 @@ def main():
     if args.tl2cgen:
         with tempfile.TemporaryDirectory() as folder:
             report("TL2cgen per round", compile_with_tl2cgen(boosters, args.threads, folder), 2)
+    engine = model.engine_
     for isa in _kernels.instruction_sets():
         os.environ["RARECLASS_ISA"] = isa
         fresh = pickle.loads(pickle.dumps(model))  # a copy compiles its trees anew
         report(f"rareclass, {fresh.engine_}", fresh.mean_score, 3)
 
-    print()
+    print(f"\nSmall batches, {engine}:\n")
     print_header("Rows a call", "XGBoost, us", "`predict_proba`, us", "Speed-up")
     for size in (1, 10, 100, 1000):
         batches = np.split(X[: 200 * size], 200)  # other rows each call, as in a service

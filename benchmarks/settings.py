@@ -1,5 +1,6 @@
 """The rounds' default settings against their neighbours, on a folder of Parquet datasets."""
 
+import warnings
 from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
@@ -53,6 +54,7 @@ def measure(X, y, seed, params, threads):
 
 def main():
     args = parse(__doc__, folder=Path, repeats=3)
+    warnings.filterwarnings("ignore", "The rounds learned nothing")  # the table shows it as 0.5
     runs = [(X, y, seed) for _, X, y in datasets(args.folder) for seed in range(args.repeats)]
     variants = [("defaults", {}, nullcontext()), ("each round's own cuts", {}, own_cuts())]
     for change in CHANGES:
