@@ -13,11 +13,14 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
+# The headers that the CUDA kernels share.
+include_directories(src/rareclass/_backend/kernels)
+
 # Without contraction into fused multiply-adds, every instruction set gives the same bits.
 set(KERNEL_OPTIONS -Wall -Wextra -ffp-contract=off -fno-trapping-math)
 
 nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS
-  cpp/module.cpp cpp/forest.cpp cpp/walk.cpp cpp/bitsliced.cpp cpp/gaps.cpp)
+  cpp/module.cpp cpp/forest.cpp cpp/walk.cpp cpp/bitsliced.cpp)
 target_compile_options(_kernels PRIVATE ${KERNEL_OPTIONS})
 
 # One source, built once per instruction set. bitsliced.cpp chooses among them at run time.

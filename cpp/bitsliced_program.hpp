@@ -26,7 +26,7 @@
 // in one build of the block kernel, could be the copy that the linker keeps for all of them.
 #pragma once
 
-#include "rules.hpp"
+#include "rows.hpp"
 
 namespace rareclass::bitsliced {
 

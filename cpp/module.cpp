@@ -10,7 +10,8 @@
 #include <stdexcept>
 
 #include "bitsliced.hpp"
-#include "gaps.hpp"
+#include "calibration.hpp"
+#include "sweep.hpp"
 #include "walk.hpp"
 
 namespace nb = nanobind;
@@ -23,8 +24,10 @@ template <class T>
 using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Matrix = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
 
+// An array that `owner` holds, and keeps alive.
 template <class T>
-Span<T> span(const Vector<const T>& array) {
+Span<T> member(nb::handle owner, const char* name) {
+    const auto array = nb::cast<Vector<const T>>(owner.attr(name), false);
     return {array.data(), int64_t(array.size())};
 }
 
@@ -35,17 +38,15 @@ void require(bool holds, const char* message) {
 // Calls use() with a view of a rareclass._forest.Forest that has passed its checks.
 template <class Use>
 void with_forest(nb::handle source, Use use) {
-    auto ints = [&](const char* name) {
-        return span(nb::cast<Vector<const int32_t>>(source.attr(name), false));
-    };
+    auto ints = [&](const char* name) { return member<int32_t>(source, name); };
     const Forest forest{ints("n_categories"),
                         ints("trees_per_round"),
                         ints("nodes_per_tree"),
                         ints("feature"),
                         ints("left"),
                         ints("set_size"),
-                        span(nb::cast<Vector<const float>>(source.attr("value"), false)),
-                        span(nb::cast<Vector<const uint8_t>>(source.attr("missing_right"), false)),
+                        member<float>(source, "value"),
+                        member<uint8_t>(source, "missing_right"),
                         ints("categories")};
     nb::gil_scoped_release release;
     forest.validate();
@@ -79,34 +80,34 @@ struct Scorer {
     std::unique_ptr<bitsliced::Engine> fused;
 };
 
-template <class Score, class Sum, class Weight>
-void add_negatives(const GapIndex& index, const Vector<const Score>& scores,
-                   const Vector<const bool>& is_event, const Vector<Sum>& bins, Weight weight) {
-    require(scores.size() == is_event.size(), "scores and is_event differ in length");
-    require(int64_t(bins.size()) == index.n_bins(), "bins has the wrong length");
-    const auto* events = reinterpret_cast<const uint8_t*>(is_event.data());
+// `source` is a rareclass._backend.gaps.GapTable.
+template <class Score, class Sum>
+void bin_negatives(nb::handle source, const Vector<const Score>& scores,
+                   const Vector<const bool>& is_event,
+                   const std::optional<Vector<const Sum>>& weights, const Vector<Sum>& bins) {
+    const auto keys = member<uint64_t>(source, "keys");
+    const GapTable table{keys.data, member<uint32_t>(source, "ranges").data,
+                         member<uint32_t>(source, "edges_below").data, uint32_t(bins.size())};
+    require(int64_t(bins.size()) == 2 * (keys.size - kPaddingKeys) + 1, "bins has the wrong length");
+    require(is_event.size() == scores.size() && (!weights || weights->size() == scores.size()),
+            "scores, is_event and weights differ in length");
     nb::gil_scoped_release release;
-    index.add(scores.data(), scores.size(),
-              [=](int64_t row) { return Sum(!events[row]) * weight(row); }, bins.data());
+    add_negatives(table, scores.data(), reinterpret_cast<const uint8_t*>(is_event.data()),
+                  weights ? weights->data() : nullptr, scores.size(), bins.data());
 }
 
-template <class Score>
-void bind_passes(nb::class_<GapIndex>& cls) {
-    cls.def("count",
-            [](const GapIndex& index, Vector<const Score> scores, Vector<const bool> is_event,
-               Vector<int64_t> bins) {
-                add_negatives(index, scores, is_event, bins, [](int64_t) { return 1; });
-            },
-            "scores"_a.noconvert(), "is_event"_a.noconvert(), "bins"_a.noconvert());
-    cls.def("weigh",
-            [](const GapIndex& index, Vector<const Score> scores, Vector<const bool> is_event,
-               Vector<const double> weights, Vector<double> bins) {
-                require(weights.size() == scores.size(), "scores and weights differ in length");
-                add_negatives(index, scores, is_event, bins,
-                              [w = weights.data()](int64_t row) { return w[row]; });
-            },
-            "scores"_a.noconvert(), "is_event"_a.noconvert(), "weights"_a.noconvert(),
-            "bins"_a.noconvert());
+template <class Score, class Sum>
+void def_bin_negatives(nb::module_& m) {
+    m.def("bin_negatives", &bin_negatives<Score, Sum>, "table"_a, "scores"_a.noconvert(),
+          "is_event"_a.noconvert(), "weights"_a.noconvert().none(), "bins"_a.noconvert());
+}
+
+void calibrate_all(const Vector<const float>& scores, double slope, double intercept,
+                   const Vector<double>& out) {
+    require(scores.size() == out.size(), "scores and out differ in length");
+    nb::gil_scoped_release release;
+    std::transform(scores.data(), scores.data() + scores.size(), out.data(),
+                   [=](float score) { return calibrated(score, slope, intercept); });
 }
 
 }  // namespace
@@ -135,10 +136,10 @@ NB_MODULE(_kernels, m) {
         .def_prop_ro("is_fused", [](const Scorer& self) { return bool(self.fused); })
         .def("score", &Scorer::score, "x"_a.noconvert(), "out"_a.noconvert());
 
-    nb::class_<GapIndex> gaps(m, "GapIndex");
-    gaps.def("__init__",
-             [](GapIndex* self, Vector<const double> edges) { new (self) GapIndex(span(edges)); },
-             "edges"_a.noconvert());
-    bind_passes<float>(gaps);
-    bind_passes<double>(gaps);
+    m.def("calibrate", &calibrate_all, "scores"_a.noconvert(), "slope"_a, "intercept"_a,
+          "out"_a.noconvert());
+    def_bin_negatives<float, int64_t>(m);
+    def_bin_negatives<float, double>(m);
+    def_bin_negatives<double, int64_t>(m);
+    def_bin_negatives<double, double>(m);
 }

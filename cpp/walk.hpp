@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "forest.hpp"
-#include "rules.hpp"
+#include "rows.hpp"
 
 namespace rareclass {
 

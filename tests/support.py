@@ -2,11 +2,19 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy.special import expit
 
 import rareclass as rc
 
 BARE = {"calibration": None, "threshold": 0.5}
+CPU_ONLY = pytest.mark.devices("cpu")
+
+
+def polars_series(values):
+    import polars
+
+    return polars.Series(values)
 
 
 def quick(trees=None, **settings):

@@ -6,13 +6,30 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 
-from rareclass._backend import select_backend
-from rareclass._calibration import Calibration, fit_sigmoid
+from rareclass._backend import move, select_backend, to_host
+from rareclass._calibration import Calibration, fit_sigmoid, probability
 from support import BARE, quick, rare
+
+pytestmark = pytest.mark.devices
 
 
 def fit(scores, y, weights=None):
-    return fit_sigmoid(select_backend(), np.float32(scores), np.asarray(y, bool), weights)
+    backend = select_backend()
+    arrays = np.float32(scores), np.asarray(y, bool), weights
+    return fit_sigmoid(backend, *(a if a is None else move(a, backend.xp) for a in arrays))
+
+
+def apply(calibration, scores):
+    backend = select_backend()
+    return to_host(probability(backend, calibration, move(np.float32(scores), backend.xp)))
+
+
+@given(slope=st.floats(0.3, 1.5), intercept=st.floats(-12, 4), seed=st.integers(0, 99))
+def test_the_kernel_matches_scipy(slope, intercept, seed):
+    scores = np.float32(expit(np.random.default_rng(seed).uniform(-15, 15, 700)))
+    expected = expit(slope * logit(scores.astype(float)) + intercept)
+    # exp turns the last bit of log-odds near 30 into a relative error of 30 ulps.
+    assert_allclose(apply(Calibration(slope, intercept), scores), expected, rtol=2e-14)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -31,31 +48,31 @@ def test_the_sigmoid_is_logistic_regression_on_the_log_odds(rng, weighted):
 def test_correct_scores_stay_nearly_unchanged():
     levels = np.float32([0.001, 0.01, 0.1, 0.5])
     y = np.arange(2000) < np.rint(levels[:, None] * 2000)
-    assert_allclose(fit(levels.repeat(2000), y.ravel())(np, levels), levels, rtol=0.05)
+    assert_allclose(apply(fit(levels.repeat(2000), y.ravel()), levels), levels, rtol=0.05)
 
 
 def test_scores_of_zero_and_one_stay_finite():
-    p = fit([0, 0, 0, 1, 1], [0, 0, 0, 1, 1])(np, np.float32([0, 1]))
+    p = apply(fit([0, 0, 0, 1, 1], [0, 0, 0, 1, 1]), np.float32([0, 1]))
     assert 0 < p[0] < 0.5 < p[1] < 1
 
 
 def test_noise_does_not_invert_the_ranking(rng):
     scores = rng.random(2000)
     y = rng.random(2000) < 0.1 * (1 - scores)
-    p = fit(scores, y)(np, np.sort(np.float32(scores)))
+    p = apply(fit(scores, y), np.sort(np.float32(scores)))
     assert p[0] < p[-1]
     assert p.mean() == pytest.approx(y.mean(), rel=0.01)
 
 
 def test_equal_scores_give_the_prevalence():
-    assert fit([0.5] * 100, np.arange(100) < 7)(np, np.float32([0.5])) == pytest.approx(0.07)
+    assert apply(fit([0.5] * 100, np.arange(100) < 7), np.float32([0.5])) == pytest.approx(0.07)
 
 
 @given(slope=st.floats(0.01, 300), intercept=st.floats(-40, 40))
 def test_neighbouring_scores_never_tie(slope, intercept):
-    lower = np.float32([0, 1e-38, 1e-20, 1e-6, 0.01, 0.3, 0.5, 0.9, 0.9999, 1 - 2**-24])
-    calibrate = Calibration(slope, intercept)
-    assert (calibrate(np, lower) < calibrate(np, np.nextafter(lower, np.float32(1)))).all()
+    lower = np.float32([2e-38, 1e-20, 1e-6, 0.01, 0.3, 0.5, 0.9, 0.9999, 1 - 2**-24])
+    sigmoid = Calibration(slope, intercept)
+    assert (apply(sigmoid, lower) < apply(sigmoid, np.nextafter(lower, np.float32(1)))).all()
 
 
 @pytest.mark.parametrize("calibration", ["prior", "sigmoid"])

@@ -3,10 +3,10 @@
 import io
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
@@ -14,8 +14,11 @@ from sklearn.model_selection import GroupKFold, KFold, RepeatedStratifiedKFold, 
 
 import rareclass as rc
 from rareclass import _progress
+from rareclass._backend import to_host
 from rareclass._learners.xgboost_rounds import XGBoostLearner
-from support import BARE, quick, rare, separable
+from support import BARE, CPU_ONLY, polars_series, quick, rare, separable
+
+pytestmark = pytest.mark.devices
 
 X, Y = rare()
 ROWS = np.arange(len(Y))
@@ -27,7 +30,7 @@ def rounds(monkeypatch):
     given, train = [], XGBoostLearner.train
 
     def record(learner, features, is_event, weights, seed):
-        given.append((features, is_event, weights))
+        given.append(tuple(map(to_host, (features, is_event, weights))))
         return train(learner, features, is_event, weights, seed)
 
     monkeypatch.setattr(XGBoostLearner, "train", record)
@@ -205,7 +208,7 @@ def test_groups_stop_copies_from_flattering_the_validation(rng, cv):
 
 def test_groups_give_the_same_folds_in_any_container(rng):
     names = rng.integers(90, size=len(Y)).astype(str)
-    containers = names, pd.Series(names), pl.Series(names), names.astype(int)
+    containers = names, pd.Series(names), polars_series(names), names.astype(int)
     assert len({quick().fit(X, Y, groups=groups).threshold_ for groups in containers}) == 1
 
 
@@ -284,10 +287,22 @@ def test_a_bad_setting_is_refused_by_name_before_any_training(rounds, name, valu
     assert not rounds
 
 
-def test_cuda_is_an_error_and_auto_tells_what_it_chose():
-    with pytest.raises(RuntimeError, match="device='cuda'"):
+@CPU_ONLY
+@pytest.mark.parametrize("lacking", ["CuPy", "CUDA"])
+def test_without_a_gpu_cuda_is_an_error_that_says_why(monkeypatch, capsys, lacking):
+    def no_driver():
+        raise RuntimeError("cudaErrorInsufficientDriver")
+
+    cupy = SimpleNamespace(cuda=SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=no_driver)))
+    monkeypatch.setitem(sys.modules, "cupy", None if lacking == "CuPy" else cupy)
+    with pytest.raises(RuntimeError, match=f"device='cuda' needs a working GPU. {lacking}"):
         quick(device="cuda").fit(X, Y)
-    assert quick(**BARE).fit(X, Y).device_ == "cpu"
+    rc.show_versions()
+    assert f"not in use. {lacking}" in capsys.readouterr().out
+
+
+def test_the_model_tells_where_auto_ran(device):
+    assert quick(**BARE).fit(X, Y).device_ == ("cpu" if device == "cpu" else "cuda:0")
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, MemoryError])
@@ -327,6 +342,7 @@ class Terminal(io.StringIO):
 )
 def test_progress_bars(monkeypatch, verbose, stream, is_long, shown):
     monkeypatch.setattr(sys, "stderr", stream())
+    monkeypatch.setattr("rareclass._backend.cuda._BLOCK_VALUES", 4000)
     monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0 if is_long else 3600)
     quick(verbose=verbose).fit(X, Y).predict(X)
     output = sys.stderr.getvalue()

@@ -2,13 +2,15 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
 import rareclass as rc
 from support import quick, rare
+
+pl = pytest.importorskip("polars")
+pytestmark = pytest.mark.devices
 
 X, Y = rare(1000)
 
@@ -115,7 +117,7 @@ def test_an_absent_event_is_refused_with_the_labels():
 def test_x_and_y_are_never_mispaired(baseline):
     index = np.arange(len(Y))[::-1]
     frame = pd.DataFrame(X, index=index)
-    with pytest.raises(ValueError, match="X and y have different pandas indexes"):
+    with pytest.raises(ValueError, match="X and y have different indexes"):
         quick().fit(frame, pd.Series(Y))
     assert_array_equal(
         quick().fit(frame, pd.Series(Y, index)).mean_score(X), baseline.mean_score(X)

@@ -10,6 +10,8 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 import rareclass as rc
 
+pytestmark = pytest.mark.devices
+
 specificity = partial(metrics.recall_score, pos_label=0)
 REFERENCES = {
     "accuracy": metrics.accuracy_score,

@@ -20,6 +20,8 @@ from rareclass import _archive
 from rareclass._archive import read_archive, write_archive
 from support import BARE, mixed, quick, rare
 
+pytestmark = pytest.mark.devices
+
 X, Y = mixed()
 FIXTURES = Path(__file__).parent / "fixtures"
 

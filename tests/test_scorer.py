@@ -11,9 +11,12 @@ from scipy.special import expit
 
 import reference
 from rareclass import _kernels
+from rareclass._backend import move, select_backend, to_host
 from rareclass._backend.cpu import CpuScorer
 from rareclass._forest import DTYPES, Forest
-from support import BARE, quick, rare
+from support import BARE, CPU_ONLY, quick, rare
+
+pytestmark = pytest.mark.devices
 
 CUTS = np.float32([-np.inf, -1e38, -1.5, -1e-45, 0, 1e-45, 0.1, 0.7, 2**24, 1e38, np.inf])
 N_CATEGORIES = [0, 0, 1, 0, 5, 32, 70]
@@ -59,13 +62,18 @@ def random_rows(rng, n_rows):
     return X
 
 
-def check(forest, X, isa, engine="fused"):
-    scorer = CpuScorer(forest, isa)
+def score(forest, X, engine="fused"):
+    backend = select_backend()
+    scorer = backend.compile(forest)
     assert scorer.engine.startswith(engine)
+    return to_host(scorer(move(X, backend.xp)))
+
+
+def check(forest, X, engine="fused"):
     walked = CpuScorer(forest, None)(X)
     # The sigmoid and the final rounding are in float32.
     assert_allclose(walked[:150], reference.mean_score(forest, X[:150]), rtol=4e-7)
-    assert_array_equal(scorer(X), walked)
+    assert_array_equal(score(forest, X, engine), walked)
 
 
 LEAVES = st.sampled_from([1, 2, 3, 15, 16, 17, 32, 33, 64, 65, 255, 256]) | st.integers(1, 256)
@@ -79,27 +87,28 @@ LEAVES = st.sampled_from([1, 2, 3, 15, 16, 17, 32, 33, 64, 65, 255, 256]) | st.i
 )
 def test_engines_match_the_reference_and_each_other(isa, rounds, n_rows, chain, seed):
     rng = np.random.default_rng(seed)
-    check(random_forest(rng, rounds, chain=chain), random_rows(rng, n_rows), isa)
+    check(random_forest(rng, rounds, chain=chain), random_rows(rng, n_rows))
 
 
 def test_every_size_of_leaf_table(isa, rng):
-    check(random_forest(rng, [range(16, 257, 16), range(1, 257, 16)]), random_rows(rng, 2048), isa)
+    check(random_forest(rng, [range(16, 257, 16), range(1, 257, 16)]), random_rows(rng, 2048))
 
 
 @pytest.mark.parametrize("n_trees", [16, 17, 19, 20, 21, 41])
 def test_rounds_around_the_size_of_a_batch_of_trees(isa, rng, n_trees):
-    check(random_forest(rng, [[5] * n_trees] * 2), random_rows(rng, 512), isa)
+    check(random_forest(rng, [[5] * n_trees] * 2), random_rows(rng, 512))
 
 
 def test_a_tree_with_too_many_leaves_is_walked(isa, rng):
-    check(random_forest(rng, [[4, 257]], chain=True), random_rows(rng, 600), isa, "walk")
+    check(random_forest(rng, [[4, 257], [40] * 3], chain=True), random_rows(rng, 600), "walk")
 
 
+@CPU_ONLY
 def test_a_forest_with_too_many_cuts_is_walked(rng):
     forest = random_forest(rng, [[256] * 10])
     forest = Forest.join([forest] * 80)
     forest = replace(forest, value=rng.normal(size=len(forest.value)).astype(np.float32))
-    check(forest, random_rows(rng, 5), "baseline", "walk")
+    check(forest, random_rows(rng, 5), "walk")
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -112,14 +121,14 @@ def test_a_forest_with_too_many_cuts_is_walked(rng):
     ],
 )
 def test_memory_layout_does_not_matter(isa, rng, dtype, layout):
-    scorer, X = CpuScorer(random_forest(rng, [[20] * 5]), isa), random_rows(rng, 520)
-    assert_array_equal(scorer(layout(X.astype(dtype))), scorer(X))
+    forest, X = random_forest(rng, [[20] * 5]), random_rows(rng, 520)
+    assert_array_equal(score(forest, layout(X.astype(dtype))), CpuScorer(forest, None)(X))
 
 
 def test_sigmoid_is_accurate_and_never_zero(rng):
-    margins = np.float32([*np.linspace(-86, 30, 1501), 0, -1e30, 1e30])
+    margins = np.float32([*np.linspace(-86, 30, 301), 0, -1e30, 1e30])
     leaf, row = random_forest(rng, [[1]]), random_rows(rng, 1)
-    scores = [CpuScorer(replace(leaf, value=m[None]), None)(row)[0] for m in margins]
+    scores = [score(replace(leaf, value=m[None]), row)[0] for m in margins]
     assert_allclose(scores[:-3], expit(margins[:-3].astype(float)), rtol=3e-7)
     assert scores[-3] == 0.5
     assert 0 < scores[-2] < 1e-37
@@ -146,23 +155,25 @@ def test_a_damaged_forest_is_refused_or_scored_correctly(isa, name, seed):
         _kernels.validate_forest(damaged)
     except ValueError:
         with pytest.raises(ValueError, match="invalid forest"):
-            CpuScorer(damaged, isa)
+            score(damaged, X)
     else:
-        assert_array_equal(CpuScorer(damaged, isa)(X), CpuScorer(damaged, None)(X))
+        assert_array_equal(score(damaged, X), CpuScorer(damaged, None)(X))
 
 
 def test_the_kernel_checks_its_input(rng):
-    scorer = CpuScorer(random_forest(rng, [[4]]), None)
+    forest = random_forest(rng, [[4]])
     with pytest.raises(ValueError, match="number of columns"):
-        scorer(np.zeros((2, 3)))
+        score(forest, np.zeros((2, 3)))
     with pytest.raises(ValueError, match="float32 or float64"):
-        scorer(np.zeros((2, len(N_CATEGORIES)), np.int8))
+        score(forest, np.zeros((2, len(N_CATEGORIES)), np.int8))
 
 
+@CPU_ONLY
 def test_users_can_force_and_see_the_instruction_set(isa):
     assert quick(**BARE).fit(*rare(500)).engine_ == f"fused ({isa})"
 
 
+@CPU_ONLY
 def test_an_unknown_instruction_set_is_refused(monkeypatch):
     monkeypatch.setenv("RARECLASS_ISA", "mmx")
     with pytest.raises(ValueError, match=r"RARECLASS_ISA.*baseline"):

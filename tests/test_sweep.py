@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -12,7 +11,10 @@ from sklearn import metrics
 
 import rareclass as rc
 import reference
-from rareclass._backend import select_backend
+from rareclass._backend import move, select_backend, to_host
+from support import CPU_ONLY, polars_series
+
+pytestmark = pytest.mark.devices
 
 Y = [0, 0, 1, 1, 1, 0, 1, 0, 1, 1, 1, 1, 1, 0]
 SCORES = [0.11, 0.20, 0.85, 0.84, 0.80, 0.65, 0.44, 0.10, 0.32, 0.87, 0.61, 0.60, 0.78, 0.61]
@@ -83,10 +85,13 @@ def test_the_gap_kernel_matches_binary_search(rng, shape, dtype):
     scores, is_event = shape(rng.random(1_100_003)).astype(dtype), rng.random(1_100_003) < 0.003
     edges = np.unique(scores[is_event]).astype(float)
     bins = sum(np.searchsorted(edges, scores[~is_event], side) for side in ("left", "right"))
-    found = select_backend().bin_negatives(edges, scores, is_event, None)
-    assert_array_equal(found, np.bincount(bins, minlength=2 * len(edges) + 1))
+    backend = select_backend()
+    edges_there, scores, is_event = (move(a, backend.xp) for a in (edges, scores, is_event))
+    found = backend.bin_negatives(edges_there, backend.comparable(scores), is_event, None)
+    assert_array_equal(to_host(found), np.bincount(bins, minlength=2 * len(edges) + 1))
 
 
+@CPU_ONLY
 def test_weight_sums_do_not_depend_on_the_thread_count(rng):
     y, scores, weights = rng.random((3, 2_000_000))
     one, many = (rc.sweep(y < 0.001, scores, sample_weight=weights, n_jobs=n) for n in (1, 3))
@@ -179,7 +184,7 @@ def test_a_weight_is_a_number_of_copies(mode, weights, rows):
 
 
 @pytest.mark.parametrize(
-    "wrap", [list, np.array, pd.Series, pl.Series, pa.array, lambda v: pa.chunked_array([v])]
+    "wrap", [list, np.array, pd.Series, polars_series, pa.array, lambda v: pa.chunked_array([v])]
 )
 def test_any_container(wrap):
     s = rc.sweep(wrap(["fraud", "ok", "ok"]), wrap([0.9, 0.1, 0.2]), pos_label="fraud")
@@ -224,7 +229,7 @@ def test_pandas_rows_are_never_mispaired():
     y, scores = pd.Series([0, 0, 1]), pd.Series([0.1, 0.2, 0.9])
     shuffled, shifted = [7, 3, 5], [3, 5, 8]
     for y_index, score_index in ([0, 1, 2], [2, 1, 0]), (shuffled, shifted):
-        with pytest.raises(ValueError, match="y_true and y_score have different pandas indexes"):
+        with pytest.raises(ValueError, match="y_true and y_score have different indexes"):
             rc.sweep(y.set_axis(y_index), scores.set_axis(score_index))
     assert rc.sweep(y.set_axis(shuffled), scores.set_axis(shuffled)).roc_auc == 1
     assert rc.sweep(y.set_axis(shuffled), scores).roc_auc == 1  # position is the only reading

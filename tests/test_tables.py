@@ -6,14 +6,16 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import rareclass as rc
-from support import BARE, mixed, quick, rare
+from support import BARE, CPU_ONLY, mixed, quick, rare
+
+pl = pytest.importorskip("polars")
+pytestmark = pytest.mark.devices
 
 FRAME, LABELS = mixed()
 
@@ -264,6 +266,7 @@ def test_infinity_and_overflow_rank_above_everything_at_fit_and_scoring(wrap):
     assert_array_equal(fitted.mean_score(wrap(X[:8])), fitted.mean_score(encode(fitted, X[:8])))
 
 
+@CPU_ONLY
 @pytest.mark.parametrize("wrap", [np.asarray, np.asfortranarray, pd.DataFrame, pl.DataFrame])
 def test_the_table_is_never_copied_whole(rng, wrap):
     values = rng.standard_normal((400_000, 30), np.float32)

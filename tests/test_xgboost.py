@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-import xgboost as xgb
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rareclass._learners.xgboost_rounds import XGBoostLearner
 from support import BARE, mixed, quick, rare
+
+xgb = pytest.importorskip("xgboost")
+pytestmark = pytest.mark.devices
 
 
 @pytest.fixture
@@ -16,8 +18,9 @@ def boosters(monkeypatch):
     trained, boost = [], XGBoostLearner.boost
 
     def record(*arguments):
-        trained.append(boost(*arguments))
-        return trained[-1]
+        booster = boost(*arguments)
+        trained.append(xgb.Booster(model_file=booster.save_raw()))  # which predicts on the CPU
+        return booster
 
     monkeypatch.setattr(XGBoostLearner, "boost", record)
     return trained
@@ -49,7 +52,7 @@ def test_deep_trees_and_many_categories_match_through_the_walk(boosters, rng):
     trees = {"max_depth": 40, "n_estimators": 3, "colsample_bynode": 1, "min_child_weight": 0}
     model = quick(trees, **BARE).fit(X, rng.random(9000) < 0.4)
     encoded = model.estimators_[0].encode(X)
-    assert model.engine_ == "walk"
+    assert model.engine_.startswith("walk")
     assert_allclose(model.mean_score(X), mean_prediction(boosters, encoded), rtol=0, atol=1e-6)
 
 
@@ -121,7 +124,7 @@ def test_aliases_override_the_defaults():
         ({"max_dept": 3}, "Did you mean 'max_depth'"),
         ({"objective": "binary:logitraw"}, "objective.*binary:logistic"),
         ({"booster": "dart"}, "booster"),
-        ({"device": "cuda"}, "device"),
+        ({"device": "cuda:7"}, "device"),
         ({"n_jobs": 2}, "ensemble's own n_jobs"),
         ({"early_stopping_rounds": 5}, "no evaluation set"),
         ({"eta": 0.1}, "learning_rate twice"),

@@ -7,6 +7,7 @@ from rareclass._curve import OperatingPoint, Sweep
 from rareclass._ensemble import RareClassEnsemble, load
 from rareclass._predictor import Round
 from rareclass._sweep import confusion, sweep
+from rareclass._versions import show_versions
 
 __all__ = [
     "ModelFileError",
@@ -16,6 +17,7 @@ __all__ = [
     "Sweep",
     "confusion",
     "load",
+    "show_versions",
     "sweep",
 ]
 __version__ = version("rareclass")

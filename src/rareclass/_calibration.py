@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from rareclass._backend import Array, Backend
+from rareclass._backend import Array, Backend, to_host
 
 _LEAST_SLOPE = 0.01  # on noise the best slope may be negative, which would invert the ranking
 _BINS = 4096
@@ -24,14 +24,12 @@ class Calibration:
     slope: float
     intercept: float
 
-    def __call__(self, xp: Any, scores: Array) -> Array:
-        """Float64 probabilities. Distinct float32 scores stay distinct, and in order."""
-        z = _logit(xp, scores)
-        # A steep slope would carry the extreme scores to where float64 rounds to 0 or 1. So the
-        # odds rise by at most e^16 and fall by at most e^-500, which no real fit asks for until
-        # the probability is all but certain.
-        shift = xp.maximum(xp.minimum((self.slope - 1) * z + self.intercept, 16.0), -500.0)
-        return 1 / (1 + xp.exp(-(z + shift)))
+
+def probability(backend: Backend, calibration: Calibration | None, scores: Array) -> Array:
+    """The event's probability as float64, the scale on which thresholds are compared."""
+    if calibration is None:
+        return scores.astype(np.float64)
+    return backend.calibrate(scores, calibration.slope, calibration.intercept)
 
 
 def fit_sigmoid(
@@ -83,12 +81,14 @@ def _histogram(
         rows = slice(start, start + _BLOCK_ROWS)
         nearest = xp.rint((_logit(xp, scores[rows]) - low) / step).astype(xp.int64)
         mass = None if weights is None else weights[rows]
-        sums += xp.bincount(nearest + _BINS * is_event[rows], mass, minlength=2 * _BINS)
-    negative, positive = backend.to_host(sums).reshape(2, _BINS)
+        sums += xp.bincount(
+            xp.where(is_event[rows], nearest + _BINS, nearest), mass, minlength=2 * _BINS
+        )
+    negative, positive = to_host(sums).reshape(2, _BINS)
     return low + step * np.arange(_BINS), negative, positive
 
 
 def _logit(xp: Any, scores: Array) -> Array:
-    # 0 and 1 move half a float32 step inwards: finite, yet beyond every other score.
+    # The same bounds as in kernels/calibration.hpp, which applies the fitted sigmoid.
     s = xp.minimum(xp.maximum(scores.astype(xp.float64), 2.0**-150), 1 - 2.0**-25)
     return xp.log(s / (1 - s))

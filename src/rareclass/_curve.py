@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from rareclass._backend import Array
+from rareclass._backend import Array, device_of, module_of, to_host
 from rareclass._metrics import Metric, evaluate
 
 _TIE = 8 * np.finfo(np.float64).eps  # values this close, relatively, differ only by rounding
@@ -47,6 +47,8 @@ class OperatingPoint:
 class Sweep:
     """Exact confusion counts at a series of thresholds. Made by `sweep`; holds sums, never rows.
 
+    Its arrays are CuPy's if the input was on a GPU, and otherwise NumPy's.
+
     Attributes
     ----------
     thresholds : float64 array
@@ -63,11 +65,13 @@ class Sweep:
 
     @property
     def fn(self) -> Array:
-        return self.tp[-1] - self.tp
+        with device_of(self.tp):
+            return self.tp[-1] - self.tp
 
     @property
     def tn(self) -> Array:
-        return self.fp[-1] - self.fp
+        with device_of(self.tp):
+            return self.fp[-1] - self.fp
 
     @property
     def roc_auc(self) -> float:
@@ -81,9 +85,10 @@ class Sweep:
 
     def metric(self, metric: Metric) -> Array:
         """A metric at every threshold, NaN where it is undefined."""
-        values = evaluate(metric, self.tp, self.fp, self.fn, self.tn)
-        if np.isnan(values).all():
-            _warn(_undefined(metric, self.point(-1)))
+        with device_of(self.tp):
+            values = evaluate(metric, self.tp, self.fp, self.fn, self.tn)
+            if not (values == values).any():
+                _warn(_undefined(metric, self.point(-1)))
         return values
 
     def best(self, metric: Metric = "f1") -> OperatingPoint:
@@ -94,16 +99,20 @@ class Sweep:
         metric : str or callable
             A metric's name, or a function of the arrays ``(tp, fp, fn, tn)``.
         """
-        is_candidate = np.ones(len(self), bool)
-        if isinstance(metric, str):  # a threshold that adds only false alarms cannot win
-            is_candidate[2:] = self.tp[2:] != self.tp[1:-1]
-        candidates = np.flatnonzero(is_candidate)
-        tp, fp = self.tp[candidates], self.fp[candidates]
-        values = evaluate(metric, tp, fp, self.tp[-1] - tp, self.fp[-1] - fp)
-        if np.isnan(values).all():
-            raise ValueError(f"No threshold is best: {_undefined(metric, self.point(-1))}")
-        winner = np.isclose(values, np.nanmax(values), rtol=_TIE, atol=0).argmax()
-        return self.point(candidates[winner], values[winner].item())
+        xp = module_of(self.tp)
+        with device_of(self.tp):
+            is_candidate = xp.ones(len(self), bool)
+            if isinstance(metric, str):  # a threshold that adds only false alarms cannot win
+                is_candidate[2:] = self.tp[2:] != self.tp[1:-1]
+            candidates = xp.flatnonzero(is_candidate)
+            tp, fp = self.tp[candidates], self.fp[candidates]
+            values = evaluate(metric, tp, fp, self.tp[-1] - tp, self.fp[-1] - fp)
+            defined = values[values == values]
+            if not len(defined):
+                raise ValueError(f"No threshold is best: {_undefined(metric, self.point(-1))}")
+            top = float(defined.max())
+            winner = int((values >= top * (1 - math.copysign(_TIE, top))).argmax())
+            return self.point(int(candidates[winner]), values[winner].item())
 
     def point(self, position: int, value: float | None = None) -> OperatingPoint:
         """The point at ``thresholds[position]``."""
@@ -115,16 +124,21 @@ class Sweep:
         """A pandas frame of the thresholds, the counts and any named metrics. Needs pandas."""
         import pandas as pd
 
-        counts = {name: getattr(self, name) for name in ("tp", "fp", "fn", "tn")}
-        values = {name: self.metric(name) for name in metrics}
-        return pd.DataFrame({"threshold": self.thresholds, **counts, **values})
+        host = self.to_host()
+        counts = {name: getattr(host, name) for name in ("tp", "fp", "fn", "tn")}
+        values = {name: host.metric(name) for name in metrics}
+        return pd.DataFrame({"threshold": host.thresholds, **counts, **values})
+
+    def to_host(self) -> Sweep:
+        """The same sweep in NumPy arrays."""
+        return Sweep(to_host(self.thresholds), to_host(self.tp), to_host(self.fp), **self._areas)
 
     def __len__(self) -> int:
         return len(self.thresholds)
 
     def __repr__(self) -> str:
         areas = ", ".join(f"{name}={area:.4f}" for name, area in self._areas.items())
-        totals = f"{self.tp[-1]:,} positives, {self.fp[-1]:,} negatives"
+        totals = f"{self.tp[-1].item():,} positives, {self.fp[-1].item():,} negatives"
         return f"Sweep({len(self):,} thresholds, {totals}, {areas})"
 
     def _area(self, name: str) -> float:

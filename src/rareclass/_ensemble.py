@@ -15,16 +15,23 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import check_random_state
 
-from rareclass._backend import Array, Backend, select_backend
-from rareclass._calibration import Calibration, fit_sigmoid
+from rareclass._backend import (
+    Array,
+    Backend,
+    is_on_gpu,
+    move,
+    select_backend,
+    to_host,
+)
+from rareclass._calibration import Calibration, fit_sigmoid, probability
 from rareclass._curve import Sweep
-from rareclass._data.labels import Labels
+from rareclass._data.labels import Labels, as_labels
 from rareclass._data.table import Table, as_table
 from rareclass._data.vectors import check_aligned, read_groups, read_weights
 from rareclass._learners.xgboost_params import read_params
 from rareclass._messages import listed
 from rareclass._metrics import Metric, resolve
-from rareclass._model import Model, probability
+from rareclass._model import Model
 from rareclass._model_file import read_model, write_model
 from rareclass._predictor import Round, two_columns
 from rareclass._progress import Verbose
@@ -69,8 +76,8 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         `threshold` is a number and `calibration` is not "sigmoid".
     pos_label : label, optional
         The event. By default 1 for 0/1, -1/1 and boolean labels, and otherwise the rarer label.
-    device : "auto" or "cpu"
-        Where to run.
+    device : "auto", "cpu", "cuda" or "cuda:N"
+        Where to run. "auto" goes where the data is. Results always go where `X` is.
     random_state : int, optional
         One seed gives one model, whatever `n_jobs` is.
     verbose : "auto" or bool
@@ -124,7 +131,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array, or pandas, polars or Arrow table
+        X : NumPy or CuPy array, or pandas, polars, Arrow or cuDF table
             Numbers, booleans, text, categories and times, with or without missing values.
         y : array or series
             Two distinct labels.
@@ -134,73 +141,34 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
             Rows of one group stay on one side of every cross-fit split.
         """
         self._check_settings()
-        backend = self._backend()
-        table = as_table(X)
-        _check_trainable(table, y)
-        check_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        labels = Labels.read(y, "y", table.n_rows)
-        event = self._choose_event(labels)
-
-        training = Training(
-            backend,
-            table,
-            labels.rows_of(event),
-            read_weights(sample_weight, table.n_rows),
-            params=read_params(self.estimator_params),
-            n_rounds=int(self.n_estimators),
-            ratio=float(self.sampling_strategy) if self.sampler else 0.0,
-            seed=_seed(self.random_state),
-        )
-        if training.event_is_larger and self.pos_label is None:
-            warnings.warn(
-                f"The event is {event!r}, but it is the larger class of y, so it is the one that "
-                "rounds downsample. Set pos_label to confirm it, or to name the other class.",
-                stacklevel=2,
-            )
-        splits = self._splits(training, X, y, groups, table.n_rows)
-        predictor, held_out = training.run(splits, self.verbose)
-
-        calibration, validation = None, None
-        if self.calibration == "prior":
-            calibration = Calibration(1.0, training.prior_shift())
-        if held_out is not None:
-            if self.calibration == "sigmoid":
-                calibration = fit_sigmoid(
-                    backend, held_out.scores, held_out.is_event, held_out.weights
-                )
-            chances = backend.xp.empty(len(held_out.scores))
-            for block in backend.blocks(len(chances), 1):
-                chances[block] = probability(backend.xp, calibration, held_out.scores[block])
-            validation = sweep_arrays(backend, held_out.is_event, chances, held_out.weights)
-
-        threshold = _choose_threshold(self.threshold, validation)
-        position = labels.classes.tolist().index(event)
-        self._model = Model(predictor, labels.classes, position, calibration, threshold, validation)
-        self._draws: Draws | None = training.deployed
+        with self._backend(X, y, sample_weight, groups) as backend:
+            model, draws = self._train(backend, X, y, sample_weight, groups)
+            if not is_on_gpu(X):
+                draws = replace(draws, pool=draws.pool.to_host())
+        self._adopt(model, draws, backend.device)
         return self
 
     def mean_score(self, X: Any) -> Array:
         """The float32 mean of the rounds' scores for the event. It ranks; it is no probability."""
-        return self._score(X, lambda xp, scores: scores)
+        predictor = self._fitted().predictor
+        with self._backend(X) as backend:
+            return predictor.score(backend, as_table(X), verbose=self.verbose)
 
     def predict_proba(self, X: Any) -> Array:
         """Float64 probabilities, a column per entry of `classes_`."""
+        event = self._fitted().event
+        with self._backend(X) as backend:
+            return self._probabilities(backend, X, lambda p: two_columns(p, event))
+
+    def predict(self, X: Any) -> Any:
+        """The user's labels: the event wherever its probability is at least `threshold_`.
+
+        CuPy has no text, so text labels come as a cuDF series for cuDF, and in NumPy otherwise.
+        """
         model = self._fitted()
-
-        def finish(xp: Any, scores: Array) -> Array:
-            return two_columns(xp, probability(xp, model.calibration, scores), model.event)
-
-        return self._score(X, finish)
-
-    def predict(self, X: Any) -> Array:
-        """The user's labels: the event wherever its probability is at least `threshold_`."""
-        model = self._fitted()
-
-        def finish(xp: Any, scores: Array) -> Array:
-            flagged = probability(xp, model.calibration, scores) >= model.threshold
-            return model.classes.take(flagged if model.event else ~flagged)
-
-        return self._score(X, finish)
+        with self._backend(X) as backend:
+            flagged = self._probabilities(backend, X, lambda p: p >= model.threshold)
+            return as_labels(model.classes, flagged if model.event else ~flagged, X)
 
     def set_threshold(
         self, threshold: float | Metric, X: Any = None, y: Any = None, sample_weight: Any = None
@@ -259,8 +227,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         self._fitted()
         if self._draws is None:
             raise AttributeError("A model file does not record which rows its rounds trained on.")
-        xp = self._backend().xp
-        return [self._draws.rows(xp, number) for number in range(self._draws.n_rounds)]
+        return [self._draws.rows(number) for number in range(self._draws.n_rounds)]
 
     @property
     def n_features_in_(self) -> int:
@@ -277,14 +244,15 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
     @property
     def device_(self) -> str:
-        """Where the model runs."""
+        """Where the model was fitted, or what `load` chose: "cpu" or "cuda:N"."""
         self._fitted()
-        return self._backend().device
+        return self._device
 
     @property
     def engine_(self) -> str:
-        """What scores large batches: "fused (<instruction set>)" or "walk"."""
-        return self._fitted().predictor.scorer(self._backend()).engine
+        """What scores large batches on `device_`, such as "fused (avx2)" or "walk (cuda)"."""
+        with select_backend(self.device_) as backend:
+            return self._fitted().predictor.scorer(backend).engine
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -300,27 +268,76 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
             raise NotFittedError("This RareClassEnsemble is not fitted yet; call fit first.")
         return self._model
 
-    def _backend(self) -> Backend:
-        return select_backend(self.device, self.n_jobs)
+    def _adopt(self, model: Model, draws: Draws | None, device: str) -> None:
+        self._model, self._draws, self._device = model, draws, device
 
-    def _score(self, X: Any, finish: Callable[[Any, Array], Array]) -> Array:
-        predictor, backend = self._fitted().predictor, self._backend()
-        return predictor.score(
-            backend, as_table(X), lambda scores: finish(backend.xp, scores), verbose=self.verbose
+    def _backend(self, *inputs: Any) -> Backend:
+        return select_backend(self.device, self.n_jobs, *inputs)
+
+    def _train(
+        self, backend: Backend, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Model, Draws]:
+        table = as_table(X)
+        _check_trainable(table, y)
+        check_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
+        labels = Labels.read(backend.xp, y, "y", table.n_rows)
+        event = self._choose_event(labels)
+
+        training = Training(
+            backend,
+            table,
+            labels.rows_of(event),
+            read_weights(backend.xp, sample_weight, table.n_rows),
+            params=read_params(self.estimator_params, backend.device),
+            n_rounds=int(self.n_estimators),
+            ratio=float(self.sampling_strategy) if self.sampler else 0.0,
+            seed=_seed(self.random_state),
         )
+        if training.event_is_larger and self.pos_label is None:
+            warnings.warn(
+                f"The event is {event!r}, but it is the larger class of y, so it is the one that "
+                "rounds downsample. Set pos_label to confirm it, or to name the other class.",
+                stacklevel=3,
+            )
+        splits = self._splits(backend.xp, training, X, y, groups, labels)
+        predictor, held_out = training.run(splits, self.verbose)
+
+        calibration, validation = None, None
+        if self.calibration == "prior":
+            calibration = Calibration(1.0, training.prior_shift())
+        if held_out is not None:
+            is_event, scores, weights = held_out
+            if self.calibration == "sigmoid":
+                calibration = fit_sigmoid(backend, scores, is_event, weights)
+            chances = probability(backend, calibration, scores)
+            validation = sweep_arrays(backend, is_event, chances, weights).to_host()
+
+        threshold = _choose_threshold(self.threshold, validation)
+        position = labels.classes.tolist().index(event)
+        model = Model(predictor, labels.classes, position, calibration, threshold, validation)
+        return model, training.deployed
+
+    def _probabilities(self, backend: Backend, X: Any, finish: Callable[[Array], Array]) -> Array:
+        """`finish` of each block's event probabilities."""
+        model = self._fitted()
+
+        def from_scores(scores: Array) -> Array:
+            return finish(probability(backend, model.calibration, scores))
+
+        return model.predictor.score(backend, as_table(X), from_scores, verbose=self.verbose)
 
     def _sweep_rows(self, X: Any, y: Any, sample_weight: Any) -> Sweep:
-        check_aligned(X=X, y=y, sample_weight=sample_weight)
-        calibration = self._fitted().calibration
-        chances = self._score(X, lambda xp, scores: probability(xp, calibration, scores))
-        labels = Labels.read(y, "y", len(chances))
-        if labels.classes.tolist() != self.classes_.tolist():
-            raise ValueError(
-                f"y holds {listed(labels.classes.tolist())}, but tuning needs rows of both fitted "
-                f"classes, {listed(self.classes_.tolist())}."
-            )
-        weights = read_weights(sample_weight, len(chances))
-        return sweep_arrays(self._backend(), labels.rows_of(self.pos_label_), chances, weights)
+        with self._backend(X, y, sample_weight) as backend:
+            check_aligned(X=X, y=y, sample_weight=sample_weight)
+            chances = move(self._probabilities(backend, X, lambda p: p), backend.xp)
+            labels = Labels.read(backend.xp, y, "y", len(chances))
+            if labels.classes.tolist() != self.classes_.tolist():
+                raise ValueError(
+                    f"y holds {listed(labels.classes.tolist())}, but tuning needs rows of both "
+                    f"fitted classes, {listed(self.classes_.tolist())}."
+                )
+            weights = read_weights(backend.xp, sample_weight, len(chances))
+            return sweep_arrays(backend, labels.rows_of(self.pos_label_), chances, weights)
 
     def _check_settings(self) -> None:
         for name, choices in _CHOICES.items():
@@ -347,15 +364,23 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         return labels.rarer() if event is None else event
 
     def _splits(
-        self, training: Training, X: Any, y: Any, groups: Any, n_rows: int
+        self, xp: Any, training: Training, X: Any, y: Any, groups: Any, labels: Labels
     ) -> Iterable[Split] | None:
-        codes = read_groups(groups, n_rows)
+        n_rows = len(labels.is_last)
+        codes = read_groups(xp, groups, n_rows)
         if self.calibration != "sigmoid" and not _is_metric(self.threshold):
             return None
         if isinstance(self.cv, Integral):
             return training.stratified_splits(int(self.cv), codes)
-        pairs = self.cv.split(X, y, groups) if hasattr(self.cv, "split") else self.cv
-        return given_splits(self._backend().xp, pairs, n_rows, codes)
+        if not hasattr(self.cv, "split"):
+            return given_splits(xp, self.cv, n_rows, codes)
+        # Splitters are host code. In place of GPU data, they get what they split by.
+        pairs = self.cv.split(
+            np.broadcast_to(0, (n_rows, 1)) if is_on_gpu(X) else X,
+            to_host(labels.is_last) if is_on_gpu(y) else y,
+            to_host(codes) if is_on_gpu(groups) else groups,
+        )
+        return given_splits(xp, pairs, n_rows, codes)
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> RareClassEnsemble:
@@ -366,10 +391,10 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> RareClassEnsembl
     ModelFileError
         If the file is truncated, altered, not a model, or from a newer version of rareclass.
     """
-    select_backend(device)
+    backend = select_backend(device)
     model, settings = read_model(path)
     ensemble = RareClassEnsemble(**settings, device=device)
-    ensemble._model, ensemble._draws = model, None
+    ensemble._adopt(model, None, backend.device)
     return ensemble
 
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rareclass._backend import Array
+from rareclass._backend import Array, module_of
 
 MetricFunction: TypeAlias = Callable[[Array, Array, Array, Array], Array]
 Metric: TypeAlias = str | MetricFunction
@@ -67,9 +67,9 @@ def resolve(metric: Metric, argument: str = "metric") -> MetricFunction:
 def evaluate(metric: Metric, tp: Array, fp: Array, fn: Array, tn: Array) -> Array:
     """A metric at each set of counts."""
     # Products of int64 counts would overflow from about 55,000 rows on.
-    counts = [np.asarray(count, np.float64) for count in (tp, fp, fn, tn)]
+    counts = [count.astype(np.float64, copy=False) for count in (tp, fp, fn, tn)]
     with np.errstate(divide="ignore", invalid="ignore"):
-        values = np.asarray(resolve(metric)(*counts), np.float64)
+        values = module_of(tp).asarray(resolve(metric)(*counts), np.float64)
     if values.shape != counts[0].shape:
         raise ValueError(
             "A metric function gets the arrays (tp, fp, fn, tn) and must return one value per "

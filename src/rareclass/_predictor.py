@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from rareclass._backend import Array, Backend, Scorer, select_backend
+from rareclass._backend import Array, Backend, Scorer, module_of, move, select_backend
 from rareclass._data.schema import Schema, to_float32
 from rareclass._data.table import Table, as_table
 from rareclass._forest import Forest
@@ -41,13 +41,15 @@ class Predictor:
     ) -> Array:
         """`finish` of the mean scores of `rows`, or of the whole table.
 
-        It is applied to each block in turn, so the output is the only array with every row.
+        It is applied to each block in turn, so the output is the only array with every row. The
+        output lies where the table does; a host table is streamed through a GPU.
         """
         table = self.schema.match(table)
         scorer = self.scorer(backend)
 
         def run(block: slice) -> Array:
-            return finish(scorer(self.schema.encode(table, block if rows is None else rows[block])))
+            features = self.schema.encode(table, block if rows is None else rows[block])
+            return move(finish(scorer(move(features, backend.xp))), table.xp)
 
         n_rows = table.n_rows if rows is None else len(rows)
         blocks = backend.blocks(n_rows, table.n_columns)
@@ -55,7 +57,7 @@ class Predictor:
             return run(blocks[0])
 
         nothing = finish(backend.xp.empty(0, "float32"))
-        out = backend.xp.empty((n_rows, *nothing.shape[1:]), nothing.dtype)
+        out = table.xp.empty((n_rows, *nothing.shape[1:]), nothing.dtype)
 
         def fill(block: slice) -> None:
             out[block] = run(block)
@@ -65,9 +67,9 @@ class Predictor:
         return out
 
 
-def two_columns(xp: Any, probability: Array, event: int) -> Array:
+def two_columns(probability: Array, event: int) -> Array:
     """`predict_proba`'s layout, with the event's probability in column `event`."""
-    out = xp.empty((len(probability), 2))
+    out = module_of(probability).empty((len(probability), 2))
     out[:, event] = probability
     out[:, 1 - event] = 1 - out[:, event]
     return out
@@ -88,10 +90,10 @@ class Round:
 
     def predict_proba(self, X: Any) -> Array:
         """This round's uncalibrated probabilities, a column per entry of `classes_`."""
-        backend = select_backend()
-        return self._predictor.score(
-            backend, as_table(X), lambda scores: two_columns(backend.xp, scores, self._event)
-        )
+        with select_backend("auto", None, X) as backend:
+            return self._predictor.score(
+                backend, as_table(X), lambda s: two_columns(s, self._event)
+            )
 
     def to_xgboost(self) -> Booster:
         """The round as an ``xgboost.Booster``. It scores the event, on the output of `encode`."""
@@ -100,7 +102,8 @@ class Round:
     def encode(self, X: Any) -> Array:
         """The table as the trees see it: a float32 matrix, with codes for categories."""
         schema = self._predictor.schema
-        return to_float32(schema.encode(schema.match(as_table(X)), slice(None)))
+        with select_backend("auto", None, X):
+            return to_float32(schema.encode(schema.match(as_table(X)), slice(None)))
 
     def __repr__(self) -> str:
         return f"Round({len(self._predictor.forest.nodes_per_tree)} trees)"

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array
+from rareclass._backend import Array, to_host
 
 _FEISTEL_ROUNDS = 8
 
@@ -46,7 +46,7 @@ class Stream:
         chosen = xp.arange(k, dtype=xp.uint64)
         pending = xp.arange(k)
         while len(pending):
-            left, right = xp.divmod(chosen[pending], side)
+            left, right = chosen[pending] // side, chosen[pending] % side
             for key in keys:
                 left, right = right, (left + _mix(right, key) % side) % side
             chosen[pending] = left * side + right
@@ -81,6 +81,13 @@ class Pool:
         others = xp.flatnonzero(~in_larger)
         others -= xp.arange(len(others))
         return cls(xp.flatnonzero(in_smaller), len(in_larger) - len(others), others)
+
+    def to_host(self) -> Pool:
+        return Pool(to_host(self.smaller), self.n_larger, to_host(self.larger_before))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled model must open without a GPU."""
+        return Pool, tuple(vars(self.to_host()).values())
 
     def n_drawn(self, ratio: float) -> int:
         """How many of the larger class a round takes, at `ratio` = smaller / larger."""

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from numbers import Integral
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from rareclass._backend import Array
 from rareclass._sampling import Stream
 
@@ -37,7 +39,7 @@ def stratified_splits(
         unit, sizes = "row", [int(xp.count_nonzero(mask)) for mask in classes]
     else:
         n_groups = int(groups.max()) + 1
-        counts = [xp.bincount(groups[mask], minlength=n_groups) for mask in classes]
+        counts = [xp.bincount(groups, mask.astype(xp.float64)).astype(xp.int64) for mask in classes]
         unit, sizes = "group", [int(xp.count_nonzero(count)) for count in counts]
     n_folds = min(n_folds, *sizes)
     if n_folds < 2:
@@ -47,14 +49,14 @@ def stratified_splits(
         )
 
     if groups is None:
-        fold = xp.zeros(len(classes[0]), xp.min_scalar_type(n_folds))
+        fold = xp.zeros(len(classes[0]), np.min_scalar_type(n_folds))
         for number, (mask, size) in enumerate(zip(classes, sizes, strict=True)):
             fold[mask] = _deal(xp, size, n_folds, stream.child(number))
     else:
         # Dealt back and forth from the richest in the smaller class down, then by size.
         order = xp.lexsort(xp.stack([_shuffle_keys(xp, n_groups, stream), -counts[1], -counts[0]]))
         turn = xp.argsort(order) % (2 * n_folds)
-        fold = xp.minimum(turn, 2 * n_folds - 1 - turn).astype(xp.min_scalar_type(n_folds))[groups]
+        fold = xp.minimum(turn, 2 * n_folds - 1 - turn).astype(np.min_scalar_type(n_folds))[groups]
     for number in range(n_folds):
         yield fold != number, fold == number
 
@@ -83,7 +85,7 @@ def lacks_a_class(where: str) -> ValueError:
 
 def _deal(xp: Any, n_rows: int, n_folds: int, stream: Stream) -> Array:
     """Each run of `n_folds` rows goes one to a fold, starting from a random one."""
-    dtype = xp.min_scalar_type(2 * n_folds)
+    dtype = np.min_scalar_type(2 * n_folds)
     first = (stream.hash(xp.arange(-(-n_rows // n_folds))) % n_folds).astype(dtype)
     return ((first[:, None] + xp.arange(n_folds, dtype=dtype)) % n_folds).ravel()[:n_rows]
 

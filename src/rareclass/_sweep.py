@@ -14,10 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array, Backend, select_backend
+from rareclass._backend import Array, Backend, is_on_gpu, move, select_backend, to_host
 from rareclass._curve import OperatingPoint, Sweep
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned, read_scores, read_weights
+from rareclass._data.wrap import as_array
 from rareclass._messages import listed
 
 
@@ -28,6 +29,7 @@ def sweep(
     *,
     sample_weight: Any = None,
     pos_label: Any = None,
+    device: str = "auto",
     n_jobs: int | None = None,
 ) -> Sweep:
     """Count hits and false alarms at many thresholds. A row is flagged if score >= threshold.
@@ -46,6 +48,8 @@ def sweep(
         A weight of 2 counts a row twice, and 0 leaves it out.
     pos_label : label, optional
         The event. Needed unless the labels are 0/1, -1/1 or booleans.
+    device : "auto", "cpu", "cuda" or "cuda:N"
+        Where to run. "auto" goes where the data is, and so does the result.
     n_jobs : int, optional
         Threads to use. By default, every core that the process may use.
 
@@ -55,19 +59,20 @@ def sweep(
     >>> best.threshold, best.value, best.tp, best.fp
     (0.003, 1.0, 3, 0)
     """
-    backend = select_backend(n_jobs=n_jobs)
-    thresholds = _read_thresholds(thresholds)
-    check_aligned(y_true=y_true, y_score=y_score, sample_weight=sample_weight)
-    labels = Labels.read(y_true, "y_true")
-    event = labels.event(pos_label)
-    if event is None:
-        raise ValueError(
-            f"y_true holds {listed(labels.classes.tolist())}; name the event with pos_label."
-        )
-    is_event = labels.rows_of(event)
-    scores = read_scores(y_score, "y_score", len(is_event))
-    weights = read_weights(sample_weight, len(is_event))
-    return sweep_arrays(backend, is_event, scores, weights, thresholds)
+    thresholds, inputs = _read_thresholds(thresholds), (y_true, y_score, sample_weight)
+    with select_backend(device, n_jobs, *inputs) as backend:
+        check_aligned(y_true=y_true, y_score=y_score, sample_weight=sample_weight)
+        labels = Labels.read(backend.xp, y_true, "y_true")
+        event = labels.event(pos_label)
+        if event is None:
+            raise ValueError(
+                f"y_true holds {listed(labels.classes.tolist())}; name the event with pos_label."
+            )
+        is_event = labels.rows_of(event)
+        scores = read_scores(backend.xp, y_score, "y_score", len(is_event))
+        weights = read_weights(backend.xp, sample_weight, len(is_event))
+        counts = sweep_arrays(backend, is_event, scores, weights, thresholds)
+        return counts if any(map(is_on_gpu, inputs)) else counts.to_host()
 
 
 def confusion(
@@ -77,6 +82,7 @@ def confusion(
     *,
     sample_weight: Any = None,
     pos_label: Any = None,
+    device: str = "auto",
     n_jobs: int | None = None,
 ) -> OperatingPoint:
     """The confusion counts at one threshold. The other parameters are those of `sweep`.
@@ -95,9 +101,10 @@ def confusion(
         [threshold],
         sample_weight=sample_weight,
         pos_label=pos_label,
+        device=device,
         n_jobs=n_jobs,
     )
-    return table.point(int((table.thresholds == float(threshold)).argmax()))
+    return table.point(table.thresholds.tolist().index(float(threshold)))
 
 
 def sweep_arrays(
@@ -108,25 +115,25 @@ def sweep_arrays(
     thresholds: str | Array = "positives",
 ) -> Sweep:
     """`sweep`, on checked arrays that are on the backend's device."""
-    xp = backend.xp
+    xp, scores = backend.xp, backend.comparable(scores)
     if weights is not None and not (counted := weights > 0).all():
         is_event, scores, weights = is_event[counted], scores[counted], weights[counted]
 
-    events = xp.flatnonzero(is_event)
+    events = backend.positions(is_event)
     levels, hits = _tally(xp, scores[events], None if weights is None else weights[events])
     edges = levels
     if not isinstance(thresholds, str):
-        given = xp.asarray(thresholds)
+        given = move(thresholds, xp)
         edges = xp.union1d(levels, given[xp.isfinite(given)])
     bins = backend.bin_negatives(edges, scores, is_event, weights)
 
     # Sums from the top: entry i covers levels[i:] or bins[i:], and the last entry nothing.
-    tp_from, fp_from = _sums_from(xp, hits), _sums_from(xp, bins)
+    tp_from, fp_from = (backend.running_sums(mass[::-1])[::-1] for mass in (hits, bins))
     tie_bin = 2 * xp.searchsorted(edges, levels) + 1
     areas = _areas(hits, tp_from, fp_from, tie_bin)
 
     if isinstance(thresholds, str) and thresholds == "all":
-        cuts, tp, fp = _at_every_score(xp, is_event, scores, weights, levels, tp_from)
+        cuts, tp, fp = _at_every_score(backend, is_event, scores, weights, levels, hits)
     else:
         cuts = levels if isinstance(thresholds, str) else given
         lowest = float(scores.min())
@@ -136,30 +143,29 @@ def sweep_arrays(
         # A cut is an edge, or else lies beyond all the scores on one side.
         at_edge = fp_from[xp.minimum(2 * xp.searchsorted(edges, cuts) + 1, len(bins))]
         fp = xp.where(cuts <= lowest, fp_from[0], at_edge)
-    return Sweep(backend.to_host(cuts), backend.to_host(tp), backend.to_host(fp), *areas)
+    return Sweep(cuts, tp, fp, *areas)
 
 
 def _at_every_score(
-    xp: Any, is_event: Array, scores: Array, weights: Array | None, levels: Array, tp_from: Array
+    backend: Backend,
+    is_event: Array,
+    scores: Array,
+    weights: Array | None,
+    levels: Array,
+    hits: Array,
 ) -> tuple[Array, Array, Array]:
     """Thresholds, tp and fp at every distinct score. This does sort all rows."""
-    if weights is None:
-        ranked = xp.sort(scores)
-        starts = _run_starts(xp, ranked)
-        rising, fp = ranked[starts], xp.empty(len(starts) + 1, xp.int64)
-        fp[0] = 0
-        xp.subtract(len(scores), starts[::-1], out=fp[1:])  # all flagged rows, for now
-    else:
-        rising, alarms = _tally(xp, scores, xp.where(is_event, 0.0, weights))
-        fp = _sums_from(xp, alarms)[::-1]
+    xp = backend.xp
+    rising, alarms = _tally(
+        xp, scores, None if weights is None else xp.where(is_event, 0.0, weights)
+    )
+    at_positives = xp.searchsorted(rising, levels)
+    if weights is None:  # the tally counted the positives too
+        alarms[at_positives] -= hits
+    all_hits = xp.zeros(len(rising), hits.dtype)
+    all_hits[at_positives] = hits
     cuts = xp.concatenate([xp.asarray([math.inf]), rising[::-1]])
-
-    # tp steps up at each positive's score, and is flat in between.
-    steps = len(rising) - xp.searchsorted(rising, levels.astype(rising.dtype))[::-1]
-    tp = xp.repeat(tp_from[::-1], xp.diff(steps, prepend=0, append=len(cuts)))
-    if weights is None:
-        fp -= tp
-    return cuts, tp, fp
+    return cuts, backend.running_sums(all_hits[::-1]), backend.running_sums(alarms[::-1])
 
 
 def _areas(hits: Array, tp_from: Array, fp_from: Array, tie_bin: Array) -> tuple[float, float]:
@@ -177,34 +183,24 @@ def _areas(hits: Array, tp_from: Array, fp_from: Array, tie_bin: Array) -> tuple
 
 def _tally(xp: Any, scores: Array, weights: Array | None) -> tuple[Array, Array]:
     """The distinct scores, rising and as float64, and the count or weight at each."""
+    order = None if weights is None else xp.argsort(scores)
+    ranked = xp.sort(scores) if order is None else scores[order]
+    is_bound = xp.ones(len(ranked) + 1, bool)  # of a run of equal scores
+    is_bound[1:-1] = ranked[1:] != ranked[:-1]
+    bounds = xp.flatnonzero(is_bound)
     if weights is None:
-        ranked = xp.sort(scores)
-        starts = _run_starts(xp, ranked)
-        totals = xp.diff(starts, append=len(ranked))
+        totals = bounds[1:] - bounds[:-1]
     else:
-        order = xp.argsort(scores)
-        ranked = scores[order]
-        starts = _run_starts(xp, ranked)
-        totals = xp.add.reduceat(weights[order], starts)
-    return ranked[starts].astype(xp.float64), totals
-
-
-def _run_starts(xp: Any, ranked: Array) -> Array:
-    is_start = xp.ones(len(ranked), bool)
-    is_start[1:] = ranked[1:] != ranked[:-1]
-    return xp.flatnonzero(is_start)
-
-
-def _sums_from(xp: Any, values: Array) -> Array:
-    sums = xp.zeros(len(values) + 1, values.dtype)
-    xp.cumsum(values[::-1], out=sums[1:])
-    return sums[::-1]
+        totals = (
+            xp.bincount(xp.cumsum(is_bound[:-1]) - 1, weights[order]) if len(ranked) else weights
+        )
+    return ranked[bounds[:-1]].astype(xp.float64, copy=False), totals
 
 
 def _read_thresholds(thresholds: Any) -> str | Array:
     if isinstance(thresholds, str) and thresholds in ("positives", "all"):
         return thresholds
-    given = np.asarray(thresholds)
+    given = to_host(as_array(thresholds))
     if given.ndim != 1 or given.dtype.kind not in "iuf":
         raise ValueError(
             f"thresholds must be 'positives', 'all' or a list of numbers, not {thresholds!r}."

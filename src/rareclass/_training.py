@@ -7,9 +7,11 @@ import warnings
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from rareclass._backend import Array, Backend
+import numpy as np
+
+from rareclass._backend import Array, Backend, device_of, module_of, move
 from rareclass._data.schema import Schema, to_float32
 from rareclass._data.table import Table
 from rareclass._forest import Forest
@@ -33,8 +35,11 @@ class Draws:
     n_rounds: int
     stream: Stream
 
-    def rows(self, xp: Any, number: int) -> Array:
-        return self.pool.draw(xp, self.stream.child(number), self.n_drawn)
+    def rows(self, number: int) -> Array:
+        with device_of(self.pool.smaller):
+            return self.pool.draw(
+                module_of(self.pool.smaller), self.stream.child(number), self.n_drawn
+            )
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,10 @@ class Fold:
     """Cross-fit rounds, and the rows that they score."""
 
     draws: Draws
-    held_out: Array  # a mask, packed into bits
+    held_out: Array  # a mask
 
 
-@dataclass(frozen=True)
-class HeldOut:
+class HeldOut(NamedTuple):
     """Training rows, each with a mean score from rounds that never saw it."""
 
     is_event: Array
@@ -101,7 +105,9 @@ class Training:
         folds = [] if splits is None else self._plan_folds(splits)
         plans = [self.deployed, *(fold.draws for fold in folds)]
         jobs = [(draws, number) for draws in plans for number in range(draws.n_rounds)]
-        trained = self._backend.map(lambda job: self._train_round(*job), jobs)
+        trained = self._backend.map_rounds(
+            lambda job: self._train_round(*job), jobs, self._learner.device
+        )
         rounds = deque(progress(trained, len(jobs), "Training", "round", verbose))
         deployed, *cross_fit = (
             Forest.join([rounds.popleft() for _ in range(draws.n_rounds)]) for draws in plans
@@ -136,9 +142,12 @@ class Training:
         rows = pool.draw(self._xp, self._stream.child(_CUTS), size, size)
         schema = Schema.learn(self._table, rows)
         is_event = self._is_event[rows]
-        share = self._xp.where(is_event, is_event.mean(), 1 - is_event.mean())
-        features = to_float32(schema.encode(self._table, rows))
-        return schema, XGBoostLearner(params, schema, features, 1 / share)
+        share = float(is_event.mean())
+        weights = self._xp.where(is_event, 1 / share, 1 / (1 - share))
+        return schema, XGBoostLearner(params, schema, self._features(schema, rows), weights)
+
+    def _features(self, schema: Schema, rows: Array) -> Array:
+        return move(to_float32(schema.encode(self._table, rows)), self._xp)
 
     def _plan_folds(self, splits: Iterable[Split]) -> list[Fold]:
         """Plan cross-fit rounds: about as many in all as are deployed."""
@@ -149,7 +158,7 @@ class Training:
             pool = Pool.of(self._xp, smaller & train, larger & train)
             if not len(pool.smaller) or not pool.n_larger:
                 raise lacks_a_class(f"The training rows in split {number}")
-            sides.append((pool, self._xp.packbits(test & (smaller | larger))))
+            sides.append((pool, test & (smaller | larger)))
             ever_held_out |= test
         if not sides:
             raise ValueError("cv gave no splits. If it is a used generator, make it a list.")
@@ -165,14 +174,14 @@ class Training:
         ]
 
     def _train_round(self, draws: Draws, number: int) -> Forest:
-        rows = draws.rows(self._xp, number)
+        rows = draws.rows(number)
         is_event, weights = self._is_event[rows], None
         if self._weights is not None:
             # A mean of 1 in each class keeps the round's ratio, and keeps the weights' unit from
             # acting as regularisation. `prior_shift` restores the weighted prevalence.
             weights = self._weights[rows]
             weights /= self._xp.where(is_event, weights[is_event].mean(), weights[~is_event].mean())
-        features = to_float32(self._schema.encode(self._table, rows))
+        features = self._features(self._schema, rows)
         seed = int(draws.stream.child(number).child(1).keys(1)[0]) % 2**31
         return self._learner.train(features, is_event, weights, seed)
 
@@ -182,16 +191,15 @@ class Training:
         """A row that several splits hold out counts once, with the mean of its scores."""
         xp = self._xp
         sums = xp.zeros(self._table.n_rows, xp.float32)
-        times = xp.zeros(self._table.n_rows, xp.min_scalar_type(len(folds)))
+        times = xp.zeros(self._table.n_rows, np.min_scalar_type(len(folds)))
         pairs = zip(folds, forests, strict=True)
         for fold, forest in progress(pairs, len(folds), "Cross-fitting", "fold", verbose):
-            rows = xp.flatnonzero(xp.unpackbits(fold.held_out).view(bool))
-            sums[rows] += Predictor(self._schema, forest).score(
-                self._backend, self._table, rows=rows
-            )
+            rows = xp.flatnonzero(fold.held_out)
+            predictor = Predictor(self._schema, forest)
+            sums[rows] += move(predictor.score(self._backend, self._table, rows=rows), xp)
             times[rows] += 1
         scored = slice(None) if times.all() else times > 0
         scores = sums[scored]
-        scores /= times[scored]
+        scores /= times[scored].astype(xp.float32)
         weights = None if self._weights is None else self._weights[scored]
         return HeldOut(self._is_event[scored], scores, weights)

@@ -1,18 +1,58 @@
 """The one place that chooses where the work runs."""
 
+from __future__ import annotations
+
+import re
+from numbers import Integral
+from typing import Any
+
+from rareclass._backend.arrays import (
+    Array,
+    Rows,
+    device_of,
+    is_cudf,
+    is_on_gpu,
+    module_of,
+    move,
+    to_host,
+)
 from rareclass._backend.cpu import CpuBackend
-from rareclass._backend.interface import Array, Backend, Rows, Scorer
+from rareclass._backend.cuda import CudaBackend
+from rareclass._backend.interface import Backend, Scorer
 
-__all__ = ["Array", "Backend", "Rows", "Scorer", "select_backend"]
+__all__ = [
+    "Array",
+    "Backend",
+    "Rows",
+    "Scorer",
+    "device_of",
+    "is_cudf",
+    "is_on_gpu",
+    "module_of",
+    "move",
+    "select_backend",
+    "to_host",
+]
+
+_DEVICE_FOR_HOST_DATA = "cpu"  # what "auto" means when no input is on a GPU
 
 
-def select_backend(device: str = "auto", n_jobs: int | None = None) -> Backend:
-    """The backend for a user's `device` and `n_jobs`."""
-    if device in ("auto", "cpu"):
-        return CpuBackend(n_jobs)
-    if isinstance(device, str) and device.startswith("cuda"):
-        raise RuntimeError(
-            f"device={device!r} needs a CUDA backend, which this version of rareclass does not "
-            "have. Use device='cpu' or 'auto'."
+def select_backend(device: str = "auto", n_jobs: int | None = None, *inputs: Any) -> Backend:
+    """The backend for a user's `device` and `n_jobs`. "auto" goes where the inputs are."""
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise ValueError(
+            f"n_jobs must be a number of threads, or None or -1 for all cores, not {n_jobs!r}."
         )
-    raise ValueError(f"device must be 'auto' or 'cpu', not {device!r}.")
+    on_gpu = [value for value in inputs if is_on_gpu(value)]
+    if device == "auto":
+        device = "cuda" if on_gpu else _DEVICE_FOR_HOST_DATA
+    if device == "cpu":
+        if on_gpu:
+            raise ValueError(
+                "device='cpu', but the data is on a GPU. Use device='auto', or copy the data to "
+                "the host with .get() or .to_pandas()."
+            )
+        return CpuBackend(n_jobs)
+    if isinstance(device, str) and (match := re.fullmatch(r"cuda(?::(\d+))?", device)):
+        return CudaBackend(int(match[1]) if match[1] else None, n_jobs, on_gpu)
+    raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}.")

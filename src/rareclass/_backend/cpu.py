@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from numbers import Integral
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self
 
-import joblib
 import numpy as np
 
 from rareclass import _kernels
-from rareclass._backend.interface import Array, Item, Result
+from rareclass._backend.arrays import Array
+from rareclass._backend.gaps import GapTable
+from rareclass._backend.interface import Item, Result
+from rareclass._backend.scheduling import on_threads, runs, thread_count
 
 if TYPE_CHECKING:
     from rareclass._forest import Forest
@@ -48,25 +47,23 @@ class CpuScorer:
 
 
 class CpuBackend:
-    """See `Backend`. A pool lasts for one call, so forking and pickling need no care."""
+    """See `Backend`."""
 
     device = "cpu"
-    xp: ModuleType = np
+    xp: Any = np
 
-    def __init__(self, n_jobs: int | None = None) -> None:
-        if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-            raise ValueError(
-                f"n_jobs must be a number of threads, or None or -1 for all cores, not {n_jobs!r}."
-            )
-        self._n_jobs = -1 if n_jobs is None else n_jobs
+    def __init__(self, n_jobs: int | None) -> None:
+        self._n_jobs = n_jobs
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        pass
 
     @cached_property
     def n_threads(self) -> int:
-        # joblib's count respects CPU affinity and container quotas.
-        return self._n_jobs if self._n_jobs > 0 else max(1, joblib.cpu_count() + 1 + self._n_jobs)
-
-    def to_host(self, array: Array) -> Array:
-        return array
+        return thread_count(self._n_jobs)
 
     def blocks(self, n_rows: int, n_columns: int) -> list[slice]:
         if n_rows <= _SMALL_BATCH_ROWS:
@@ -75,40 +72,50 @@ class CpuBackend:
         # may be converted copies, are a small part of the table.
         size = max(n_rows // (8 * self.n_threads), _SMALL_BATCH_ROWS)
         size = min(size, _MOST_BLOCK_ROWS, _MOST_BLOCK_VALUES // n_columns)
-        return _runs(n_rows, max(1, size // _kernels.BLOCK_ROWS) * _kernels.BLOCK_ROWS)
+        return runs(n_rows, max(1, size // _kernels.BLOCK_ROWS) * _kernels.BLOCK_ROWS)
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        if len(items) <= 1 or self.n_threads == 1:
-            yield from map(work, items)
-            return
-        # On an error or Ctrl-C, the pool's iterator cancels the work that has not begun.
-        with ThreadPoolExecutor(self.n_threads, thread_name_prefix="rareclass") as pool:
-            yield from pool.map(work, items)
+        return on_threads(work, items, self.n_threads if len(items) > 1 else 1)
+
+    def map_rounds(
+        self, train: Callable[[Item], Result], rounds: Sequence[Item], device: str
+    ) -> Iterator[Result]:
+        return self.map(train, rounds)
 
     def compile(self, forest: Forest) -> CpuScorer:
         return CpuScorer(forest, instruction_set())
 
+    def calibrate(self, scores: Array, slope: float, intercept: float) -> Array:
+        out = np.empty(len(scores))
+        _kernels.calibrate(scores, slope, intercept, out)
+        return out
+
+    def comparable(self, scores: Array) -> Array:
+        return scores
+
+    def positions(self, mask: Array) -> Array:
+        return np.flatnonzero(mask)
+
+    def running_sums(self, values: Array) -> Array:
+        sums = np.zeros(len(values) + 1, values.dtype)
+        np.cumsum(values, out=sums[1:])
+        return sums
+
     def bin_negatives(
         self, edges: Array, scores: Array, is_event: Array, weights: Array | None
     ) -> Array:
-        index = _kernels.GapIndex(edges)
+        table = GapTable.of(np, edges)
         total: Array = np.zeros(2 * len(edges) + 1, np.int64 if weights is None else np.float64)
 
         def bin_run(rows: slice) -> Array:
             bins = np.zeros_like(total)
-            run = np.ascontiguousarray(scores[rows])
-            if weights is None:
-                index.count(run, is_event[rows], bins)
-            else:
-                index.weigh(run, is_event[rows], np.ascontiguousarray(weights[rows]), bins)
+            mass = None if weights is None else np.ascontiguousarray(weights[rows])
+            _kernels.bin_negatives(
+                table, np.ascontiguousarray(scores[rows]), is_event[rows], mass, bins
+            )
             return bins
 
         # The runs do not depend on the thread count, so neither does the rounding of the sums.
-        runs = _runs(len(scores), max(_LEAST_SWEEP_ROWS, 8 * len(total)))
-        for bins in self.map(bin_run, runs):
+        for bins in self.map(bin_run, runs(len(scores), max(_LEAST_SWEEP_ROWS, 8 * len(total)))):
             total += bins
         return total
-
-
-def _runs(n_rows: int, size: int) -> list[slice]:
-    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]

@@ -3,19 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
-from numpy.typing import NDArray
+from rareclass._backend.arrays import Array
 
 if TYPE_CHECKING:
     from rareclass._forest import Forest
-
-Array: TypeAlias = NDArray[Any]
-"""An array of the backend's array module, which follows NumPy's interface."""
-
-Rows: TypeAlias = slice | Array
-"""A run of rows, or their 64-bit positions."""
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -31,22 +24,43 @@ class Scorer(Protocol):
 
 
 class Backend(Protocol):
-    """An array module, the kernels, and a way to schedule work."""
+    """An array module, the kernels, and a way to schedule work, for one call of the user's.
+
+    Use it in a `with` block. Its methods take and give arrays of `xp`.
+    """
 
     device: str
-    xp: ModuleType
+    xp: Any
 
-    def to_host(self, array: Array) -> NDArray[Any]:
-        """A small result, such as a table of counts, as a NumPy array."""
+    def __enter__(self) -> Self: ...
+
+    def __exit__(self, *exception: Any) -> None: ...
 
     def blocks(self, n_rows: int, n_columns: int) -> list[slice]:
         """Cut a table into runs of rows that suit this device. Always at least one."""
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Run independent pieces of work, and yield their results in order."""
+        """Run the work of independent blocks, and yield the results in order."""
+
+    def map_rounds(
+        self, train: Callable[[Item], Result], rounds: Sequence[Item], device: str
+    ) -> Iterator[Result]:
+        """Like `map`, for rounds that train on `device`: this one, or "cpu"."""
 
     def compile(self, forest: Forest) -> Scorer:
         """Prepare a forest for scoring."""
+
+    def calibrate(self, scores: Array, slope: float, intercept: float) -> Array:
+        """Float64 probabilities from float32 mean scores; see kernels/calibration.hpp."""
+
+    def comparable(self, scores: Array) -> Array:
+        """The same scores, in a form that this device compares exactly."""
+
+    def positions(self, mask: Array) -> Array:
+        """``flatnonzero``, for a mask that is mostly false."""
+
+    def running_sums(self, values: Array) -> Array:
+        """0, then the cumulative sums of non-negative values. They never fall."""
 
     def bin_negatives(
         self, edges: Array, scores: Array, is_event: Array, weights: Array | None

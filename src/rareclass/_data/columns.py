@@ -11,14 +11,9 @@ from typing import Any, Protocol
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import (
-    get_pandas,
-    get_pyarrow,
-    is_pandas_series,
-    is_pyarrow_chunked_array,
-)
+from narwhals.dependencies import get_pandas
 
-from rareclass._backend import Array, Rows
+from rareclass._backend import Array, Rows, module_of, to_host
 
 
 class Kind(StrEnum):
@@ -54,33 +49,8 @@ class Column(Protocol):
         """Each row's position among the distinct values (-1 if missing), and those values."""
 
 
-def as_column(values: Any, name: str) -> Column:
-    """Wrap a series or a 1-D NumPy array. `name` is how messages refer to it."""
-    if isinstance(values, np.ndarray):
-        return ArrayColumn(values, name)
-    if is_pandas_series(values) and isinstance(values.dtype, np.dtype):
-        return ArrayColumn(values.to_numpy(), name)
-    if is_pyarrow_chunked_array(values):
-        values = _without_string_views(values)
-    series = nw.from_native(values, series_only=True)
-    if series.dtype in (nw.Unknown, nw.Object):
-        return ArrayColumn(series.to_numpy(), name)
-    return SeriesColumn(series, name)
-
-
-def as_array(values: Any) -> Array:
-    """`np.asarray`, without its two silent losses: masks, and numbers listed beside text."""
-    if isinstance(values, np.ma.MaskedArray):
-        widened = values.astype(np.float64 if values.dtype.kind in "biuf" else object)
-        return np.ma.filled(widened, np.nan)
-    array = np.asarray(values)
-    if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
-        return np.asarray(values, dtype=object)
-    return array
-
-
 class ArrayColumn:
-    """A NumPy array. An array of objects is judged by the values in it."""
+    """A NumPy or CuPy array. An array of objects is judged by the values in it."""
 
     def __init__(self, values: Array, name: str) -> None:
         self.values = values
@@ -128,14 +98,15 @@ class ArrayColumn:
     @cached_property
     def _factors(self) -> tuple[Array, list[Any]]:
         if self.values.dtype.kind in "biufMm":
-            levels, codes = np.unique(self.values, return_inverse=True)
+            xp = module_of(self.values)
+            levels, codes = xp.unique(self.values, return_inverse=True)
             present = levels == levels  # NaN and NaT sort last
-            return np.where(present[codes], codes, -1), list(levels[present])
+            return xp.where(present[codes], codes, -1), list(to_host(levels[present]))
         values = self.values.tolist()
         try:
             code_of = dict.fromkeys(values, -1)
         except TypeError:
-            raise _unsupported(self._name, "lists, dicts or other containers") from None
+            raise unsupported(self._name, "lists, dicts or other containers") from None
         distinct = [value for value in code_of if not _is_missing(value)]
         code_of.update((value, code) for code, value in enumerate(distinct))
         return np.fromiter(map(code_of.__getitem__, values), np.intp, len(values)), distinct
@@ -151,7 +122,7 @@ class ArrayColumn:
             return Kind.NUMBER
         if isinstance(value, bytes | Enum):
             return Kind.CATEGORY
-        raise _unsupported(self._name, f"{type(value).__name__} objects")
+        raise unsupported(self._name, f"{type(value).__name__} objects")
 
 
 class SeriesColumn:
@@ -177,7 +148,7 @@ class SeriesColumn:
             return Kind.ZONED if getattr(dtype, "time_zone", None) else Kind.DATETIME
         if dtype == nw.Duration:
             return Kind.DURATION
-        raise _unsupported(self._name, f"{dtype} values")
+        raise unsupported(self._name, f"{dtype} values")
 
     def take(self, rows: Rows) -> SeriesColumn:
         return SeriesColumn(self._series[rows], self._name)
@@ -212,21 +183,17 @@ _KIND_OF_DTYPE = {
 }
 
 
-def _unsupported(name: str, found: str) -> TypeError:
+def exact_numbers(column: Column) -> Array | None:
+    """The column's numbers if it has a numeric type. Python objects might not fit in float64."""
+    has_objects = isinstance(column, ArrayColumn) and column.values.dtype == object
+    return column.numbers() if column.kind is Kind.NUMBER and not has_objects else None
+
+
+def unsupported(name: str, found: str) -> TypeError:
     return TypeError(
         f"{name} holds {found}, but each value in this argument must be a string, a number, a "
         "boolean, a date or a duration. Convert the column or drop it."
     )
-
-
-def _without_string_views(values: Any) -> Any:
-    """Arrow can neither gather nor look up string views, which is how polars exports text."""
-    pa = get_pyarrow()
-    if values.type == pa.string_view():
-        return values.cast(pa.large_string())
-    if pa.types.is_dictionary(values.type) and values.type.value_type == pa.string_view():
-        return values.cast(pa.dictionary(values.type.index_type, pa.large_string()))
-    return values
 
 
 def _is_missing(value: Any) -> bool:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import get_cudf
 
-from rareclass._backend import Array
-from rareclass._data.columns import ArrayColumn, Column, Kind
+from rareclass._backend import Array, is_cudf, module_of, move, to_host
+from rareclass._data.columns import ArrayColumn, Column, exact_numbers
 from rareclass._data.vectors import as_vector
 from rareclass._messages import listed
 
@@ -22,15 +23,16 @@ class Labels:
     is_last: Array
 
     @classmethod
-    def read(cls, values: Any, name: str, n_rows: int | None = None) -> Labels:
+    def read(cls, xp: Any, values: Any, name: str, n_rows: int | None = None) -> Labels:
         column = as_vector(values, name, n_rows)
         if not len(column):
             raise ValueError(f"{name} is empty; at least one row is needed.")
-        if column.kind is Kind.NUMBER and (found := _two_numbers(column)):
+        numbers = exact_numbers(column)
+        if numbers is not None and (found := _two_numbers(move(numbers, xp))):
             return cls(name, *found)
 
         codes, distinct = column.factorize()
-        if missing := np.count_nonzero(codes < 0):
+        if missing := int((codes < 0).sum()):
             raise ValueError(
                 f"{name} has {missing:,} missing labels (NaN, None or null); drop or label those "
                 "rows."
@@ -42,7 +44,7 @@ class Labels:
                 f"{'continuous ' * fractional}values: {listed(distinct)}. Map them to two labels."
             )
         ordered = sorted(distinct, key=_sort_key)
-        return cls(name, _classes(ordered, column), codes == distinct.index(ordered[-1]))
+        return cls(name, _classes(ordered, column), move(codes == distinct.index(ordered[-1]), xp))
 
     def event(self, pos_label: Any) -> Any:
         """The named event, else 1 for 0/1, -1/1 and boolean labels, else None."""
@@ -57,7 +59,7 @@ class Labels:
 
     def rarer(self) -> Any:
         """The label on fewer rows; on a tie, the greater."""
-        last_is_rarer = 2 * np.count_nonzero(self.is_last) <= len(self.is_last)
+        last_is_rarer = 2 * int(self.is_last.sum()) <= len(self.is_last)
         return self.classes.tolist()[-1 if last_is_rarer else 0]
 
     def rows_of(self, label: Any) -> Array:
@@ -65,20 +67,27 @@ class Labels:
         return self.is_last if label == self.classes.tolist()[-1] else ~self.is_last
 
 
-def _two_numbers(column: Column) -> tuple[Array, Array] | None:
+def as_labels(classes: Array, is_last: Array, X: Any) -> Any:
+    """One of the two classes for each row of `X`, on its device if that can hold them."""
+    if classes.dtype.kind in "biuf":
+        classes = move(classes, module_of(is_last))
+    elif is_cudf(X):
+        labels = get_cudf().Series(classes.tolist()).take(is_last.astype(np.int32))
+        labels.index = X.index
+        return labels
+    else:
+        is_last = to_host(is_last)
+    return module_of(is_last).where(is_last, classes[1:], classes[:1])
+
+
+def _two_numbers(values: Array) -> tuple[Array, Array] | None:
     """The usual case, in a few passes and with no sort."""
-    if isinstance(column, ArrayColumn) and column.values.dtype == object:
+    low, high = values.min().item(), values.max().item()
+    is_high = values == high
+    has_room = values.dtype.kind == "f" or high - low > 1  # for a third value, or NaN
+    if has_room and not (is_high | (values == low)).all():
         return None
-    values = column.numbers()
-    first = values[0]
-    differs = values != first
-    other = values[differs.argmax()]
-    if other == first:
-        return values[:1].copy(), ~differs
-    is_other = values == other
-    if np.count_nonzero(is_other) != np.count_nonzero(differs):  # a third value, or NaN
-        return None
-    return np.sort(np.array([first, other])), is_other if other > first else ~is_other
+    return np.unique(np.array([low, high], values.dtype)), is_high
 
 
 def _sort_key(label: Any) -> tuple[bool, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array, Rows
+from rareclass._backend import Array, Rows, module_of, move, to_host
 from rareclass._data.columns import Column, Kind
 from rareclass._data.table import MatrixTable, Table, describe
 from rareclass._kernels import LARGEST_VALUE, MAX_CATEGORIES
@@ -43,7 +43,7 @@ class Field:
             return numbers.astype(np.float64) - self.offset if self.offset else numbers
         codes, values = column.factorize()
         known = [self._code_of.get(_level(value), np.nan) for value in values]
-        return np.array([*known, np.nan], np.float32)[codes]
+        return move(np.array([np.nan, *known], np.float32), module_of(codes))[codes + 1]
 
     def _accepts(self, kind: Kind) -> bool:
         if self.kind is Kind.TEXT:
@@ -100,11 +100,12 @@ class Schema:
         """Some rows of a matched table, as a float32 or float64 matrix. May be a view."""
         if self._is_plain and isinstance(table, MatrixTable):
             matrix = table.matrix(rows)
-            if matrix.dtype in (np.float32, np.float64) and matrix.flags.aligned:
+            is_aligned = table.xp is not np or matrix.flags.aligned
+            if matrix.dtype in (np.float32, np.float64) and is_aligned:
                 return matrix
             return to_float32(matrix)
         columns = table.columns(rows)
-        matrix = np.empty((len(columns[0]), len(columns)), np.float32, order="F")
+        matrix = table.xp.empty((len(columns[0]), len(columns)), np.float32, order="F")
         with np.errstate(over="ignore"):  # what overflows is clamped along with infinity
             for j, (field, column) in enumerate(zip(self.fields, columns, strict=True)):
                 matrix[:, j] = field.encode(column, describe(self.names[j] if self.names else j))
@@ -119,15 +120,17 @@ class Schema:
 def to_float32(values: Array) -> Array:
     """The values as the trees see them. The kernels apply the same rule as they read."""
     with np.errstate(over="ignore"):
-        return values.astype(np.float32, order="C").clip(-LARGEST_VALUE, LARGEST_VALUE)
+        values = values.astype(np.float32, order="C")
+    xp = module_of(values)
+    return xp.minimum(xp.maximum(values, -LARGEST_VALUE), LARGEST_VALUE)
 
 
 def _learn_field(table: Table, position: int, sample: Column, name: str) -> Field:
     column = sample if isinstance(table, MatrixTable) else table.whole_column(position)
     if column.kind.has_levels:
         return _learn_levels(column, name)
-    numbers = sample.numbers()
-    if np.isnan(numbers).all() and np.isnan(table.whole_column(position).numbers()).all():
+    numbers, xp = sample.numbers(), table.xp
+    if xp.isnan(numbers).all() and xp.isnan(table.whole_column(position).numbers()).all():
         return Field(Kind.EMPTY)
     return Field(column.kind, offset=_learn_offset(numbers, name))
 
@@ -142,7 +145,8 @@ def _learn_levels(column: Column, name: str) -> Field:
     kind = Kind.TEXT
     for start in range(0, len(column), _COUNTING_ROWS):
         codes, values = column.take(slice(start, start + _COUNTING_ROWS)).factorize()
-        for value, count in zip(values, np.bincount(codes + 1)[1:].tolist(), strict=True):
+        tally = module_of(codes).bincount(codes + 1, minlength=len(values) + 1)[1:].tolist()
+        for value, count in zip(values, tally, strict=True):
             counts[_level(value)] += count
         if not all(isinstance(value, str) for value in values):
             kind = Kind.CATEGORY
@@ -173,11 +177,12 @@ def _learn_offset(numbers: Array, name: str) -> float:
     """Zero, unless float32 would merge values that a split might need to tell apart."""
     if np.can_cast(numbers.dtype, np.float32):
         return 0.0
-    values = np.unique(numbers[np.abs(numbers) < LARGEST_VALUE]).astype(np.float64)
+    xp, values = module_of(numbers), numbers.astype(np.float64)
+    values = xp.unique(values[xp.abs(values) < LARGEST_VALUE])
     # 0.1 + 0.2 and 0.3 are meant to be equal. Whole numbers have no such noise.
-    noise = np.where(values == np.rint(values), 0, 1e-12 * np.abs(values))
-    values = values[np.diff(values, prepend=-np.inf) > noise]
-    values = values[:: len(values) // 256 + 1]  # as fine as quantile cuts get
+    noise = xp.where(values == xp.rint(values), 0.0, 1e-12 * xp.abs(values))
+    values = xp.concatenate([values[:1], values[1:][(values[1:] - values[:-1]) > noise[1:]]])
+    values = to_host(values[:: len(values) // 256 + 1])  # as fine as quantile cuts get
 
     def merged(offset: float) -> Array:
         return values[1:][np.diff(to_float32(values - offset)) == 0]

@@ -11,8 +11,9 @@ import numpy as np
 from narwhals.dependencies import get_pyarrow, is_pandas_dataframe
 from scipy.sparse import issparse
 
-from rareclass._backend import Array, Rows
-from rareclass._data.columns import ArrayColumn, Column, as_array, as_column
+from rareclass._backend import Array, Rows, is_cudf, module_of, move
+from rareclass._data.columns import ArrayColumn, Column
+from rareclass._data.wrap import as_array, as_column
 
 # Up to this many rows, a frame of plain numbers is quicker to copy than to wrap column by column.
 _SMALL_FRAME_ROWS = 1024
@@ -25,16 +26,18 @@ class MatrixTable:
         self._matrix = matrix
         self.names = names
         self.n_rows, self.n_columns = matrix.shape
+        self.xp = module_of(matrix)
 
     def select(self, positions: list[int]) -> MatrixTable:
         return MatrixTable(self._matrix[:, positions])
 
     def matrix(self, rows: Rows) -> Array:
-        block = self._matrix[rows]
-        return block if isinstance(block, np.ndarray) else block.toarray()
+        block = self._matrix[_beside(self, rows)]
+        return block if isinstance(block, self.xp.ndarray) else block.toarray()
 
     def columns(self, rows: Rows) -> list[Column]:
-        return [ArrayColumn(values, "X") for values in self.matrix(rows).T]
+        matrix = self.matrix(rows)
+        return [ArrayColumn(matrix[:, j], "X") for j in range(self.n_columns)]
 
     def whole_column(self, position: int) -> Column:
         return self.select([position]).columns(slice(None))[0]
@@ -43,15 +46,19 @@ class MatrixTable:
 class ColumnTable:
     """Columns that each have their own type."""
 
-    def __init__(self, columns: list[Column], n_rows: int, names: Sequence[Any] | None) -> None:
+    def __init__(
+        self, columns: list[Column], n_rows: int, names: Sequence[Any] | None, xp: Any
+    ) -> None:
         self._columns = columns
+        self.xp = xp
         self.names = names
         self.n_rows, self.n_columns = n_rows, len(columns)
 
     def select(self, positions: list[int]) -> ColumnTable:
-        return ColumnTable([self._columns[j] for j in positions], self.n_rows, None)
+        return ColumnTable([self._columns[j] for j in positions], self.n_rows, None, self.xp)
 
     def columns(self, rows: Rows) -> list[Column]:
+        rows = _beside(self, rows)
         return [column.take(rows) for column in self._columns]
 
     def whole_column(self, position: int) -> Column:
@@ -59,6 +66,7 @@ class ColumnTable:
 
 
 Table: TypeAlias = MatrixTable | ColumnTable
+"""Its `xp` is the array module of where it lies, and of what is read from it."""
 
 
 def as_table(X: Any) -> Table:
@@ -68,6 +76,9 @@ def as_table(X: Any) -> Table:
     if issparse(X):
         _check_shape(X.shape)
         return MatrixTable(X.tocsr())
+    if is_cudf(X):
+        _check_shape(X.shape)
+        return _from_frame_items(X)
     if is_pandas_dataframe(X):
         return _from_pandas(X)
     if (pyarrow := get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
@@ -97,10 +108,14 @@ def _from_array(X: Any) -> Table:
 
 
 def _from_pandas(frame: Any) -> Table:
-    names = frame.columns.tolist()
-    _check_names(names)
     if len(frame) <= _SMALL_FRAME_ROWS and all(map(_is_plain_number, frame.dtypes.tolist())):
-        return MatrixTable(frame.to_numpy(np.float64), names)
+        return MatrixTable(frame.to_numpy(np.float64), _names(frame))
+    return _from_frame_items(frame)
+
+
+def _from_frame_items(frame: Any) -> Table:
+    """From pandas or cuDF."""
+    names = _names(frame)
     return _from_columns([series for _, series in frame.items()], len(frame), names)
 
 
@@ -116,7 +131,13 @@ _ONE_FLOAT_TYPE = ({nw.Float32()}, {nw.Float64()})
 
 def _from_columns(values: list[Any], n_rows: int, names: Sequence[Any] | None) -> ColumnTable:
     labels = map(describe, names or range(len(values)))
-    return ColumnTable(list(map(as_column, values, labels)), n_rows, names)
+    xp = module_of(values[0]) if values else np
+    return ColumnTable(list(map(as_column, values, labels)), n_rows, names, xp)
+
+
+def _beside(table: Table, rows: Rows) -> Rows:
+    """Rows are drawn on the backend's device, which need not be the table's."""
+    return rows if isinstance(rows, slice) else move(rows, table.xp)
 
 
 def _is_plain_number(dtype: Any) -> bool:
@@ -131,7 +152,9 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         )
 
 
-def _check_names(names: list[Any]) -> None:
+def _names(frame: Any) -> list[Any]:
+    names = frame.columns.tolist()
     if len(set(map(str, names))) < len(names):
         repeated = [name for name, count in Counter(map(str, names)).items() if count > 1]
         raise ValueError(f"X has duplicated column names: {repeated}. Rename or drop them.")
+    return names

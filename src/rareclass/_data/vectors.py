@@ -7,17 +7,18 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
+from narwhals.dependencies import get_cudf, get_pandas, is_pandas_dataframe, is_pandas_series
 from sklearn.exceptions import DataConversionWarning
 
-from rareclass._backend import Array
-from rareclass._data.columns import Column, Kind, as_array, as_column
+from rareclass._backend import Array, is_cudf, module_of, move
+from rareclass._data.columns import Column, Kind, exact_numbers
+from rareclass._data.wrap import as_array, as_column
 
 
 def as_vector(values: Any, name: str, n_rows: int | None = None) -> Column:
     """Wrap a series, an array or a list, which must have `n_rows` values if that is given."""
-    if not isinstance(nw.from_native(values, pass_through=True, allow_series=True), nw.Series):
-        values = as_array(values)
+    if not _is_series(values):
+        values = as_array(values.to_cupy() if is_cudf(values) else values)
         if values.ndim == 2 and values.shape[1] == 1:
             warnings.warn(
                 f"A column-vector {name} was passed when a 1d array was expected.",
@@ -36,9 +37,9 @@ def as_vector(values: Any, name: str, n_rows: int | None = None) -> Column:
     return column
 
 
-def read_scores(values: Any, name: str, n_rows: int) -> Array:
+def read_scores(xp: Any, values: Any, name: str, n_rows: int) -> Array:
     """Finite scores, as float32 if that holds them exactly and otherwise as float64."""
-    scores = _numbers(values, name, n_rows)
+    scores = move(_numbers(values, name, n_rows), xp)
     lowest, highest = _finite_range(scores, name)
     if scores.dtype.kind in "iu" and max(-lowest, highest) >= 2**53:
         raise ValueError(f"{name} has integers too large for float64; rank or shift them first.")
@@ -46,55 +47,74 @@ def read_scores(values: Any, name: str, n_rows: int) -> Array:
     return scores.astype(exact, copy=False)
 
 
-def read_weights(values: Any, n_rows: int) -> Array | None:
+def read_weights(xp: Any, values: Any, n_rows: int) -> Array | None:
     """Finite, non-negative float64 weights, not all zero."""
     if values is None:
         return None
-    weights = _numbers(values, "sample_weight", n_rows).astype(np.float64, copy=False)
+    weights = move(_numbers(values, "sample_weight", n_rows), xp).astype(np.float64, copy=False)
     lowest, highest = _finite_range(weights, "sample_weight")
     if lowest < 0:
-        count = np.count_nonzero(weights < 0)
+        count = int(xp.count_nonzero(weights < 0))
         raise ValueError(f"sample_weight has {count:,} negative values; weights must be 0 or more.")
     if highest == 0:
         raise ValueError("sample_weight is zero for every row; give some rows a positive weight.")
     return weights
 
 
-def read_groups(values: Any, n_rows: int) -> Array | None:
+def read_groups(xp: Any, values: Any, n_rows: int) -> Array | None:
     """Each row's group, numbered from 0 in order of first appearance."""
     if values is None:
         return None
-    codes, _ = as_vector(values, "groups", n_rows).factorize()
-    if missing := np.count_nonzero(codes < 0):
+    column = as_vector(values, "groups", n_rows)
+    if (names := exact_numbers(column)) is not None:
+        is_missing = names != names
+    else:
+        names, _ = column.factorize()
+        is_missing = names < 0
+    if missing := int(is_missing.sum()):
         raise ValueError(f"groups has {missing:,} missing values; give every row a group.")
     # Libraries number distinct values in different orders, and the folds must not depend on that.
-    first_row = np.unique(codes, return_index=True)[1]
-    return first_row.argsort().argsort()[codes]
+    _, first_row, codes = xp.unique(move(names, xp), return_index=True, return_inverse=True)
+    return xp.argsort(xp.argsort(first_row))[codes]
 
 
 def check_aligned(**arguments: Any) -> None:
-    """Refuse pandas objects whose indexes say that their rows do not pair up by position."""
+    """Refuse pandas or cuDF objects whose indexes say that rows do not pair up by position."""
     indexed = [
         (name, value.index)
         for name, value in arguments.items()
-        if is_pandas_series(value) or is_pandas_dataframe(value)
+        if is_pandas_series(value) or is_pandas_dataframe(value) or _is_indexed_cudf(value)
     ]
     for i, (name, index) in enumerate(indexed):
         for other_name, other in indexed[:i]:
             if len(index) == len(other) and _conflict(index, other):
                 raise ValueError(
-                    f"{other_name} and {name} have different pandas indexes, so their rows may "
-                    f"not match. Reindex {name}, or pass {name}.to_numpy() to pair by position."
+                    f"{other_name} and {name} have different indexes, so their rows may "
+                    f"not match. Reindex {name}, or pass {name}.values to pair by position."
                 )
 
 
+def _is_series(values: Any) -> bool:
+    if is_cudf(values):
+        return values.ndim == 1 and _is_indexed_cudf(values)
+    return isinstance(nw.from_native(values, pass_through=True, allow_series=True), nw.Series)
+
+
+def _is_indexed_cudf(value: Any) -> bool:
+    return is_cudf(value) and hasattr(value, "iloc")
+
+
 def _conflict(index: Any, other: Any) -> bool:
+    library = get_pandas()
+    if is_cudf(index) or is_cudf(other):
+        library = get_cudf()
+        index, other = (x if is_cudf(x) else library.from_pandas(x) for x in (index, other))
     if index.equals(other):
         return False
     # An index of 0, 1, 2... was probably reset or never set. It only claims a different pairing
     # if the other index holds the same labels.
     for plain, rest in (index, other), (other, index):
-        if np.array_equal(plain, np.arange(len(plain))):
+        if plain.equals(library.RangeIndex(len(plain))):
             return rest.nlevels == 1 and rest.is_unique and bool(rest.isin(plain).all())
     return True
 
@@ -109,7 +129,7 @@ def _numbers(values: Any, name: str, n_rows: int) -> Array:
 def _finite_range(values: Array, name: str) -> tuple[float, float]:
     lowest, highest = float(values.min()), float(values.max())
     if not np.isfinite([lowest, highest]).all():
-        count = np.count_nonzero(~np.isfinite(values))
+        count = int((~module_of(values).isfinite(values)).sum())
         raise ValueError(
             f"{name} has {count:,} missing (NaN) or infinite values; replace them or drop the rows."
         )

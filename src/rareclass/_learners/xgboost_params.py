@@ -38,7 +38,7 @@ _FREE = {
     *("subsample", "sampling_method", "colsample_bytree", "colsample_bylevel", "colsample_bynode"),
     *("max_cat_threshold", "max_cat_to_onehot", "num_parallel_tree", "max_cached_hist_node"),
     *("monotone_constraints", "interaction_constraints", "scale_pos_weight", "base_score"),
-    *("eval_metric", "verbosity"),
+    *("eval_metric", "verbosity", "device"),
 }
 
 # Often written out in users' existing settings. Accepted when they say what rareclass does anyway.
@@ -46,7 +46,6 @@ _FIXED: dict[str, tuple[Any, ...]] = {
     "objective": ("binary:logistic",),
     "booster": ("gbtree",),
     "tree_method": ("hist", "auto"),
-    "device": ("cpu",),
     "enable_categorical": (True, False),
 }
 
@@ -58,8 +57,11 @@ _REMEDIES = {
 }
 
 
-def read_params(given: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The rounds' settings. XGBoost only warns about a misspelt name; here it is an error."""
+def read_params(given: Mapping[str, Any] | None, device: str) -> dict[str, Any]:
+    """The rounds' settings. XGBoost only warns about a misspelt name; here it is an error.
+
+    `device` is the ensemble's. Rounds train there too, unless the settings say "cpu".
+    """
     if not isinstance(given, Mapping | None):
         raise TypeError(f"estimator_params must be a dict of XGBoost settings, not {given!r}.")
     params: dict[str, Any] = {}
@@ -73,6 +75,13 @@ def read_params(given: Mapping[str, Any] | None) -> dict[str, Any]:
             raise ValueError(f"estimator_params sets {name} twice, by two names. Keep one.")
         params[name] = value
     params = DEFAULTS | params
+    asked = params.setdefault("device", device)
+    if asked not in ("cpu", device, device.partition(":")[0]):
+        raise ValueError(
+            f"estimator_params has device={asked!r}, but the ensemble runs on {device!r}. Remove "
+            "it, or set the ensemble's own device."
+        )
+    params["device"] = "cpu" if asked == "cpu" else device
     for name, least in ("n_estimators", 1), ("max_bin", 2):
         if not isinstance(params[name], Integral) or params[name] < least:
             raise ValueError(f"estimator_params[{name!r}] must be a whole number, {least} or more.")

@@ -1,0 +1,53 @@
+"""Where data lives, and moving it. CuPy and cuDF are looked for only among imported modules."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+"""A NumPy array, or a CuPy one, which has the same interface."""
+
+Rows: TypeAlias = slice | Array
+"""A run of rows, or their 64-bit positions."""
+
+
+def is_cudf(value: Any) -> bool:
+    cudf = sys.modules.get("cudf")
+    return cudf is not None and isinstance(value, cudf.DataFrame | cudf.Series | cudf.Index)
+
+
+def is_on_gpu(value: Any) -> bool:
+    """True for cuDF, CuPy, and other libraries' CUDA arrays."""
+    if isinstance(value, np.ndarray):
+        return False
+    return is_cudf(value) or hasattr(value, "__cuda_array_interface__")
+
+
+def module_of(value: Any) -> Any:
+    """`numpy` or `cupy`."""
+    if not is_on_gpu(value):
+        return np
+    import cupy
+
+    return cupy
+
+
+def to_host(array: Any) -> Array:
+    return array.get() if is_on_gpu(array) else array
+
+
+def move(array: Any, xp: Any) -> Array:
+    """The array on the side of `xp`. On a GPU, that is the current device."""
+    if xp is np:
+        return to_host(array)
+    return array if is_on_gpu(array) else xp.asarray(array, blocking=True)
+
+
+def device_of(array: Any) -> AbstractContextManager[Any]:
+    """Makes an array's GPU the current one, for work outside a backend."""
+    return array.device if is_on_gpu(array) else nullcontext()

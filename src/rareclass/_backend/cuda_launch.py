@@ -1,0 +1,80 @@
+"""Compiles the .cu files at first use, and checks every launch against the kernel's signature."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+FOLDER = Path(__file__).with_name("kernels")
+
+
+def compile_options() -> tuple[str, ...]:
+    # CuPy's cache knows a kernel by its source and options, so the headers' digest is an option.
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(FOLDER.glob("*.*h*"))))
+    # Without fused multiply-adds, the GPU gives the same bits as the CPU.
+    return "--std=c++17", "--fmad=false", f"-I{FOLDER}", f"-DHEADERS={digest.hexdigest()[:16]}"
+
+
+@cache
+def signatures(file: str) -> dict[str, dict[str, str]]:
+    """Each kernel's parameters in order, as {name: C type}."""
+    source = (FOLDER / file).read_text(encoding="utf-8")
+    return {
+        name: {key: kind for kind, key in re.findall(r"(\w+\*?) (\w+)(?:,|$)", parameters)}
+        for name, parameters in re.findall(
+            r'extern "C" __global__ void (\w+)\((.*?)\)', source, re.S
+        )
+    }
+
+
+def launch(
+    cupy: Any, kernel: str, *, blocks: int, threads: int, shared_bytes: int = 0, **arguments: Any
+) -> None:
+    """Run "file.cu:name" on the current device and stream. The arguments go by name.
+
+    CuPy passes whatever bytes it is given, so a wrong type would be a wrong answer.
+    """
+    file, name = kernel.split(":")
+    parameters, device = signatures(file)[name], cupy.cuda.Device().id
+    if arguments.keys() != parameters.keys():
+        raise TypeError(f"{name} takes {list(parameters)}, not {list(arguments)}.")
+    values = tuple(
+        _checked(cupy, device, f"{name}'s {key}", arguments[key], kind)
+        for key, kind in parameters.items()
+    )
+    if blocks:
+        _function(cupy, device, file, name)((blocks,), (threads,), values, shared_mem=shared_bytes)
+
+
+def shared_limit(cupy: Any) -> int:
+    """The most shared memory that a block may have on the current device."""
+    return cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"]
+
+
+@cache
+def _function(cupy: Any, device: int, file: str, name: str) -> Any:
+    source = (FOLDER / file).read_text(encoding="utf-8")
+    function = cupy.RawModule(code=source, options=compile_options()).get_function(name)
+    function.max_dynamic_shared_size_bytes = shared_limit(cupy)  # the default is 48 KiB
+    return function
+
+
+def _checked(cupy: Any, device: int, name: str, value: Any, kind: str) -> Any:
+    if not kind.endswith("*"):
+        return _dtype(kind).type(value)
+    if not isinstance(value, cupy.ndarray) or (value.size and value.device.id != device):
+        raise TypeError(f"{name} must be an array on cuda:{device}.")
+    if kind != "void*" and (value.dtype != _dtype(kind[:-1]) or not value.flags.c_contiguous):
+        raise TypeError(f"{name} must be a contiguous array of {kind[:-1]}.")
+    return value
+
+
+def _dtype(c_type: str) -> np.dtype[Any]:
+    return np.dtype(
+        {"float": "float32", "double": "float64"}.get(c_type, c_type.removesuffix("_t"))
+    )

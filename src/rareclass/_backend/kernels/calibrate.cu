@@ -1,0 +1,11 @@
+// Mean scores to probabilities, a thread per row.
+#include "calibration.hpp"
+#include "grid.cuh"
+
+using namespace rareclass;
+
+extern "C" __global__ void calibrate(const float* scores, int64_t n_rows, double slope,
+                                     double intercept, double* out) {
+    const int64_t row = thread_number();
+    if (row < n_rows) out[row] = calibrated(scores[row], slope, intercept);
+}

@@ -1,0 +1,34 @@
+"""Cutting work into pieces, and running them on threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+
+from rareclass._backend.interface import Item, Result
+
+
+def thread_count(n_jobs: int | None) -> int:
+    if n_jobs is not None and n_jobs > 0:
+        return n_jobs
+    # joblib's count respects CPU affinity and container quotas.
+    return max(1, joblib.cpu_count() + 1 + (n_jobs or -1))
+
+
+def runs(n_rows: int, size: int) -> list[slice]:
+    """At least one, even of no rows."""
+    return [slice(start, min(start + size, n_rows)) for start in range(0, max(n_rows, 1), size)]
+
+
+def on_threads(
+    work: Callable[[Item], Result], items: Sequence[Item], n_threads: int
+) -> Iterator[Result]:
+    """A pool lasts for one call, so forking and pickling need no care."""
+    if len(items) <= 1 or n_threads == 1:
+        yield from map(work, items)
+        return
+    # On an error or Ctrl-C, the pool's iterator cancels the work that has not begun.
+    with ThreadPoolExecutor(n_threads, thread_name_prefix="rareclass") as pool:
+        yield from pool.map(work, items)

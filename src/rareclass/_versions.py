@@ -1,0 +1,58 @@
+"""What this installation runs on."""
+
+from __future__ import annotations
+
+import platform
+from importlib.metadata import distributions
+
+from rareclass import _kernels
+from rareclass._backend.cpu import instruction_set
+from rareclass._backend.cuda import why_no_gpu
+from rareclass._backend.cuda_launch import FOLDER, compile_options, signatures
+from rareclass._backend.scheduling import thread_count
+
+# Prefixes, since GPU packages carry their CUDA version in their name.
+_LIBRARIES = (
+    *("rareclass", "numpy", "scikit-learn", "xgboost", "narwhals"),
+    *("pandas", "polars", "pyarrow", "cupy", "cudf"),
+)
+
+
+def show_versions() -> None:
+    """Print the libraries, devices and kernels in use, and why a GPU is not."""
+    import xgboost
+
+    installed = {f"{d.name} {d.version}" for d in distributions() if d.name.startswith(_LIBRARIES)}
+    build = xgboost.build_info()
+    cuda = ".".join(map(str, build["CUDA_VERSION"])) if build["USE_CUDA"] else None
+    lines = {
+        "Python": f"{platform.python_version()} on {platform.platform()}",
+        "Libraries": ", ".join(sorted(installed)),
+        "XGBoost": f"built for CUDA {cuda}" if cuda else "built without CUDA",
+        "CPU": f"{thread_count(None)} threads",
+        "CPU kernels": f"{instruction_set()}, of {', '.join(_kernels.instruction_sets())}",
+    }
+    reason = why_no_gpu()
+    for name, text in (lines | ({"GPU": f"not in use. {reason}"} if reason else _gpus())).items():
+        print(f"{name + ':':<14}{text}")
+
+
+def _gpus() -> dict[str, str]:
+    import cupy
+
+    runtime = cupy.cuda.runtime
+    lines = {"CUDA": f"driver {runtime.driverGetVersion()}, runtime {runtime.runtimeGetVersion()}"}
+    for number in range(runtime.getDeviceCount()):
+        gpu = runtime.getDeviceProperties(number)
+        lines[f"cuda:{number}"] = (
+            f"{gpu['name'].decode()}, sm_{gpu['major']}{gpu['minor']}, "
+            f"{gpu['totalGlobalMem'] / 2**30:.0f} GiB"
+        )
+    try:
+        kernels: list[str] = []
+        for path in sorted(FOLDER.glob("*.cu")):
+            cupy.RawModule(code=path.read_text("utf-8"), options=compile_options()).compile()
+            kernels += signatures(path.name)
+        return lines | {"GPU kernels": ", ".join(kernels)}
+    except Exception as error:  # whatever it is, reporting it is this function's job
+        return lines | {"GPU kernels": f"do not compile: {error}"}

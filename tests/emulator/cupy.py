@@ -1,0 +1,214 @@
+"""A stand-in for CuPy over NumPy, strict where CuPy is strict.
+
+Arrays refuse implicit conversion, host operands and use from another device. Reductions give 0-d
+arrays, float32 arithmetic takes subnormals for zero, and new memory holds rubbish. Only the listed
+functions exist, and if CuPy is installed, each call must also fit the real function's signature.
+"""
+
+import contextlib
+import inspect
+import operator
+from types import SimpleNamespace
+
+import numpy as np
+
+from emulator import machine
+from emulator.kernels import RawModule  # noqa: F401
+
+try:
+    import cupy as real
+except ImportError:
+    real = None
+
+FUNCTIONS = """
+    abs arange argsort ascontiguousarray bincount ceil concatenate count_nonzero cumsum flatnonzero
+    isfinite isin isnan lexsort log maximum minimum ones rint searchsorted sort sqrt stack
+    union1d unique where zeros zeros_like
+""".split()  # noqa: SIM905
+METHODS = ["all", "any", "argmax", "copy", "max", "mean", "min", "ravel", "reshape", "sum", "view"]
+_MOVES_BITS = {"ascontiguousarray", "concatenate", "copy", "ravel", "reshape", "stack", "view"}
+
+float32, float64, int64, uint64 = np.float32, np.float64, np.int64, np.uint64
+
+
+class OutOfMemoryError(MemoryError):
+    pass
+
+
+cuda = SimpleNamespace(
+    Device=machine.Device,
+    Stream=machine.Stream,
+    get_current_stream=machine.get_current_stream,
+    runtime=SimpleNamespace(
+        getDeviceCount=lambda: machine.N_DEVICES,
+        driverGetVersion=lambda: 13000,
+        runtimeGetVersion=lambda: 13000,
+        getDeviceProperties=lambda number: {
+            "name": b"Emulator",
+            "major": 9,
+            "minor": 0,
+            "totalGlobalMem": 2**30,
+        },
+    ),
+)
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_all_blocks=lambda: None)
+
+
+class ndarray:
+    __hash__ = None
+
+    def __init__(self, values):
+        if values.dtype.kind not in "biufc":
+            raise ValueError(f"Unsupported dtype {values.dtype}")
+        if values.base is None and values.nbytes > machine.log.largest_allocation:
+            raise OutOfMemoryError(f"Out of memory allocating {values.nbytes:,} bytes")
+        self._values, self.device = values, machine.Device()
+
+    def __getattr__(self, name):
+        if name in METHODS:
+            return lambda *args, **kwargs: _call(
+                name, getattr(np.ndarray, name), self, *args, **kwargs
+            )
+        if name in ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
+            return getattr(self._values, name)
+        raise AttributeError(name)
+
+    @property
+    def flags(self):
+        return SimpleNamespace(c_contiguous=self._values.flags.c_contiguous)
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._values.ctypes.data)
+
+    @property
+    def __cuda_array_interface__(self):
+        return {"emulated": self}
+
+    def __array__(self, *args, **kwargs):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __array_ufunc__(self, ufunc, method, *inputs):
+        return _call(ufunc.__name__, ufunc, *inputs)
+
+    def __array_function__(self, function, types, args, kwargs):
+        return __getattr__(function.__name__)(*args, **kwargs)
+
+    def __reduce__(self):
+        raise TypeError("This pickle would not open without a GPU.")
+
+    def __len__(self):
+        return len(self._values)
+
+    def __getitem__(self, index):
+        if isinstance(index, int | slice) and self.device.id != machine.Device().id:
+            with self.device:  # a view needs no kernel
+                return self[index]
+        return _call("view", operator.getitem, self, index)
+
+    def __setitem__(self, index, values):
+        _call("view", operator.setitem, self, index, values)
+
+    def astype(self, dtype, order="K", copy=True):
+        name = "view" if self.dtype == dtype else "astype"
+        return _call(name, lambda values: values.astype(dtype, order, copy=copy), self)
+
+    def get(self):
+        machine.log.downloads.append(self.size)
+        return self._values.copy()
+
+    def item(self):
+        return self.get().item()
+
+    def tolist(self):
+        return self.get().tolist()
+
+    def __bool__(self):
+        return bool(self.item())
+
+    def __int__(self):
+        return int(self.item())
+
+    def __float__(self):
+        return float(self.item())
+
+
+def _define_operators():
+    def define(name, function, kind="arithmetic"):
+        setattr(ndarray, f"__{name}__", lambda *operands: _call(kind, function, *operands))
+
+    for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split():  # noqa: SIM905
+        function = getattr(operator, f"__{name}__")
+        define(name, function)
+        define(f"r{name}", lambda a, b, function=function: function(b, a))
+        define(f"i{name}", getattr(operator, f"__i{name}__"))
+    for name in "eq", "ne", "lt", "le", "gt", "ge", "neg", "invert":
+        define(name, getattr(operator, name))
+
+
+_define_operators()
+
+
+def unwrap(value, flush=False):
+    """The NumPy arrays behind an operation's arguments, once they prove fit for it."""
+    if isinstance(value, tuple | list):
+        return type(value)(unwrap(item, flush) for item in value)
+    if isinstance(value, np.ndarray):
+        raise TypeError("Unsupported type <class 'numpy.ndarray'>")
+    if not isinstance(value, ndarray):
+        return value
+    if value.device.id != machine.Device().id:
+        raise ValueError(f"The array is on device {value.device.id}, which is not the current one.")
+    machine.record("work", machine.get_current_stream())
+    values = value._values
+    if flush and values.dtype == np.float32:
+        is_subnormal = (np.abs(values) < np.finfo(np.float32).tiny) & (values != 0)
+        if is_subnormal.any():
+            return np.where(is_subnormal, values * 0, values)
+    return values
+
+
+def _wrap(result):
+    if isinstance(result, tuple):
+        return tuple(map(_wrap, result))
+    return None if result is None else ndarray(np.asarray(result))
+
+
+def _call(name, function, *args, **kwargs):
+    flush = name not in _MOVES_BITS
+    options = {key: unwrap(value, flush) for key, value in kwargs.items()}
+    with np.errstate(all="ignore"):
+        return _wrap(function(*unwrap(args, flush), **options))
+
+
+def __getattr__(name):
+    if name not in FUNCTIONS:
+        raise AttributeError(f"The stand-in has no {name}. Check CuPy's own, then list it.")
+
+    def function(*args, **kwargs):
+        signature.bind(*args, **kwargs)
+        return _call(name, getattr(np, name), *args, **kwargs)
+
+    signature = inspect.signature(lambda *args, **kwargs: None)
+    with contextlib.suppress(ValueError):  # ufuncs have none
+        signature = inspect.signature(getattr(real, name)) if real else signature
+    globals()[name] = function
+    return function
+
+
+def empty(shape, dtype=float, order="C"):
+    values = np.empty(shape, dtype, order)
+    values.ravel("K").view(np.uint8)[:] = 0xA5
+    return ndarray(values)
+
+
+def asarray(values, dtype=None, *, blocking=False):
+    if hasattr(values, "__cuda_array_interface__"):
+        array = values.__cuda_array_interface__["emulated"]
+        return array if dtype is None else array.astype(dtype, copy=False)
+    array = ndarray(np.array(values, dtype))
+    machine.log.uploads.append(array.size)
+    return array

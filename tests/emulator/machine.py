@@ -1,0 +1,64 @@
+"""The emulated devices and streams, and a log of what was asked of them."""
+
+import threading
+from types import SimpleNamespace
+
+N_DEVICES = 2
+SHARED_LIMIT = 227 * 1024  # an H100's
+
+log = SimpleNamespace()
+_local = threading.local()
+
+
+def reset():
+    vars(log).update(
+        downloads=[],  # the size of each array copied to the host
+        uploads=[],
+        events=[],  # ("work" or "wait", stream), without repeats in a row
+        trained_on=[],
+        xgboost_sees_gpu=True,
+        largest_allocation=float("inf"),  # in bytes; anything larger is out of memory
+    )
+
+
+def record(kind, stream):
+    if log.events[-1:] != [(kind, stream)]:
+        log.events.append((kind, stream))
+
+
+def _entered(kind):
+    """As in CUDA, each thread has its own current device and stream."""
+    return vars(_local).setdefault(kind, [])
+
+
+class _Current:
+    def __enter__(self):
+        _entered(type(self).__name__).append(self)
+        return self
+
+    def __exit__(self, *exception):
+        _entered(type(self).__name__).pop()
+
+
+class Device(_Current):
+    def __init__(self, number=None):
+        if number is None:
+            number = _entered("Device")[-1].id if _entered("Device") else 0
+        assert 0 <= number < N_DEVICES
+        self.id = number
+        self.attributes = {"MultiProcessorCount": 1, "MaxSharedMemoryPerBlockOptin": SHARED_LIMIT}
+
+
+class Stream(_Current):
+    def __init__(self, null=False, non_blocking=False):
+        self.ptr = 0 if null else id(self)
+
+    def synchronize(self):
+        record("wait", self)
+
+
+Stream.null = Stream(null=True)
+
+
+def get_current_stream():
+    return _entered("Stream")[-1] if _entered("Stream") else Stream.null

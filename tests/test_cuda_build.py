@@ -1,0 +1,107 @@
+"""The CUDA sources compile for real, and the emulator can tell when a kernel is wrong."""
+
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import emulator
+from emulator import cupy
+from emulator.kernels import KernelFault
+from rareclass._backend.cuda_launch import FOLDER, compile_options, launch, signatures
+
+SOURCES = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.cu")), ids=lambda path: path.name)
+
+
+@SOURCES
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_every_kernel_compiles_as_it_does_at_run_time(path, architecture):
+    if not os.environ.get("CI"):  # where a missing compiler must fail, not skip
+        pytest.importorskip("cupy")
+    from cupy.cuda import nvrtc
+
+    program = nvrtc.createProgram(path.read_text(), path.name, [], [])
+    try:
+        nvrtc.compileProgram(program, [*compile_options(), "-ftz=true", f"-arch={architecture}"])
+        binary = nvrtc.getCUBIN(program)
+    finally:
+        log = nvrtc.getProgramLog(program)
+        nvrtc.destroyProgram(program)
+        assert not log.strip("\0")
+    assert len(signatures(path.name)) == path.read_text().count("__global__")
+    assert all(f".text.{name}".encode() in binary for name in signatures(path.name))
+
+
+@SOURCES
+def test_every_kernel_compiles_under_nvcc_without_spills(path, tmp_path):
+    if not shutil.which("nvcc"):
+        pytest.skip("needs nvcc")
+    checks = ["-Werror=all-warnings", "-Xptxas=--warn-on-spills,--warn-on-local-memory-usage"]
+    command = ["nvcc", *compile_options(), *checks, "-arch=sm_90", "-cubin", path]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.fixture
+def emulated(monkeypatch):
+    emulator.install(monkeypatch)
+
+
+FAULTS = {
+    "out[t + 1] = 1;": "write out of bounds",
+    "out[t] = out[int(t) - 1];": "read out of bounds",
+    "cell[t + 1] = 1;": "write out of bounds",
+    "out[t] = cell[t];": "uninitialised shared memory",
+    "cell[t] = t; __syncthreads(); cell[t] = cell[63 - t];": "race on shared memory",
+    "out[0] += 1;": "race on global memory",
+    "if (t) __syncthreads();": "barrier that not every thread reaches",
+    "out[t] = *(volatile uint32_t*)((char*)out + 1 + t / 64);": "misaligned",
+}
+SOUND = "cell[t] = t; __syncthreads(); atomicAdd(out + t % 2, cell[63 - t]);"
+
+
+@pytest.mark.parametrize("number", range(len(FAULTS) + 1))
+def test_the_emulator_catches_faults_and_passes_sound_code(emulated, number):
+    code = '#include "grid.cuh"\n' + "".join(
+        f'extern "C" __global__ void k{i}(uint32_t* out) {{ const unsigned t = threadIdx.x;'
+        f"uint32_t* cell = (uint32_t*)shared_memory; {body} }}\n"
+        for i, body in enumerate([*FAULTS, SOUND])
+    )
+    kernel = cupy.RawModule(code=code, options=compile_options()).get_function(f"k{number}")
+    out = cupy.zeros(64, np.uint32)
+    if number < len(FAULTS):
+        with pytest.raises(KernelFault, match=list(FAULTS.values())[number]):
+            kernel((1,), (64,), (out,), shared_mem=256)
+    else:
+        kernel((1,), (64,), (out,), shared_mem=256)
+        assert out.tolist()[:2] == [sum(range(1, 64, 2)), sum(range(0, 64, 2))]
+
+
+@pytest.mark.parametrize(
+    "slip", [np.asarray, lambda a: a + np.ones(3), lambda a: a[np.arange(2)], np.concatenate]
+)
+def test_the_stand_in_rejects_implicit_host_conversion(emulated, slip):
+    with pytest.raises(TypeError):
+        slip(cupy.ones(3)) if slip is not np.concatenate else slip([cupy.ones(3), np.ones(3)])
+
+
+def test_the_stand_in_offers_nothing_that_cupy_lacks():
+    real = pytest.importorskip("cupy")
+    assert all(hasattr(real, name) for name in cupy.FUNCTIONS)
+    assert all(hasattr(real.ndarray, name) for name in cupy.METHODS)
+    assert all(hasattr(real.cuda, name) for name in vars(cupy.cuda))
+    assert all(hasattr(real.cuda.runtime, name) for name in vars(cupy.cuda.runtime))
+
+
+def test_the_launcher_checks_type_layout_and_device(emulated):
+    with cupy.cuda.Device(1):
+        elsewhere = cupy.ones(4, np.float32)
+    wrong = cupy.ones(4), cupy.ones(8, np.float32)[::2], np.ones(4, np.float32), elsewhere
+    rest = {"blocks": 1, "threads": 32, "n_rows": 4, "slope": 1, "intercept": 0}
+    for scores in wrong:
+        with pytest.raises(TypeError, match="calibrate's scores must be"):
+            launch(cupy, "calibrate.cu:calibrate", scores=scores, out=cupy.ones(4), **rest)
+    with pytest.raises(TypeError, match="calibrate takes"):
+        launch(cupy, "calibrate.cu:calibrate", **rest)
