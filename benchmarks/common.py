@@ -3,7 +3,8 @@
 import argparse
 import platform
 import time
-from importlib.metadata import version
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 
 import joblib
@@ -22,7 +23,8 @@ def parse(description, **options):
         else:
             parser.add_argument(f"--{name}", type=type(default), default=default)
     args = parser.parse_args()
-    libraries = ", ".join(f"{p} {version(p)}" for p in ("numpy", "xgboost", "scikit-learn"))
+    used = [import_module(name) for name in ("numpy", "xgboost", "sklearn") if find_spec(name)]
+    libraries = ", ".join(f"{module.__name__} {module.__version__}" for module in used)
     print(f"{platform.machine()}, {instruction_set()}, {args.threads} threads; {libraries}\n")
     return args
 

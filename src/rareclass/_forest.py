@@ -24,7 +24,7 @@ class Forest:
     """Rounds of trees, as flat host arrays with the types in `DTYPES`.
 
     A round's margin is the sum of one leaf from each of its trees, and its probability the
-    sigmoid of that. cpp/rules.hpp gives the rules for comparing and adding.
+    sigmoid of that. _backend/kernels/rules.hpp gives the rules for comparing and adding.
 
     Attributes
     ----------

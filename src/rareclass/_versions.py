@@ -20,21 +20,30 @@ _LIBRARIES = (
 
 def show_versions() -> None:
     """Print the libraries, devices and kernels in use, and why a GPU is not."""
-    import xgboost
-
-    installed = {f"{d.name} {d.version}" for d in distributions() if d.name.startswith(_LIBRARIES)}
-    build = xgboost.build_info()
-    cuda = ".".join(map(str, build["CUDA_VERSION"])) if build["USE_CUDA"] else None
+    installed = {
+        f"{d.name} {d.version}" for d in distributions() if str(d.name).startswith(_LIBRARIES)
+    }
     lines = {
         "Python": f"{platform.python_version()} on {platform.platform()}",
         "Libraries": ", ".join(sorted(installed)),
-        "XGBoost": f"built for CUDA {cuda}" if cuda else "built without CUDA",
+        "XGBoost": _xgboost_build(),
         "CPU": f"{thread_count(None)} threads",
         "CPU kernels": f"{instruction_set()}, of {', '.join(_kernels.instruction_sets())}",
     }
     reason = why_no_gpu()
     for name, text in (lines | ({"GPU": f"not in use. {reason}"} if reason else _gpus())).items():
         print(f"{name + ':':<14}{text}")
+
+
+def _xgboost_build() -> str:
+    try:
+        import xgboost
+    except ImportError as error:
+        return f"cannot be imported ({error})"
+    build = xgboost.build_info()
+    if not build["USE_CUDA"]:
+        return "built without CUDA"
+    return f"built for CUDA {'.'.join(map(str, build['CUDA_VERSION']))}"
 
 
 def _gpus() -> dict[str, str]:

@@ -1,0 +1,20 @@
+# RAPIDS with rareclass. From a clone: conda env create -f environment.yml
+# For CUDA 12, change cuda-version to 12.*.
+name: rareclass
+channels:
+  - rapidsai
+  - conda-forge
+dependencies:
+  - python=3.12
+  - cuda-version=13.*
+  - cudf=26.10
+  - rapids-xgboost=26.10
+  - cupy>=14.0.1,!=14.1.0
+  - joblib
+  - narwhals
+  - scikit-learn
+  - tqdm
+  - cxx-compiler
+  - pip
+  - pip:
+      - .
