@@ -6,19 +6,6 @@
 
 namespace rareclass::bitsliced {
 
-const std::vector<InstructionSet>& instruction_sets() {
-    static const auto sets = [] {
-        std::vector<InstructionSet> found{{"baseline", &k_baseline, 80}};
-#ifdef __x86_64__
-        if (__builtin_cpu_supports("avx2")) found.push_back({"avx2", &k_avx2, 44});
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
-            found.push_back({"avx512", &k_avx512, 28});
-#endif
-        return found;
-    }();
-    return sets;
-}
-
 class Compiler {
 public:
     Compiler(const Forest& forest, Engine& engine)
@@ -122,7 +109,7 @@ private:
             add_step(1, kNoRow, batch_leaves_ + k, kNoRow, 0);
 
         std::for_each(engine_.pages_.begin() + first_page, engine_.pages_.end(),
-                      engine_.isa_.kernel->prepare_page);
+                      engine_.isa_.scorer->prepare_page);
         batch_.n_pages[batch_.n_trees++] = uint8_t(n_pages);
         batch_leaves_ += n_pages * kPageLeaves;
     }
@@ -166,7 +153,7 @@ int64_t Engine::score(const Rows& rows, float* out) const {
     const std::unique_ptr<Mask[]> masks(new Mask[n_masks_]);
     int64_t begin = 0;
     for (; rows.count - begin >= isa_.least_rows; begin += kBlockRows)
-        isa_.kernel->score_block(program, rows, begin, masks.get(), out);
+        isa_.scorer->score_block(program, rows, begin, masks.get(), out);
     return std::min(begin, rows.count);
 }
 

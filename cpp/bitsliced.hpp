@@ -2,22 +2,12 @@
 #pragma once
 
 #include <memory>
-#include <string>
 #include <vector>
 
-#include "bitsliced_program.hpp"
 #include "forest.hpp"
+#include "instruction_sets.hpp"
 
 namespace rareclass::bitsliced {
-
-struct InstructionSet {
-    std::string name;
-    const Kernel* kernel;
-    int64_t least_rows;  // walking the trees is quicker for fewer rows than this
-};
-
-// The instruction sets that this processor runs, slowest first.
-const std::vector<InstructionSet>& instruction_sets();
 
 class Engine {
 public:

@@ -1,5 +1,5 @@
-// All that differs between the builds of bitsliced_block.cpp: the vector width, how a comparison
-// sets a bit, and how a byte picks a leaf's value.
+// All that differs between the builds of bitsliced_block.cpp: how a comparison sets a bit, and how
+// a byte picks a leaf's value.
 //
 // add_leaves<Pages>(leaves, pages, margin) takes one byte per row, each a position in a table of
 // `Pages` pages, and adds the value for byte b of lane i to lane i of margin[8 * b].
@@ -10,20 +10,10 @@
 #endif
 
 #include "bitsliced_program.hpp"
+#include "lanes.hpp"
 
 namespace rareclass::bitsliced {
 namespace {
-
-#if defined(__AVX512F__)
-constexpr int kLanes = 16;
-#elif defined(__AVX2__)
-constexpr int kLanes = 8;
-#else
-constexpr int kLanes = 4;
-#endif
-
-using Bits = uint32_t __attribute__((vector_size(4 * kLanes), may_alias));
-using Floats = float __attribute__((vector_size(4 * kLanes), may_alias));
 
 // Shifts each lane of `bits` left, and sets its lowest bit where x >= threshold.
 inline Bits push_at_least(Bits bits, Floats x, float threshold) {

@@ -1,39 +1,17 @@
-// Python bindings. Every kernel runs on the calling thread with the GIL released;
-// rareclass/_backend/cpu.py spreads the work over threads.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
+// The Python module, and its bindings for scoring, calibrating and sweeping.
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <stdexcept>
 
+#include "bindings.hpp"
 #include "bitsliced.hpp"
 #include "calibration.hpp"
 #include "sweep.hpp"
 #include "walk.hpp"
 
-namespace nb = nanobind;
-using namespace nb::literals;
-
 namespace rareclass {
 namespace {
-
-template <class T>
-using Vector = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
-using Matrix = nb::ndarray<nb::ro, nb::ndim<2>, nb::device::cpu>;
-
-// An array that `owner` holds, and keeps alive.
-template <class T>
-Span<T> member(nb::handle owner, const char* name) {
-    const auto array = nb::cast<Vector<const T>>(owner.attr(name), false);
-    return {array.data(), int64_t(array.size())};
-}
-
-void require(bool holds, const char* message) {
-    if (!holds) throw std::invalid_argument(message);
-}
 
 // Calls use() with a view of a rareclass._forest.Forest that has passed its checks.
 template <class Use>
@@ -53,12 +31,6 @@ void with_forest(nb::handle source, Use use) {
     use(forest);
 }
 
-const bitsliced::InstructionSet& instruction_set(const std::string& name) {
-    for (const auto& isa : bitsliced::instruction_sets())
-        if (isa.name == name) return isa;
-    throw std::invalid_argument("this processor has no instruction set named " + name);
-}
-
 struct Scorer {
     Scorer(const Forest& forest, const std::optional<std::string>& isa)
         : n_features(forest.n_categories.size),
@@ -66,11 +38,8 @@ struct Scorer {
           fused(isa ? bitsliced::Engine::compile(forest, instruction_set(*isa)) : nullptr) {}
 
     void score(const Matrix& x, const Vector<float>& out) const {
-        const bool is_double = x.dtype() == nb::dtype<double>();
-        require(is_double || x.dtype() == nb::dtype<float>(), "x must be float32 or float64");
-        require(x.shape(1) == n_features, "x has the wrong number of columns");
+        const Rows rows = rows_of(x, n_features);
         require(x.shape(0) == out.size(), "x and out differ in length");
-        const Rows rows{x.data(), is_double, int64_t(x.shape(0)), x.stride(0), x.stride(1)};
         nb::gil_scoped_release release;
         walk.score(rows, fused ? fused->score(rows, out.data()) : 0, out.data());
     }
@@ -122,7 +91,7 @@ NB_MODULE(_kernels, m) {
 
     m.def("instruction_sets", [] {
         std::vector<std::string> names;
-        for (const auto& isa : bitsliced::instruction_sets()) names.push_back(isa.name);
+        for (const auto& isa : instruction_sets()) names.push_back(isa.name);
         return names;
     });
     m.def("validate_forest", [](nb::handle forest) { with_forest(forest, [](const Forest&) {}); });
@@ -142,4 +111,5 @@ NB_MODULE(_kernels, m) {
     def_bin_negatives<float, double>(m);
     def_bin_negatives<double, int64_t>(m);
     def_bin_negatives<double, double>(m);
+    bind_booster(m);
 }

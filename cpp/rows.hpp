@@ -12,11 +12,6 @@ struct Rows {
     int64_t count, row_stride, column_stride;
 };
 
-static inline float clamp_value(float x) {
-    x = x > kLargestValue ? kLargestValue : x;
-    return x < -kLargestValue ? -kLargestValue : x;
-}
-
 // Reads n values, from (row, column) onwards and `stride` elements apart.
 static inline void read_values(const Rows& rows, int64_t row, int64_t column, int64_t stride,
                                int64_t n, float* out) {

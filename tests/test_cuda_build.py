@@ -56,6 +56,7 @@ FAULTS = {
     "out[t] = cell[t];": "uninitialised shared memory",
     "cell[t] = t; __syncthreads(); cell[t] = cell[63 - t];": "race on shared memory",
     "out[0] += 1;": "race on global memory",
+    "out[t] = t; __syncthreads(); out[t] = out[63 - t];": "race on global memory",
     "if (t) __syncthreads();": "barrier that not every thread reaches",
     "out[t] = *(volatile uint32_t*)((char*)out + 1 + t / 64);": "misaligned",
 }

@@ -28,7 +28,7 @@ from rareclass._curve import Sweep
 from rareclass._data.labels import Labels, as_labels
 from rareclass._data.table import Table, as_table
 from rareclass._data.vectors import check_aligned, read_groups, read_weights
-from rareclass._learners.xgboost_params import read_params
+from rareclass._learners import choose_learner
 from rareclass._messages import listed
 from rareclass._metrics import Metric, resolve
 from rareclass._model import Model
@@ -40,7 +40,7 @@ from rareclass._sweep import sweep_arrays
 from rareclass._training import Draws, Training
 
 _CHOICES = {
-    "estimator": ("xgboost",),
+    "estimator": ("xgboost", "native"),
     "sampler": ("uniform", None),
     "calibration": ("sigmoid", "prior", None),
     "verbose": ("auto", True, False),
@@ -56,8 +56,8 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : "xgboost"
-        The rounds' learner.
+    estimator : "xgboost" or "native"
+        The rounds' learner: XGBoost, or rareclass's own much faster version of its algorithm.
     n_estimators : int
         The number of rounds.
     estimator_params : dict, optional
@@ -227,7 +227,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         self._fitted()
         if self._draws is None:
             raise AttributeError("A model file does not record which rows its rounds trained on.")
-        return [self._draws.rows(number) for number in range(self._draws.n_rounds)]
+        return [rows for rows, _ in self._draws]
 
     @property
     def n_features_in_(self) -> int:
@@ -288,7 +288,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
             table,
             labels.rows_of(event),
             read_weights(backend.xp, sample_weight, table.n_rows),
-            params=read_params(self.estimator_params, backend.device),
+            learner=choose_learner(self.estimator, self.estimator_params, backend.device),
             n_rounds=int(self.n_estimators),
             ratio=float(self.sampling_strategy) if self.sampler else 0.0,
             seed=_seed(self.random_state),

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rareclass._backend import Array
+if TYPE_CHECKING:
+    from rareclass._backend import Array
 
 _NODE_ARRAYS = ("feature", "left", "value", "missing_right", "set_size", "cover", "gain")
 

@@ -1,6 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from rareclass._backend.boosting import Batch, Features, Trees
 from rareclass._backend.gaps import GapTable
 from rareclass._forest import Forest
 
@@ -20,6 +21,11 @@ def bin_negatives(
     weights: NDArray[np.float64] | None,
     bins: NDArray[np.number],
 ) -> None: ...
+def bin_rows(features: Features, x: NDArray[np.floating], out: NDArray[np.uint16], instruction_set: str) -> None: ...
+
+class Booster:
+    def __init__(self, batch: Batch, number: int, instruction_set: str) -> None: ...
+    def grow(self, trees: Trees) -> None: ...
 
 class Scorer:
     def __init__(self, forest: Forest, instruction_set: str | None) -> None: ...

@@ -7,12 +7,13 @@ therefore does not depend on the device, the thread count, or what else has been
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array, to_host
+from rareclass._backend import Array, move, to_host
 
 _FEISTEL_ROUNDS = 8
 
@@ -35,26 +36,43 @@ class Stream:
         return _mix(counters.astype(np.uint64), self.keys(1)[0])
 
     def choose(self, xp: Any, k: int, n: int) -> Array:
-        """k of range(n) without replacement, sorted, in O(k) draws.
-
-        They are the first k outputs of a random permutation: a Feistel network on the smallest
-        square that holds n, applied again to any output that falls outside the range.
-        """
-        if k >= n:
-            return xp.arange(n, dtype=xp.int64)
-        keys, side = self.keys(_FEISTEL_ROUNDS), np.uint64(max(math.isqrt(n - 1) + 1, 4))
-        chosen = xp.arange(k, dtype=xp.uint64)
-        pending = xp.arange(k)
-        while len(pending):
-            left, right = chosen[pending] // side, chosen[pending] % side
-            for key in keys:
-                left, right = right, (left + _mix(right, key) % side) % side
-            chosen[pending] = left * side + right
-            pending = pending[chosen[pending] >= n]
-        return xp.sort(chosen.astype(xp.int64))
+        """k of range(n) without replacement, sorted, in O(k) draws."""
+        return choose_each(xp, [self], k, n)[0]
 
 
-def _mix(counters: Array, key: np.uint64) -> Array:
+def choose_each(xp: Any, streams: Sequence[Stream], k: int, n: int) -> Array:
+    """A row of `Stream.choose` for each stream, in one set of array operations.
+
+    A row is the first k outputs of a random permutation: a Feistel network on the smallest square
+    that holds n, applied again to any output that falls outside the range.
+    """
+    if k >= n:
+        return xp.arange(n, dtype=xp.int64) + xp.zeros((len(streams), 1), xp.int64)
+    keys = move(np.array([stream.keys(_FEISTEL_ROUNDS) for stream in streams]).T.copy(), xp)
+    side = np.uint64(max(math.isqrt(n - 1) + 1, 4))
+
+    def permute(x: Array, keys: Array) -> Array:
+        left, right = x // side, x % side
+        for number in range(_FEISTEL_ROUNDS):
+            left, right = (
+                right,
+                _remainder(left + _remainder(_mix(right, keys[number]), side), side),
+            )
+        return left * side + right
+
+    chosen = permute(xp.arange(k, dtype=xp.uint64), keys[:, :, None]).ravel()
+    pending = xp.flatnonzero(chosen >= n)
+    while len(pending):
+        chosen[pending] = permute(chosen[pending], keys[:, pending // k])
+        pending = pending[chosen[pending] >= n]
+    return xp.sort(chosen.astype(xp.int64).reshape(len(streams), k))
+
+
+def _remainder(x: Array, divisor: np.uint64) -> Array:
+    return x - x // divisor * divisor  # NumPy vectorises the division, but not %
+
+
+def _mix(counters: Array, key: np.uint64 | Array) -> Array:
     """SplitMix64 (Steele, Lea and Flood, 2014) at the given positions of the sequence `key`."""
     x = counters * np.uint64(0x9E3779B97F4A7C15) + key
     x ^= x >> 30
@@ -95,11 +113,12 @@ class Pool:
             max(1, round(min(len(self.smaller) / ratio, self.n_larger))) if ratio else self.n_larger
         )
 
-    def draw(self, xp: Any, stream: Stream, n_larger: int, n_smaller: int | None = None) -> Array:
-        """Sorted row positions. By default the smaller class is taken whole."""
-        ranks = stream.choose(xp, n_larger, self.n_larger)
+    def draw(
+        self, xp: Any, streams: Sequence[Stream], n_larger: int, n_smaller: int | None = None
+    ) -> Array:
+        """A row of sorted row positions for each stream. By default the smaller class is whole."""
+        ranks = choose_each(xp, streams, n_larger, self.n_larger)
         larger = ranks + xp.searchsorted(self.larger_before, ranks, side="right")
-        smaller = self.smaller
-        if n_smaller is not None:
-            smaller = smaller[stream.child(0).choose(xp, n_smaller, len(smaller))]
-        return xp.sort(xp.concatenate([smaller, larger]))
+        size = len(self.smaller)
+        chosen = choose_each(xp, [stream.child(0) for stream in streams], n_smaller or size, size)
+        return xp.sort(xp.concatenate([self.smaller[chosen], larger], axis=1))

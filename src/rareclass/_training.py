@@ -5,17 +5,18 @@ from __future__ import annotations
 import math
 import warnings
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
-from rareclass._backend import Array, Backend, device_of, module_of, move
-from rareclass._data.schema import Schema, to_float32
+from rareclass._backend import Array, Backend, device_of, module_of, move, runs
+from rareclass._data.schema import Schema
 from rareclass._data.table import Table
 from rareclass._forest import Forest
-from rareclass._learners.xgboost_rounds import XGBoostLearner
+from rareclass._learners import Learner, Sample, Setting
 from rareclass._predictor import Predictor
 from rareclass._progress import Verbose, progress
 from rareclass._sampling import Pool, Stream
@@ -23,6 +24,8 @@ from rareclass._splits import Split, lacks_a_class, stratified_splits
 
 _LEAST_ROUNDS_PER_FOLD = 5  # with fewer, noisier scores cost the tuned threshold some quality
 _CUT_SAMPLE_ROWS = 2_000, 20_000  # the least and the most taken from a class for the shared cuts
+_DRAWN_AT_ONCE = 1 << 18  # rows
+_BATCH_VALUES = 1 << 28  # in the rounds that are trained together
 _CUTS, _FOLDS, _DEPLOYED, _CROSS_FIT = range(4)  # a fit's random streams
 
 
@@ -35,11 +38,14 @@ class Draws:
     n_rounds: int
     stream: Stream
 
-    def rows(self, number: int) -> Array:
-        with device_of(self.pool.smaller):
-            return self.pool.draw(
-                module_of(self.pool.smaller), self.stream.child(number), self.n_drawn
-            )
+    def __iter__(self) -> Iterator[tuple[Array, int]]:
+        """Each round's rows, and a seed for its learner."""
+        for run in runs(self.n_rounds, max(1, _DRAWN_AT_ONCE // self.n_drawn)):
+            streams = [self.stream.child(number) for number in range(run.start, run.stop)]
+            with device_of(self.pool.smaller):
+                rows = self.pool.draw(module_of(self.pool.smaller), streams, self.n_drawn)
+            for number, stream in enumerate(streams):
+                yield rows[number], int(stream.child(1).keys(1)[0]) % 2**31
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class Training:
         is_event: Array,
         weights: Array | None,
         *,
-        params: dict[str, Any],
+        learner: Callable[[Setting], Learner],
         n_rounds: int,
         ratio: float,
         seed: int,
@@ -92,7 +98,8 @@ class Training:
 
         pool = Pool.of(self._xp, *self._classes)
         self.deployed = Draws(pool, pool.n_drawn(ratio), n_rounds, self._stream.child(_DEPLOYED))
-        self._schema, self._learner = self._prepare(pool, params)
+        setting = self._setting(pool)
+        self._schema, self._learner = setting.schema, learner(setting)
 
     def stratified_splits(self, n_folds: int, groups: Array | None) -> Iterable[Split]:
         stream = self._stream.child(_FOLDS)
@@ -104,11 +111,9 @@ class Training:
         """Train all rounds in one batch, and score each split's rows with its own rounds."""
         folds = [] if splits is None else self._plan_folds(splits)
         plans = [self.deployed, *(fold.draws for fold in folds)]
-        jobs = [(draws, number) for draws in plans for number in range(draws.n_rounds)]
-        trained = self._backend.map_rounds(
-            lambda job: self._train_round(*job), jobs, self._learner.device
-        )
-        rounds = deque(progress(trained, len(jobs), "Training", "round", verbose))
+        trained = chain.from_iterable(map(self._learner.train, self._batches(plans)))
+        n_rounds = sum(draws.n_rounds for draws in plans)
+        rounds = deque(progress(trained, n_rounds, "Training", "round", verbose))
         deployed, *cross_fit = (
             Forest.join([rounds.popleft() for _ in range(draws.n_rounds)]) for draws in plans
         )
@@ -132,22 +137,19 @@ class Training:
         shift = math.log(smaller / larger * self.deployed.n_drawn / len(pool.smaller))
         return (-shift if self.event_is_larger else shift) - self._learner.margin_shift
 
-    def _prepare(self, pool: Pool, params: dict[str, Any]) -> tuple[Schema, XGBoostLearner]:
+    def _setting(self, pool: Pool) -> Setting:
         """Learn the schema and the cuts from a sample in which both classes weigh the same.
 
         Quantiles of all rows would put the rare class's whole tail into the top bin.
         """
         least, most = _CUT_SAMPLE_ROWS
         size = min(max(len(pool.smaller), least), most)
-        rows = pool.draw(self._xp, self._stream.child(_CUTS), size, size)
-        schema = Schema.learn(self._table, rows)
+        rows = pool.draw(self._xp, [self._stream.child(_CUTS)], size, size)[0]
         is_event = self._is_event[rows]
-        share = float(is_event.mean())
-        weights = self._xp.where(is_event, 1 / share, 1 / (1 - share))
-        return schema, XGBoostLearner(params, schema, self._features(schema, rows), weights)
-
-    def _features(self, schema: Schema, rows: Array) -> Array:
-        return move(to_float32(schema.encode(self._table, rows)), self._xp)
+        n_events = int(is_event.sum())
+        weights = self._xp.where(is_event, len(rows) - n_events, n_events)
+        reference = Sample(self._table, rows, is_event, weights)
+        return Setting(self._backend, Schema.learn(self._table, rows), reference)
 
     def _plan_folds(self, splits: Iterable[Split]) -> list[Fold]:
         """Plan cross-fit rounds: about as many in all as are deployed."""
@@ -173,17 +175,26 @@ class Training:
             for number, (pool, held_out) in enumerate(sides)
         ]
 
-    def _train_round(self, draws: Draws, number: int) -> Forest:
-        rows = draws.rows(number)
+    def _batches(self, plans: list[Draws]) -> Iterator[list[Sample]]:
+        """The plans' rounds in order, as many at a time as memory allows and threads can share."""
+        batch, n_values, n_threads = [], 0, self._backend.n_threads
+        for rows, seed in chain.from_iterable(plans):
+            batch.append(self._sample(rows, seed))
+            n_values += len(rows) * (self._table.n_columns + 16)  # for labels, weights and so on
+            if n_values >= _BATCH_VALUES and len(batch) % n_threads == 0:
+                yield batch
+                batch, n_values = [], 0
+        if batch:
+            yield batch
+
+    def _sample(self, rows: Array, seed: int) -> Sample:
         is_event, weights = self._is_event[rows], None
         if self._weights is not None:
             # A mean of 1 in each class keeps the round's ratio, and keeps the weights' unit from
             # acting as regularisation. `prior_shift` restores the weighted prevalence.
             weights = self._weights[rows]
             weights /= self._xp.where(is_event, weights[is_event].mean(), weights[~is_event].mean())
-        features = self._features(self._schema, rows)
-        seed = int(draws.stream.child(number).child(1).keys(1)[0]) % 2**31
-        return self._learner.train(features, is_event, weights, seed)
+        return Sample(self._table, rows, is_event, weights, seed)
 
     def _score_held_out(
         self, folds: list[Fold], forests: list[Forest], verbose: Verbose

@@ -24,19 +24,19 @@ def _pretend_xgboost_has_a_gpu(monkeypatch):
 
     build, train = xgb.QuantileDMatrix, xgb.train
 
-    def quantile_matrix(data, label, *, weight, ref, **options):
+    def quantile_matrix(*, data, ref, **options):
         device = f"cuda:{data.device.id}" if isinstance(data, cupy.ndarray) else "cpu"
         assert ref is None or ref.device == device
         if device != "cpu":
-            data, label, weight = cupy.unwrap((data, label, weight))
-        matrix = build(data, label, weight=weight, ref=ref, **options)
+            data, options = cupy.unwrap(data), {k: cupy.unwrap(v) for k, v in options.items()}
+        matrix = build(data, ref=ref, **options)
         matrix.device = device
         return matrix
 
-    def train_on_cpu(params, matrix, n_trees):
+    def train_on_cpu(params, matrix, n_trees, **options):
         assert params["device"] == matrix.device
         machine.log.trained_on.append(matrix.device)
-        booster = train(params | {"device": "cpu"}, matrix, n_trees)
+        booster = train(params | {"device": "cpu"}, matrix, n_trees, **options)
         config = json.loads(booster.save_config())
         if machine.log.xgboost_sees_gpu:
             config["learner"]["generic_param"]["device"] = matrix.device

@@ -22,7 +22,7 @@ except ImportError:
 
 FUNCTIONS = """
     abs arange argsort ascontiguousarray bincount ceil concatenate count_nonzero cumsum flatnonzero
-    isfinite isin isnan lexsort log maximum minimum ones rint searchsorted sort sqrt stack
+    full isfinite isin isnan lexsort log maximum minimum ones rint searchsorted sort sqrt stack
     union1d unique where zeros zeros_like
 """.split()  # noqa: SIM905
 METHODS = ["all", "any", "argmax", "copy", "max", "mean", "min", "ravel", "reshape", "sum", "view"]

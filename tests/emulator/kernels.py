@@ -70,13 +70,13 @@ class RawKernel:
         assert shared_mem <= self.max_dynamic_shared_size_bytes <= machine.SHARED_LIMIT
 
         slots = np.zeros(len(args), np.uint64)
-        regions, flush = [byte_bounds(slots)], True
+        regions, flush = [(*byte_bounds(slots), 8)], True
         for i, (value, parameter) in enumerate(zip(args, self._parameters, strict=True)):
             given = "*" * isinstance(value, cupy.ndarray) + value.dtype.str[1:]
             assert parameter in (given, given[0]), f"argument {i} is {given}, not {parameter}"
             if isinstance(value, cupy.ndarray):
                 slots[i] = value.data.ptr
-                regions += [byte_bounds(cupy.unwrap(value))] * bool(value.size)
+                regions += [(*byte_bounds(cupy.unwrap(value)), value.itemsize)] * bool(value.size)
                 # The host's switch would flush float64 too, which a GPU's does not.
                 flush &= not (self._name.endswith("negatives") and given == "*f8")
             else:

@@ -5,8 +5,8 @@
 //
 //   - an access outside the arguments' arrays, the launch's shared memory and the thread's stack;
 //   - a misaligned access, or a read of shared memory that the block has not written;
-//   - two threads using a shared word between barriers, unless both read or both are atomic;
-//   - two threads writing a global word, unless both are atomic;
+//   - two threads of a block using a word between barriers, unless both read or both are atomic;
+//   - two blocks writing a global word, unless both are atomic;
 //   - a barrier that some of the block's threads never reach.
 #include <ucontext.h>
 
@@ -25,18 +25,19 @@ alignas(16) uint64_t shared_memory[256 * 1024 / 8];
 namespace {
 
 struct Region {
-    uintptr_t begin, end;
+    uintptr_t begin, end, word_bytes = 4;
     bool holds(uintptr_t at, size_t size) const { return at >= begin && at + size <= end; }
 };
 
 enum Access { kRead, kWrite, kAtomic };
 constexpr int64_t kNobody = -1, kMany = -2;
 
-struct Word {  // of shared memory: who has used it, and how, since a barrier
-    int64_t epoch = -1, user[3];
-    bool written = false;
+struct Word {
+    int64_t epoch = -1, user[3];  // the threads that have used it since a barrier, by kind of access
+    int64_t writer = kNobody;     // the block
 };
 
+const char *const kSharedRace = "race on shared memory", *const kGlobalRace = "race on global memory";
 constexpr size_t kStackBytes = 32 * 1024;
 
 struct Launch {
@@ -46,7 +47,7 @@ struct Launch {
     bool flush_subnormals;
     Region shared, stack{};
     std::vector<Region> arrays;
-    std::vector<std::vector<int64_t>> writer;  // per array and word; filled on the first write
+    std::vector<std::vector<Word>> global;  // per array; watched from its first write on
     std::vector<Word> words;
     int64_t epoch = 0;
     std::vector<ucontext_t> contexts;
@@ -65,23 +66,18 @@ void fail(const char* what) {
     yield();  // and is never resumed
 }
 
-void check_shared(Word& word, Access access) {
+void check_word(Word& word, Access access, const char* race) {
     const int64_t me = launch->thread;
-    if (word.epoch != launch->epoch) word = {launch->epoch, {kNobody, kNobody, kNobody}, word.written};
-    if (access != kWrite && !word.written) fail("read of uninitialised shared memory");
+    if (word.epoch != launch->epoch) word = {launch->epoch, {kNobody, kNobody, kNobody}, word.writer};
     for (Access other : {kRead, kWrite, kAtomic}) {
         const bool conflicts = other != access || access == kWrite;
-        if (conflicts && word.user[other] != kNobody && word.user[other] != me)
-            fail("race on shared memory");
+        if (conflicts && word.user[other] != kNobody && word.user[other] != me) fail(race);
     }
     word.user[access] = word.user[access] == kNobody || word.user[access] == me ? me : kMany;
-    word.written = true;
-}
-
-void check_global_write(int64_t& writer, Access access) {
-    const int64_t me = access == kAtomic ? kMany : int64_t(launch->block) * launch->threads + launch->thread;
-    if (writer != kNobody && writer != me) fail("race on global memory");
-    writer = me;
+    if (access == kRead) return;
+    const int64_t block = access == kAtomic ? kMany : int64_t(launch->block);
+    if (word.writer != kNobody && word.writer != block && race == kGlobalRace) fail(race);
+    word.writer = block;
 }
 
 void check(const void* address, size_t size, Access access, size_t alignment) {
@@ -89,16 +85,21 @@ void check(const void* address, size_t size, Access access, size_t alignment) {
     if (!launch || launch->stack.holds(at, size)) return;
     if (at % alignment) fail("misaligned access");
     if (launch->shared.holds(at, size)) {
-        for (size_t i = 0; i < size; i += 4)
-            check_shared(launch->words[(at + i - launch->shared.begin) / 4], access);
+        for (size_t i = 0; i < size; i += 4) {
+            Word& word = launch->words[(at + i - launch->shared.begin) / 4];
+            if (access != kWrite && word.writer == kNobody) fail("read of uninitialised shared memory");
+            check_word(word, access, kSharedRace);
+        }
         return;
     }
     for (size_t a = 0; a < launch->arrays.size(); ++a) {
         const Region array = launch->arrays[a];
         if (!array.holds(at, size)) continue;
-        if (access == kRead) return;
-        launch->writer[a].resize((array.end - array.begin + 3) / 4, kNobody);
-        return check_global_write(launch->writer[a][(at - array.begin) / 4], access);
+        std::vector<Word>& words = launch->global[a];
+        if (access != kRead) words.resize((array.end - array.begin) / array.word_bytes);
+        for (size_t i = 0; i < size && !words.empty(); i += array.word_bytes)
+            check_word(words[(at + i - array.begin) / array.word_bytes], access, kGlobalRace);
+        return;
     }
     fail(access == kRead ? "read out of bounds" : "write out of bounds");
 }
@@ -154,7 +155,7 @@ extern "C" const char* run(void (*kernel)(const uint64_t*), const uint64_t* argu
     l.flush_subnormals = flush_subnormals;
     l.shared = {shared, shared + shared_bytes};
     l.arrays.assign(arrays, arrays + n_arrays);
-    l.writer.resize(n_arrays);
+    l.global.resize(n_arrays);
     l.contexts.resize(threads);
     const std::unique_ptr<char[]> stacks(new char[threads * kStackBytes]);
 

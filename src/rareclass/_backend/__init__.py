@@ -19,6 +19,7 @@ from rareclass._backend.arrays import (
 from rareclass._backend.cpu import CpuBackend
 from rareclass._backend.cuda import CudaBackend
 from rareclass._backend.interface import Backend, Scorer
+from rareclass._backend.scheduling import runs, stop_if_cancelled
 
 __all__ = [
     "Array",
@@ -30,7 +31,9 @@ __all__ = [
     "is_on_gpu",
     "module_of",
     "move",
+    "runs",
     "select_backend",
+    "stop_if_cancelled",
     "to_host",
 ]
 

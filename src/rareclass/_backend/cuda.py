@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from rareclass._backend import cuda_booster
 from rareclass._backend.arrays import Array, is_cudf
+from rareclass._backend.boosting import Batch, Features
 from rareclass._backend.cuda_launch import launch
 from rareclass._backend.cuda_scorer import CudaScorer
 from rareclass._backend.gaps import GapTable
@@ -77,6 +79,10 @@ class CudaBackend:
                     "or pass the table from the host, which streams it; or use device='cpu'."
                 ) from error
 
+    @property
+    def n_threads(self) -> int:
+        return thread_count(self._n_jobs)
+
     def blocks(self, n_rows: int, n_columns: int) -> list[slice]:
         return runs(n_rows, max(1, _BLOCK_VALUES // n_columns))
 
@@ -87,7 +93,7 @@ class CudaBackend:
         self, train: Callable[[Item], Result], rounds: Sequence[Item], device: str
     ) -> Iterator[Result]:
         # XGBoost does not promise that concurrent training on one GPU is safe, so it is opt-in.
-        n_threads = thread_count(self._n_jobs)
+        n_threads = self.n_threads
         if device != "cpu":
             n_threads = min(n_threads, _MOST_ROUNDS_AT_ONCE) if self._n_jobs else 1
         stream = self.xp.cuda.get_current_stream()
@@ -98,6 +104,12 @@ class CudaBackend:
                 return train(item)
 
         return on_threads(in_context, rounds, n_threads)
+
+    def bin_rows(self, features: Features, x: Array) -> Array:
+        return cuda_booster.bin_rows(self.xp, features, x)
+
+    def boost(self, batch: Batch) -> list[Forest]:
+        return cuda_booster.boost(self.xp, batch)
 
     def compile(self, forest: Forest) -> CudaScorer:
         return CudaScorer(self.xp, forest)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from rareclass._backend.arrays import Array
 
 if TYPE_CHECKING:
+    from rareclass._backend.boosting import Batch, Features
     from rareclass._forest import Forest
 
 Item = TypeVar("Item")
@@ -32,6 +33,10 @@ class Backend(Protocol):
     device: str
     xp: Any
 
+    @property
+    def n_threads(self) -> int:
+        """Of the host."""
+
     def __enter__(self) -> Self: ...
 
     def __exit__(self, *exception: Any) -> None: ...
@@ -46,6 +51,12 @@ class Backend(Protocol):
         self, train: Callable[[Item], Result], rounds: Sequence[Item], device: str
     ) -> Iterator[Result]:
         """Like `map`, for rounds that train on `device`: this one, or "cpu"."""
+
+    def bin_rows(self, features: Features, x: Array) -> Array:
+        """The native booster's uint16 bins of a float32 or float64 matrix."""
+
+    def boost(self, batch: Batch) -> Iterable[Forest]:
+        """Train the batch's rounds with the native booster."""
 
     def compile(self, forest: Forest) -> Scorer:
         """Prepare a forest for scoring."""

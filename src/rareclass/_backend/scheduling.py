@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import partial
 
 import joblib
 
 from rareclass._backend.interface import Item, Result
+
+_worker = threading.local()
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -29,6 +33,18 @@ def on_threads(
     if len(items) <= 1 or n_threads == 1:
         yield from map(work, items)
         return
-    # On an error or Ctrl-C, the pool's iterator cancels the work that has not begun.
-    with ThreadPoolExecutor(n_threads, thread_name_prefix="rareclass") as pool:
-        yield from pool.map(work, items)
+    # On an error or Ctrl-C, the pool's iterator cancels the work that has not begun, and the event
+    # stops the work that has.
+    cancelled = threading.Event()
+    start = partial(setattr, _worker, "cancelled", cancelled)
+    with ThreadPoolExecutor(n_threads, "rareclass", start) as pool:
+        try:
+            yield from pool.map(work, items)
+        finally:
+            cancelled.set()
+
+
+def stop_if_cancelled() -> None:
+    """Long work calls this now and then, since only the main thread hears Ctrl-C."""
+    if hasattr(_worker, "cancelled") and _worker.cancelled.is_set():
+        raise CancelledError

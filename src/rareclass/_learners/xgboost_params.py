@@ -57,23 +57,27 @@ _REMEDIES = {
 }
 
 
+def canonical(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """The settings that have a value, each by its main name."""
+    params: dict[str, Any] = {}
+    for spelling, value in (given or {}).items():
+        name = _ALIASES.get(spelling, spelling)
+        if name in params and value is not None:
+            raise ValueError(f"estimator_params sets {name} twice, by two names. Keep one.")
+        if value is not None:
+            params[name] = value
+    return params
+
+
 def read_params(given: Mapping[str, Any] | None, device: str) -> dict[str, Any]:
     """The rounds' settings. XGBoost only warns about a misspelt name; here it is an error.
 
     `device` is the ensemble's. Rounds train there too, unless the settings say "cpu".
     """
-    if not isinstance(given, Mapping | None):
-        raise TypeError(f"estimator_params must be a dict of XGBoost settings, not {given!r}.")
-    params: dict[str, Any] = {}
-    for spelling, value in (given or {}).items():
-        name = _ALIASES.get(spelling, spelling)
-        if value is None or value in _FIXED.get(name, ()):
-            continue
+    params = {k: v for k, v in canonical(given).items() if v not in _FIXED.get(k, ())}
+    for name, value in params.items():
         if name not in _FREE:
             raise ValueError(f"estimator_params cannot set {name}={value!r}. {_remedy(name)}")
-        if name in params:
-            raise ValueError(f"estimator_params sets {name} twice, by two names. Keep one.")
-        params[name] = value
     params = DEFAULTS | params
     asked = params.setdefault("device", device)
     if asked not in ("cpu", device, device.partition(":")[0]):

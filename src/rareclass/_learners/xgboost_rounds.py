@@ -6,15 +6,15 @@ import json
 import math
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rareclass._backend import Array, module_of, move, to_host
-from rareclass._data.schema import Schema
+from rareclass._backend import Array, move, stop_if_cancelled, to_host
 from rareclass._forest import Forest
+from rareclass._learners.interface import Sample, Setting
 from rareclass._learners.xgboost_format import feature_types, from_booster
 from rareclass._learners.xgboost_params import by_position, default_min_child_weight
 
@@ -39,17 +39,15 @@ def _plain_errors() -> Iterator[None]:
 
 
 class XGBoostLearner:
-    """Trains rounds. `train` may run on many threads at once.
+    """See `Learner`.
 
     Each round uses one thread. On samples this small that beats sharing a round among threads,
     and it makes the model independent of the thread count.
     """
 
     @_plain_errors()
-    def __init__(
-        self, params: dict[str, Any], schema: Schema, sample: Array, weights: Array
-    ) -> None:
-        """The cuts are the quantiles of `sample`, a float32 matrix, under `weights`."""
+    def __init__(self, params: dict[str, Any], setting: Setting) -> None:
+        self._setting, schema = setting, setting.schema
         self._params = by_position(params, schema.names or range(len(schema.fields)))
         self._n_trees = self._params.pop("n_estimators")
         self._n_categories = schema.n_categories
@@ -61,29 +59,43 @@ class XGBoostLearner:
         self._building = nullcontext() if self.device == "cpu" else threading.Lock()
 
         # The reference fixes how many categories a feature has, so it must hold the last one.
-        xp = module_of(sample)
+        xp, sample = setting.backend.xp, setting.features(setting.reference)
+        assert setting.reference.weights is not None
+        weights = setting.reference.weights / setting.reference.weights.mean()
         last = np.where(self._n_categories > 0, self._n_categories - 1, np.nan).astype(np.float32)
         sample = xp.concatenate([sample, move(last[None], xp)])
         weights = xp.concatenate([weights, weights.min().reshape(1)])
-        self._reference = self._matrix(sample, None, weights, None)
+        self._reference = self._matrix(None, data=sample, weight=weights)
 
     @property
     def margin_shift(self) -> float:
-        """What the settings add to a round's log-odds, beyond the sampling."""
         return math.log(float(self._params.get("scale_pos_weight", 1)))
 
-    def train(self, features: Array, is_event: Array, weights: Array | None, seed: int) -> Forest:
-        return from_booster(self.boost(features, is_event, weights, seed), self._n_categories)
+    def train(self, samples: Sequence[Sample]) -> Iterator[Forest]:
+        def train(sample: Sample) -> Forest:
+            return from_booster(self.boost(sample), self._n_categories)
+
+        return self._setting.backend.map_rounds(train, samples, self.device)
 
     @_plain_errors()
-    def boost(self, features: Array, is_event: Array, weights: Array | None, seed: int) -> Booster:
+    def boost(self, sample: Sample) -> Booster:
         import xgboost as xgb
 
-        params = self._params | {"objective": "binary:logistic", "nthread": 1, "seed": seed}
-        n_rare = min(int(is_event.sum()), int((~is_event).sum()))
+        params = self._params | {"objective": "binary:logistic", "nthread": 1, "seed": sample.seed}
+        n_events = int(sample.is_event.sum())
+        n_rare = min(n_events, len(sample.rows) - n_events)
         params.setdefault("min_child_weight", default_min_child_weight(n_rare))
-        matrix = self._matrix(features, is_event, weights, self._reference)
-        booster = xgb.train(params, matrix, self._n_trees)
+        features = self._setting.features(sample)
+        matrix = self._matrix(
+            self._reference, data=features, label=sample.is_event, weight=sample.weights
+        )
+
+        class Cancellable(xgb.callback.TrainingCallback):
+            def after_iteration(self, *_: Any, **__: Any) -> bool:
+                stop_if_cancelled()
+                return False
+
+        booster = xgb.train(params, matrix, self._n_trees, callbacks=[Cancellable()])
         # When it finds no GPU, XGBoost only warns, and trains on the CPU.
         used = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
         if used != self.device:
@@ -93,23 +105,17 @@ class XGBoostLearner:
             )
         return booster
 
-    def _matrix(
-        self, features: Array, label: Array | None, weights: Array | None, reference: Any
-    ) -> QuantileDMatrix:
+    def _matrix(self, reference: Any, **arrays: Array | None) -> QuantileDMatrix:
         import xgboost as xgb
 
-        def prepared(array: Array | None) -> Array | None:
-            if array is None:
-                return None
-            return (to_host(array) if self.device == "cpu" else array).astype(
-                np.float32, copy=False
-            )
-
+        prepared: dict[str, Any] = {
+            name: (to_host(array) if self.device == "cpu" else array).astype("f4", copy=False)
+            for name, array in arrays.items()
+            if array is not None
+        }
         with self._building:
             return xgb.QuantileDMatrix(
-                prepared(features),
-                prepared(label),
-                weight=prepared(weights),
+                **prepared,
                 ref=reference,
                 max_bin=self._params["max_bin"],
                 feature_types=feature_types(self._n_categories) or None,

@@ -3,6 +3,7 @@
 
 #ifdef __CUDACC_RTC__  // NVRTC has no standard headers
 using uint8_t = unsigned char;
+using uint16_t = unsigned short;
 using int32_t = int;
 using uint32_t = unsigned int;
 using int64_t = long long;
@@ -16,8 +17,10 @@ using uint64_t = unsigned long long;
 // never hand one build's copy of a function to another.
 #ifdef __CUDACC__
 #define PORTABLE [[maybe_unused]] static __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
 #else
 #define PORTABLE static inline
+#define UNROLL _Pragma("GCC unroll 32")
 #endif
 
 namespace rareclass {

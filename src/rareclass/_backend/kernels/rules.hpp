@@ -15,6 +15,11 @@ namespace rareclass {
 constexpr float kLargestValue = 1e38f;
 constexpr int kMaxCategories = 4096;
 
+PORTABLE float clamp_value(float x) {
+    x = x > kLargestValue ? kLargestValue : x;
+    return x < -kLargestValue ? -kLargestValue : x;
+}
+
 // The category that x encodes, or n_categories if it is missing.
 PORTABLE int32_t category_of(float x, int32_t n_categories) {
     return x >= 0 && x < float(n_categories) ? int32_t(x) : n_categories;

@@ -1,0 +1,73 @@
+"""Train a batch of rounds with the native booster, beside XGBoost and LightGBM."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import lightgbm as lgb
+import numpy as np
+import xgboost as xgb
+from common import parse, print_header, print_row, synthetic, timed
+from sklearn.metrics import log_loss
+
+import rareclass as rc
+from rareclass._learners.xgboost_params import DEFAULTS
+
+TREES = DEFAULTS["n_estimators"]
+XGBOOST = {name: value for name, value in DEFAULTS.items() if name != "n_estimators"}
+XGBOOST |= {"objective": "binary:logistic", "nthread": 1}
+LIGHTGBM = {name: DEFAULTS[name] for name in ("learning_rate", "max_depth", "max_bin")} | {
+    "objective": "binary",
+    "num_leaves": 2 ** DEFAULTS["max_depth"],
+    "feature_fraction_bynode": DEFAULTS["colsample_bynode"],
+    "min_data_in_leaf": 1,
+    "min_sum_hessian_in_leaf": 1,
+    "lambda_l2": 1,
+    "force_row_wise": True,
+    "num_threads": 1,
+    "verbose": -1,
+}
+
+
+def xgboost_round(X, y):
+    matrix = xgb.QuantileDMatrix(X, y, max_bin=XGBOOST["max_bin"], nthread=1)
+    return xgb.train(XGBOOST, matrix, TREES).inplace_predict
+
+
+def lightgbm_round(X, y):
+    return lgb.train(LIGHTGBM, lgb.Dataset(X, y, params=LIGHTGBM), TREES).predict
+
+
+def compare(n_rounds, n_rows, n_features, threads):
+    """Ours is a whole `fit`, with its sampling and cuts. The peers are handed the same rows."""
+    prevalence = 0.02 if n_rows * n_features < 1e6 else 0.25
+    X, y = synthetic(int(n_rows / 2 / prevalence), prevalence, n_features)
+    X_new, y_new = synthetic(int(100 / prevalence) * 10, prevalence, n_features, seed=1)
+    balanced = np.where(y_new, 1 - prevalence, prevalence)
+    settings = {"calibration": None, "threshold": 0.5, "random_state": 0, "verbose": False}
+    model = rc.RareClassEnsemble("native", n_estimators=n_rounds, n_jobs=threads, **settings)
+    repeats = 3 if n_rows * n_features < 1e6 else 1
+    ours, _ = timed(lambda: model.fit(X, y), 2 * repeats)
+    our_loss = log_loss(y_new, model.mean_score(X_new), sample_weight=balanced)
+
+    cells, samples = [f"{ours:.3f}"], model.estimators_samples_
+    for train in xgboost_round, lightgbm_round:
+        with ThreadPoolExecutor(threads) as pool:
+            seconds, rounds = timed(
+                lambda f=train: list(pool.map(lambda rows: f(X[rows], y[rows]), samples)), repeats
+            )
+        scores = np.mean([predict(X_new) for predict in rounds], axis=0)
+        loss = log_loss(y_new, scores, sample_weight=balanced)
+        assert our_loss < 1.02 * loss, f"the native rounds fit worse: {our_loss} against {loss}"
+        cells += [f"{seconds:.2f}, {seconds / ours:.1f}x", f"{our_loss / loss:.3f}"]
+    print_row(f"{n_rounds} of {n_rows:,} x {n_features:,}", *cells)
+
+
+def main():
+    args = parse(__doc__, shapes=4)
+    print_header("Rounds", "Native, s", "XGBoost, s", "Loss ratio", "LightGBM, s", "Loss ratio")
+    shapes = (25, 4000, 30), (25, 400, 30), (2, 4000, 2000), (2, 1_000_000, 30)
+    for shape in shapes[: args.shapes]:
+        compare(*shape, args.threads)
+
+
+if __name__ == "__main__":
+    main()
