@@ -10,8 +10,11 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import train_test_split
 
 from rareclass._backend.cpu import instruction_set
+
+BARE = {"calibration": None, "threshold": 0.5, "verbose": False}
 
 
 def parse(description, **options):
@@ -45,6 +48,10 @@ def datasets(folder):
         # Under a random split, a timestamp would let a model look up its neighbours' labels.
         X = frame.drop(columns="target").select_dtypes(exclude=["datetime", "datetimetz"])
         yield path.stem, X, frame["target"]
+
+
+def split(X, y, seed):
+    return train_test_split(X, y, test_size=1 / 3, stratify=y, random_state=seed)
 
 
 def timed(work, repeats=1):

@@ -108,6 +108,25 @@ def rounds(n_rows):
         print_row(name, f"{seconds:.2f}")
 
 
+def native(n_rows):
+    """XGBoost's time is scaled up from fewer rounds, since 1,250 take many minutes on a GPU."""
+    X, y = synthetic(n_rows, 2000 / n_rows)
+    model = ensemble(estimator="native", n_estimators=1250, **BARE)
+    ours, _ = on_gpu(lambda: model.fit(X, y), 2)
+    our_auc = rc.sweep(y, model.mean_score(X)).roc_auc
+    print_header("1,250 rounds of 4,000 rows", "Rounds run", "Seconds", "Native is faster by")
+    print_row("Native, GPU", "1,250", f"{ours:.2f}", "")
+    if not find_spec("xgboost"):
+        return print("Skipped the peers: xgboost is not installed.")
+    peers = {"GPU XGBoost": (10, {}), "XGBoost on every core": (160, {"device": "cpu"})}
+    for name, (n_rounds, params) in peers.items():
+        peer = ensemble(n_estimators=n_rounds, estimator_params=params, **BARE)
+        seconds = on_gpu(lambda peer=peer: peer.fit(X, y))[0] * 1250 / n_rounds
+        assert our_auc > rc.sweep(y, peer.mean_score(X)).roc_auc - 0.005
+        print_row(name, n_rounds, f"{seconds:.1f}", f"{seconds / ours:.0f}x")
+    return None
+
+
 def plain_rounds(X, y):
     import xgboost as xgb
 
@@ -167,8 +186,8 @@ def whole_job(n_rows):
 
 def main():
     args = parse(__doc__, scale=1.0)  # the full sizes need a GPU with 80 GB
-    for part, n_rows in (score, 2e7), (sweep, 1e9), (rounds, 2e6), (whole_job, 1e8):
-        if part is sweep or find_spec("xgboost"):
+    for part, n_rows in (score, 2e7), (sweep, 1e9), (native, 2e6), (rounds, 2e6), (whole_job, 1e8):
+        if part in (sweep, native) or find_spec("xgboost"):
             part(int(n_rows * args.scale))
         else:
             print(f"Skipped {part.__name__}: xgboost is not installed.")

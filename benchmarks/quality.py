@@ -3,16 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-from common import datasets, parse, print_header, print_row
-from sklearn.model_selection import train_test_split
+from common import datasets, parse, print_header, print_row, split
 
 import rareclass as rc
 
 
 def measure(X, y, seed, threads):
-    X_train, X_test, y_train, y_test = train_test_split(
-        X, y, test_size=1 / 3, stratify=y, random_state=seed
-    )
+    X_train, X_test, y_train, y_test = split(X, y, seed)
     model = rc.RareClassEnsemble(random_state=seed, n_jobs=threads, verbose=False)
     p = model.fit(X_train, y_train).predict_proba(X_test)[:, 1]
     counts = rc.sweep(y_test, p)

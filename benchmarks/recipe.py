@@ -35,8 +35,10 @@ def main():
         with joblib.parallel_config(backend="threading"):  # no copies of X for worker processes
             return run(model, scikit_learn_f1)
 
-    def ours(**settings):
-        model = rc.RareClassEnsemble(random_state=0, n_jobs=args.threads, verbose=False, **settings)
+    def ours(*learner, **settings):
+        model = rc.RareClassEnsemble(
+            *learner, random_state=0, n_jobs=args.threads, verbose=False, **settings
+        )
         return run(model, lambda y, scores: rc.sweep(y, scores, n_jobs=args.threads).best().value)
 
     results = {
@@ -46,6 +48,8 @@ def main():
     peer, peer_precision = min((times.sum(), precision) for times, precision in results.values())
     results["rareclass, bare recipe"] = ours(calibration=None, threshold=0.5)
     results["rareclass, default fit"] = ours()
+    results["rareclass, native, bare recipe"] = ours("native", calibration=None, threshold=0.5)
+    results["rareclass, native, default fit"] = ours("native")
 
     print_header("Seconds", "Fit", "Score", "Sweep", "Total", "Speed-up", "Average precision")
     for name, (times, precision) in results.items():

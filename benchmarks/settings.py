@@ -6,8 +6,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from common import datasets, parse, print_header, print_row, timed
-from sklearn.model_selection import train_test_split
+from common import datasets, parse, print_header, print_row, split, timed
 
 import rareclass as rc
 from rareclass._learners.xgboost_rounds import XGBoostLearner
@@ -29,14 +28,14 @@ CHANGES = [
 def own_cuts():
     """Make each round find its own quantile cuts."""
     build = XGBoostLearner._matrix
-    return patch.object(XGBoostLearner, "_matrix", lambda *given: build(*given[:-1], None))
+    return patch.object(
+        XGBoostLearner, "_matrix", lambda self, _, **data: build(self, None, **data)
+    )
 
 
 def measure(X, y, seed, params, threads):
     """Average precision, fit time, and ROC AUC when only three positives are left to train on."""
-    X_train, X_test, y_train, y_test = train_test_split(
-        X, y, test_size=1 / 3, stratify=y, random_state=seed
-    )
+    X_train, X_test, y_train, y_test = split(X, y, seed)
     model = rc.RareClassEnsemble(
         n_estimators=10,
         estimator_params=params,

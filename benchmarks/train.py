@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import lightgbm as lgb
 import numpy as np
 import xgboost as xgb
-from common import parse, print_header, print_row, synthetic, timed
+from common import BARE, parse, print_header, print_row, synthetic, timed
 from sklearn.metrics import log_loss
 
 import rareclass as rc
@@ -42,8 +42,9 @@ def compare(n_rounds, n_rows, n_features, threads):
     X, y = synthetic(int(n_rows / 2 / prevalence), prevalence, n_features)
     X_new, y_new = synthetic(int(100 / prevalence) * 10, prevalence, n_features, seed=1)
     balanced = np.where(y_new, 1 - prevalence, prevalence)
-    settings = {"calibration": None, "threshold": 0.5, "random_state": 0, "verbose": False}
-    model = rc.RareClassEnsemble("native", n_estimators=n_rounds, n_jobs=threads, **settings)
+    model = rc.RareClassEnsemble(
+        "native", n_estimators=n_rounds, n_jobs=threads, random_state=0, **BARE
+    )
     repeats = 3 if n_rows * n_features < 1e6 else 1
     ours, _ = timed(lambda: model.fit(X, y), 2 * repeats)
     our_loss = log_loss(y_new, model.mean_score(X_new), sample_weight=balanced)

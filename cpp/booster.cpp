@@ -9,7 +9,7 @@ namespace {
 
 constexpr int kTileColumns = 32, kTileCells = 1 << 16;
 constexpr int kRunRows = 4096;  // whose pairs fit in the L1 cache
-constexpr int kRowsAhead = 8;  // to prefetch
+constexpr int kRowsAhead = 32;  // to prefetch
 
 // A fixed number of columns unrolls, which halves the time.
 template <int Columns = kTileColumns>
@@ -18,7 +18,10 @@ void add_rows(int columns, const uint16_t* cells, const Pair* pairs, const int32
     if constexpr (Columns > 1)
         if (columns < Columns) return add_rows<Columns - 1>(columns, cells, pairs, rows, n, histograms);
     for (int32_t i = 0; i < n; ++i) {
-        __builtin_prefetch(cells + int64_t(rows[i + kRowsAhead]) * Columns);
+        const int64_t ahead = rows[i + kRowsAhead];
+        __builtin_prefetch(cells + ahead * Columns);
+        __builtin_prefetch(cells + ahead * Columns + Columns - 1);
+        __builtin_prefetch(pairs + ahead);
         const uint16_t* row = cells + int64_t(rows[i]) * Columns;
         const Pair pair = pairs[rows[i]];
         UNROLL for (int j = 0; j < Columns; ++j) histograms[row[j]] += pair;
@@ -54,7 +57,7 @@ void Booster::lay_out(Tile& tile) {
     for (int64_t begin = 0; begin < n_rows; begin += kRunRows) {
         const int64_t n = std::min<int64_t>(kRunRows, n_rows - begin);
         std::vector<Group> groups;
-        groups.reserve(width * (n / 7 + std::min<int64_t>(n, height_)));
+        groups.reserve(width * (n / kGroupRows + std::min<int64_t>(n, height_)));
         for (int64_t j = first; j < first + width; ++j) {
             const auto offset = uint16_t(first_cell_[j] - first_cell_[first]);
             uint16_t *column = &columns_[j * n_rows + begin], *cells = &tile.cells[begin * width + j - first];
@@ -65,13 +68,13 @@ void Booster::lay_out(Tile& tile) {
             }
             for (int32_t bin = 0; bin < features_.n_bins[j]; ++bin) {
                 Group empty{{}, uint16_t(offset + bin)};
-                std::fill_n(empty.rows, 7, kRunRows);
-                const int32_t count = std::exchange(place[bin], int32_t(7 * groups.size()));
-                groups.insert(groups.end(), (count + 6) / 7, empty);
+                std::fill_n(empty.rows, kGroupRows, kRunRows);
+                const int32_t count = std::exchange(place[bin], int32_t(kGroupRows * groups.size()));
+                groups.insert(groups.end(), (count + kGroupRows - 1) / kGroupRows, empty);
             }
             for (int64_t i = 0; i < n; ++i) {
                 const uint32_t at = place[column[i]]++;
-                groups[at / 7].rows[at % 7] = uint16_t(i);
+                groups[at / kGroupRows].rows[at % kGroupRows] = uint16_t(i);
             }
         }
         // Dealt out, so that an addition to a cell does not wait for the one before.

@@ -41,9 +41,10 @@ public:
 
 private:
     // Adding to a cell is bound by stores. The root's rows never change, so they are listed by
-    // cell in advance, a run of rows at a time, and seven of them share a store.
+    // cell in advance, a run of rows at a time, and a group of them shares a store.
+    static constexpr int kGroupRows = 15;
     struct Group {
-        uint16_t rows[7], cell;
+        uint16_t rows[kGroupRows], cell;
     };
     struct Tile {
         int32_t first_feature, n_features;

@@ -27,13 +27,14 @@ ROWS = np.arange(len(Y))
 @pytest.fixture
 def rounds(monkeypatch):
     """The (features, is_event, weights) that each round was really given."""
-    given, train = [], XGBoostLearner.train
+    given, boost = [], XGBoostLearner.boost
 
-    def record(learner, features, is_event, weights, seed):
-        given.append(tuple(map(to_host, (features, is_event, weights))))
-        return train(learner, features, is_event, weights, seed)
+    def record(learner, sample):
+        features = learner._setting.features(sample)
+        given.append(tuple(map(to_host, (features, sample.is_event, sample.weights))))
+        return boost(learner, sample)
 
-    monkeypatch.setattr(XGBoostLearner, "train", record)
+    monkeypatch.setattr(XGBoostLearner, "boost", record)
     return given
 
 

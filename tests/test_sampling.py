@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
-from rareclass._sampling import Pool, Stream
+from rareclass._sampling import Pool, Stream, choose_each
 from rareclass._splits import stratified_splits
 
 
@@ -34,6 +34,12 @@ def test_a_draw_from_a_trillion_rows_is_cheap_and_even():
         assert chisquare(np.bincount(digits, minlength=100)).pvalue > 1e-3
 
 
+def test_streams_drawn_together_give_what_each_gives_alone():
+    streams = [Stream(7).child(number) for number in range(9)]
+    alone = [stream.choose(np, 90, 101) for stream in streams]
+    assert_array_equal(choose_each(np, streams, 90, 101), alone)
+
+
 def test_the_generator_is_pinned():
     # Every backend must draw these rows. The reference is the same network on Python integers.
     stream, n, side = Stream(42).child(1), 1000, 32
@@ -57,7 +63,7 @@ def test_the_generator_is_pinned():
 def test_a_round_has_all_of_the_smaller_class_and_no_excluded_row(roles, ratio, seed):
     roles = np.array([*roles, "s", "l"])
     pool = Pool.of(np, roles == "s", roles == "l")
-    rows = pool.draw(np, Stream(seed), pool.n_drawn(ratio))
+    rows = pool.draw(np, [Stream(seed)], pool.n_drawn(ratio))[0]
     n_smaller, n_larger = (roles == "s").sum(), (roles == "l").sum()
     drawn = np.clip(round(n_smaller / ratio), 1, n_larger)
     assert len(set(rows)) == len(rows)

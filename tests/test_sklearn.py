@@ -24,7 +24,8 @@ CONTRADICTED = dict.fromkeys(
     "ignore:The event is:UserWarning", "ignore:.*learned nothing:UserWarning"
 )
 @parametrize_with_checks(
-    [quick(), quick(**BARE)], expected_failed_checks=lambda model: CONTRADICTED
+    [quick(), quick(**BARE), quick(estimator="native")],
+    expected_failed_checks=lambda model: CONTRADICTED,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from rareclass import _kernels
+from rareclass._backend import cpu_booster
 from rareclass._backend.arrays import Array
-from rareclass._backend.boosting import Batch, Features, Trees, one_round
+from rareclass._backend.boosting import Batch, Features
 from rareclass._backend.gaps import GapTable
 from rareclass._backend.interface import Item, Result
-from rareclass._backend.scheduling import on_threads, runs, stop_if_cancelled, thread_count
+from rareclass._backend.scheduling import on_threads, runs, thread_count
 
 if TYPE_CHECKING:
     from rareclass._forest import Forest
@@ -23,7 +24,6 @@ _SMALL_BATCH_ROWS = 4 * _kernels.BLOCK_ROWS  # scored in less time than threads 
 _MOST_BLOCK_ROWS = 1 << 16
 _MOST_BLOCK_VALUES = 1 << 21
 _LEAST_SWEEP_ROWS = 1 << 19  # in one thread's share of a sweep
-_STAGE_WORK = 1 << 26  # values and cells that a booster visits between checks for Ctrl-C
 
 
 def instruction_set() -> str:
@@ -90,20 +90,7 @@ class CpuBackend:
         return bins
 
     def boost(self, batch: Batch) -> Iterator[Forest]:
-        isa, features = instruction_set(), batch.features
-        work = batch.most_rows * len(features.n_bins) + batch.most_nodes * features.n_bins.sum()
-        stages = runs(batch.n_trees, max(1, _STAGE_WORK // int(work)))
-
-        def train(number: int) -> Forest:
-            booster, grown = _kernels.Booster(batch, number, isa), []
-            for stage in stages:
-                stop_if_cancelled()
-                trees = Trees.empty(np, batch, 1, stage.stop - stage.start)
-                booster.grow(trees)
-                grown.append(trees.forest(features.n_categories))
-            return one_round(grown)
-
-        return self.map(train, range(len(batch.seeds)))
+        return cpu_booster.boost(batch, instruction_set(), self.n_threads)
 
     def compile(self, forest: Forest) -> CpuScorer:
         return CpuScorer(forest, instruction_set())

@@ -27,12 +27,16 @@ class MatrixTable:
         self.names = names
         self.n_rows, self.n_columns = matrix.shape
         self.xp = module_of(matrix)
+        self._is_row_major = isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous
 
     def select(self, positions: list[int]) -> MatrixTable:
         return MatrixTable(self._matrix[:, positions])
 
     def matrix(self, rows: Rows) -> Array:
-        block = self._matrix[_beside(self, rows)]
+        rows = _beside(self, rows)
+        if self._is_row_major and not isinstance(rows, slice):
+            return self._matrix.take(rows, axis=0)  # quicker than indexing, in this layout only
+        block = self._matrix[rows]
         return block if isinstance(block, self.xp.ndarray) else block.toarray()
 
     def columns(self, rows: Rows) -> list[Column]:

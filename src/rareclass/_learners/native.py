@@ -137,7 +137,8 @@ class NativeLearner:
         xp, n_binned = self._backend.xp, 0
         bins, positions = [], []
         for table, group in groupby(samples, lambda sample: sample.table):
-            rows, position = xp.unique(xp.concatenate([s.rows for s in group]), return_inverse=True)
+            drawn = xp.concatenate([sample.rows for sample in group])
+            rows, position = _distinct(xp, drawn, table.n_rows)
             bins.append(self._bin(table, rows))
             positions.append(position + n_binned)
             n_binned += len(rows)
@@ -154,3 +155,12 @@ class NativeLearner:
         for _ in backend.map(fill, backend.blocks(len(rows), table.n_columns)):
             pass
         return bins
+
+
+def _distinct(xp: Any, drawn: Array, n_rows: int) -> tuple[Array, Array]:
+    """`unique` with its inverse. Marking the table's rows is quicker, unless they are many."""
+    if n_rows > 8 * len(drawn):
+        return xp.unique(drawn, return_inverse=True)
+    is_drawn = xp.zeros(n_rows, bool)
+    is_drawn[drawn] = True
+    return xp.flatnonzero(is_drawn), xp.cumsum(is_drawn)[drawn] - 1

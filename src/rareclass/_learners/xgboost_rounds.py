@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import expit
 
 from rareclass._backend import Array, move, stop_if_cancelled, to_host
 from rareclass._forest import Forest
@@ -86,9 +87,11 @@ class XGBoostLearner:
         n_rare = min(n_events, len(sample.rows) - n_events)
         params.setdefault("min_child_weight", default_min_child_weight(n_rare))
         features = self._setting.features(sample)
-        matrix = self._matrix(
-            self._reference, data=features, label=sample.is_event, weight=sample.weights
-        )
+        arrays = {"label": sample.is_event, "weight": sample.weights}
+        if sample.base_margin is not None and sample.offsets is not None:
+            params["base_score"] = float(expit(sample.base_margin))  # which only scoring uses
+            arrays["base_margin"] = sample.base_margin + sample.offsets
+        matrix = self._matrix(self._reference, data=features, **arrays)
 
         class Cancellable(xgb.callback.TrainingCallback):
             def after_iteration(self, *_: Any, **__: Any) -> bool:
