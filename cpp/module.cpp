@@ -71,12 +71,15 @@ void def_bin_negatives(nb::module_& m) {
           "is_event"_a.noconvert(), "weights"_a.noconvert().none(), "bins"_a.noconvert());
 }
 
-void calibrate_all(const Vector<const float>& scores, double slope, double intercept,
-                   const Vector<double>& out) {
-    require(scores.size() == out.size(), "scores and out differ in length");
+// `source` is a rareclass._calibration.Calibration.
+void calibrate_all(const Vector<const float>& scores, nb::handle source, const Vector<double>& out) {
+    const auto knots = member<double>(source, "knots"), heights = member<double>(source, "heights");
+    const Curve curve{nb::cast<double>(source.attr("slope")), nb::cast<double>(source.attr("intercept")),
+                      knots.data, heights.data, int32_t(knots.size)};
+    require(scores.size() == out.size() && knots.size == heights.size, "arrays differ in length");
     nb::gil_scoped_release release;
     std::transform(scores.data(), scores.data() + scores.size(), out.data(),
-                   [=](float score) { return calibrated(score, slope, intercept); });
+                   [=](float score) { return calibrated(score, curve); });
 }
 
 }  // namespace
@@ -105,8 +108,7 @@ NB_MODULE(_kernels, m) {
         .def_prop_ro("is_fused", [](const Scorer& self) { return bool(self.fused); })
         .def("score", &Scorer::score, "x"_a.noconvert(), "out"_a.noconvert());
 
-    m.def("calibrate", &calibrate_all, "scores"_a.noconvert(), "slope"_a, "intercept"_a,
-          "out"_a.noconvert());
+    m.def("calibrate", &calibrate_all, "scores"_a.noconvert(), "calibration"_a, "out"_a.noconvert());
     def_bin_negatives<float, int64_t>(m);
     def_bin_negatives<float, double>(m);
     def_bin_negatives<double, int64_t>(m);

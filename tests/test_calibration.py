@@ -4,19 +4,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit
+from scipy.stats import binomtest
+from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import brier_score_loss, log_loss
 
+import rareclass as rc
 from rareclass._backend import move, select_backend, to_host
-from rareclass._calibration import Calibration, fit_sigmoid, probability
+from rareclass._calibration import Calibration, Histogram, fit_calibration, probability
+from rareclass._scored import ScoredInput
 from support import BARE, quick, rare
 
 pytestmark = pytest.mark.devices
 
 
-def fit(scores, y, weights=None):
-    backend = select_backend()
-    arrays = np.float32(scores), np.asarray(y, bool), weights
-    return fit_sigmoid(backend, *(a if a is None else move(a, backend.xp) for a in arrays))
+def fit(scores, y, weights=None, method="sigmoid"):
+    with ScoredInput(y, np.float32(scores), weights).open() as rows:
+        return fit_calibration(method, Histogram.of(rows))
 
 
 def apply(calibration, scores):
@@ -122,3 +126,72 @@ def test_no_calibration_gives_the_mean_score():
     X, y = rare()
     model = quick(**BARE).fit(X, y)
     assert_array_equal(model.predict_proba(X)[:, 1], model.mean_score(X))
+
+
+def bent(rng, n_rows):
+    """Scores whose true probability no sigmoid follows."""
+    z = rng.uniform(-4, 4, n_rows)
+    p = np.interp(z, [-4, 0, 1, 4], [0.002, 0.002, 0.2, 0.2])
+    return rng.random(n_rows) < p, z, p
+
+
+def test_isotonic_follows_scikit_learn_and_keeps_the_ranking(rng):
+    y, z, truth = bent(rng, 100_000)
+    curve = fit(expit(z), y, method="isotonic")
+    p = apply(curve, expit(z))
+    assert np.abs(p - IsotonicRegression().fit_transform(z, y)).mean() < 0.005
+    assert (
+        np.abs(p - truth).mean() < 0.15 * np.abs(apply(fit(expit(z), y), expit(z)) - truth).mean()
+    )
+    assert p.mean() == pytest.approx(y.mean(), rel=1e-3)
+
+    scores = np.unique(np.float32(expit(z)))
+    z = logit(scores.astype(float))
+    expected = expit(curve.slope * z + curve.intercept + np.interp(z, curve.knots, curve.heights))
+    assert_allclose(apply(curve, scores), expected, rtol=1e-13)
+    assert (np.diff(apply(curve, [0, *scores, 1])) > 0).all()
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+@pytest.mark.parametrize("scale", [expit, lambda z: z, lambda z: 600 - 0.001 + 50 * z])
+def test_a_calibrator_takes_probabilities_or_any_margin(rng, method, scale):
+    z = rng.normal(0, 2, 100_000)
+    truth = expit(1.4 * z - 5)
+    y = np.where(rng.random(len(z)) < truth, "fraud", "ok")
+    p = rc.Calibrator(method).fit(y, scale(z), pos_label="fraud").predict(scale(z))
+    assert np.abs(p - truth).mean() < 0.003
+    assert (np.diff(p[np.argsort(z)]) >= 0).all()
+
+
+def test_a_calibrator_refuses_one_class_and_another_scale():
+    with pytest.raises(ValueError, match="both classes"):
+        rc.Calibrator().fit([0, 0], [0.1, 0.2])
+    with pytest.raises(ValueError, match="as at fit, must hold probabilities"):
+        rc.Calibrator().fit([0, 1], [0.0, 1.0]).predict([3])
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_brier_score_and_log_loss_are_scikit_learns(rng, weighted):
+    y, p = rng.random(500) < 0.1, rng.random(500).round(1)
+    weights = rng.integers(3, size=500) if weighted else None
+    for ours, theirs in (rc.brier_score, brier_score_loss), (rc.log_loss, log_loss):
+        assert ours(y, p, sample_weight=weights) == pytest.approx(
+            theirs(y, p, sample_weight=weights)
+        )
+    with pytest.raises(ValueError, match="y_score must hold probabilities"):
+        rc.log_loss(y, p + 1)
+
+
+def test_reliability_bins_share_out_the_rare_events(rng):
+    p = expit(rng.normal(-8, 2, 300_000))
+    y = rng.random(len(p)) < p
+    table = rc.reliability(y, p).to_frame()
+    assert len(table) == 10
+    assert_allclose(table["predicted"] * table["rows"], p.sum() / 10, rtol=0.1)
+    for row in table.itertuples():
+        inside = (row.lower <= p) & (p < row.upper)
+        assert (row.rows, row.events) == (inside.sum(), y[inside].sum())
+        assert row.predicted == pytest.approx(p[inside].mean())
+        interval = binomtest(int(row.events), int(row.rows)).proportion_ci()
+        assert (row.low, row.high) == pytest.approx(interval, rel=1e-5)
+    assert rc.reliability([0, 1, 1], [0.1, 0.5, 1], [0.5, 0.05]).rows.tolist() == [1, 2]

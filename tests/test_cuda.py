@@ -361,3 +361,29 @@ def test_global_counts_carry_past_32_bits(cp, monkeypatch):
     monkeypatch.setattr(cp, "zeros", nearly_full)
     bins = backend.bin_negatives(cp.ones(1), cp.ones(3000), zeros(3000, bool), None)
     assert bins.tolist() == [2**32 - 5, 2**32 + 2995, 2**32 - 5]
+
+
+@emulated_only
+def test_decisions_on_gpu_data_stay_there(cp, cudf):
+    X, y = rare(30_000)
+    amounts = 1 + np.abs(X[:, 3])
+    on_host_, on_gpu = (quick(ON_CPU, calibration="isotonic", threshold="cost") for _ in range(2))
+    on_host_.fit(X, y, costs=rc.Costs(fn=amounts))
+    data, labels, costs = cp.asarray(X), cp.asarray(y), rc.Costs(fn=cp.asarray(amounts))
+    assert on_gpu.fit(data, labels, costs=costs).threshold_ == on_host_.threshold_
+
+    machine.reset()
+    p = on_gpu.recalibrate(data, labels, costs=costs).predict_proba(data)[:, 1]
+    counts, bands = rc.sweep(labels, p, costs=costs), rc.Bands.from_capacity(p, 200, 0.5)
+    counts.best(rc.Objective("cost", min_precision=0.3, confidence=0.9))
+    counts.bootstrap(n_resamples=5)
+    rc.reliability(labels, p)
+    costs.savings(labels, costs.decide(p))
+    results = on_gpu.predict(data, costs), costs.threshold, *costs.expected_loss(p), counts.cost
+    results += bands.codes(p), rc.adjust_prevalence(p, 0.04, 0.01)
+    results += (rc.Calibrator("isotonic").fit(labels, p).predict(p),)
+    assert all(isinstance(result, cp.ndarray) for result in results)
+    frame = cudf.from_pandas(pd.DataFrame(X))
+    names = on_gpu.set_bands(bands).predict_band(frame)
+    assert max(machine.log.downloads + machine.log.uploads) <= 8192
+    assert 190 < (names.to_pandas() == "review").sum() <= 200

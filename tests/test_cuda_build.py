@@ -51,7 +51,7 @@ def emulated(monkeypatch):
 
 FAULTS = {
     "out[t + 1] = 1;": "write out of bounds",
-    "out[t] = out[int(t) - 1];": "read out of bounds",
+    "cell[t] = out[int(t) - 1];": "read out of bounds",
     "cell[t + 1] = 1;": "write out of bounds",
     "out[t] = cell[t];": "uninitialised shared memory",
     "cell[t] = t; __syncthreads(); cell[t] = cell[63 - t];": "race on shared memory",
@@ -101,6 +101,7 @@ def test_the_launcher_checks_type_layout_and_device(emulated):
         elsewhere = cupy.ones(4, np.float32)
     wrong = cupy.ones(4), cupy.ones(8, np.float32)[::2], np.ones(4, np.float32), elsewhere
     rest = {"blocks": 1, "threads": 32, "n_rows": 4, "slope": 1, "intercept": 0}
+    rest |= {"knots": cupy.ones(0), "heights": cupy.ones(0), "n_knots": 0}
     for scores in wrong:
         with pytest.raises(TypeError, match="calibrate's scores must be"):
             launch(cupy, "calibrate.cu:calibrate", scores=scores, out=cupy.ones(4), **rest)

@@ -49,7 +49,7 @@ def test_the_optimum_over_all_scores_is_at_a_positive(name, rows):
     everywhere = rc.sweep(*rows, "all")
     values = everywhere.metric(name)
     first_best = np.flatnonzero(values >= np.nanmax(values) - 1e-12)[0]
-    expected = everywhere.point(first_best, values[first_best])
+    expected = everywhere.point(first_best).with_value(values[first_best])
     assert everywhere.best(name) == rc.sweep(*rows).best(name) == expected
 
 

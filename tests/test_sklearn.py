@@ -18,14 +18,17 @@ CONTRADICTED = dict.fromkeys(
     [f"check_sample_weight_equivalence_on_{layout}_data" for layout in ("dense", "sparse")],
     "each copy of a repeated row is drawn and put in a fold by itself; a weighted row, only once",
 )
+TUNED = {
+    "check_classifiers_train": "predict follows the tuned threshold, not the larger probability"
+}
 
 
 @pytest.mark.filterwarnings(
     "ignore:The event is:UserWarning", "ignore:.*learned nothing:UserWarning"
 )
 @parametrize_with_checks(
-    [quick(), quick(**BARE), quick(estimator="native")],
-    expected_failed_checks=lambda model: CONTRADICTED,
+    [quick(), quick(**BARE), quick(estimator="native", **BARE)],
+    expected_failed_checks=lambda model: CONTRADICTED | (TUNED if model.calibration else {}),
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -3,50 +3,129 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
+from scipy.optimize import brentq, isotonic_regression, minimize
+from scipy.special import expit, logit
 
 from rareclass._backend import Array, Backend, to_host
+from rareclass._backend.cpu import CpuBackend
+from rareclass._scored import Scored
+
+FITTED = ("sigmoid", "isotonic")
 
 _LEAST_SLOPE = 0.01  # on noise the best slope may be negative, which would invert the ranking
-_BINS = 4096
-_BLOCK_ROWS = 1 << 18
+_TILT = 1e-4  # keeps the ranking where an isotonic fit is flat
+
+# A grid of log-odds that needs no look at the data. Its steps are 0.4% of the distance from 0, or
+# 0.0002 near it.
+_BINS, _DENSITY, _CORE = 4096, 240, 0.05
+GRID = _CORE * np.sinh((np.arange(_BINS) - _BINS // 2) / _DENSITY)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Calibration:
-    """``logit(probability) = slope * logit(mean score) + intercept``."""
+    """``logit(probability) = slope * z + intercept + interp(z, knots, heights)`` for log-odds z."""
 
     slope: float
     intercept: float
+    knots: Array = field(default_factory=lambda: np.zeros(0))
+    heights: Array = field(default_factory=lambda: np.zeros(0))
+
+    def for_prevalence(self, old: float, new: float) -> Calibration:
+        return replace(self, intercept=self.intercept + prevalence_shift(old, new))
+
+
+class Histogram(NamedTuple):
+    """Of the log-odds of labelled scores, on the host. Those of separate rows add up."""
+
+    negative: Array  # the weight nearest each point of the grid
+    positive: Array
+    n_rows: int
+    n_events: int
+
+    @classmethod
+    def of(cls, rows: Scored, log_odds_of: Any = None) -> Histogram:
+        xp = rows.backend.xp
+        sums = xp.zeros(2 * _BINS)
+        for block in rows.blocks():
+            nearest = grid_position(xp, (log_odds_of or log_odds)(xp, block.scores))
+            if len(block):
+                sums += xp.bincount(nearest + _BINS * block.is_event, block.weights, 2 * _BINS)
+        negative, positive = to_host(sums).reshape(2, _BINS)
+        return cls(negative, positive, len(rows), int(xp.count_nonzero(rows.is_event)))
+
+    @classmethod
+    def merged(cls, parts: list[Histogram]) -> Histogram:
+        return cls._make(sum(values) for values in zip(*parts, strict=True))
+
+    def softened(self) -> tuple[Array, Array, Array, float]:
+        """The log-odds that occur, their weight, the part of it to call events, and `swap`.
+
+        As in Platt's method, `swap`, about one row's worth of each class, is credited to the
+        other. That keeps separable classes from giving certainty, and leaves the prevalence.
+        """
+        occurs = self.positive + self.negative > 0
+        positive, negative = self.positive[occurs], self.negative[occurs]
+        n_others = self.n_rows - self.n_events
+        swap = min(positive.sum() / (self.n_events + 2), negative.sum() / (n_others + 2))
+        target = positive + swap * (negative / negative.sum() - positive / positive.sum())
+        return GRID[occurs], positive + negative, target, swap
 
 
 def probability(backend: Backend, calibration: Calibration | None, scores: Array) -> Array:
     """The event's probability as float64, the scale on which thresholds are compared."""
     if calibration is None:
         return scores.astype(np.float64)
-    return backend.calibrate(scores, calibration.slope, calibration.intercept)
+    return backend.calibrate(scores, calibration)
 
 
-def fit_sigmoid(
-    backend: Backend, scores: Array, is_event: Array, weights: Array | None
-) -> Calibration:
-    """Platt scaling on the log-odds of held-out scores, at their own prevalence."""
-    z, negative, positive = _histogram(backend, scores, is_event, weights)
-    n_events = int(backend.xp.count_nonzero(is_event))
+def moved(cutoffs: Any, old: Calibration | None, new: Calibration | None) -> Array:
+    """The cutoffs that flag the same mean scores under another calibration."""
+    cutoffs, cpu = np.asarray(cutoffs, np.float64), CpuBackend(1)
+    # The lowest flagged score, by bisection on the bits of a float32, which are in its order.
+    one = int(np.float32(1).view(np.int32))
+    low, high = np.full(len(cutoffs), -1, np.int32), np.full(len(cutoffs), one + 1, np.int32)
+    for _ in range(one.bit_length()):
+        middle = np.minimum((low + high + 1) // 2, one)
+        is_flagged = probability(cpu, old, middle.view(np.float32)) >= cutoffs
+        low, high = np.where(is_flagged, low, middle), np.where(is_flagged, middle, high)
+    return np.where(high > one, math.inf, probability(cpu, new, high.view(np.float32)))
 
-    # As in Platt's method, about one row's worth of each class is credited to the other, which
-    # keeps separable classes from driving the slope to infinity. Swapping equal weights leaves
-    # the prevalence as it was.
-    swap = min(positive.sum() / (n_events + 2), negative.sum() / (len(scores) - n_events + 2))
-    total = positive + negative
-    target = positive + swap * (negative / negative.sum() - positive / positive.sum())
+
+def prevalence_shift(old: float, new: float) -> float:
+    for value in old, new:
+        if not 0 < value < 1:
+            raise ValueError(f"A prevalence must be between 0 and 1, not {value!r}.")
+    return float(logit(new) - logit(old))
+
+
+def fit_calibration(method: str, histogram: Histogram) -> Calibration:
+    """A rising curve through held-out scores, at their own prevalence."""
+    if histogram.n_events in (0, histogram.n_rows):
+        raise ValueError("Calibration needs rows of both classes.")
+    return {"sigmoid": _fit_sigmoid, "isotonic": _fit_isotonic}[method](histogram)
+
+
+def _fit_isotonic(histogram: Histogram) -> Calibration:
+    """Centred isotonic regression: a line through the middle of each step, in log-odds."""
+    z, total, target, _ = histogram.softened()
+    starts = isotonic_regression((target / total).round(14), weights=total).blocks[:-1]
+    mass, events, moment = (np.add.reduceat(each, starts) for each in (total, target, total * z))
+    knots, heights = moment / mass, np.maximum.accumulate(logit(events / mass))
+    u = _TILT * z + np.interp(z, knots, heights)
+    intercept = brentq(lambda shift: (total * expit(u + shift) - target).sum(), -50, 50)
+    return Calibration(_TILT, intercept, knots, heights)
+
+
+def _fit_sigmoid(histogram: Histogram) -> Calibration:
+    """Platt scaling."""
+    z, total, target, swap = histogram.softened()
+    positive, negative = histogram.positive, histogram.negative
     scale = min(positive.sum(), negative.sum())
-    centre = np.average(z, weights=positive / positive.sum() + negative / negative.sum())
+    centre = np.average(GRID, weights=positive / positive.sum() + negative / negative.sum())
     z = z - centre
     ridge = 0.01 * swap  # settles the slope at 1 when all scores are equal
 
@@ -69,26 +148,14 @@ def fit_sigmoid(
     return Calibration(float(slope), float(height - slope * centre))
 
 
-def _histogram(
-    backend: Backend, scores: Array, is_event: Array, weights: Array | None
-) -> tuple[Array, Array, Array]:
-    """A fine grid of log-odds, with the weight of negatives and of positives nearest each."""
-    xp = backend.xp
-    low, high = (float(_logit(xp, end)) for end in (scores.min(), scores.max()))
-    step = (high - low) / (_BINS - 1) or 1.0
-    sums = xp.zeros(2 * _BINS)
-    for start in range(0, len(scores), _BLOCK_ROWS):
-        rows = slice(start, start + _BLOCK_ROWS)
-        nearest = xp.rint((_logit(xp, scores[rows]) - low) / step).astype(xp.int64)
-        mass = None if weights is None else weights[rows]
-        sums += xp.bincount(
-            xp.where(is_event[rows], nearest + _BINS, nearest), mass, minlength=2 * _BINS
-        )
-    negative, positive = to_host(sums).reshape(2, _BINS)
-    return low + step * np.arange(_BINS), negative, positive
-
-
-def _logit(xp: Any, scores: Array) -> Array:
-    # The same bounds as in kernels/calibration.hpp, which applies the fitted sigmoid.
-    s = xp.minimum(xp.maximum(scores.astype(xp.float64), 2.0**-150), 1 - 2.0**-25)
+def log_odds(xp: Any, scores: Array) -> Array:
+    # 0 and 1 move half a step inwards, as in kernels/calibration.hpp.
+    highest = 1 - (2.0**-25 if scores.dtype == np.float32 else 2.0**-53)
+    s = xp.minimum(xp.maximum(scores.astype(xp.float64), 2.0**-150), highest)
     return xp.log(s / (1 - s))
+
+
+def grid_position(xp: Any, z: Array) -> Array:
+    """The nearest point of `GRID`."""
+    nearest = xp.rint(_DENSITY * xp.arcsinh(z / _CORE)) + _BINS // 2
+    return xp.minimum(xp.maximum(nearest, 0), _BINS - 1).astype(xp.int64)

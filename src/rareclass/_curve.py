@@ -1,49 +1,26 @@
-"""The results of a sweep: confusion counts at many thresholds, and at one."""
+"""The result of a sweep: confusion counts at many thresholds."""
 
 from __future__ import annotations
 
 import math
-import warnings
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.exceptions import UndefinedMetricWarning
 
 from rareclass._backend import Array, device_of, module_of, to_host
-from rareclass._metrics import Metric, evaluate
+from rareclass._costs import Costs
+from rareclass._metrics import COST_METRICS, Metric, evaluate
+from rareclass._objective import NEEDS_HELD_OUT_ROWS, Counts, Goal, Objective
+from rareclass._point import OperatingPoint, cost_metric, warn_undefined, why_undefined
+
+if TYPE_CHECKING:
+    from rareclass._bootstrap import Bootstrap
 
 _TIE = 8 * np.finfo(np.float64).eps  # values this close, relatively, differ only by rounding
 
 
-@dataclass(frozen=True)
-class OperatingPoint:
-    """The confusion counts when rows with ``score >= threshold`` are flagged.
-
-    Attributes
-    ----------
-    threshold : float
-    tp, fp, fn, tn : int, or float with weights
-    value : float or None
-        The metric that `Sweep.best` maximised. None for a point from `confusion`.
-    """
-
-    threshold: float
-    tp: float
-    fp: float
-    fn: float
-    tn: float
-    value: float | None = None
-
-    def metric(self, metric: Metric) -> float:
-        """A metric at this point; NaN, with a warning, if it is undefined here."""
-        counts = np.array([[self.tp], [self.fp], [self.fn], [self.tn]])
-        value = evaluate(metric, *counts).item()
-        if math.isnan(value):
-            _warn(_undefined(metric, self))
-        return value
-
-
+@dataclass(frozen=True, eq=False, repr=False)
 class Sweep:
     """Exact confusion counts at a series of thresholds. Made by `sweep`; holds sums, never rows.
 
@@ -55,13 +32,18 @@ class Sweep:
         Falling. The first is infinity and flags nobody; the last flags everybody.
     tp, fp, fn, tn : int64 arrays, or float64 with weights
         The counts when rows with ``score >= threshold`` are flagged.
+    cost : float64 array or None
+        The total cost at each threshold, if costs were given.
     """
 
-    def __init__(
-        self, thresholds: Array, tp: Array, fp: Array, roc_auc: float, average_precision: float
-    ) -> None:
-        self.thresholds, self.tp, self.fp = thresholds, tp, fp
-        self._areas = {"roc_auc": roc_auc, "average_precision": average_precision}
+    thresholds: Array
+    tp: Array
+    fp: Array
+    areas: tuple[float, float] = (math.nan, math.nan)  # ROC AUC and average precision
+    cost: Array | None = None
+    costs: Costs | None = field(default=None, kw_only=True)  # behind `cost`, if they are fixed
+    skips_negatives: bool = field(default=True, kw_only=True)  # thresholds="positives"
+    is_cross_fit: bool = field(default=False, kw_only=True)
 
     @property
     def fn(self) -> Array:
@@ -74,51 +56,80 @@ class Sweep:
             return self.fp[-1] - self.fp
 
     @property
+    def prevalence(self) -> float:
+        """The events' share of the rows."""
+        return self.tp[-1].item() / (self.tp[-1].item() + self.fp[-1].item())
+
+    @property
     def roc_auc(self) -> float:
         """The exact area under the ROC curve, whichever thresholds were asked for."""
-        return self._area("roc_auc")
+        return self._area("roc_auc", self.areas[0])
 
     @property
     def average_precision(self) -> float:
         """The exact average precision, as scikit-learn defines it."""
-        return self._area("average_precision")
+        return self._area("average_precision", self.areas[1])
 
-    def metric(self, metric: Metric) -> Array:
-        """A metric at every threshold, NaN where it is undefined."""
+    def metric(self, metric: Metric | Costs) -> Array:
+        """A metric at every threshold, NaN where it is undefined. Costs give the total cost."""
+        if isinstance(metric, Costs):
+            return self.with_costs(metric).metric("cost")
         with device_of(self.tp):
-            values = evaluate(metric, self.tp, self.fp, self.fn, self.tn)
+            values = self._values(metric, slice(None))
             if not (values == values).any():
-                _warn(_undefined(metric, self.point(-1)))
+                warn_undefined(metric, self.point(-1))
         return values
 
-    def best(self, metric: Metric = "f1") -> OperatingPoint:
-        """The point that maximises a metric. Of equally good thresholds, the highest wins.
+    def best(self, goal: Goal = "f1") -> OperatingPoint:
+        """The point with the highest metric or the lowest cost. On a tie, the highest threshold.
 
         Parameters
         ----------
-        metric : str or callable
-            A metric's name, or a function of the arrays ``(tp, fp, fn, tn)``.
-        """
-        xp = module_of(self.tp)
-        with device_of(self.tp):
-            is_candidate = xp.ones(len(self), bool)
-            if isinstance(metric, str):  # a threshold that adds only false alarms cannot win
-                is_candidate[2:] = self.tp[2:] != self.tp[1:-1]
-            candidates = xp.flatnonzero(is_candidate)
-            tp, fp = self.tp[candidates], self.fp[candidates]
-            values = evaluate(metric, tp, fp, self.tp[-1] - tp, self.fp[-1] - fp)
-            defined = values[values == values]
-            if not len(defined):
-                raise ValueError(f"No threshold is best: {_undefined(metric, self.point(-1))}")
-            top = float(defined.max())
-            winner = int((values >= top * (1 - math.copysign(_TIE, top))).argmax())
-            return self.point(int(candidates[winner]), values[winner].item())
+        goal : str, callable, Costs or Objective
+            A metric's name, a function of the arrays ``(tp, fp, fn, tn)``, or either under bounds.
 
-    def point(self, position: int, value: float | None = None) -> OperatingPoint:
+        Raises
+        ------
+        UnreachableError
+            If no threshold meets an objective's bounds.
+        """
+        table, objective = self.posed(goal)
+        with device_of(self.tp):
+            if found := table.search(objective):
+                return table.point(found[0]).with_value(found[1])
+            counts = table._counts(table._candidates(objective))
+            if not (allowed := objective.allows(counts)).any():
+                raise objective.why_unreachable(counts)
+            point = table.point(0 if int(allowed.sum()) == 1 and objective.bounds else -1)
+        raise ValueError(f"No threshold is best: {why_undefined(objective.metric, point)}")
+
+    def bootstrap(
+        self,
+        goal: Goal | float = "f1",
+        n_resamples: int = 1000,
+        confidence: float = 0.95,
+        random_state: Any = None,
+    ) -> Bootstrap:
+        """Intervals for the best threshold and for the metrics at it, by resampling the counts.
+
+        `goal` is as in `best`, or one of `thresholds`, which is then held fixed.
+        """
+        from rareclass._bootstrap import bootstrap
+
+        return bootstrap(self, goal, n_resamples, confidence, random_state)
+
+    def point(self, position: int) -> OperatingPoint:
         """The point at ``thresholds[position]``."""
         tp, fp = self.tp[position].item(), self.fp[position].item()
         fn, tn = self.tp[-1].item() - tp, self.fp[-1].item() - fp
-        return OperatingPoint(self.thresholds[position].item(), tp, fp, fn, tn, value)
+        cost = None if self.cost is None else self.cost[position].item()
+        threshold = self.thresholds[position].item()
+        return OperatingPoint(threshold, tp, fp, fn, tn, None, cost, self._baseline_cost)
+
+    def with_costs(self, costs: Costs) -> Sweep:
+        """The same counts, with `cost` under fixed costs."""
+        with device_of(self.tp):
+            return replace(self, cost=costs.of_counts(*self._counts(slice(None))), costs=costs)
 
     def to_frame(self, *metrics: str) -> Any:
         """A pandas frame of the thresholds, the counts and any named metrics. Needs pandas."""
@@ -126,38 +137,86 @@ class Sweep:
 
         host = self.to_host()
         counts = {name: getattr(host, name) for name in ("tp", "fp", "fn", "tn")}
-        values = {name: host.metric(name) for name in metrics}
+        values = {name: host.metric(name) for name in ("cost",) * (self.cost is not None) + metrics}
         return pd.DataFrame({"threshold": host.thresholds, **counts, **values})
 
     def to_host(self) -> Sweep:
         """The same sweep in NumPy arrays."""
-        return Sweep(to_host(self.thresholds), to_host(self.tp), to_host(self.fp), **self._areas)
+        return self.select(slice(None))
+
+    def select(self, positions: Any) -> Sweep:
+        """Some of the thresholds, which must include both ends, in NumPy arrays."""
+        with device_of(self.tp):
+            arrays = {
+                name: to_host(array[positions])
+                for name in ("thresholds", "tp", "fp", "cost")
+                if (array := getattr(self, name)) is not None
+            }
+        return replace(self, **arrays)  # type: ignore[arg-type]
+
+    def posed(self, goal: Goal) -> tuple[Sweep, Objective]:
+        """A goal in the form that `search` takes, with any costs moved into the table."""
+        objective = Objective.of(goal)
+        if objective.confidence and self.is_cross_fit:
+            raise ValueError(NEEDS_HELD_OUT_ROWS)
+        if not isinstance(costs := objective.metric, Costs):
+            return self, objective
+        is_partial = self.skips_negatives and costs != self.costs
+        if costs.fp < costs.tn and is_partial and (costs.fn < costs.tp or objective.bounds):
+            raise ValueError(
+                "Under these costs a false alarm is a gain, so the best threshold may be one that "
+                "this sweep left out. Sweep again with costs= or thresholds='all'."
+            )
+        return self.with_costs(costs), replace(objective, metric="cost")
+
+    def search(self, objective: Objective) -> tuple[int, float] | None:
+        """The best position and its value, if there is one."""
+        xp, rows = module_of(self.tp), self._candidates(objective)
+        if objective.bounds:
+            rows = rows[objective.allows(self._counts(rows))]
+        values = self._values(objective.metric, rows)
+        merits = values
+        if objective.is_cost and self.cost is not None:
+            merits = xp.where(values == values, -self.cost[rows], np.nan)
+        defined = merits[merits == merits]
+        if not len(defined):
+            return None
+        top = float(defined.max())
+        scale = float(xp.abs(defined).max()) if objective.is_cost else abs(top)
+        winner = int((merits >= (top - _TIE * scale if math.isfinite(top) else top)).argmax())
+        return int(rows[winner]), values[winner].item()
 
     def __len__(self) -> int:
         return len(self.thresholds)
 
     def __repr__(self) -> str:
-        areas = ", ".join(f"{name}={area:.4f}" for name, area in self._areas.items())
+        areas = "roc_auc={:.4f}, average_precision={:.4f}".format(*self.areas)
         totals = f"{self.tp[-1].item():,} positives, {self.fp[-1].item():,} negatives"
         return f"Sweep({len(self):,} thresholds, {totals}, {areas})"
 
-    def _area(self, name: str) -> float:
-        if math.isnan(self._areas[name]):
-            _warn(_undefined(name, self.point(-1)))
-        return self._areas[name]
+    @property
+    def _baseline_cost(self) -> float | None:
+        return None if self.cost is None else min(self.cost[0].item(), self.cost[-1].item())
 
+    def _candidates(self, objective: Objective) -> Array:
+        xp = module_of(self.tp)
+        is_candidate = xp.ones(len(self), bool)
+        if isinstance(objective.metric, str) and not objective.is_cost:
+            # A threshold that adds only false alarms cannot win.
+            is_candidate[2:] = self.tp[2:] != self.tp[1:-1]
+        return xp.flatnonzero(is_candidate)
 
-def _undefined(metric: Metric, point: OperatingPoint) -> str:
-    if not isinstance(metric, str):
-        return "the metric function returned NaN."
-    if point.tp + point.fn == 0:
-        cause = "there are no positives"
-    elif point.fp + point.tn == 0:
-        cause = "there are no negatives"
-    else:
-        cause = "every row is flagged" if point.tp + point.fp else "no row is flagged"
-    return f"{metric} is undefined, because {cause}."
+    def _counts(self, rows: Any) -> Counts:
+        tp, fp = self.tp[rows], self.fp[rows]
+        return tp, fp, self.tp[-1] - tp, self.fp[-1] - fp
 
+    def _values(self, metric: Any, rows: Any) -> Array:
+        if metric not in COST_METRICS:
+            return evaluate(metric, *self._counts(rows))
+        cost = None if self.cost is None else self.cost[rows]
+        return cost_metric(metric, cost, self._baseline_cost, float(self.tp[-1] + self.fp[-1]))
 
-def _warn(message: str) -> None:
-    warnings.warn(message, UndefinedMetricWarning, stacklevel=3)
+    def _area(self, name: str, area: float) -> float:
+        if math.isnan(area):
+            warn_undefined(name, self.point(-1))
+        return area

@@ -1,50 +1,37 @@
-"""The estimator: checks its settings, runs the stages of a fit, and holds the result."""
+"""The estimator: holds the settings and the fitted model, and is the way in to both."""
 
 from __future__ import annotations
 
-import math
 import os
-import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import check_random_state
 
-from rareclass._backend import (
-    Array,
-    Backend,
-    is_on_gpu,
-    move,
-    select_backend,
-    to_host,
-)
-from rareclass._calibration import Calibration, fit_sigmoid, probability
+from rareclass import _policy
+from rareclass._backend import Array, Backend, is_on_gpu, module_of, move, select_backend
+from rareclass._bands import Bands
+from rareclass._calibration import FITTED, Histogram, fit_calibration, probability
+from rareclass._costs import Costs, check_costs
+from rareclass._counting import count
 from rareclass._curve import Sweep
 from rareclass._data.labels import Labels, as_labels
-from rareclass._data.table import Table, as_table
-from rareclass._data.vectors import check_aligned, read_groups, read_weights
-from rareclass._learners import choose_learner
-from rareclass._messages import listed
-from rareclass._metrics import Metric, resolve
+from rareclass._data.table import as_table
+from rareclass._data.vectors import read_weights
+from rareclass._fitting import Data, check_settings, fit_model
+from rareclass._messages import check_choice, listed
 from rareclass._model import Model
 from rareclass._model_file import read_model, write_model
+from rareclass._policy import Rule
 from rareclass._predictor import Round, two_columns
 from rareclass._progress import Verbose
-from rareclass._splits import Split, check_cv, given_splits
-from rareclass._sweep import sweep_arrays
-from rareclass._training import Draws, Training
-
-_CHOICES = {
-    "estimator": ("xgboost", "native"),
-    "sampler": ("uniform", None),
-    "calibration": ("sigmoid", "prior", None),
-    "verbose": ("auto", True, False),
-}
+from rareclass._scored import Parts, Scored
+from rareclass._training import Draws
 
 
 class RareClassEnsemble(ClassifierMixin, BaseEstimator):
@@ -66,14 +53,14 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         How the larger class is drawn: uniformly without replacement, or None for all rows.
     sampling_strategy : float
         Rows of the smaller class per row of the larger in a round; 0.2 means 1:5.
-    calibration : "sigmoid", "prior" or None
-        A sigmoid fitted to the cross-fit scores; the closed-form correction for the sampling;
-        or the mean score itself.
-    threshold : float, str or callable
-        A cutoff on the event's probability; or a metric, as in `Sweep.best`, to tune it for.
+    calibration : "sigmoid", "isotonic", "prior" or None
+        A curve fitted to the cross-fit scores; the closed-form correction for the sampling; or
+        the mean score itself.
+    threshold : float, str, callable, Costs or Objective
+        A cutoff on the event's probability, or a goal to tune it for, as in `Sweep.best`.
     cv : int, splitter or list of (train, test)
         The cross-fit splits. A number gives stratified folds that keep groups whole. Unused if
-        `threshold` is a number and `calibration` is not "sigmoid".
+        neither the calibration nor the threshold needs cross-fit scores.
     pos_label : label, optional
         The event. By default 1 for 0/1, -1/1 and boolean labels, and otherwise the rarer label.
     device : "auto", "cpu", "cuda" or "cuda:N"
@@ -104,7 +91,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         sampler: str | None = "uniform",
         sampling_strategy: float = 1.0,
         calibration: str | None = "sigmoid",
-        threshold: float | Metric = "f1",
+        threshold: Rule = "f1",
         cv: Any = 5,
         pos_label: Any = None,
         device: str = "auto",
@@ -126,7 +113,14 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         self.verbose = verbose
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        costs: Costs | None = None,
+    ) -> Self:
         """Train the rounds, calibrate them and choose the threshold.
 
         Parameters
@@ -139,10 +133,13 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
             Followed through training, calibration and tuning. Rows of weight 0 are left out.
         groups : array or series, optional
             Rows of one group stay on one side of every cross-fit split.
+        costs : Costs, optional
+            Fixed or per row, for ``threshold="cost"``.
         """
-        self._check_settings()
-        with self._backend(X, y, sample_weight, groups) as backend:
-            model, draws = self._train(backend, X, y, sample_weight, groups)
+        data = Data(X, y, sample_weight, groups, costs)
+        check_settings(self, data)
+        with self._backend(*data.arrays) as backend:
+            model, draws = fit_model(self, backend, data)
             if not is_on_gpu(X):
                 draws = replace(draws, pool=draws.pool.to_host())
         self._adopt(model, draws, backend.device)
@@ -160,36 +157,107 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         with self._backend(X) as backend:
             return self._probabilities(backend, X, lambda p: two_columns(p, event))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, costs: Costs | None = None) -> Any:
         """The user's labels: the event wherever its probability is at least `threshold_`.
 
+        With `costs`, fixed or per row, each row gets the decision of least expected loss instead.
         CuPy has no text, so text labels come as a cuDF series for cuDF, and in NumPy otherwise.
         """
         model = self._fitted()
+        if check_costs(costs) is not None and model.calibration is None:
+            if costs is None or costs.is_per_row or model.validation is None:
+                raise ValueError(f"costs need probabilities. {_policy.NOT_A_PROBABILITY}")
+            model, costs = _policy.with_rule(model, costs), None
         with self._backend(X) as backend:
-            flagged = self._probabilities(backend, X, lambda p: p >= model.threshold)
+            if costs is None:
+                flagged = self._probabilities(backend, X, lambda p: p >= model.threshold)
+            else:
+                chances = self._probabilities(backend, X, lambda p: p)
+                costs.check_rows(len(chances), X=X)
+                flagged = move(costs.decide(chances), module_of(chances))
             return as_labels(model.classes, flagged if model.event else ~flagged, X)
 
+    def predict_band(self, X: Any) -> Any:
+        """The name of each row's band in `bands_`, in the same container as text labels."""
+        if (bands := self._fitted().bands) is None:
+            raise ValueError("This model has no bands; call set_bands first.")
+        with self._backend(X) as backend:
+            codes = self._probabilities(backend, X, bands.codes_of)
+            return as_labels(np.array(bands.names, object), codes, X)
+
     def set_threshold(
-        self, threshold: float | Metric, X: Any = None, y: Any = None, sample_weight: Any = None
+        self,
+        threshold: Rule,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        costs: Costs | None = None,
     ) -> Self:
         """Change `threshold_` without a refit.
 
         Parameters
         ----------
-        threshold : float, str or callable
-            A cutoff on the event's probability, or a metric to tune it for.
-        X, y, sample_weight : optional
-            Held-out rows to tune on. Without them, the metric is tuned on `validation_`.
+        threshold : float, str, callable, Costs or Objective
+            A cutoff on the event's probability, or a goal to tune it for. Without rows, fixed
+            costs give their closed form if the model is calibrated, and other goals are tuned on
+            `validation_`.
+        X, y, sample_weight, costs : optional
+            Held-out rows to tune on. A confidence needs them, and so do costs per row.
+        """
+        model, counts = self._fitted(), None
+        has_rows = any(value is not None for value in (X, y, sample_weight, costs))
+        if has_rows and isinstance(threshold, Costs) and threshold.is_per_row:
+            costs = threshold
+            threshold = "cost"
+        elif has_rows and isinstance(threshold, Costs) and costs is None:
+            costs = threshold
+        _policy.check_rule(threshold, has_held_out_rows=has_rows)
+        if has_rows:
+            if X is None or y is None or isinstance(threshold, Real):
+                raise ValueError("To tune on held-out rows, pass a metric with both X and y.")
+            with self._scored(Data(X, y, sample_weight, None, costs)) as rows:
+                counts = _policy.on_scale(count(rows), model.calibration)
+        self._model = _policy.with_rule(model, threshold, counts)
+        return self
+
+    def set_bands(self, bands: Bands | None) -> Self:
+        """Give the model bands on the event's probability, for `predict_band`; None drops them."""
+        self._model = _policy.with_bands(self._fitted(), bands)
+        return self
+
+    def recalibrate(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        costs: Costs | None = None,
+        method: str | None = None,
+    ) -> Self:
+        """Fit the calibration again on later rows, which also replace `validation_`.
+
+        A threshold that was tuned is tuned again on these rows. One that was given as a number
+        moves, so that it flags the same rows as before, and so do such bands.
+
+        Parameters
+        ----------
+        method : "sigmoid" or "isotonic", optional
+            By default, "isotonic" if the present curve is, and otherwise "sigmoid".
         """
         model = self._fitted()
-        _check_threshold(threshold)
-        counts = model.validation
-        if X is not None or y is not None or sample_weight is not None:
-            if X is None or y is None or not _is_metric(threshold):
-                raise ValueError("To tune on held-out rows, pass a metric with both X and y.")
-            counts = self._sweep_rows(X, y, sample_weight)
-        self._model = replace(model, threshold=_choose_threshold(threshold, counts))
+        is_isotonic = model.calibration is not None and len(model.calibration.knots) > 0
+        check_choice("method", method := method or FITTED[is_isotonic], FITTED)
+        with self._scored(Data(X, y, sample_weight, None, costs)) as rows:
+            calibration = fit_calibration(method, Histogram.merged(rows.map(Histogram.of)))
+            counts = _policy.on_scale(count(rows), calibration)
+        self._model = _policy.rescaled(model, calibration, counts.prevalence, counts)
+        return self
+
+    def adjust_prevalence(self, prevalence: float) -> Self:
+        """Make the probabilities right for rows among which the event has another share.
+
+        `validation_` is reweighted to match. The threshold and bands follow as in `recalibrate`.
+        """
+        self._model = _policy.at_prevalence(self._fitted(), prevalence)
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -210,6 +278,16 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
     def threshold_(self) -> float:
         """The cutoff on the event's probability. Infinity flags nobody."""
         return self._fitted().threshold
+
+    @property
+    def bands_(self) -> Bands | None:
+        """The bands from `set_bands`, on the present scale."""
+        return self._fitted().bands
+
+    @property
+    def prevalence_(self) -> float:
+        """The share of events at which the probabilities hold."""
+        return self._fitted().prevalence
 
     @property
     def validation_(self) -> Sweep | None:
@@ -274,49 +352,6 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
     def _backend(self, *inputs: Any) -> Backend:
         return select_backend(self.device, self.n_jobs, *inputs)
 
-    def _train(
-        self, backend: Backend, X: Any, y: Any, sample_weight: Any, groups: Any
-    ) -> tuple[Model, Draws]:
-        table = as_table(X)
-        _check_trainable(table, y)
-        check_aligned(X=X, y=y, sample_weight=sample_weight, groups=groups)
-        labels = Labels.read(backend.xp, y, "y", table.n_rows)
-        event = self._choose_event(labels)
-
-        training = Training(
-            backend,
-            table,
-            labels.rows_of(event),
-            read_weights(backend.xp, sample_weight, table.n_rows),
-            learner=choose_learner(self.estimator, self.estimator_params, backend.device),
-            n_rounds=int(self.n_estimators),
-            ratio=float(self.sampling_strategy) if self.sampler else 0.0,
-            seed=_seed(self.random_state),
-        )
-        if training.event_is_larger and self.pos_label is None:
-            warnings.warn(
-                f"The event is {event!r}, but it is the larger class of y, so it is the one that "
-                "rounds downsample. Set pos_label to confirm it, or to name the other class.",
-                stacklevel=3,
-            )
-        splits = self._splits(backend.xp, training, X, y, groups, labels)
-        predictor, held_out = training.run(splits, self.verbose)
-
-        calibration, validation = None, None
-        if self.calibration == "prior":
-            calibration = Calibration(1.0, training.prior_shift())
-        if held_out is not None:
-            is_event, scores, weights = held_out
-            if self.calibration == "sigmoid":
-                calibration = fit_sigmoid(backend, scores, is_event, weights)
-            chances = probability(backend, calibration, scores)
-            validation = sweep_arrays(backend, is_event, chances, weights).to_host()
-
-        threshold = _choose_threshold(self.threshold, validation)
-        position = labels.classes.tolist().index(event)
-        model = Model(predictor, labels.classes, position, calibration, threshold, validation)
-        return model, training.deployed
-
     def _probabilities(self, backend: Backend, X: Any, finish: Callable[[Array], Array]) -> Array:
         """`finish` of each block's event probabilities."""
         model = self._fitted()
@@ -326,61 +361,22 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
         return model.predictor.score(backend, as_table(X), from_scores, verbose=self.verbose)
 
-    def _sweep_rows(self, X: Any, y: Any, sample_weight: Any) -> Sweep:
-        with self._backend(X, y, sample_weight) as backend:
-            check_aligned(X=X, y=y, sample_weight=sample_weight)
-            chances = move(self._probabilities(backend, X, lambda p: p), backend.xp)
-            labels = Labels.read(backend.xp, y, "y", len(chances))
+    @contextmanager
+    def _scored(self, data: Data) -> Iterator[Parts]:
+        """Labelled rows, with their mean scores."""
+        with self._backend(*data.arrays) as backend:
+            table = as_table(data.X)
+            data.check_rows(table.n_rows)
+            labels = Labels.read(backend.xp, data.y, "y", table.n_rows)
             if labels.classes.tolist() != self.classes_.tolist():
                 raise ValueError(
-                    f"y holds {listed(labels.classes.tolist())}, but tuning needs rows of both "
-                    f"fitted classes, {listed(self.classes_.tolist())}."
+                    f"y holds {listed(labels.classes.tolist())}, but rows of both fitted classes "
+                    f"are needed: {listed(self.classes_.tolist())}."
                 )
-            weights = read_weights(backend.xp, sample_weight, len(chances))
-            return sweep_arrays(backend, labels.rows_of(self.pos_label_), chances, weights)
-
-    def _check_settings(self) -> None:
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in choices:
-                raise ValueError(f"{name} must be one of {listed(choices)}, not {value!r}.")
-        if not isinstance(self.n_estimators, Integral) or self.n_estimators < 1:
-            raise ValueError(
-                f"n_estimators must be a whole number, 1 or more, not {self.n_estimators!r}."
-            )
-        ratio = self.sampling_strategy
-        if not isinstance(ratio, Real) or not 0 < float(ratio) < math.inf:
-            raise ValueError(
-                f"sampling_strategy must be a ratio above 0, such as 0.2 for 1:5, not {ratio!r}."
-            )
-        _check_threshold(self.threshold)
-        check_cv(self.cv)
-
-    def _choose_event(self, labels: Labels) -> Any:
-        if len(labels.classes) < 2:
-            raise ValueError(
-                f"y has only one class, {listed(labels.classes.tolist())}; fit needs rows of both."
-            )
-        event = labels.event(self.pos_label)
-        return labels.rarer() if event is None else event
-
-    def _splits(
-        self, xp: Any, training: Training, X: Any, y: Any, groups: Any, labels: Labels
-    ) -> Iterable[Split] | None:
-        n_rows = len(labels.is_last)
-        codes = read_groups(xp, groups, n_rows)
-        if self.calibration != "sigmoid" and not _is_metric(self.threshold):
-            return None
-        if isinstance(self.cv, Integral):
-            return training.stratified_splits(int(self.cv), codes)
-        if not hasattr(self.cv, "split"):
-            return given_splits(xp, self.cv, n_rows, codes)
-        # Splitters are host code. In place of GPU data, they get what they split by.
-        pairs = self.cv.split(
-            np.broadcast_to(0, (n_rows, 1)) if is_on_gpu(X) else X,
-            to_host(labels.is_last) if is_on_gpu(y) else y,
-            to_host(codes) if is_on_gpu(groups) else groups,
-        )
-        return given_splits(xp, pairs, n_rows, codes)
+            weights = read_weights(backend.xp, data.sample_weight, table.n_rows)
+            scores = self._fitted().predictor.score(backend, table, verbose=self.verbose)
+            is_event = labels.rows_of(self.pos_label_)
+            yield Scored.of(backend, is_event, move(scores, backend.xp), weights, data.costs)
 
 
 def load(path: str | os.PathLike[str], device: str = "auto") -> RareClassEnsemble:
@@ -396,51 +392,3 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> RareClassEnsembl
     ensemble = RareClassEnsemble(**settings, device=device)
     ensemble._adopt(model, None, backend.device)
     return ensemble
-
-
-def _check_trainable(table: Table, y: Any) -> None:
-    if y is None:
-        raise ValueError("fit requires y to be passed, but the target y is None.")
-    shape = table.n_rows, table.n_columns
-    for size, unit in zip(shape, ("sample", "feature"), strict=True):
-        if not size:
-            raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
-
-
-def _is_metric(threshold: float | Metric) -> bool:
-    return isinstance(threshold, str) or callable(threshold)
-
-
-def _check_threshold(threshold: Any) -> None:
-    if _is_metric(threshold):
-        resolve(threshold, "threshold")
-    elif not isinstance(threshold, Real) or not (
-        0 <= float(threshold) <= 1 or threshold == math.inf
-    ):
-        raise ValueError(
-            f"threshold must be a probability from 0 to 1, or a metric to tune, not {threshold!r}."
-        )
-
-
-def _choose_threshold(threshold: Any, counts: Sweep | None) -> float:
-    if not _is_metric(threshold):
-        return float(threshold)
-    if counts is None:
-        raise ValueError(
-            "This model was fitted without cross-fitting, so it has no validation_ to tune on. "
-            "Pass held-out rows: set_threshold(metric, X, y)."
-        )
-    return counts.best(threshold).threshold
-
-
-def _seed(random_state: Any) -> int:
-    if isinstance(random_state, Integral) and int(random_state) >= 0:
-        return int(random_state)
-    if isinstance(random_state, np.random.Generator):
-        return int(random_state.integers(2**63))
-    if isinstance(random_state, np.random.RandomState | None):
-        return int(check_random_state(random_state).randint(2**63, dtype=np.uint64))
-    raise ValueError(
-        "random_state must be None, a whole number from 0 up, or a NumPy generator, not "
-        f"{random_state!r}."
-    )

@@ -3,6 +3,7 @@ from numpy.typing import NDArray
 
 from rareclass._backend.boosting import Batch, Features, Trees
 from rareclass._backend.gaps import GapTable
+from rareclass._calibration import Calibration
 from rareclass._forest import Forest
 
 BLOCK_ROWS: int
@@ -12,7 +13,7 @@ MAX_CATEGORIES: int
 def instruction_sets() -> list[str]: ...
 def validate_forest(forest: Forest) -> None: ...
 def calibrate(
-    scores: NDArray[np.float32], slope: float, intercept: float, out: NDArray[np.float64]
+    scores: NDArray[np.float32], calibration: Calibration, out: NDArray[np.float64]
 ) -> None: ...
 def bin_negatives(
     table: GapTable,

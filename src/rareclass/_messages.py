@@ -11,3 +11,8 @@ def listed(values: Sequence[Any], most: int = 8) -> str:
     shown = (repr(v.item() if isinstance(v, np.generic) else v) for v in values[:most])
     rest = f" and {len(values) - most:,} more" if len(values) > most else ""
     return ", ".join(shown) + rest
+
+
+def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {listed(choices)}, not {value!r}.")

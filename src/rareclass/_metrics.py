@@ -48,6 +48,9 @@ _NAMED: dict[str, MetricFunction] = {
     "lift": lambda tp, fp, fn, tn: tp * (tp + fp + fn + tn) / ((tp + fp) * (tp + fn)),
 }
 
+NAMES = tuple(_NAMED)
+COST_METRICS = ("cost", "average_cost", "savings")  # these need costs as well as counts
+
 
 def resolve(metric: Metric, argument: str = "metric") -> MetricFunction:
     """The function behind a metric. `argument` names it in the error."""
@@ -60,7 +63,7 @@ def resolve(metric: Metric, argument: str = "metric") -> MetricFunction:
             return partial(_f_beta, beta)
     raise ValueError(
         f"{argument}={metric!r} is not a metric. Use one of {', '.join(_NAMED)}; F-beta as 'f2' "
-        "or 'f0.5'; or a function of (tp, fp, fn, tn)."
+        "or 'f0.5'; 'cost', given costs; or a function of (tp, fp, fn, tn)."
     )
 
 

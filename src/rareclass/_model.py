@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rareclass._backend import Array
+from rareclass._bands import Bands
 from rareclass._calibration import Calibration
 from rareclass._curve import Sweep
+from rareclass._policy import Rule
 from rareclass._predictor import Predictor, Round
 
 
@@ -18,9 +20,12 @@ class Model:
     predictor: Predictor
     classes: Array
     event: int  # position in `classes`
+    prevalence: float  # at which the probabilities hold
     calibration: Calibration | None
-    threshold: float
     validation: Sweep | None  # on the host, like everything here
+    rule: Rule = 0.5  # what chose the threshold
+    threshold: float = 0.5
+    bands: Bands | None = None
 
     @cached_property
     def rounds(self) -> list[Round]:

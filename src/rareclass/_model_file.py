@@ -7,7 +7,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from numbers import Integral
 from pathlib import Path
@@ -18,12 +18,16 @@ import numpy as np
 from rareclass import _kernels
 from rareclass._archive import ModelFileError, read_archive, write_archive
 from rareclass._backend import Array
+from rareclass._bands import Bands
 from rareclass._calibration import Calibration
+from rareclass._costs import Costs
 from rareclass._curve import Sweep
 from rareclass._data.columns import Kind
 from rareclass._data.schema import Field, Schema
 from rareclass._forest import DTYPES, Forest
 from rareclass._model import Model
+from rareclass._objective import Objective
+from rareclass._policy import check_rule, with_bands
 from rareclass._predictor import Predictor
 
 FORMAT_VERSION = 1
@@ -49,7 +53,13 @@ def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[st
     arrays["threshold"] = np.array(model.threshold)
     if (validation := model.validation) is not None:
         arrays |= {f"validation/{name}": getattr(validation, name) for name in _COUNTS}
-        arrays["validation/areas"] = np.array([validation.roc_auc, validation.average_precision])
+        arrays["validation/areas"] = np.array(validation.areas)
+        if validation.cost is not None:
+            arrays["validation/cost"] = validation.cost
+    if (calibration := model.calibration) is not None:
+        arrays |= {f"calibration/{name}": np.array(v) for name, v in vars(calibration).items()}
+    if (bands := model.bands) is not None:
+        arrays["bands"] = np.array(bands.cutoffs)
 
     manifest = {
         "format": "rareclass",
@@ -61,7 +71,11 @@ def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[st
         "event": model.event,
         "names": schema.names,
         "fields": [asdict(field) for field in schema.fields],
-        "calibration": model.calibration and asdict(model.calibration),
+        "prevalence": model.prevalence,
+        "rule": _plain_rule(model.rule),
+        "bands": bands and {"names": bands.names, "needs_probabilities": bands.needs_probabilities},
+        "validation": validation
+        and {"costs": _plain_rule(validation.costs), "is_cross_fit": validation.is_cross_fit},
     }
     write_archive(Path(path), manifest, arrays)
 
@@ -77,8 +91,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
                 f"rareclass; this one reads up to format {FORMAT_VERSION}. Upgrade rareclass."
             )
         settings = {name: manifest["settings"][name] for name in _SETTINGS}
-        if settings["threshold"] is None:
-            settings["threshold"] = float(arrays["threshold"])
+        settings["threshold"] = _rule(settings["threshold"], float(arrays["threshold"]))
         return _model(manifest, arrays), settings
     except ModelFileError:
         raise
@@ -91,13 +104,31 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
 def _plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings as JSON. Those that are code, or that list rows, are not kept."""
     kept = {name: settings[name] for name in _SETTINGS}
-    if callable(kept["threshold"]) or kept["threshold"] == math.inf:
-        kept["threshold"] = None  # read back as the fitted threshold
+    kept["threshold"] = _plain_rule(kept["threshold"])
     if not isinstance(kept["cv"], Integral):
         kept["cv"] = None  # a refit then asks for it, rather than split in some other way
     if not isinstance(kept["random_state"], Integral):
         kept["random_state"] = None
     return {name: _plain(value, name) for name, value in kept.items()}
+
+
+def _plain_rule(rule: Any) -> Any:
+    """None for what JSON cannot hold, which is read back as the fitted threshold."""
+    if isinstance(rule, Costs):
+        return {"costs": rule.cells}
+    if isinstance(rule, Objective):
+        bounds = {name: level for name, level in rule.bounds.items() if level < math.inf}
+        options = _plain(bounds | {"confidence": rule.confidence}, "threshold")
+        return (metric := _plain_rule(rule.metric)) and {"metric": metric, "options": options}
+    return None if callable(rule) or rule == math.inf else _plain(rule, "threshold")
+
+
+def _rule(plain: Any, threshold: float) -> Any:
+    if not isinstance(plain, dict):
+        return threshold if plain is None else plain
+    if "costs" in plain:
+        return Costs(*map(float, plain["costs"]))
+    return Objective(_rule(plain["metric"], threshold), **plain["options"])
 
 
 def _plain(value: Any, name: str) -> Any:
@@ -126,13 +157,29 @@ def _model(manifest: Any, arrays: dict[str, Array]) -> Model:
     classes, event = np.array(manifest["classes"], dtype), manifest["event"]
     _require(classes.shape == (2,) and classes[0] != classes[1] and event in (0, 1), "bad labels")
 
-    calibration = None
-    if (fitted := manifest["calibration"]) is not None:
-        calibration = Calibration(_finite(fitted["slope"]), _finite(fitted["intercept"]))
-        _require(calibration.slope > 0, "bad calibration")
-    threshold = float(arrays["threshold"])
-    _require(threshold >= 0, "bad threshold")
-    return Model(predictor, classes, int(event), calibration, threshold, _validation(arrays))
+    prevalence, threshold = _finite(manifest["prevalence"]), float(arrays["threshold"])
+    _require(0 < prevalence < 1 and threshold >= 0, "bad prevalence or threshold")
+    check_rule(rule := _rule(manifest["rule"], threshold), has_held_out_rows=True)
+    fitted = _calibration(arrays), _validation(arrays, manifest["validation"])
+    model = Model(predictor, classes, int(event), prevalence, *fitted, rule, threshold)
+    bands = manifest["bands"]
+    return model if bands is None else with_bands(model, Bands(arrays["bands"].tolist(), **bands))
+
+
+def _calibration(arrays: dict[str, Array]) -> Calibration | None:
+    if not any(name.startswith("calibration/") for name in arrays):
+        return None
+    slope, intercept = (_finite(arrays[f"calibration/{name}"]) for name in ("slope", "intercept"))
+    knots, heights = (arrays[f"calibration/{name}"] for name in ("knots", "heights"))
+    _require(
+        slope > 0
+        and knots.shape == heights.shape == (len(knots),)
+        and knots.dtype == heights.dtype == np.float64
+        and bool(np.isfinite([knots, heights]).all())
+        and bool(((np.diff(knots) > 0) & (np.diff(heights) >= 0)).all()),
+        "bad calibration",
+    )
+    return Calibration(slope, intercept, knots, heights)
 
 
 def _schema(manifest: Any) -> Schema:
@@ -154,8 +201,8 @@ def _forest(arrays: dict[str, Array]) -> Forest:
     return forest
 
 
-def _validation(arrays: dict[str, Array]) -> Sweep | None:
-    if not any(name.startswith("validation/") for name in arrays):
+def _validation(arrays: dict[str, Array], facts: Any) -> Sweep | None:
+    if facts is None:
         return None
     thresholds, tp, fp = (arrays[f"validation/{name}"] for name in _COUNTS)
     _require(
@@ -167,7 +214,11 @@ def _validation(arrays: dict[str, Array]) -> Sweep | None:
         "bad validation counts",
     )
     roc_auc, average_precision = map(float, arrays["validation/areas"])
-    return Sweep(thresholds, tp, fp, roc_auc, average_precision)
+    cost = arrays.get("validation/cost")
+    _require(cost is None or (cost.shape == tp.shape and cost.dtype == np.float64), "bad costs")
+    costs = None if facts["costs"] is None else Costs(*map(float, facts["costs"]["costs"]))
+    counts = Sweep(thresholds, tp, fp, (roc_auc, average_precision), cost, costs=costs)
+    return replace(counts, is_cross_fit=bool(facts["is_cross_fit"]))
 
 
 def _texts(values: Any) -> tuple[str, ...]:

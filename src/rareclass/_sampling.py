@@ -9,13 +9,28 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+from sklearn.utils import check_random_state
 
 from rareclass._backend import Array, move, to_host
 
 _FEISTEL_ROUNDS = 8
+
+
+def read_seed(random_state: Any) -> int:
+    if isinstance(random_state, Integral) and int(random_state) >= 0:
+        return int(random_state)
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**63))
+    if isinstance(random_state, np.random.RandomState | None):
+        return int(check_random_state(random_state).randint(2**63, dtype=np.uint64))
+    raise ValueError(
+        "random_state must be None, a whole number from 0 up, or a NumPy generator, not "
+        f"{random_state!r}."
+    )
 
 
 @dataclass(frozen=True)

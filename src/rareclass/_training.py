@@ -7,12 +7,14 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from rareclass._backend import Array, Backend, device_of, module_of, move, runs
+from rareclass._costs import Costs
 from rareclass._data.schema import Schema
 from rareclass._data.table import Table
 from rareclass._forest import Forest
@@ -20,6 +22,7 @@ from rareclass._learners import Learner, Sample, Setting
 from rareclass._predictor import Predictor
 from rareclass._progress import Verbose, progress
 from rareclass._sampling import Pool, Stream
+from rareclass._scored import Scored
 from rareclass._splits import Split, lacks_a_class, stratified_splits
 
 _LEAST_ROUNDS_PER_FOLD = 5  # with fewer, noisier scores cost the tuned threshold some quality
@@ -56,14 +59,6 @@ class Fold:
     held_out: Array  # a mask
 
 
-class HeldOut(NamedTuple):
-    """Training rows, each with a mean score from rounds that never saw it."""
-
-    is_event: Array
-    scores: Array
-    weights: Array | None
-
-
 class Training:
     """One fit's data. Rows of zero weight are left out of everything."""
 
@@ -73,6 +68,7 @@ class Training:
         table: Table,
         is_event: Array,
         weights: Array | None,
+        costs: Costs | None,
         *,
         learner: Callable[[Setting], Learner],
         n_rounds: int,
@@ -82,7 +78,7 @@ class Training:
         """`ratio` is smaller class / larger class in a round; 0 takes every row."""
         self._backend, self._xp = backend, backend.xp
         self._table, self._is_event, self._weights = table, is_event, weights
-        self._ratio, self._stream = ratio, Stream(seed)
+        self._costs, self._ratio, self._stream = costs, ratio, Stream(seed)
 
         events, others = is_event, ~is_event
         if weights is not None:
@@ -107,7 +103,7 @@ class Training:
 
     def run(
         self, splits: Iterable[Split] | None, verbose: Verbose
-    ) -> tuple[Predictor, HeldOut | None]:
+    ) -> tuple[Predictor, Scored | None]:
         """Train all rounds in one batch, and score each split's rows with its own rounds."""
         folds = [] if splits is None else self._plan_folds(splits)
         plans = [self.deployed, *(fold.draws for fold in folds)]
@@ -127,15 +123,17 @@ class Training:
         held_out = self._score_held_out(folds, cross_fit, verbose) if folds else None
         return Predictor(self._schema, deployed), held_out
 
+    @cached_property
+    def prevalence(self) -> float:
+        if self._weights is None:
+            return int(self._is_event.sum()) / len(self._is_event)
+        return float(self._weights[self._is_event].sum() / self._weights.sum())
+
     def prior_shift(self) -> float:
         """The data's log-odds of the event, less those that a deployed round saw."""
-        pool = self.deployed.pool
-        if self._weights is None:
-            smaller, larger = float(len(pool.smaller)), float(pool.n_larger)
-        else:
-            smaller, larger = (float(self._weights[mask].sum()) for mask in self._classes)
-        shift = math.log(smaller / larger * self.deployed.n_drawn / len(pool.smaller))
-        return (-shift if self.event_is_larger else shift) - self._learner.margin_shift
+        seen = math.log(len(self.deployed.pool.smaller) / self.deployed.n_drawn)
+        seen = -seen if self.event_is_larger else seen
+        return float(logit(self.prevalence)) - seen - self._learner.margin_shift
 
     def _setting(self, pool: Pool) -> Setting:
         """Learn the schema and the cuts from a sample in which both classes weigh the same.
@@ -196,9 +194,7 @@ class Training:
             weights /= self._xp.where(is_event, weights[is_event].mean(), weights[~is_event].mean())
         return Sample(self._table, rows, is_event, weights, seed)
 
-    def _score_held_out(
-        self, folds: list[Fold], forests: list[Forest], verbose: Verbose
-    ) -> HeldOut:
+    def _score_held_out(self, folds: list[Fold], forests: list[Forest], verbose: Verbose) -> Scored:
         """A row that several splits hold out counts once, with the mean of its scores."""
         xp = self._xp
         sums = xp.zeros(self._table.n_rows, xp.float32)
@@ -213,4 +209,5 @@ class Training:
         scores = sums[scored]
         scores /= times[scored].astype(xp.float32)
         weights = None if self._weights is None else self._weights[scored]
-        return HeldOut(self._is_event[scored], scores, weights)
+        costs = None if self._costs is None else self._costs.on(xp)[scored]
+        return Scored(self._backend, self._is_event[scored], scores, weights, costs)

@@ -9,6 +9,7 @@ from typing import Any
 from rareclass._backend.arrays import (
     Array,
     Rows,
+    beside,
     device_of,
     is_cudf,
     is_on_gpu,
@@ -26,6 +27,7 @@ __all__ = [
     "Backend",
     "Rows",
     "Scorer",
+    "beside",
     "device_of",
     "is_cudf",
     "is_on_gpu",

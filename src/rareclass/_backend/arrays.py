@@ -48,6 +48,12 @@ def move(array: Any, xp: Any) -> Array:
     return array if is_on_gpu(array) else xp.asarray(array, blocking=True)
 
 
+def beside(result: Any, *inputs: Any) -> Any:
+    """Results go to the host, unless some input was on a GPU."""
+    return result if any(map(is_on_gpu, inputs)) else to_host(result)
+
+
 def device_of(array: Any) -> AbstractContextManager[Any]:
     """Makes an array's GPU the current one, for work outside a backend."""
-    return array.device if is_on_gpu(array) else nullcontext()
+    cupy = sys.modules.get("cupy")
+    return array.device if cupy and isinstance(array, cupy.ndarray) else nullcontext()

@@ -18,6 +18,7 @@ from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import on_threads, runs, thread_count
 
 if TYPE_CHECKING:
+    from rareclass._calibration import Calibration
     from rareclass._forest import Forest
 
 _SMALL_BATCH_ROWS = 4 * _kernels.BLOCK_ROWS  # scored in less time than threads take to start
@@ -95,9 +96,9 @@ class CpuBackend:
     def compile(self, forest: Forest) -> CpuScorer:
         return CpuScorer(forest, instruction_set())
 
-    def calibrate(self, scores: Array, slope: float, intercept: float) -> Array:
+    def calibrate(self, scores: Array, calibration: Calibration) -> Array:
         out = np.empty(len(scores))
-        _kernels.calibrate(scores, slope, intercept, out)
+        _kernels.calibrate(scores, calibration, out)
         return out
 
     def comparable(self, scores: Array) -> Array:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from rareclass._backend import cuda_booster
-from rareclass._backend.arrays import Array, is_cudf
+from rareclass._backend.arrays import Array, is_cudf, move
 from rareclass._backend.boosting import Batch, Features
 from rareclass._backend.cuda_launch import launch
 from rareclass._backend.cuda_scorer import CudaScorer
@@ -20,6 +20,7 @@ from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import on_threads, runs, thread_count
 
 if TYPE_CHECKING:
+    from rareclass._calibration import Calibration
     from rareclass._forest import Forest
 
 _BLOCK_VALUES = 1 << 26  # of a table, on the device at a time
@@ -114,9 +115,11 @@ class CudaBackend:
     def compile(self, forest: Forest) -> CudaScorer:
         return CudaScorer(self.xp, forest)
 
-    def calibrate(self, scores: Array, slope: float, intercept: float) -> Array:
+    def calibrate(self, scores: Array, calibration: Calibration) -> Array:
         out = self.xp.empty(len(scores), np.float64)
-        arguments = {"scores": scores, "slope": slope, "intercept": intercept, "out": out}
+        arguments: dict[str, Any] = vars(calibration) | {"scores": scores, "out": out}
+        arguments |= {name: move(arguments[name], self.xp) for name in ("knots", "heights")}
+        arguments["n_knots"] = len(calibration.knots)
         blocks, n_rows = -(-len(scores) // _THREADS), len(scores)
         kernel = "calibrate.cu:calibrate"
         launch(self.xp, kernel, blocks=blocks, threads=_THREADS, n_rows=n_rows, **arguments)

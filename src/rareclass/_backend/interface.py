@@ -9,6 +9,7 @@ from rareclass._backend.arrays import Array
 
 if TYPE_CHECKING:
     from rareclass._backend.boosting import Batch, Features
+    from rareclass._calibration import Calibration
     from rareclass._forest import Forest
 
 Item = TypeVar("Item")
@@ -61,7 +62,7 @@ class Backend(Protocol):
     def compile(self, forest: Forest) -> Scorer:
         """Prepare a forest for scoring."""
 
-    def calibrate(self, scores: Array, slope: float, intercept: float) -> Array:
+    def calibrate(self, scores: Array, calibration: Calibration) -> Array:
         """Float64 probabilities from float32 mean scores; see kernels/calibration.hpp."""
 
     def comparable(self, scores: Array) -> Array:

@@ -57,6 +57,14 @@ class Labels:
             )
         return pos_label
 
+    def named_event(self, pos_label: Any) -> Any:
+        """`event`, for callers that must not guess."""
+        if (event := self.event(pos_label)) is None:
+            raise ValueError(
+                f"{self.name} holds {listed(self.classes.tolist())}; name the event with pos_label."
+            )
+        return event
+
     def rarer(self) -> Any:
         """The label on fewer rows; on a tie, the greater."""
         last_is_rarer = 2 * int(self.is_last.sum()) <= len(self.is_last)
@@ -64,20 +72,36 @@ class Labels:
 
     def rows_of(self, label: Any) -> Array:
         """A mask of the rows that hold `label`."""
-        return self.is_last if label == self.classes.tolist()[-1] else ~self.is_last
+        present = self.classes.tolist()
+        return self.is_last if label == present[-1] else ~self.is_last
 
 
-def as_labels(classes: Array, is_last: Array, X: Any) -> Any:
-    """One of the two classes for each row of `X`, on its device if that can hold them."""
+def read_events(xp: Any, y_true: Any, pos_label: Any, flagged: Any = False) -> tuple[Array, Any]:
+    """Masks of the events, and of the flagged rows, which are booleans or labels like y_true's."""
+    labels = Labels.read(xp, y_true, "y_true")
+    event = labels.named_event(pos_label)
+    if not isinstance(flagged, bool):
+        decisions = Labels.read(xp, flagged, "flagged", len(labels.is_last))
+        given, known = decisions.classes.tolist(), {*labels.classes.tolist(), event}
+        if decisions.classes.dtype == bool:
+            flagged = decisions.rows_of(True)
+        elif len(known | set(given)) <= 2:
+            flagged = decisions.rows_of(event)
+        else:
+            raise ValueError(f"flagged holds {listed(given)}; give booleans or y_true's labels.")
+    return labels.rows_of(event), flagged
+
+
+def as_labels(classes: Array, codes: Array, X: Any) -> Any:
+    """``classes[codes]`` for the rows of `X`, on its device if that can hold them."""
+    codes = codes.view(np.uint8) if codes.dtype == bool else codes
     if classes.dtype.kind in "biuf":
-        classes = move(classes, module_of(is_last))
-    elif is_cudf(X):
-        labels = get_cudf().Series(classes.tolist()).take(is_last.astype(np.int32))
-        labels.index = X.index
-        return labels
-    else:
-        is_last = to_host(is_last)
-    return module_of(is_last).where(is_last, classes[1:], classes[:1])
+        return move(classes, module_of(codes))[codes]
+    if not is_cudf(X):
+        return classes[to_host(codes)]
+    labels = get_cudf().Series(classes.tolist()).take(codes.astype(np.int32))
+    labels.index = X.index
+    return labels
 
 
 def _two_numbers(values: Array) -> tuple[Array, Array] | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from typing import Any
 
@@ -37,7 +38,7 @@ def as_vector(values: Any, name: str, n_rows: int | None = None) -> Column:
     return column
 
 
-def read_scores(xp: Any, values: Any, name: str, n_rows: int) -> Array:
+def read_scores(xp: Any, values: Any, name: str, n_rows: int | None = None) -> Array:
     """Finite scores, as float32 if that holds them exactly and otherwise as float64."""
     scores = move(_numbers(values, name, n_rows), xp)
     lowest, highest = _finite_range(scores, name)
@@ -45,6 +46,27 @@ def read_scores(xp: Any, values: Any, name: str, n_rows: int) -> Array:
         raise ValueError(f"{name} has integers too large for float64; rank or shift them first.")
     exact = np.float32 if np.can_cast(scores.dtype, np.float32) else np.float64
     return scores.astype(exact, copy=False)
+
+
+def read_finite(xp: Any, values: Any, name: str, n_rows: int | None = None) -> Array:
+    """Finite float64 values."""
+    numbers = move(_numbers(values, name, n_rows), xp).astype(np.float64, copy=False)
+    _finite_range(numbers, name)
+    return numbers
+
+
+def read_probabilities(xp: Any, values: Any, name: str) -> Array:
+    numbers = read_finite(xp, values, name)
+    check_probabilities(numbers, name)
+    return numbers
+
+
+def check_probabilities(values: Array, name: str) -> None:
+    lowest, highest = _finite_range(values, name)
+    if lowest < 0 or highest > 1:
+        raise ValueError(
+            f"{name} must hold probabilities from 0 to 1, but runs from {lowest:g} to {highest:g}."
+        )
 
 
 def read_weights(xp: Any, values: Any, n_rows: int) -> Array | None:
@@ -80,11 +102,7 @@ def read_groups(xp: Any, values: Any, n_rows: int) -> Array | None:
 
 def check_aligned(**arguments: Any) -> None:
     """Refuse pandas or cuDF objects whose indexes say that rows do not pair up by position."""
-    indexed = [
-        (name, value.index)
-        for name, value in arguments.items()
-        if is_pandas_series(value) or is_pandas_dataframe(value) or _is_indexed_cudf(value)
-    ]
+    indexed = [(name, value.index) for name, value in arguments.items() if is_indexed(value)]
     for i, (name, index) in enumerate(indexed):
         for other_name, other in indexed[:i]:
             if len(index) == len(other) and _conflict(index, other):
@@ -92,6 +110,10 @@ def check_aligned(**arguments: Any) -> None:
                     f"{other_name} and {name} have different indexes, so their rows may "
                     f"not match. Reindex {name}, or pass {name}.values to pair by position."
                 )
+
+
+def is_indexed(value: Any) -> bool:
+    return is_pandas_series(value) or is_pandas_dataframe(value) or _is_indexed_cudf(value)
 
 
 def _is_series(values: Any) -> bool:
@@ -119,7 +141,7 @@ def _conflict(index: Any, other: Any) -> bool:
     return True
 
 
-def _numbers(values: Any, name: str, n_rows: int) -> Array:
+def _numbers(values: Any, name: str, n_rows: int | None) -> Array:
     column = as_vector(values, name, n_rows)
     if column.kind not in (Kind.NUMBER, Kind.EMPTY):
         raise TypeError(f"{name} holds {column.kind}; convert it to numbers.")
@@ -127,6 +149,8 @@ def _numbers(values: Any, name: str, n_rows: int) -> Array:
 
 
 def _finite_range(values: Array, name: str) -> tuple[float, float]:
+    if not len(values):
+        return math.inf, -math.inf
     lowest, highest = float(values.min()), float(values.max())
     if not np.isfinite([lowest, highest]).all():
         count = int((~module_of(values).isfinite(values)).sum())

@@ -1,4 +1,4 @@
-// logit(probability) = slope * logit(score) + intercept.
+// logit(probability) = slope * logit(score) + intercept + a piecewise linear term.
 //
 // Libraries round log and exp differently, and a last bit decides whether rows that sit on the
 // threshold are flagged. So both are written out here, and every machine gets the same bits.
@@ -30,15 +30,30 @@ PORTABLE double portable_exp(double x) {
     return ((series * r + 1) * r + 1) * bit_cast<double>(uint64_t(int32_t(n) + 1023) << 52);
 }
 
+struct Curve {
+    double slope, intercept;
+    const double *knots, *heights;  // both rising; the term is flat beyond the ends
+    int32_t n_knots;
+};
+
+PORTABLE double height_at(const Curve& curve, double z) {
+    if (!curve.n_knots) return 0;
+    int32_t low = 0, high = curve.n_knots - 1;
+    if (z <= curve.knots[low] || z >= curve.knots[high]) return curve.heights[z <= curve.knots[low] ? low : high];
+    while (high - low > 1) (z < curve.knots[(low + high) / 2] ? high : low) = (low + high) / 2;
+    const double share = (z - curve.knots[low]) / (curve.knots[high] - curve.knots[low]);
+    return curve.heights[low] + share * (curve.heights[high] - curve.heights[low]);
+}
+
 // Distinct scores give distinct probabilities, in the same order.
-PORTABLE double calibrated(float score, double slope, double intercept) {
+PORTABLE double calibrated(float score, const Curve& curve) {
     // 0 and 1 move half a float32 step inwards: finite, yet beyond every other score.
     const double s = score < 1 ? (score > 0 ? score : 0x1p-150) : 1 - 0x1p-25;
     const double z = portable_log(s / (1 - s));
     // A steep slope would carry the extreme scores to where float64 rounds to 0 or 1. So the odds
     // rise by at most e^16 and fall by at most e^-500, which no real fit asks for until the
     // probability is all but certain.
-    double shift = (slope - 1) * z + intercept;
+    double shift = (curve.slope - 1) * z + curve.intercept + height_at(curve, z);
     shift = shift < 16 ? shift : 16;
     shift = shift > -500 ? shift : -500;
     return 1 / (1 + portable_exp(-(z + shift)));

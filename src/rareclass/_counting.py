@@ -1,0 +1,173 @@
+"""Exact confusion counts at every threshold that matters, in one pass over the negatives.
+
+An objective that never prefers more false alarms at equal hits peaks at a positive's score. So
+only the positives are sorted. Each negative is dropped into its gap between them, and sums over
+the gaps give every count. Negatives that tie with a positive are kept apart, which makes ROC AUC
+and average precision exact as well. Rows in several places share the positives' scores, and add up
+their gaps.
+
+Costs per row are a second sweep of the same kind. Its positives are the rows that it pays to flag,
+whatever their labels, and a row's weight is the difference that flagging makes.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from rareclass._backend import Array, Backend, move
+from rareclass._costs import Costs
+from rareclass._curve import Sweep
+from rareclass._scored import Parts, Scored
+
+
+class Tally(NamedTuple):
+    levels: Array  # distinct scores, rising and as float64
+    totals: Array  # the count or weight at each
+
+
+class Survey(NamedTuple):
+    """What the positives of some rows tell."""
+
+    tallies: list[Tally]  # by label, and with costs per row, by gain
+    lowest: float
+    cost_if_passed: float
+    fixed_costs: Costs | None
+
+
+def count(parts: Parts, thresholds: str | Array = "positives") -> Sweep:
+    """`sweep`, on checked rows. `thresholds` is "positives", "all" or a sorted host array."""
+    if isinstance(thresholds, str) and thresholds == "all":
+        if not isinstance(parts, Scored):
+            raise ValueError(
+                "thresholds='all' would collect every partition's scores. Use 'positives', which "
+                "holds the best cutoff for every named metric, or a list."
+            )
+        return _at_every_score(parts)
+    xp = parts.backend.xp
+    survey = merge(xp, parts.map(survey_of))
+    given = None if isinstance(thresholds, str) else move(thresholds, xp)
+    edges = edges_of(xp, survey, given)
+    bins = [sum(each) for each in zip(*parts.map(partial(bins_of, edges)), strict=True)]
+    return assemble(parts.backend, survey, edges, bins, given)
+
+
+def survey_of(rows: Scored) -> Survey:
+    tallies, (views, cost_if_passed) = [], _views(rows)
+    for is_event, weights in views:
+        events = rows.backend.positions(is_event)
+        mass = None if weights is None else weights[events]
+        tallies.append(_tally(rows.backend.xp, rows.scores[events], mass))
+    lowest = float(rows.scores.min()) if len(rows) else math.inf
+    is_fixed = rows.costs is not None and not rows.costs.is_per_row
+    return Survey(tallies, lowest, cost_if_passed, rows.costs if is_fixed else None)
+
+
+def merge(xp: Any, surveys: list[Survey]) -> Survey:
+    if len(surveys) == 1:
+        return surveys[0]
+    tallies = []
+    for pieces in zip(*(survey.tallies for survey in surveys), strict=True):
+        levels, totals = map(xp.concatenate, zip(*pieces, strict=True))
+        merged = _tally(xp, levels, totals)
+        tallies.append(Tally(merged.levels, merged.totals.astype(totals.dtype)))
+    lowest, cost = min(s.lowest for s in surveys), sum(s.cost_if_passed for s in surveys)
+    return Survey(tallies, lowest, cost, surveys[0].fixed_costs)
+
+
+def edges_of(xp: Any, survey: Survey, given: Array | None = None) -> Array:
+    extra = [] if given is None else [given[xp.isfinite(given)]]
+    return reduce(xp.union1d, [tally.levels for tally in survey.tallies] + extra)
+
+
+def bins_of(edges: Array, rows: Scored) -> list[Array]:
+    edges, bin_negatives = move(edges, rows.backend.xp), rows.backend.bin_negatives
+    return [bin_negatives(edges, rows.scores, *view) for view in _views(rows)[0]]
+
+
+def assemble(
+    backend: Backend, survey: Survey, edges: Array, bins: list[Any], given: Array | None = None
+) -> Sweep:
+    xp, lowest = backend.xp, survey.lowest
+    cuts = edges if given is None else given
+    ends = [math.inf] if len(cuts) and cuts[0] <= lowest else [math.inf, lowest]
+    cuts = xp.union1d(cuts, xp.asarray(ends))[::-1].copy()
+    # A cut is an edge, or else lies beyond all the scores on one side.
+    first_bin = xp.minimum(2 * xp.searchsorted(edges, cuts) + 1, len(bins[0]))
+    first_bin = xp.where(cuts <= lowest, 0, first_bin)
+
+    columns: list[Array] = []
+    for (levels, hits), gaps in zip(survey.tallies, bins, strict=True):
+        # Sums from the top: entry i covers levels[i:] or gaps[i:], and the last entry nothing.
+        tp_from, fp_from = (backend.running_sums(mass[::-1])[::-1] for mass in (hits, gaps))
+        if not columns:
+            areas = _areas(hits, tp_from, fp_from, 2 * xp.searchsorted(edges, levels) + 1)
+        columns += [tp_from[xp.searchsorted(levels, cuts)], fp_from[first_bin]]
+    tp, fp, *money = columns
+    cost = survey.cost_if_passed - money[0] + money[1] if money else None
+    counts = Sweep(cuts, tp, fp, areas, cost, skips_negatives=given is None)
+    return counts if survey.fixed_costs is None else counts.with_costs(survey.fixed_costs)
+
+
+def _views(rows: Scored) -> tuple[list[tuple[Array, Array | None]], float]:
+    """The (is_event, weights) of each sweep to make, and the cost of flagging nobody."""
+    views, costs = [(rows.is_event, rows.weights)], rows.costs
+    if costs is None or (not costs.is_per_row and costs.fp >= costs.tn):
+        return views, 0.0
+    if_passed, if_flagged = costs.of_rows(rows.is_event, rows.weights)
+    gain = if_passed - if_flagged
+    return [*views, (gain > 0, rows.backend.xp.abs(gain))], float(if_passed.sum())
+
+
+def _at_every_score(rows: Scored) -> Sweep:
+    """This does sort all rows."""
+    backend, xp, weights = rows.backend, rows.backend.xp, rows.weights
+    negatives = None if weights is None else xp.where(rows.is_event, 0.0, weights)
+    rising, alarms = _tally(xp, rows.scores, negatives)
+    if rows.costs is not None:
+        return count(rows, rising)
+
+    survey = survey_of(rows)
+    levels, hits = survey.tallies[0]
+    at_positives = xp.searchsorted(rising, levels)
+    if weights is None:  # the tally counted the positives too
+        alarms[at_positives] -= hits
+    all_hits = xp.zeros(len(rising), hits.dtype)
+    all_hits[at_positives] = hits
+    return replace(
+        assemble(backend, survey, levels, bins_of(levels, rows)),
+        thresholds=xp.concatenate([xp.asarray([math.inf]), rising[::-1]]),
+        tp=backend.running_sums(all_hits[::-1]),
+        fp=backend.running_sums(alarms[::-1]),
+        skips_negatives=False,
+    )
+
+
+def _areas(hits: Array, tp_from: Array, fp_from: Array, tie_bin: Array) -> tuple[float, float]:
+    """ROC AUC and average precision, as means over the positives."""
+    positives, negatives = float(tp_from[0]), float(fp_from[0])
+    if not positives:
+        return math.nan, math.nan
+    tp, fp, fp_above = tp_from[:-1], fp_from[tie_bin], fp_from[tie_bin + 1]
+    average_precision = float((hits * (tp / (tp + fp))).sum()) / positives
+    if not negatives:
+        return math.nan, average_precision
+    outranked = negatives - (fp + fp_above) / 2  # a tie counts half
+    return float((hits * outranked).sum()) / (positives * negatives), average_precision
+
+
+def _tally(xp: Any, scores: Array, weights: Array | None) -> Tally:
+    order = None if weights is None else xp.argsort(scores)
+    ranked = xp.sort(scores) if order is None else scores[order]
+    is_bound = xp.ones(len(ranked) + 1, bool)  # of a run of equal scores
+    is_bound[1:-1] = ranked[1:] != ranked[:-1]
+    bounds = xp.flatnonzero(is_bound)
+    if weights is None:
+        totals = bounds[1:] - bounds[:-1]
+    else:
+        totals = (
+            xp.bincount(xp.cumsum(is_bound[:-1]) - 1, weights[order]) if len(ranked) else weights
+        )
+    return Tally(ranked[bounds[:-1]].astype(xp.float64, copy=False), totals)

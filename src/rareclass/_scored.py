@@ -1,0 +1,100 @@
+"""Labelled scores: what sweeps, calibration and reports are computed from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
+
+from rareclass._backend import Array, Backend, is_on_gpu, runs, select_backend
+from rareclass._costs import Costs, check_costs
+from rareclass._data.labels import read_events
+from rareclass._data.vectors import check_aligned, read_scores, read_weights
+
+Summary = TypeVar("Summary")
+
+_BLOCK_ROWS = {True: 1 << 18, False: 1 << 25}  # on a CPU, and not
+
+
+class Parts(Protocol):
+    """Scored rows in one or more places. Only summaries of them meet, on `backend`."""
+
+    @property
+    def backend(self) -> Backend: ...
+
+    def map(self, summarise: Callable[[Scored], Summary]) -> list[Summary]: ...
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Checked rows on one device, all of positive weight. See `Parts`."""
+
+    backend: Backend
+    is_event: Array
+    scores: Array
+    weights: Array | None = None
+    costs: Costs | None = None
+
+    @classmethod
+    def of(
+        cls,
+        backend: Backend,
+        is_event: Array,
+        scores: Array,
+        weights: Array | None,
+        costs: Costs | None = None,
+    ) -> Scored:
+        costs = None if costs is None else costs.on(backend.xp)
+        rows = cls(backend, is_event, backend.comparable(scores), weights, costs)
+        return rows if weights is None or (weights > 0).all() else rows[weights > 0]
+
+    def map(self, summarise: Callable[[Scored], Summary]) -> list[Summary]:
+        return [summarise(self)]
+
+    def blocks(self) -> Iterator[Scored]:
+        """Runs of rows, so that temporary arrays stay small."""
+        return (self[run] for run in runs(len(self), _BLOCK_ROWS[self.backend.device == "cpu"]))
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: Any) -> Scored:
+        arrays = (self.is_event, self.scores, self.weights, self.costs)
+        return Scored(self.backend, *(None if a is None else a[rows] for a in arrays))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True)
+class ScoredInput:
+    """The user's labels and scores, with whatever goes with them."""
+
+    y_true: Any
+    y_score: Any
+    sample_weight: Any = None
+    pos_label: Any = None
+    costs: Costs | None = None
+
+    @property
+    def arrays(self) -> tuple[Any, ...]:
+        cells = () if self.costs is None else self.costs.cells
+        return self.y_true, self.y_score, self.sample_weight, *cells
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return any(map(is_on_gpu, self.arrays))
+
+    @contextmanager
+    def open(self, device: str = "auto", n_jobs: int | None = None) -> Iterator[Parts]:
+        check_costs(self.costs)
+        with select_backend(device, n_jobs, *self.arrays) as backend:
+            yield self.read(backend)
+
+    def read(self, backend: Backend) -> Scored:
+        named = {name: getattr(self, name) for name in ("y_true", "y_score", "sample_weight")}
+        check_aligned(**named)
+        is_event, _ = read_events(backend.xp, self.y_true, self.pos_label)
+        scores = read_scores(backend.xp, self.y_score, "y_score", len(is_event))
+        weights = read_weights(backend.xp, self.sample_weight, len(is_event))
+        if self.costs is not None:
+            self.costs.check_rows(len(is_event), **named)
+        return Scored.of(backend, is_event, scores, weights, self.costs)
