@@ -29,6 +29,7 @@ public:
             end_batch();
         }
         engine_.n_rounds_ = forest_.trees_per_round.size;
+        engine_.n_averaged_ = forest_.n_averaged;
         return true;
     }
 
@@ -149,7 +150,8 @@ int64_t Engine::score(const Rows& rows, float* out) const {
     if (rows.count < isa_.least_rows) return 0;
     const Program program{features_.data(),          cuts_.data(),           batches_.data(),
                           unions_.data(),            steps_.data(),          pages_.data(),
-                          int64_t(features_.size()), int64_t(batches_.size()), n_rounds_};
+                          int64_t(features_.size()), int64_t(batches_.size()), n_rounds_,
+                          n_averaged_};
     const std::unique_ptr<Mask[]> masks(new Mask[n_masks_]);
     int64_t begin = 0;
     for (; rows.count - begin >= isa_.least_rows; begin += kBlockRows)

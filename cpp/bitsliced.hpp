@@ -29,6 +29,7 @@ private:
     std::vector<Step> steps_;
     std::vector<Page> pages_;
     int64_t n_masks_ = kFirstFeatureMask, n_rounds_ = 0;
+    int32_t n_averaged_ = 0;
 };
 
 }  // namespace rareclass::bitsliced

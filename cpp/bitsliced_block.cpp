@@ -142,10 +142,13 @@ void score_block(const Program& program, const Rows& rows, int64_t begin, Mask* 
         }
         if (batch.ends_round) {
             auto* margins = reinterpret_cast<float*>(margin);
-            for (int r = 0; r < kBlockRows; ++r) {
-                sum[r] += sigmoid(margins[r]);
-                margins[r] = 0;
-            }
+            auto end_round = [&](int32_t n_averaged) {
+                for (int r = 0; r < kBlockRows; ++r) {
+                    sum[r] += probability_of(margins[r], n_averaged);
+                    margins[r] = 0;
+                }
+            };
+            program.n_averaged ? end_round(program.n_averaged) : end_round(0);  // so both vectorise
         }
     }
     for (int64_t r = 0; r < n; ++r) out[begin + r] = float(sum[r] / program.n_rounds);

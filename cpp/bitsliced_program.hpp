@@ -81,6 +81,7 @@ struct Program {
     const Step* steps;
     const Page* pages;
     int64_t n_features, n_batches, n_rounds;
+    int32_t n_averaged;
 };
 
 // One build of bitsliced_block.cpp.

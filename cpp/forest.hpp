@@ -23,6 +23,7 @@ struct Forest {
     Span<float> value;
     Span<uint8_t> missing_right;
     Span<int32_t> categories;  // the nodes' sets, end to end
+    int32_t n_averaged;        // see probability_of
 
     bool is_leaf(int64_t node) const { return feature[node] < 0; }
     bool is_categorical(int64_t node) const {

@@ -25,7 +25,8 @@ void with_forest(nb::handle source, Use use) {
                         ints("set_size"),
                         member<float>(source, "value"),
                         member<uint8_t>(source, "missing_right"),
-                        ints("categories")};
+                        ints("categories"),
+                        nb::cast<int32_t>(source.attr("n_averaged"))};
     nb::gil_scoped_release release;
     forest.validate();
     use(forest);

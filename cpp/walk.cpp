@@ -8,7 +8,8 @@ namespace rareclass {
 Walk::Walk(const Forest& forest)
     : n_categories_(forest.n_categories.begin(), forest.n_categories.end()),
       nodes_(forest.feature.size),
-      n_rounds_(forest.trees_per_round.size) {
+      n_rounds_(forest.trees_per_round.size),
+      n_averaged_(forest.n_averaged) {
     const int32_t* code = forest.categories.data;
     std::vector<int32_t> depth;
 
@@ -113,7 +114,7 @@ void Walk::score(const Rows& rows, int64_t begin, float* out) const {
                 margin[r] = sets_.empty() ? add_leaves<false>(group, row, margin[r])
                                           : add_leaves<true>(group, row, margin[r]);
                 if (group.ends_round) {
-                    sum[r] += sigmoid(margin[r]);
+                    sum[r] += probability_of(margin[r], n_averaged_);
                     margin[r] = 0;
                 }
             }

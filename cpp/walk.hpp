@@ -51,6 +51,7 @@ private:
     std::vector<uint32_t> sets_;
     std::vector<Group> groups_;
     int64_t n_rounds_;
+    int32_t n_averaged_;
 };
 
 }  // namespace rareclass

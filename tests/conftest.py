@@ -61,7 +61,7 @@ def pytest_runtest_makereport(item, call):
     report = yield
     if call.excinfo and item.get_closest_marker("gpu"):
         missing = call.excinfo.errisinstance(ModuleNotFoundError) and call.excinfo.value.name
-        if missing in ("xgboost", "polars"):
+        if missing in ("xgboost", "polars", "cuml", "lightgbm", "imblearn", "skops"):
             report.outcome = "skipped"
             report.longrepr = (str(item.path), item.location[1], f"needs {missing}")
     return report

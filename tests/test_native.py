@@ -13,8 +13,8 @@ from rareclass._backend import move, select_backend
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
 from rareclass._forest import DTYPES
-from rareclass._learners import Sample, Setting, choose_learner
-from rareclass._learners.cuts import learn_features
+from rareclass._learners import Offsets, Sample, Setting, choose_learners
+from rareclass._learners.cuts import weighted_cuts
 from support import BARE, CPU_ONLY, mixed, quick, rare
 
 pytestmark = pytest.mark.devices
@@ -31,10 +31,10 @@ def train_one(estimator, params, X, y, weights, offsets, device="auto"):
         rows, is_event = xp.arange(len(y)), move(y, xp)
         reference = Sample(table, rows, is_event, xp.ones(len(y), np.int64))
         setting = Setting(backend, Schema.learn(table, rows), reference)
-        sample = Sample(table, rows, is_event, move(weights, xp))
-        if offsets is not None:
-            sample = Sample(table, rows, is_event, sample.weights, 0, -1.0, move(offsets, xp))
-        (forest,) = choose_learner(estimator, params, backend.device)(setting).train([sample])
+        weights = move(weights, xp)
+        undo = None if offsets is None else Offsets(-1.0, move(offsets, xp), weights)
+        (recipe,) = choose_learners(estimator, params, backend.device, is_hard=False)
+        (forest,) = recipe(setting).train([Sample(table, rows, is_event, weights, 0, undo)])
         return forest
 
 
@@ -87,7 +87,7 @@ def test_the_trees_are_xgboosts(isa, seed):
 
 def assert_same_forest(model, other):
     for name in DTYPES:
-        found, expected = (getattr(m._model.predictor.forest, name) for m in (model, other))
+        found, expected = (getattr(m._model.predictor.groups[0], name) for m in (model, other))
         assert_array_equal(found, expected, strict=True, err_msg=name)
 
 
@@ -146,7 +146,7 @@ def test_sampling_rows_and_features(rng):
     X[:, 5] += 3 * y
     stumps = {"n_estimators": 200, "max_depth": 1, "learning_rate": 0}
     trees = stumps | {"subsample": 0.3, "colsample_bynode": 0.25}
-    forest = native(trees, n_estimators=1, **BARE).fit(X, y)._model.predictor.forest
+    forest = native(trees, n_estimators=1, **BARE).fit(X, y)._model.predictor.groups[0]
     roots = np.cumsum(forest.nodes_per_tree) - forest.nodes_per_tree
     assert forest.cover[roots].mean() == pytest.approx(0.3 * 250, rel=0.02)
     assert forest.cover[roots].std() == pytest.approx(np.sqrt(1000 * 0.3 * 0.7) / 4, rel=0.2)
@@ -183,10 +183,10 @@ def test_cuts_are_weighted_quantiles_and_a_common_value_takes_one_bin(rng):
     even = rng.permutation(6400).astype(np.float32)
     sample = np.column_stack([even, np.maximum(even - 5760, 0), np.full(6400, np.nan, "f4")])
     none = np.zeros(3, np.int32)
-    _, n_bins, cuts = learn_features(sample, np.ones(6400, int), none, 64)
+    _, n_bins, cuts = weighted_cuts(sample, np.ones(6400, int), none, 64)
     assert_array_equal(cuts[0, :63], np.arange(100, 6400, 100))
     assert (cuts[1, 0], n_bins.tolist()) == (1, [65, 65, 2])
-    cuts = learn_features(sample, np.where(even < 640, 9, 1), none, 2).cuts
+    cuts = weighted_cuts(sample, np.where(even < 640, 9, 1), none, 2).cuts
     assert cuts[0, 0] == 640
 
 

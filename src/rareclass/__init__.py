@@ -2,6 +2,7 @@
 
 from importlib.metadata import version
 
+from rareclass import sampling
 from rareclass._archive import ModelFileError
 from rareclass._bands import Bands
 from rareclass._bootstrap import Bootstrap, Interval
@@ -36,6 +37,7 @@ __all__ = [
     "load",
     "log_loss",
     "reliability",
+    "sampling",
     "show_versions",
     "sweep",
 ]

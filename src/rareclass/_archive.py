@@ -87,3 +87,9 @@ def _replace(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def require(holds: Any, fault: str) -> None:
+    """For checks on a file's contents."""
+    if not holds:
+        raise ValueError(fault)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -30,8 +29,8 @@ from rareclass._model_file import read_model, write_model
 from rareclass._policy import Rule
 from rareclass._predictor import Round, two_columns
 from rareclass._progress import Verbose
+from rareclass._sampling import RoundRows
 from rareclass._scored import Parts, Scored
-from rareclass._training import Draws
 
 
 class RareClassEnsemble(ClassifierMixin, BaseEstimator):
@@ -43,16 +42,21 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : "xgboost" or "native"
-        The rounds' learner: XGBoost, or rareclass's own much faster version of its algorithm.
+    estimator : str, classifier or list
+        The rounds' learner: "xgboost"; "native", a much faster version of its algorithm;
+        "logistic"; "forest"; "tree"; or any classifier object. With a list, each member is trained
+        in every round.
     n_estimators : int
         The number of rounds.
     estimator_params : dict, optional
-        XGBoost settings for the rounds, by XGBoost's names, such as ``{"max_depth": 4}``.
-    sampler : "uniform" or None
-        How the larger class is drawn: uniformly without replacement, or None for all rows.
+        Settings for the learner, such as ``{"max_depth": 4}``. With a list, keyed by learner.
+    sampler : "uniform", "hard", None or an object with fit_resample
+        How the larger class is drawn: uniformly without replacement; by a pilot's score; or None
+        for all rows.
     sampling_strategy : float
         Rows of the smaller class per row of the larger in a round; 0.2 means 1:5.
+    class_weight : dict, Costs or "costs", optional
+        Weights for training only. "costs" takes those passed to `fit`, which may differ by row.
     calibration : "sigmoid", "isotonic", "prior" or None
         A curve fitted to the cross-fit scores; the closed-form correction for the sampling; or
         the mean score itself.
@@ -84,12 +88,13 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        estimator: str = "xgboost",
+        estimator: Any = "xgboost",
         *,
         n_estimators: int = 25,
         estimator_params: Mapping[str, Any] | None = None,
-        sampler: str | None = "uniform",
+        sampler: Any = "uniform",
         sampling_strategy: float = 1.0,
+        class_weight: Any = None,
         calibration: str | None = "sigmoid",
         threshold: Rule = "f1",
         cv: Any = 5,
@@ -104,6 +109,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         self.estimator_params = estimator_params
         self.sampler = sampler
         self.sampling_strategy = sampling_strategy
+        self.class_weight = class_weight
         self.calibration = calibration
         self.threshold = threshold
         self.cv = cv
@@ -134,15 +140,13 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         groups : array or series, optional
             Rows of one group stay on one side of every cross-fit split.
         costs : Costs, optional
-            Fixed or per row, for ``threshold="cost"``.
+            Fixed or per row, for ``threshold="cost"`` or ``class_weight="costs"``.
         """
         data = Data(X, y, sample_weight, groups, costs)
         check_settings(self, data)
         with self._backend(*data.arrays) as backend:
-            model, draws = fit_model(self, backend, data)
-            if not is_on_gpu(X):
-                draws = replace(draws, pool=draws.pool.to_host())
-        self._adopt(model, draws, backend.device)
+            model, rows = fit_model(self, backend, data)
+            self._adopt(model, rows if is_on_gpu(X) else rows.to_host(), backend.device)
         return self
 
     def mean_score(self, X: Any) -> Array:
@@ -164,8 +168,14 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         CuPy has no text, so text labels come as a cuDF series for cuDF, and in NumPy otherwise.
         """
         model = self._fitted()
-        if check_costs(costs) is not None and model.calibration is None:
-            if costs is None or costs.is_per_row or model.validation is None:
+        check_costs(costs)
+        if costs is not None and costs.is_per_row and model.knows_row_costs:
+            raise ValueError(
+                "This model was trained with class_weight='costs', so its scores already count "
+                "each row's costs, and these would count them twice. Call predict without costs."
+            )
+        if costs is not None and model.calibration is None:
+            if costs.is_per_row or model.validation is None:
                 raise ValueError(f"costs need probabilities. {_policy.NOT_A_PROBABILITY}")
             model, costs = _policy.with_rule(model, costs), None
         with self._backend(X) as backend:
@@ -303,9 +313,9 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
     def estimators_samples_(self) -> list[Array]:
         """The row positions that each deployed round trained on."""
         self._fitted()
-        if self._draws is None:
+        if self._rows is None:
             raise AttributeError("A model file does not record which rows its rounds trained on.")
-        return [rows for rows, _ in self._draws]
+        return self._rows.as_list()
 
     @property
     def n_features_in_(self) -> int:
@@ -330,7 +340,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
     def engine_(self) -> str:
         """What scores large batches on `device_`, such as "fused (avx2)" or "walk (cuda)"."""
         with select_backend(self.device_) as backend:
-            return self._fitted().predictor.scorer(backend).engine
+            return self._fitted().predictor.engine(backend)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
@@ -346,8 +356,8 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
             raise NotFittedError("This RareClassEnsemble is not fitted yet; call fit first.")
         return self._model
 
-    def _adopt(self, model: Model, draws: Draws | None, device: str) -> None:
-        self._model, self._draws, self._device = model, draws, device
+    def _adopt(self, model: Model, rows: RoundRows | None, device: str) -> None:
+        self._model, self._rows, self._device = model, rows, device
 
     def _backend(self, *inputs: Any) -> Backend:
         return select_backend(self.device, self.n_jobs, *inputs)
@@ -379,8 +389,16 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
             yield Scored.of(backend, is_event, move(scores, backend.xp), weights, data.costs)
 
 
-def load(path: str | os.PathLike[str], device: str = "auto") -> RareClassEnsemble:
-    """Open a file written by `RareClassEnsemble.save`. Nothing in the file is ever run as code.
+def load(
+    path: str | os.PathLike[str], device: str = "auto", trusted: Sequence[str] = ()
+) -> RareClassEnsemble:
+    """Open a file written by `RareClassEnsemble.save`.
+
+    Parameters
+    ----------
+    trusted : list of str
+        For a model with classifier objects as rounds, the full names of the types that it may
+        create. Without them, the error lists the names. No other model runs code from its file.
 
     Raises
     ------
@@ -388,7 +406,7 @@ def load(path: str | os.PathLike[str], device: str = "auto") -> RareClassEnsembl
         If the file is truncated, altered, not a model, or from a newer version of rareclass.
     """
     backend = select_backend(device)
-    model, settings = read_model(path)
+    model, settings = read_model(path, trusted)
     ensemble = RareClassEnsemble(**settings, device=device)
     ensemble._adopt(model, None, backend.device)
     return ensemble

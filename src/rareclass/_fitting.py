@@ -4,37 +4,36 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rareclass._backend import Backend, is_on_gpu, to_host
+from rareclass._backend import Array, Backend, is_on_gpu, to_host
 from rareclass._calibration import FITTED, Calibration, Histogram, fit_calibration
 from rareclass._costs import Costs, check_costs
 from rareclass._counting import count
+from rareclass._curve import Sweep
 from rareclass._data.labels import Labels
-from rareclass._data.table import Table, as_table
+from rareclass._data.table import as_table
 from rareclass._data.vectors import check_aligned, read_groups, read_weights
-from rareclass._learners import choose_learner
+from rareclass._learners import choose_learners
 from rareclass._messages import check_choice, listed
 from rareclass._model import Model
 from rareclass._policy import check_rule, needs_counts, needs_row_costs, on_scale, with_rule
-from rareclass._sampling import read_seed
+from rareclass._sampling import RoundRows, Stream, read_seed
 from rareclass._splits import Split, check_cv, given_splits
-from rareclass._training import Draws, Training
+from rareclass._training import Method, Trained, Training
 
 if TYPE_CHECKING:
     from rareclass._ensemble import RareClassEnsemble
 
-_CHOICES = {
-    "estimator": ("xgboost", "native"),
-    "sampler": ("uniform", None),
-    "calibration": (*FITTED, "prior", None),
-    "verbose": ("auto", True, False),
-}
+_NO_CLOSED_FORM = (
+    "calibration='prior' cannot undo these rounds' weights, loss or margins in closed form. Use "
+    "'sigmoid', which measures their effect."
+)
 
 
 @dataclass(frozen=True)
@@ -63,8 +62,14 @@ class Data:
 
 
 def check_settings(settings: RareClassEnsemble, data: Data) -> None:
-    for name, choices in _CHOICES.items():
-        check_choice(name, getattr(settings, name), choices)
+    check_choice("calibration", settings.calibration, (*FITTED, "prior", None))
+    check_choice("verbose", settings.verbose, ("auto", True, False))
+    if not hasattr(settings.sampler, "fit_resample"):
+        check_choice("sampler", settings.sampler, ("uniform", "hard", None), "has fit_resample")
+    elif settings.sampling_strategy != 1:
+        raise ValueError(
+            "sampling_strategy does not reach a sampler object; set it on the sampler."
+        )
     if not isinstance(n_rounds := settings.n_estimators, Integral) or int(n_rounds) < 1:
         raise ValueError(f"n_estimators must be a whole number, 1 or more, not {n_rounds!r}.")
     ratio = settings.sampling_strategy
@@ -73,76 +78,107 @@ def check_settings(settings: RareClassEnsemble, data: Data) -> None:
             f"sampling_strategy must be a ratio above 0, such as 0.2 for 1:5, not {ratio!r}."
         )
     check_rule(settings.threshold)
+    check_costs(data.costs)
     check_cv(settings.cv)
     if data.y is None:
         raise ValueError("fit requires y to be passed, but the target y is None.")
     if needs_row_costs(settings.threshold) and data.costs is None:
         raise ValueError("threshold asks for the lowest cost, so fit needs costs=Costs(...).")
-    if data.costs is not None and not needs_row_costs(settings.threshold):
+    if _learns_row_costs(settings, data) and settings.calibration == "prior":
+        raise ValueError(_NO_CLOSED_FORM)
+    is_used = needs_row_costs(settings.threshold) or settings.class_weight == "costs"
+    if data.costs is not None and not is_used:
         warnings.warn(
             f"threshold={settings.threshold!r} takes no account of the costs passed to fit. Use "
-            "threshold='cost' to tune for them.",
+            "threshold='cost' to tune for them, or class_weight='costs' to train on them.",
             stacklevel=3,
         )
 
 
-def fit_model(settings: RareClassEnsemble, backend: Backend, data: Data) -> tuple[Model, Draws]:
-    table = as_table(data.X)
-    _check_trainable(table)
+def read_method(settings: RareClassEnsemble, device: str) -> Method:
+    is_hard = isinstance(settings.sampler, str) and settings.sampler == "hard"
+    return Method(
+        choose_learners(settings.estimator, settings.estimator_params, device, is_hard),
+        int(settings.n_estimators),
+        settings.sampler,
+        0.0 if settings.sampler is None else float(settings.sampling_strategy),
+        settings.class_weight,
+        Stream(read_seed(settings.random_state)),
+        settings.verbose,
+    )
+
+
+def fit_model(settings: RareClassEnsemble, backend: Backend, data: Data) -> tuple[Model, RoundRows]:
+    method, table = read_method(settings, backend.device), as_table(data.X)
+    check_trainable(table.n_rows, table.n_columns)
     data.check_rows(table.n_rows)
     labels = Labels.read(backend.xp, data.y, "y", table.n_rows)
-    event = _choose_event(labels, settings.pos_label)
+    pair = other_and_event(labels.classes, labels.event(settings.pos_label), labels.rarer)
+    weights = read_weights(backend.xp, data.sample_weight, table.n_rows)
 
-    training = Training(
-        backend,
-        table,
-        labels.rows_of(event),
-        read_weights(backend.xp, data.sample_weight, table.n_rows),
-        data.costs,
-        learner=choose_learner(settings.estimator, settings.estimator_params, backend.device),
-        n_rounds=int(settings.n_estimators),
-        ratio=float(settings.sampling_strategy) if settings.sampler else 0.0,
-        seed=read_seed(settings.random_state),
-    )
-    if training.event_is_larger and settings.pos_label is None:
+    training = Training(method, backend, table, pair, labels.rows_of(pair[1]), weights, data.costs)
+    warn_if_event_is_larger(settings, pair[1], training.event_is_larger)
+    trained, rows = training.run(_splits(settings, backend.xp, training, data, labels))
+    held_out = None if rows is None else (Histogram.of(rows), count(rows))
+    return finish(settings, data, trained, labels.classes, pair[1], held_out), trained.rows
+
+
+def finish(
+    settings: RareClassEnsemble,
+    data: Data,
+    trained: Trained,
+    classes: Array,
+    event: Any,
+    held_out: tuple[Histogram, Sweep] | None,
+) -> Model:
+    """Calibrate, and choose the threshold. `held_out` summarises the cross-fit mean scores."""
+    calibration, validation, prevalence = None, None, trained.prevalence
+    if settings.calibration == "prior":
+        if math.isnan(trained.prior_shift):
+            raise ValueError(_NO_CLOSED_FORM)
+        calibration = Calibration(1.0, trained.prior_shift)
+    if held_out is not None:
+        histogram, counts = held_out
+        if settings.calibration in FITTED:
+            calibration = fit_calibration(settings.calibration, histogram)
+            prevalence = counts.prevalence
+        validation = replace(on_scale(counts, calibration), is_cross_fit=True)
+    position = classes.tolist().index(event)
+    model = Model(trained.predictor, classes, position, prevalence, calibration, validation)
+    model = replace(model, knows_row_costs=_learns_row_costs(settings, data))
+    return with_rule(model, settings.threshold)
+
+
+def needs_cross_fit(settings: RareClassEnsemble) -> bool:
+    is_tuned = needs_counts(settings.threshold, settings.calibration is not None)
+    return is_tuned or settings.calibration in FITTED
+
+
+def warn_if_event_is_larger(settings: RareClassEnsemble, event: Any, is_larger: bool) -> None:
+    if is_larger and settings.pos_label is None:
         warnings.warn(
             f"The event is {event!r}, but it is the larger class of y, so it is the one that "
             "rounds downsample. Set pos_label to confirm it, or to name the other class.",
-            stacklevel=3,
+            stacklevel=4,
         )
-    splits = _splits(settings, backend.xp, training, data, labels)
-    predictor, held_out = training.run(splits, settings.verbose)
-
-    calibration, validation = None, None
-    if settings.calibration == "prior":
-        calibration = Calibration(1.0, training.prior_shift())
-    if held_out is not None:
-        if settings.calibration in FITTED:
-            calibration = fit_calibration(settings.calibration, Histogram.of(held_out))
-        validation = replace(on_scale(count(held_out), calibration), is_cross_fit=True)
-
-    position = labels.classes.tolist().index(event)
-    prevalence = training.prevalence
-    if settings.calibration in FITTED and validation is not None:
-        prevalence = validation.prevalence
-    model = Model(predictor, labels.classes, position, prevalence, calibration, validation)
-    return with_rule(model, settings.threshold), training.deployed
 
 
-def _check_trainable(table: Table) -> None:
-    shape = table.n_rows, table.n_columns
+def _learns_row_costs(settings: RareClassEnsemble, data: Data) -> bool:
+    return settings.class_weight == "costs" and data.costs is not None and data.costs.is_per_row
+
+
+def check_trainable(*shape: int) -> None:
     for size, unit in zip(shape, ("sample", "feature"), strict=True):
         if not size:
             raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
 
 
-def _choose_event(labels: Labels, pos_label: Any) -> Any:
-    if len(labels.classes) < 2:
-        raise ValueError(
-            f"y has only one class, {listed(labels.classes.tolist())}; fit needs rows of both."
-        )
-    event = labels.event(pos_label)
-    return labels.rarer() if event is None else event
+def other_and_event(classes: Array, event: Any, rarer: Callable[[], Any]) -> tuple[Any, Any]:
+    present = classes.tolist()
+    if len(present) < 2:
+        raise ValueError(f"y has only one class, {listed(present)}; fit needs rows of both.")
+    position = present.index(rarer() if event is None else event)
+    return present[1 - position], present[position]
 
 
 def _splits(
@@ -150,8 +186,7 @@ def _splits(
 ) -> Iterable[Split] | None:
     n_rows, cv = len(labels.is_last), settings.cv
     codes = read_groups(xp, data.groups, n_rows)
-    is_tuned = needs_counts(settings.threshold, settings.calibration is not None)
-    if settings.calibration not in FITTED and not is_tuned:
+    if not needs_cross_fit(settings):
         return None
     if isinstance(cv, Integral):
         return training.stratified_splits(int(cv), codes)

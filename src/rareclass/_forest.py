@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,7 +26,9 @@ class Forest:
     """Rounds of trees, as flat host arrays with the types in `DTYPES`.
 
     A round's margin is the sum of one leaf from each of its trees, and its probability the
-    sigmoid of that. _backend/kernels/rules.hpp gives the rules for comparing and adding.
+    sigmoid of that. With `is_averaged`, as in a random forest, the leaves are probabilities, every
+    round has equally many trees, and its probability is their mean.
+    _backend/kernels/rules.hpp gives the rules for comparing and adding.
 
     Attributes
     ----------
@@ -60,13 +62,22 @@ class Forest:
     categories: Array
     cover: Array
     gain: Array
+    is_averaged: bool = False
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Any], is_averaged: bool = False) -> Forest:
+        """From arrays of any numeric types."""
+        typed = {name: np.asarray(arrays[name], dtype) for name, dtype in DTYPES.items()}
+        return cls(**typed, is_averaged=is_averaged)
 
     @classmethod
     def join(cls, parts: Sequence[Forest]) -> Forest:
         """One forest with the rounds of all the parts, which share their features."""
         names = DTYPES.keys() - {"n_categories"}
-        joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-        return cls(n_categories=parts[0].n_categories, **joined)
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in names
+        }
+        return replace(parts[0], **joined)
 
     def rounds(self) -> list[Forest]:
         """A forest for each round, sharing this one's memory."""
@@ -80,10 +91,19 @@ class Forest:
             **{name: np.split(getattr(self, name), node_ends) for name in _NODE_ARRAYS},
         }
         return [
-            Forest(n_categories=self.n_categories, **dict(zip(pieces, arrays, strict=True)))
+            replace(self, **dict(zip(pieces, arrays, strict=True)))
             for arrays in zip(*pieces.values(), strict=True)
         ]
 
     @property
-    def has_splits(self) -> bool:
-        return len(self.feature) > len(self.nodes_per_tree)
+    def n_rounds(self) -> int:
+        return len(self.trees_per_round)
+
+    @property
+    def n_averaged(self) -> int:
+        """The kernels' form of `is_averaged`: the trees in a round, or 0 for the sigmoid."""
+        return int(self.trees_per_round[:1].sum()) if self.is_averaged else 0
+
+    @property
+    def is_constant(self) -> bool:
+        return len(self.feature) == len(self.nodes_per_tree)

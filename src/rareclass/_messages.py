@@ -13,6 +13,7 @@ def listed(values: Sequence[Any], most: int = 8) -> str:
     return ", ".join(shown) + rest
 
 
-def check_choice(name: str, value: Any, choices: Sequence[Any]) -> None:
+def check_choice(name: str, value: Any, choices: Sequence[Any], or_else: str = "") -> None:
     if value not in choices:
-        raise ValueError(f"{name} must be one of {listed(choices)}, not {value!r}.")
+        other = f", or an object that {or_else}" if or_else else ""
+        raise ValueError(f"{name} must be one of {listed(choices)}{other}, not {value!r}.")

@@ -26,8 +26,8 @@ class Model:
     rule: Rule = 0.5  # what chose the threshold
     threshold: float = 0.5
     bands: Bands | None = None
+    knows_row_costs: bool = False  # as training weights, so its scores already count them
 
     @cached_property
     def rounds(self) -> list[Round]:
-        schema, forests = self.predictor.schema, self.predictor.forest.rounds()
-        return [Round(Predictor(schema, forest), self.classes, self.event) for forest in forests]
+        return [Round(each, self.classes, self.event) for each in self.predictor.rounds()]

@@ -6,7 +6,7 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from numbers import Integral
@@ -15,8 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from rareclass import _kernels
-from rareclass._archive import ModelFileError, read_archive, write_archive
+from rareclass._archive import ModelFileError, read_archive, require, write_archive
 from rareclass._backend import Array
 from rareclass._bands import Bands
 from rareclass._calibration import Calibration
@@ -24,7 +23,7 @@ from rareclass._costs import Costs
 from rareclass._curve import Sweep
 from rareclass._data.columns import Kind
 from rareclass._data.schema import Field, Schema
-from rareclass._forest import DTYPES, Forest
+from rareclass._group_file import read_group, write_group
 from rareclass._model import Model
 from rareclass._objective import Objective
 from rareclass._policy import check_rule, with_bands
@@ -35,7 +34,7 @@ FORMAT_VERSION = 1
 # `device`, `n_jobs` and `verbose` belong to the machine, not to the model.
 _SETTINGS = (
     *("estimator", "n_estimators", "estimator_params", "sampler", "sampling_strategy"),
-    *("calibration", "threshold", "cv", "pos_label", "random_state"),
+    *("class_weight", "calibration", "threshold", "cv", "pos_label", "random_state"),
 )
 _COUNTS = ("thresholds", "tp", "fp")
 
@@ -47,8 +46,12 @@ _MALFORMED = (
 
 
 def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[str, Any]) -> None:
-    schema, forest = model.predictor.schema, model.predictor.forest
-    arrays = {f"forest/{name}": getattr(forest, name) for name in DTYPES}
+    schema, groups = model.predictor.schema, []
+    arrays: dict[str, Array] = {}
+    for number, group in enumerate(model.predictor.groups):
+        facts, own = write_group(group)
+        groups.append(facts)
+        arrays |= {f"rounds/{number}/{name}": array for name, array in own.items()}
     # Numbers that may be infinite or NaN, which JSON cannot hold, are arrays too.
     arrays["threshold"] = np.array(model.threshold)
     if (validation := model.validation) is not None:
@@ -71,7 +74,9 @@ def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[st
         "event": model.event,
         "names": schema.names,
         "fields": [asdict(field) for field in schema.fields],
+        "rounds": groups,
         "prevalence": model.prevalence,
+        "knows_row_costs": model.knows_row_costs,
         "rule": _plain_rule(model.rule),
         "bands": bands and {"names": bands.names, "needs_probabilities": bands.needs_probabilities},
         "validation": validation
@@ -80,11 +85,13 @@ def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[st
     write_archive(Path(path), manifest, arrays)
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
+def read_model(
+    path: str | os.PathLike[str], trusted: Sequence[str]
+) -> tuple[Model, dict[str, Any]]:
     path = Path(path)
     try:
         manifest, arrays = read_archive(path)
-        _require(manifest["format"] == "rareclass", "it is in another format")
+        require(manifest["format"] == "rareclass", "it is in another format")
         if manifest["format_version"] > FORMAT_VERSION:
             raise ModelFileError(
                 f"{path} is in format {manifest['format_version']}, from a newer version of "
@@ -92,7 +99,13 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Model, dict[str, Any]]:
             )
         settings = {name: manifest["settings"][name] for name in _SETTINGS}
         settings["threshold"] = _rule(settings["threshold"], float(arrays["threshold"]))
-        return _model(manifest, arrays), settings
+        if isinstance(weights := settings["class_weight"], dict):
+            settings["class_weight"] = (
+                dict(weights["pairs"]) if "pairs" in weights else _rule(weights, 0)
+            )
+        if isinstance(params := settings["estimator_params"], list):
+            settings["estimator_params"] = dict(params)
+        return _model(manifest, arrays, trusted), settings
     except ModelFileError:
         raise
     except _MALFORMED as error:
@@ -105,11 +118,28 @@ def _plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings as JSON. Those that are code, or that list rows, are not kept."""
     kept = {name: settings[name] for name in _SETTINGS}
     kept["threshold"] = _plain_rule(kept["threshold"])
+    if isinstance(weights := kept["class_weight"], Mapping):
+        kept["class_weight"] = {"pairs": list(weights.items())}  # JSON's keys are only text
+    elif isinstance(weights, Costs):
+        kept["class_weight"] = _plain_rule(weights)
+    if isinstance(learners := kept["estimator"], list | tuple):
+        kept["estimator"] = list(map(_name, learners))
+        kept["estimator_params"] = list((kept["estimator_params"] or {}).items()) or None
+    else:
+        kept["estimator"], learners = _name(learners), [learners]
+    if not all(isinstance(learner, str) for learner in learners):
+        kept["estimator_params"] = None
+    kept["sampler"] = _name(kept["sampler"])
     if not isinstance(kept["cv"], Integral):
         kept["cv"] = None  # a refit then asks for it, rather than split in some other way
     if not isinstance(kept["random_state"], Integral):
         kept["random_state"] = None
     return {name: _plain(value, name) for name, value in kept.items()}
+
+
+def _name(choice: Any) -> Any:
+    """An object becomes text that a refit refuses."""
+    return choice if isinstance(choice, str | None) else f"<unsaved {type(choice).__name__}>"
 
 
 def _plain_rule(rule: Any) -> Any:
@@ -146,23 +176,28 @@ def _plain(value: Any, name: str) -> Any:
     )
 
 
-def _model(manifest: Any, arrays: dict[str, Array]) -> Model:
-    predictor = Predictor(_schema(manifest), _forest(arrays))
-    _require(
-        np.array_equal(predictor.schema.n_categories, predictor.forest.n_categories),
-        "its columns and its trees disagree",
-    )
+def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> Model:
+    schema, groups = _schema(manifest), []
+    for number, facts in enumerate(manifest["rounds"]):
+        prefix = f"rounds/{number}/"
+        own = {k.removeprefix(prefix): array for k, array in arrays.items() if k.startswith(prefix)}
+        groups.append(read_group(facts, own, schema.n_categories, trusted))
+    require(len({group.n_rounds for group in groups}) == 1, "bad number of rounds")
+    predictor = Predictor(schema, groups)
     dtype = np.dtype(manifest["classes_dtype"])
-    _require(dtype.kind in "biufUO" and dtype.itemsize < 1 << 20, "bad type of labels")
+    require(dtype.kind in "biufUO" and dtype.itemsize < 1 << 20, "bad type of labels")
     classes, event = np.array(manifest["classes"], dtype), manifest["event"]
-    _require(classes.shape == (2,) and classes[0] != classes[1] and event in (0, 1), "bad labels")
+    require(classes.shape == (2,) and classes[0] != classes[1] and event in (0, 1), "bad labels")
 
     prevalence, threshold = _finite(manifest["prevalence"]), float(arrays["threshold"])
-    _require(0 < prevalence < 1 and threshold >= 0, "bad prevalence or threshold")
+    require(0 < prevalence < 1 and threshold >= 0, "bad prevalence or threshold")
     check_rule(rule := _rule(manifest["rule"], threshold), has_held_out_rows=True)
     fitted = _calibration(arrays), _validation(arrays, manifest["validation"])
     model = Model(predictor, classes, int(event), prevalence, *fitted, rule, threshold)
-    bands = manifest["bands"]
+    model, bands = (
+        replace(model, knows_row_costs=bool(manifest["knows_row_costs"])),
+        manifest["bands"],
+    )
     return model if bands is None else with_bands(model, Bands(arrays["bands"].tolist(), **bands))
 
 
@@ -171,7 +206,7 @@ def _calibration(arrays: dict[str, Array]) -> Calibration | None:
         return None
     slope, intercept = (_finite(arrays[f"calibration/{name}"]) for name in ("slope", "intercept"))
     knots, heights = (arrays[f"calibration/{name}"] for name in ("knots", "heights"))
-    _require(
+    require(
         slope > 0
         and knots.shape == heights.shape == (len(knots),)
         and knots.dtype == heights.dtype == np.float64
@@ -188,24 +223,15 @@ def _schema(manifest: Any) -> Schema:
         for field in manifest["fields"]
     )
     names = None if manifest["names"] is None else _texts(manifest["names"])
-    _require(names is None or len(names) == len(fields), "bad column names")
+    require(names is None or len(names) == len(fields), "bad column names")
     return Schema(fields, names)
-
-
-def _forest(arrays: dict[str, Array]) -> Forest:
-    parts = {name: arrays[f"forest/{name}"] for name in DTYPES}
-    _require(all(a.dtype == DTYPES[name] and a.ndim == 1 for name, a in parts.items()), "bad array")
-    forest = Forest(**parts)
-    _require(len(forest.cover) == len(forest.gain) == len(forest.value), "bad node statistics")
-    _kernels.validate_forest(forest)
-    return forest
 
 
 def _validation(arrays: dict[str, Array], facts: Any) -> Sweep | None:
     if facts is None:
         return None
     thresholds, tp, fp = (arrays[f"validation/{name}"] for name in _COUNTS)
-    _require(
+    require(
         thresholds.ndim == 1
         and len(thresholds) > 1
         and thresholds.shape == tp.shape == fp.shape
@@ -215,23 +241,18 @@ def _validation(arrays: dict[str, Array], facts: Any) -> Sweep | None:
     )
     roc_auc, average_precision = map(float, arrays["validation/areas"])
     cost = arrays.get("validation/cost")
-    _require(cost is None or (cost.shape == tp.shape and cost.dtype == np.float64), "bad costs")
+    require(cost is None or (cost.shape == tp.shape and cost.dtype == np.float64), "bad costs")
     costs = None if facts["costs"] is None else Costs(*map(float, facts["costs"]["costs"]))
     counts = Sweep(thresholds, tp, fp, (roc_auc, average_precision), cost, costs=costs)
     return replace(counts, is_cross_fit=bool(facts["is_cross_fit"]))
 
 
 def _texts(values: Any) -> tuple[str, ...]:
-    _require(all(isinstance(value, str) for value in values), "a name is not text")
-    _require(len(set(values)) == len(values), "a name is repeated")
+    require(all(isinstance(value, str) for value in values), "a name is not text")
+    require(len(set(values)) == len(values), "a name is repeated")
     return tuple(values)
 
 
 def _finite(value: Any) -> float:
-    _require(math.isfinite(value), "a number is not finite")
+    require(math.isfinite(value), "a number is not finite")
     return float(value)
-
-
-def _require(holds: bool, fault: str) -> None:
-    if not holds:
-        raise ValueError(fault)

@@ -7,17 +7,18 @@ therefore does not depend on the device, the thread count, or what else has been
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from rareclass._backend import Array, move, to_host
+from rareclass._backend import Array, device_of, module_of, move, runs, to_host
 
 _FEISTEL_ROUNDS = 8
+_DRAWN_AT_ONCE = 1 << 18  # rows
 
 
 def read_seed(random_state: Any) -> int:
@@ -49,6 +50,10 @@ class Stream:
     def hash(self, counters: Array) -> Array:
         """A random uint64 for each counter."""
         return _mix(counters.astype(np.uint64), self.keys(1)[0])
+
+    def integers(self, xp: Any, count: int, n: int) -> Array:
+        """Independent draws from range(n)."""
+        return _remainder(self.hash(xp.arange(count)), np.uint64(n)).view(np.int64)
 
     def choose(self, xp: Any, k: int, n: int) -> Array:
         """k of range(n) without replacement, sorted, in O(k) draws."""
@@ -118,10 +123,6 @@ class Pool:
     def to_host(self) -> Pool:
         return Pool(to_host(self.smaller), self.n_larger, to_host(self.larger_before))
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A pickled model must open without a GPU."""
-        return Pool, tuple(vars(self.to_host()).values())
-
     def n_drawn(self, ratio: float) -> int:
         """How many of the larger class a round takes, at `ratio` = smaller / larger."""
         return (
@@ -137,3 +138,49 @@ class Pool:
         size = len(self.smaller)
         chosen = choose_each(xp, [stream.child(0) for stream in streams], n_smaller or size, size)
         return xp.sort(xp.concatenate([self.smaller[chosen], larger], axis=1))
+
+    def larger(self, xp: Any) -> Array:
+        """The positions of all rows of the larger class."""
+        is_in = xp.ones(self.n_larger + len(self.larger_before), bool)
+        is_in[self.larger_before + xp.arange(len(self.larger_before))] = False
+        return xp.flatnonzero(is_in)
+
+
+@dataclass(frozen=True)
+class Draws:
+    """A set of rounds' rows. They are a function of the seed, so they are redrawn, not kept."""
+
+    pool: Pool
+    n_drawn: int
+    n_rounds: int
+    stream: Stream
+
+    def __iter__(self) -> Iterator[tuple[Array, int]]:
+        """Each round's rows, and a seed for its learner."""
+        for run in runs(self.n_rounds, max(1, _DRAWN_AT_ONCE // self.n_drawn)):
+            streams = [self.stream.child(number) for number in range(run.start, run.stop)]
+            with device_of(self.pool.smaller):
+                rows = self.pool.draw(module_of(self.pool.smaller), streams, self.n_drawn)
+            for number, stream in enumerate(streams):
+                yield rows[number], int(stream.child(1).keys(1)[0]) % 2**31
+
+
+@dataclass(frozen=True)
+class RoundRows:
+    """The rows that the deployed rounds trained on."""
+
+    drawn: Draws | list[Array]
+    n_learners: int
+
+    def as_list(self) -> list[Array]:
+        drawn = self.drawn
+        return (drawn if isinstance(drawn, list) else [rows for rows, _ in drawn]) * self.n_learners
+
+    def to_host(self) -> RoundRows:
+        if isinstance(self.drawn, list):
+            return RoundRows(list(map(to_host, self.drawn)), self.n_learners)
+        return RoundRows(replace(self.drawn, pool=self.drawn.pool.to_host()), self.n_learners)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickled model must open without a GPU."""
+        return RoundRows, (self.to_host().drawn, self.n_learners)

@@ -4,59 +4,109 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logit
 
-from rareclass._backend import Array, Backend, device_of, module_of, move, runs
+from rareclass._backend import Array, Backend, move
 from rareclass._costs import Costs
 from rareclass._data.schema import Schema
 from rareclass._data.table import Table
-from rareclass._forest import Forest
-from rareclass._learners import Learner, Sample, Setting
-from rareclass._predictor import Predictor
+from rareclass._learners import Learner, Recipe, Sample, Setting
+from rareclass._predictor import Group, Predictor
 from rareclass._progress import Verbose, progress
-from rareclass._sampling import Pool, Stream
+from rareclass._samplers import Hard, Resampled, Sampler, Uniform
+from rareclass._sampling import Draws, Pool, RoundRows, Stream
 from rareclass._scored import Scored
 from rareclass._splits import Split, lacks_a_class, stratified_splits
+from rareclass._weighting import Weighting
 
 _LEAST_ROUNDS_PER_FOLD = 5  # with fewer, noisier scores cost the tuned threshold some quality
 _CUT_SAMPLE_ROWS = 2_000, 20_000  # the least and the most taken from a class for the shared cuts
-_DRAWN_AT_ONCE = 1 << 18  # rows
 _BATCH_VALUES = 1 << 28  # in the rounds that are trained together
-_CUTS, _FOLDS, _DEPLOYED, _CROSS_FIT = range(4)  # a fit's random streams
+CUTS, FOLDS, DEPLOYED, CROSS_FIT = range(4)  # a fit's random streams
 
 
 @dataclass(frozen=True)
-class Draws:
-    """A set of rounds' rows. They are a function of the seed, so they are redrawn, not kept."""
+class Method:
+    """The user's settings, checked."""
 
-    pool: Pool
-    n_drawn: int
+    learners: Sequence[Recipe]
     n_rounds: int
+    sampler: Any
+    ratio: float  # smaller class / larger class in a round; 0 takes every row
+    class_weight: Any
     stream: Stream
+    verbose: Verbose
 
-    def __iter__(self) -> Iterator[tuple[Array, int]]:
-        """Each round's rows, and a seed for its learner."""
-        for run in runs(self.n_rounds, max(1, _DRAWN_AT_ONCE // self.n_drawn)):
-            streams = [self.stream.child(number) for number in range(run.start, run.stop)]
-            with device_of(self.pool.smaller):
-                rows = self.pool.draw(module_of(self.pool.smaller), streams, self.n_drawn)
-            for number, stream in enumerate(streams):
-                yield rows[number], int(stream.child(1).keys(1)[0]) % 2**31
+    def rounds_per_fold(self, n_folds: int) -> int:
+        """About as many in all as are deployed."""
+        return min(self.n_rounds, max(_LEAST_ROUNDS_PER_FOLD, math.ceil(self.n_rounds / n_folds)))
 
 
-@dataclass(frozen=True)
-class Fold:
-    """Cross-fit rounds, and the rows that they score."""
+class Trained(NamedTuple):
+    predictor: Predictor
+    rows: RoundRows
+    prevalence: float
+    prior_shift: float  # the data's log-odds, less those that a deployed round saw; NaN if unknown
 
-    draws: Draws
-    held_out: Array  # a mask
+
+def reference_size(n_smaller: int) -> int:
+    least, most = _CUT_SAMPLE_ROWS
+    return min(max(n_smaller, least), most)
+
+
+def reference_sample(table: Table, rows: Array, is_event: Array) -> Sample:
+    """For the schema and the cuts. Both classes weigh the same in it, since quantiles of all rows
+    would put the rare class's whole tail into the top bin.
+    """
+    n_events = int(is_event.sum())
+    return Sample(table, rows, is_event, n_events + (len(rows) - 2 * n_events) * is_event)
+
+
+def check_classes(n_events: int, n_others: int) -> None:
+    if not n_events or not n_others:
+        raise ValueError(
+            "sample_weight is zero for all of one class, which leaves y with one class. Give both "
+            "classes some weight."
+        )
+
+
+def prior_shift(prevalence: float, log_odds: Sequence[float], shifts: Sequence[float]) -> float:
+    """From the deployed samples' log-odds, and each learner's `margin_shift`."""
+    shift = shifts[0] if np.ptp(shifts) == 0 else math.nan
+    return float(logit(prevalence) - np.mean(log_odds) - shift)
+
+
+def assemble(
+    schema: Schema, rounds: Iterable[Sequence[Group]], sizes: Sequence[int]
+) -> list[Predictor]:
+    """A predictor for each plan, the deployed one first, from each sample's rounds in order."""
+    rounds, predictors = iter(rounds), []
+    for size in sizes:
+        by_learner: Any = zip(*islice(rounds, size), strict=True)
+        predictors.append(Predictor(schema, [type(each[0]).join(each) for each in by_learner]))
+    deployed, *cross_fit = (all(group.is_constant for group in p.groups) for p in predictors)
+    if deployed or (cross_fit and all(cross_fit)):
+        warnings.warn(
+            f"The {'cross-fit ' * (not deployed)}rounds learned nothing: every row gets the same "
+            "score. Check that X varies, add rows of the rare class, or allow smaller leaves in "
+            "estimator_params (min_child_weight and gamma, for boosted trees).",
+            stacklevel=3,
+        )
+    return predictors
+
+
+def train_all(learners: Sequence[Learner], batch: Sequence[Sample]) -> Iterator[Sequence[Group]]:
+    """Each sample's rounds, one from each learner."""
+    *earlier, last = learners
+    done = [list(learner.train(batch)) for learner in earlier]
+    return zip(*done, last.train(batch), strict=True)
 
 
 class Training:
@@ -64,146 +114,118 @@ class Training:
 
     def __init__(
         self,
+        method: Method,
         backend: Backend,
         table: Table,
+        labels: tuple[Any, Any],
         is_event: Array,
         weights: Array | None,
         costs: Costs | None,
-        *,
-        learner: Callable[[Setting], Learner],
-        n_rounds: int,
-        ratio: float,
-        seed: int,
     ) -> None:
-        """`ratio` is smaller class / larger class in a round; 0 takes every row."""
-        self._backend, self._xp = backend, backend.xp
-        self._table, self._is_event, self._weights = table, is_event, weights
-        self._costs, self._ratio, self._stream = costs, ratio, Stream(seed)
+        self._method, self._backend, self._xp, self._table = method, backend, backend.xp, table
+        self._is_event, self._weights, self._costs = is_event, weights, costs
 
         events, others = is_event, ~is_event
         if weights is not None:
             events, others = events & (weights > 0), others & (weights > 0)
         n_events, n_others = (int(self._xp.count_nonzero(mask)) for mask in (events, others))
-        if not n_events or not n_others:
-            raise ValueError(
-                "sample_weight is zero for all of one class, which leaves y with one class. Give "
-                "both classes some weight."
-            )
+        check_classes(n_events, n_others)
         self.event_is_larger = n_events > n_others
         self._classes = (others, events) if self.event_is_larger else (events, others)
+        self._pool = Pool.of(self._xp, *self._classes)
+        self._weighting = Weighting.read(method.class_weight, labels, is_event, weights, costs)
 
-        pool = Pool.of(self._xp, *self._classes)
-        self.deployed = Draws(pool, pool.n_drawn(ratio), n_rounds, self._stream.child(_DEPLOYED))
-        setting = self._setting(pool)
-        self._schema, self._learner = setting.schema, learner(setting)
+        size = reference_size(len(self._pool.smaller))
+        rows = self._pool.draw(self._xp, [method.stream.child(CUTS)], size, size)[0]
+        reference = reference_sample(table, rows, is_event[rows])
+        self._setting = Setting(backend, Schema.learn(table, rows), reference, labels)
+        self._learners = [recipe(self._setting) for recipe in method.learners]
 
     def stratified_splits(self, n_folds: int, groups: Array | None) -> Iterable[Split]:
-        stream = self._stream.child(_FOLDS)
+        stream = self._method.stream.child(FOLDS)
         return stratified_splits(self._xp, n_folds, self._classes, groups, stream)
 
-    def run(
-        self, splits: Iterable[Split] | None, verbose: Verbose
-    ) -> tuple[Predictor, Scored | None]:
+    def run(self, splits: Iterable[Split] | None) -> tuple[Trained, Scored | None]:
         """Train all rounds in one batch, and score each split's rows with its own rounds."""
-        folds = [] if splits is None else self._plan_folds(splits)
-        plans = [self.deployed, *(fold.draws for fold in folds)]
-        trained = chain.from_iterable(map(self._learner.train, self._batches(plans)))
-        n_rounds = sum(draws.n_rounds for draws in plans)
-        rounds = deque(progress(trained, n_rounds, "Training", "round", verbose))
-        deployed, *cross_fit = (
-            Forest.join([rounds.popleft() for _ in range(draws.n_rounds)]) for draws in plans
+        method, sampler, pool = self._method, self._sampler(), self._pool
+        folds = [] if splits is None else self._check_folds(splits)
+        sizes = [method.n_rounds] + [method.rounds_per_fold(len(folds)) for _ in folds]
+        stream, log_odds = method.stream.child(DEPLOYED), []
+        kept: list[Array] = []
+
+        def samples() -> Iterator[Sample]:
+            for sample, rows, seen in sampler.draw(pool, method.n_rounds, stream):
+                log_odds.append(seen)
+                kept.extend([] if type(sampler) is Uniform else [rows])
+                yield sample
+            for number, (train, _) in enumerate(folds):
+                own = Pool.of(self._xp, *(mask & train for mask in self._classes))
+                drawn = sampler.draw(own, sizes[-1], method.stream.child(CROSS_FIT).child(number))
+                yield from (each.sample for each in drawn)
+
+        trained = chain.from_iterable(
+            train_all(self._learners, b) for b in self._batches(samples())
         )
-        if not deployed.has_splits or (folds and not any(f.has_splits for f in cross_fit)):
-            warnings.warn(
-                f"The {'cross-fit ' * deployed.has_splits}rounds learned nothing: no tree has a "
-                "split, so every row gets the same score. Check that X varies, add rows of the "
-                "rare class, or lower min_child_weight and gamma in estimator_params.",
-                stacklevel=3,
-            )
-        held_out = self._score_held_out(folds, cross_fit, verbose) if folds else None
-        return Predictor(self._schema, deployed), held_out
+        rounds = list(progress(trained, sum(sizes), "Training", "round", method.verbose))
+        deployed, *cross_fit = assemble(self._setting.schema, rounds, sizes)
+        del rounds
+
+        drawn = kept or Draws(pool, pool.n_drawn(method.ratio), method.n_rounds, stream)
+        shift = prior_shift(
+            self._prevalence, log_odds, [each.margin_shift for each in self._learners]
+        )
+        result = Trained(deployed, RoundRows(drawn, len(self._learners)), self._prevalence, shift)
+        return result, self._score_held_out(folds, cross_fit) if folds else None
 
     @cached_property
-    def prevalence(self) -> float:
+    def _prevalence(self) -> float:
         if self._weights is None:
-            return int(self._is_event.sum()) / len(self._is_event)
+            return int(self._xp.count_nonzero(self._is_event)) / len(self._is_event)
         return float(self._weights[self._is_event].sum() / self._weights.sum())
 
-    def prior_shift(self) -> float:
-        """The data's log-odds of the event, less those that a deployed round saw."""
-        seen = math.log(len(self.deployed.pool.smaller) / self.deployed.n_drawn)
-        seen = -seen if self.event_is_larger else seen
-        return float(logit(self.prevalence)) - seen - self._learner.margin_shift
+    def _sampler(self) -> Sampler:
+        common = self._setting, self._is_event, self._weighting, self._method.ratio
+        if hasattr(choice := self._method.sampler, "fit_resample"):
+            return Resampled(*common, choice)
+        if choice != "hard":
+            return Uniform(*common)
+        on_true_scale = all(learner.takes_offsets for learner in self._learners)
+        return Hard(*common, float(logit(self._prevalence)), on_true_scale)
 
-    def _setting(self, pool: Pool) -> Setting:
-        """Learn the schema and the cuts from a sample in which both classes weigh the same.
-
-        Quantiles of all rows would put the rare class's whole tail into the top bin.
-        """
-        least, most = _CUT_SAMPLE_ROWS
-        size = min(max(len(pool.smaller), least), most)
-        rows = pool.draw(self._xp, [self._stream.child(_CUTS)], size, size)[0]
-        is_event = self._is_event[rows]
-        n_events = int(is_event.sum())
-        weights = self._xp.where(is_event, len(rows) - n_events, n_events)
-        reference = Sample(self._table, rows, is_event, weights)
-        return Setting(self._backend, Schema.learn(self._table, rows), reference)
-
-    def _plan_folds(self, splits: Iterable[Split]) -> list[Fold]:
-        """Plan cross-fit rounds: about as many in all as are deployed."""
+    def _check_folds(self, splits: Iterable[Split]) -> list[Split]:
         smaller, larger = self._classes
-        sides = []
-        ever_held_out = self._xp.zeros_like(smaller)
+        folds, ever_held_out = [], self._xp.zeros_like(smaller)
         for number, (train, test) in enumerate(splits):
-            pool = Pool.of(self._xp, smaller & train, larger & train)
-            if not len(pool.smaller) or not pool.n_larger:
+            if not (smaller & train).any() or not (larger & train).any():
                 raise lacks_a_class(f"The training rows in split {number}")
-            sides.append((pool, test & (smaller | larger)))
+            folds.append((train, test & (smaller | larger)))
             ever_held_out |= test
-        if not sides:
+        if not folds:
             raise ValueError("cv gave no splits. If it is a used generator, make it a list.")
         if not (ever_held_out & smaller).any() or not (ever_held_out & larger).any():
             raise lacks_a_class("The held-out rows")
+        return folds
 
-        deployed = self.deployed.n_rounds
-        each = min(deployed, max(_LEAST_ROUNDS_PER_FOLD, math.ceil(deployed / len(sides))))
-        stream = self._stream.child(_CROSS_FIT)
-        return [
-            Fold(Draws(pool, pool.n_drawn(self._ratio), each, stream.child(number)), held_out)
-            for number, (pool, held_out) in enumerate(sides)
-        ]
-
-    def _batches(self, plans: list[Draws]) -> Iterator[list[Sample]]:
-        """The plans' rounds in order, as many at a time as memory allows and threads can share."""
+    def _batches(self, samples: Iterable[Sample]) -> Iterator[list[Sample]]:
+        """As many rounds at a time as memory allows and threads can share."""
         batch, n_values, n_threads = [], 0, self._backend.n_threads
-        for rows, seed in chain.from_iterable(plans):
-            batch.append(self._sample(rows, seed))
-            n_values += len(rows) * (self._table.n_columns + 16)  # for labels, weights and so on
+        for sample in samples:
+            batch.append(sample)
+            n_values += len(sample.rows) * (self._table.n_columns + 16)  # for labels and so on
             if n_values >= _BATCH_VALUES and len(batch) % n_threads == 0:
                 yield batch
                 batch, n_values = [], 0
         if batch:
             yield batch
 
-    def _sample(self, rows: Array, seed: int) -> Sample:
-        is_event, weights = self._is_event[rows], None
-        if self._weights is not None:
-            # A mean of 1 in each class keeps the round's ratio, and keeps the weights' unit from
-            # acting as regularisation. `prior_shift` restores the weighted prevalence.
-            weights = self._weights[rows]
-            weights /= self._xp.where(is_event, weights[is_event].mean(), weights[~is_event].mean())
-        return Sample(self._table, rows, is_event, weights, seed)
-
-    def _score_held_out(self, folds: list[Fold], forests: list[Forest], verbose: Verbose) -> Scored:
+    def _score_held_out(self, folds: list[Split], predictors: list[Predictor]) -> Scored:
         """A row that several splits hold out counts once, with the mean of its scores."""
-        xp = self._xp
+        xp, verbose = self._xp, self._method.verbose
         sums = xp.zeros(self._table.n_rows, xp.float32)
         times = xp.zeros(self._table.n_rows, np.min_scalar_type(len(folds)))
-        pairs = zip(folds, forests, strict=True)
-        for fold, forest in progress(pairs, len(folds), "Cross-fitting", "fold", verbose):
-            rows = xp.flatnonzero(fold.held_out)
-            predictor = Predictor(self._schema, forest)
-            sums[rows] += move(predictor.score(self._backend, self._table, rows=rows), xp)
+        for _, held_out in progress(folds, len(folds), "Cross-fitting", "fold", verbose):
+            rows = xp.flatnonzero(held_out)
+            sums[rows] += move(predictors.pop(0).score(self._backend, self._table, rows=rows), xp)
             times[rows] += 1
         scored = slice(None) if times.all() else times > 0
         scores = sums[scored]

@@ -1,13 +1,14 @@
 """Runs the CUDA backend on the host: its real Python code and .cu sources, on stand-ins.
 
 This proves logic, bounds, barriers and launch arguments. It is not a GPU run: it says nothing of
-speed, of the device's own arithmetic, or of the real CuPy, cuDF and GPU XGBoost.
+speed, of the device's own arithmetic, or of the real CuPy, cuDF, cuML and GPU XGBoost.
 """
 
+import functools
 import json
 import sys
 
-from emulator import cudf, cupy, machine
+from emulator import cudf, cuml, cupy, machine
 
 
 def install(monkeypatch):
@@ -15,6 +16,7 @@ def install(monkeypatch):
     machine.reset()
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setitem(sys.modules, "cudf", cudf)
+    monkeypatch.setitem(sys.modules, "cuml", cuml)
     _pretend_xgboost_has_a_gpu(monkeypatch)
 
 
@@ -23,6 +25,7 @@ def _pretend_xgboost_has_a_gpu(monkeypatch):
     import xgboost as xgb
 
     build, train = xgb.QuantileDMatrix, xgb.train
+    fit, predict = xgb.XGBClassifier.fit, xgb.XGBClassifier.predict_proba
 
     def quantile_matrix(*, data, ref, **options):
         device = f"cuda:{data.device.id}" if isinstance(data, cupy.ndarray) else "cpu"
@@ -37,12 +40,35 @@ def _pretend_xgboost_has_a_gpu(monkeypatch):
         assert params["device"] == matrix.device
         machine.log.trained_on.append(matrix.device)
         booster = train(params | {"device": "cpu"}, matrix, n_trees, **options)
-        config = json.loads(booster.save_config())
-        if machine.log.xgboost_sees_gpu:
-            config["learner"]["generic_param"]["device"] = matrix.device
-        booster.save_config = lambda: json.dumps(config)
+        report(booster, matrix.device)
         return booster
 
+    def report(booster, device):
+        config = json.loads(booster.save_config())
+        if machine.log.xgboost_sees_gpu:
+            config["learner"]["generic_param"]["device"] = device
+        booster.save_config = lambda: json.dumps(config)
+
+    def fit_on_cpu(model, X, y, **arrays):
+        device = model.device
+        assert isinstance(X, cupy.ndarray) == device.startswith("cuda") or device == "cpu"
+        if device != "cpu":
+            X, y, arrays = *cupy.unwrap((X, y)), {k: cupy.unwrap(v) for k, v in arrays.items()}
+        booster = fit(model.set_params(device="cpu"), X, y, **arrays).get_booster()
+        model.device = device
+        machine.log.trained_on.append(device)
+        report(booster, device)
+        return model
+
+    def predict_on_cpu(model, X):
+        return (
+            cupy.asarray(predict(model, cupy.unwrap(X)))
+            if model.device != "cpu"
+            else predict(model, X)
+        )
+
+    monkeypatch.setattr(xgb.XGBClassifier, "fit", functools.wraps(fit)(fit_on_cpu))
+    monkeypatch.setattr(xgb.XGBClassifier, "predict_proba", predict_on_cpu)
     monkeypatch.setattr(xgb, "QuantileDMatrix", quantile_matrix)
     monkeypatch.setattr(xgb, "train", train_on_cpu)
     monkeypatch.setattr(xgb, "build_info", lambda: {"USE_CUDA": True, "CUDA_VERSION": [13, 0]})

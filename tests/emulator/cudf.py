@@ -10,6 +10,10 @@ def from_pandas(host):
     return {pd.DataFrame: DataFrame, pd.Series: Series}.get(type(host), Index)(host)
 
 
+def concat(frames, ignore_index):
+    return from_pandas(pd.concat([frame._host for frame in frames], ignore_index=ignore_index))
+
+
 def _on_device(values):
     machine.record("work", machine.Stream.null)  # cuDF ignores CuPy's current stream
     return cupy.ndarray(np.array(values))
@@ -58,6 +62,13 @@ class _Indexed(_Object):
     def iloc(self):
         return _Slicer(self)
 
+    def take(self, rows):
+        assert rows.dtype.kind == "i"
+        return from_pandas(self._host.take(cupy.unwrap(rows)))
+
+    def reset_index(self, *, drop):
+        return from_pandas(self._host.reset_index(drop=drop))
+
     def to_cupy(self):
         return _on_device(self._host.to_numpy())
 
@@ -67,7 +78,7 @@ class _Slicer:
         self._owner = owner
 
     def __getitem__(self, rows):
-        assert isinstance(rows, slice)
+        assert isinstance(rows[0] if isinstance(rows, tuple) else rows, slice)
         return from_pandas(self._owner._host.iloc[rows])
 
 
@@ -75,13 +86,20 @@ class DataFrame(_Indexed):
     def __init__(self, host):
         self._host, self.columns = host, host.columns  # cuDF keeps the names in pandas too
 
+    def __getitem__(self, name):
+        return Series(self._host[name])
+
+    def __setitem__(self, name, series):
+        self._host = self._host.copy()
+        self._host[name] = series._host
+
     def items(self):
         return ((name, Series(series)) for name, series in self._host.items())
 
 
 class Series(_Indexed):
     def __init__(self, host):
-        self._host = pd.Series(host)
+        self._host = pd.Series(cupy.unwrap(host) if isinstance(host, cupy.ndarray) else host)
         self.dtype, self.null_count = self._host.dtype, int(self._host.isna().sum())
 
     @property
@@ -101,13 +119,14 @@ class Series(_Indexed):
     def tz_convert(self, zone):
         return Series(self._host.dt.tz_convert(zone))
 
-    def take(self, rows):
-        assert rows.dtype.kind == "i"
-        return Series(self._host.take(cupy.unwrap(rows)))
+    def where(self, mask, other):
+        return Series(self._host.where(mask._host, other._host))
 
     def astype(self, dtype):
         cast = self._host.astype(dtype)
-        return Series(cast.convert_dtypes().mask(self._host.isna()) if dtype == "int64" else cast)
+        return Series(
+            cast.convert_dtypes().mask(self._host.isna()) if self.dtype.kind in "Mm" else cast
+        )
 
     def fillna(self, value):
         return Series(self._host.fillna(value))

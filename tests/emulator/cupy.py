@@ -25,7 +25,20 @@ FUNCTIONS = """
     full isfinite isin isnan lexsort log maximum minimum ones rint searchsorted sort sqrt stack
     arcsinh exp interp partition union1d unique where zeros zeros_like
 """.split()  # noqa: SIM905
-METHODS = ["all", "any", "argmax", "copy", "max", "mean", "min", "ravel", "reshape", "sum", "view"]
+METHODS = [
+    "all",
+    "any",
+    "argmax",
+    "copy",
+    "max",
+    "mean",
+    "min",
+    "ravel",
+    "reshape",
+    "std",
+    "sum",
+    "view",
+]
 _MOVES_BITS = {"ascontiguousarray", "concatenate", "copy", "ravel", "reshape", "stack", "view"}
 
 float32, float64, int64, uint64 = np.float32, np.float64, np.int64, np.uint64
@@ -75,6 +88,10 @@ class ndarray:
         if name in ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides"):
             return getattr(self._values, name)
         raise AttributeError(name)
+
+    @property
+    def T(self):
+        return _call("view", np.transpose, self)
 
     @property
     def flags(self):
@@ -140,7 +157,7 @@ def _define_operators():
     def define(name, function, kind="arithmetic"):
         setattr(ndarray, f"__{name}__", lambda *operands: _call(kind, function, *operands))
 
-    for name in "add sub mul truediv floordiv mod pow and or xor lshift rshift".split():  # noqa: SIM905
+    for name in "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift".split():  # noqa: SIM905
         function = getattr(operator, f"__{name}__")
         define(name, function)
         define(f"r{name}", lambda a, b, function=function: function(b, a))

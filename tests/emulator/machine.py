@@ -48,6 +48,9 @@ class Device(_Current):
         self.id = number
         self.attributes = {"MultiProcessorCount": 1, "MaxSharedMemoryPerBlockOptin": SHARED_LIMIT}
 
+    def synchronize(self):
+        record("wait", get_current_stream())
+
 
 class Stream(_Current):
     def __init__(self, null=False, non_blocking=False):

@@ -53,6 +53,13 @@ def beside(result: Any, *inputs: Any) -> Any:
     return result if any(map(is_on_gpu, inputs)) else to_host(result)
 
 
+def finished(array: Any) -> Any:
+    """The array, once its GPU is idle. For cuML, which does not use the caller's stream."""
+    if is_on_gpu(array):
+        module_of(array).cuda.Device().synchronize()
+    return array
+
+
 def device_of(array: Any) -> AbstractContextManager[Any]:
     """Makes an array's GPU the current one, for work outside a backend."""
     cupy = sys.modules.get("cupy")

@@ -91,7 +91,9 @@ class Trees(NamedTuple):
         is_used: Any = (0, slice(int(sizes.sum())))
         if len(sizes) > 1:
             is_used = xp.arange(self.feature.shape[1]) < move(sizes.sum(axis=1)[:, None], xp)
-        nodes = {name: to_host(getattr(self, name)[is_used]).copy() for name in _NODE_ARRAYS}
+        nodes: dict[str, Any] = {
+            name: to_host(getattr(self, name)[is_used]).copy() for name in _NODE_ARRAYS
+        }
 
         set_size, categories = np.zeros_like(nodes["left"]), np.zeros(0, np.int32)
         if n_categories.any():

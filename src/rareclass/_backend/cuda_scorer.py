@@ -42,7 +42,7 @@ class CudaScorer:
 
         self.engine, self._kernel = f"{engine} (cuda)", f"score.cu:score_{engine}"
         own |= {"n_categories": forest.n_categories, "sets": sets, "threads": threads}
-        own["n_rounds"] = len(forest.trees_per_round)
+        own |= {"n_rounds": forest.n_rounds, "n_averaged": forest.n_averaged}
         # These copies finish before `move` returns, so later calls may use any stream.
         self._arguments: dict[str, Any] = {
             name: move(item, cupy) if isinstance(item, np.ndarray) else item

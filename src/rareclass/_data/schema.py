@@ -12,7 +12,7 @@ import numpy as np
 
 from rareclass._backend import Array, Rows, module_of, move, to_host
 from rareclass._data.columns import Column, Kind
-from rareclass._data.table import MatrixTable, Table, describe
+from rareclass._data.table import MatrixTable, Table, describe, selected
 from rareclass._kernels import LARGEST_VALUE, MAX_CATEGORIES
 from rareclass._messages import listed
 
@@ -94,7 +94,7 @@ class Schema:
                 f"X lacks columns that the model was fitted on: {listed(absent)}. Add them, or "
                 f"rename its columns ({listed(names)}) to match."
             )
-        return table.select([position[name] for name in self.names])
+        return selected(table, [position[name] for name in self.names])
 
     def encode(self, table: Table, rows: Rows) -> Array:
         """Some rows of a matched table, as a float32 or float64 matrix. May be a view."""

@@ -18,9 +18,14 @@ from rareclass._data.wrap import as_array, as_column
 # Up to this many rows, a frame of plain numbers is quicker to copy than to wrap column by column.
 _SMALL_FRAME_ROWS = 1024
 
+Source: TypeAlias = tuple[Any, list[int] | None]
+"""The user's own container, and which of its columns are in the table, if not all in order."""
+
 
 class MatrixTable:
     """A dense or sparse matrix of real numbers. A sparse matrix's absent entries are zeros."""
+
+    source: Source
 
     def __init__(self, matrix: Any, names: Sequence[Any] | None = None) -> None:
         self._matrix = matrix
@@ -50,6 +55,8 @@ class MatrixTable:
 class ColumnTable:
     """Columns that each have their own type."""
 
+    source: Source
+
     def __init__(
         self, columns: list[Column], n_rows: int, names: Sequence[Any] | None, xp: Any
     ) -> None:
@@ -73,8 +80,20 @@ Table: TypeAlias = MatrixTable | ColumnTable
 """Its `xp` is the array module of where it lies, and of what is read from it."""
 
 
-def as_table(X: Any) -> Table:
-    """Wrap the user's `X`."""
+def as_table(X: Any, keep_types: bool = False) -> Table:
+    """Wrap the user's `X`. Without `keep_types`, a small frame's numbers may become float64."""
+    table = _from_frame_items(X) if keep_types and is_pandas_dataframe(X) else _wrap(X)
+    table.source = X, None
+    return table
+
+
+def selected(table: Table, positions: list[int]) -> Table:
+    subset = table.select(positions)
+    subset.source = table.source[0], positions
+    return subset
+
+
+def _wrap(X: Any) -> Table:
     if isinstance(X, np.ndarray):
         return _from_array(X)
     if issparse(X):

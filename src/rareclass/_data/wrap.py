@@ -22,7 +22,7 @@ def as_column(values: Any, name: str) -> Column:
     if is_pandas_series(values) and isinstance(values.dtype, np.dtype):
         return ArrayColumn(values.to_numpy(), name)
     if is_pyarrow_chunked_array(values):
-        values = _without_string_views(values)
+        values = without_string_views(values)
     series = nw.from_native(values, series_only=True)
     if series.dtype in (nw.Unknown, nw.Object):
         return ArrayColumn(series.to_numpy(), name)
@@ -42,7 +42,7 @@ def as_array(values: Any) -> Array:
     return array
 
 
-def _without_string_views(values: Any) -> Any:
+def without_string_views(values: Any) -> Any:
     """Arrow can neither gather nor look up string views, which is how polars exports text."""
     pa = get_pyarrow()
     if values.type == pa.string_view():

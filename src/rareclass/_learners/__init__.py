@@ -1,22 +1,66 @@
-"""Learners train rounds on samples of rows. This module turns the user's settings into one."""
+"""Learners train rounds on samples of rows. This module turns the user's settings into them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
-from rareclass._learners import native, xgboost_params
-from rareclass._learners.interface import Learner, Sample, Setting
+from sklearn import clone
+
+from rareclass._learners import classic, native, xgboost_params
+from rareclass._learners.interface import Learner, Offsets, Sample, Setting
+from rareclass._learners.objects import ObjectLearner, check_classifier
 from rareclass._learners.xgboost_rounds import XGBoostLearner
+from rareclass._messages import listed
 
-__all__ = ["Learner", "Sample", "Setting", "choose_learner"]
+__all__ = ["Learner", "Offsets", "Recipe", "Sample", "Setting", "choose_learners"]
+
+NAMES = ("xgboost", "native", *classic.DEFAULTS)
+
+Recipe: TypeAlias = Callable[[Setting], Learner]
 
 
-def choose_learner(estimator: str, params: Any, device: str) -> Callable[[Setting], Learner]:
+def choose_learners(estimator: Any, params: Any, device: str, is_hard: bool) -> list[Recipe]:
     """Checks the settings now, before any work on the data."""
-    if not isinstance(params, Mapping | None):
-        raise TypeError(f"estimator_params must be a dict of settings, not {params!r}.")
+    params = _as_dict(params)
+    if not isinstance(estimator, list | tuple):
+        return [_choose(estimator, params, device, is_hard)]
+    if not estimator:
+        raise ValueError("estimator is an empty list; name at least one learner.")
+    names = [each if isinstance(each, str) else type(each).__name__ for each in estimator]
+    if unknown := [key for key in params if key not in names and key not in range(len(names))]:
+        raise ValueError(
+            f"With a list of learners, estimator_params is keyed by learner ({listed(names)}) or "
+            f"by position, not by {unknown[0]!r}."
+        )
+    return [
+        _choose(each, _as_dict(params.get(name)) | _as_dict(params.get(number)), device, is_hard)
+        for number, (each, name) in enumerate(zip(estimator, names, strict=True))
+    ]
+
+
+def _choose(estimator: Any, params: dict[str, Any], device: str, is_hard: bool) -> Recipe:
+    if not isinstance(estimator, str):
+        check_classifier(estimator)
+        return partial(
+            ObjectLearner, clone(estimator).set_params(**params) if params else estimator
+        )
+    if estimator in classic.DEFAULTS:
+        read = classic.read_params(estimator, params, device)
+        return partial(classic.ClassicLearner, estimator, read)
+    if estimator not in NAMES:
+        raise ValueError(
+            f"estimator must be one of {listed(NAMES)}, a classifier object or a list, not "
+            f"{estimator!r}."
+        )
+    params = (xgboost_params.HARD_DEFAULTS if is_hard else {}) | xgboost_params.canonical(params)
     if estimator == "native":
         return partial(native.NativeLearner, native.read_params(params))
     return partial(XGBoostLearner, xgboost_params.read_params(params, device))
+
+
+def _as_dict(params: Any) -> dict[Any, Any]:
+    if not isinstance(params, Mapping | None):
+        raise TypeError(f"estimator_params must be a dict of settings, not {params!r}.")
+    return dict(params or {})

@@ -1,4 +1,4 @@
-"""The quantile cuts that the native booster's rounds share."""
+"""The quantile cuts that rounds share, other than XGBoost's."""
 
 from __future__ import annotations
 
@@ -7,9 +7,17 @@ import numpy as np
 from rareclass._backend import Array, module_of, to_host
 from rareclass._backend.boosting import Features
 from rareclass._kernels import LARGEST_VALUE
+from rareclass._learners.interface import Setting
 
 
-def learn_features(sample: Array, weights: Array, n_categories: Array, max_bin: int) -> Features:
+def learn_features(setting: Setting, max_bin: int) -> Features:
+    reference = setting.reference
+    assert reference.weights is not None
+    sample = setting.features(reference)
+    return weighted_cuts(sample, reference.weights, setting.schema.n_categories, max_bin)
+
+
+def weighted_cuts(sample: Array, weights: Array, n_categories: Array, max_bin: int) -> Features:
     """From a float32 matrix. Integer `weights` make the cuts the same on every device."""
     cuts = np.full((len(n_categories), 1 << (max_bin - 1).bit_length()), 2 * LARGEST_VALUE, "f4")
     n_bins = n_categories + 1

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Protocol
 
-from rareclass._backend import Array, Backend, move
-from rareclass._data.schema import Schema, to_float32
+import numpy as np
+
+from rareclass._backend import Array, Backend, module_of
+from rareclass._data.block import Block
+from rareclass._data.schema import Schema
 from rareclass._data.table import Table
 
 if TYPE_CHECKING:
-    from rareclass._forest import Forest
+    from rareclass._predictor import Group
+
+
+@dataclass(frozen=True)
+class Offsets:
+    """For a sample whose negatives were not drawn uniformly: two ways to undo that."""
+
+    base_margin: float  # where boosting starts
+    margins: Array  # added to the rows' margins in training, but not in scoring
+    weights: Array  # in place of the sample's own, for learners that take no margins
 
 
 @dataclass(frozen=True)
@@ -23,8 +35,24 @@ class Sample:
     is_event: Array
     weights: Array | None = None
     seed: int = 0
-    base_margin: float | None = None  # where boosting starts; by default, at the sample's log-odds
-    offsets: Array | None = None  # added to the rows' margins in training, but not in scoring
+    offsets: Offsets | None = None
+
+    def without_offsets(self) -> Sample:
+        return replace(self, weights=self.offsets.weights, offsets=None) if self.offsets else self
+
+    def without_weights(self) -> Sample:
+        """Rows repeated in proportion to their weights, by systematic resampling in each class."""
+        sample = self.without_offsets()
+        if sample.weights is None:
+            return sample
+        xp, start, picks = module_of(self.rows), np.random.default_rng(self.seed).random(), []
+        for side in xp.flatnonzero(self.is_event), xp.flatnonzero(~self.is_event):
+            ends = xp.cumsum(sample.weights[side])
+            size = max(1, round(float(ends[-1])))
+            marks = (xp.arange(size) + start) * (ends[-1] / size)
+            picks.append(side[xp.searchsorted(ends[:-1], marks, side="right")])
+        chosen = xp.sort(xp.concatenate(picks))
+        return Sample(self.table, self.rows[chosen], self.is_event[chosen], None, self.seed)
 
 
 @dataclass(frozen=True)
@@ -34,16 +62,23 @@ class Setting:
     backend: Backend
     schema: Schema
     reference: Sample  # for quantile cuts: its integer weights make the classes count equally
+    labels: tuple[Any, Any] = (0, 1)  # the user's: the other class, and the event
+
+    def block(self, sample: Sample) -> Block:
+        return Block(self.schema, sample.table, sample.rows, self.backend.xp)
 
     def features(self, sample: Sample) -> Array:
         """The sample's rows as a float32 matrix on the backend's device."""
-        return move(to_float32(self.schema.encode(sample.table, sample.rows)), self.backend.xp)
+        return self.block(sample).float32
 
 
 class Learner(Protocol):
     @property
     def margin_shift(self) -> float:
-        """What the settings add to a round's log-odds, beyond the sampling."""
+        """What the settings add to a round's log-odds, beyond the sampling; NaN if unknown."""
 
-    def train(self, samples: Sequence[Sample]) -> Iterable[Forest]:
+    @property
+    def takes_offsets(self) -> bool: ...
+
+    def train(self, samples: Sequence[Sample]) -> Iterable[Group]:
         """A round for each sample, in order."""

@@ -56,17 +56,11 @@ def read_params(given: Mapping[str, Any] | None) -> dict[str, Any]:
 class NativeLearner:
     """See `Learner`. kernels/boost_tree.hpp has the algorithm."""
 
-    margin_shift = 0.0
+    margin_shift, takes_offsets = 0.0, True
 
     def __init__(self, params: dict[str, Any], setting: Setting) -> None:
         self._params, self._backend, self._schema = params, setting.backend, setting.schema
-        assert setting.reference.weights is not None
-        self._features = learn_features(
-            setting.features(setting.reference),
-            setting.reference.weights,
-            setting.schema.n_categories,
-            int(params["max_bin"]),
-        )
+        self._features = learn_features(setting, int(params["max_bin"]))
         n_features = np.float32(len(setting.schema.fields))  # XGBoost rounds this way
         self._settings = Settings(
             int(params["max_depth"]),
@@ -89,7 +83,7 @@ class NativeLearner:
         ends = move(starts[1:], xp)
         round_of = xp.searchsorted(ends, xp.arange(starts[-1]), side="right")
 
-        def per_row(arrays: list[Array | None], default: float) -> Array:
+        def per_row(arrays: list[Any], default: float) -> Array:
             if all(array is None for array in arrays):
                 return xp.full(starts[-1], default, np.float32)
             return xp.concatenate(arrays).astype(np.float32)
@@ -112,7 +106,7 @@ class NativeLearner:
             least = np.array([default_min_child_weight(count) for count in rare])
         base_margins = np.array(
             [
-                math.log(a / (b - a)) if sample.base_margin is None else sample.base_margin
+                sample.offsets.base_margin if sample.offsets else math.log(a / (b - a))
                 for sample, a, b in zip(samples, of_events, total, strict=True)
             ],
             np.float32,
@@ -124,7 +118,8 @@ class NativeLearner:
             *self._bin_once(samples),
             is_event=is_event,
             weights=weights * move(steps, xp)[round_of],
-            margins=per_row([s.offsets for s in samples], 0) + move(base_margins, xp)[round_of],
+            margins=per_row([s.offsets and s.offsets.margins for s in samples], 0)
+            + move(base_margins, xp)[round_of],
             starts=starts,
             steps=steps,
             base_margins=base_margins,

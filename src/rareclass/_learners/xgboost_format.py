@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rareclass._backend import Array
-from rareclass._forest import DTYPES, Forest
+from rareclass._forest import Forest
 
 if TYPE_CHECKING:
     from xgboost import Booster
@@ -59,13 +60,18 @@ def from_booster(booster: Booster, n_categories: Array) -> Forest:
         "cover": gather("sum_hessian", "float32"),
         "gain": gather("loss_changes", "float32"),
     }
-    return Forest(**{name: np.asarray(array, DTYPES[name]) for name, array in arrays.items()})
+    return Forest.of(arrays)
 
 
 def to_booster(forest: Forest) -> Booster:
     """A booster with the trees of a one-round forest."""
     import xgboost as xgb
 
+    objective, base_score = "binary:logistic", "[5E-1]"
+    if forest.is_averaged:
+        objective, base_score = "reg:squarederror", "[0E0]"
+        divisor = np.where(forest.feature < 0, forest.n_averaged, 1).astype(np.float32)
+        forest = replace(forest, value=forest.value / divisor)
     ends = np.cumsum(forest.nodes_per_tree)
     set_starts = np.concatenate([[0], np.cumsum(forest.set_size)])
     trees = [
@@ -84,13 +90,13 @@ def to_booster(forest: Forest) -> Booster:
         "feature_types": feature_types(forest.n_categories),
         "gradient_booster": {"model": model, "name": "gbtree"},
         "learner_model_param": {
-            "base_score": "[5E-1]",
+            "base_score": base_score,
             "boost_from_average": "0",
             "num_class": "0",
             "num_feature": str(len(forest.n_categories)),
             "num_target": "1",
         },
-        "objective": {"name": "binary:logistic", "reg_loss_param": {"scale_pos_weight": "1"}},
+        "objective": {"name": objective, "reg_loss_param": {"scale_pos_weight": "1"}},
     }
     document = json.dumps({"learner": learner, "version": [3, 2, 0]})
     return xgb.Booster(model_file=bytearray(document, "ascii"))

@@ -17,6 +17,7 @@ DEFAULTS = {
     "max_cat_threshold": 8,
     "max_cat_to_onehot": 4,  # XGBoost's own default differs between versions
 }
+HARD_DEFAULTS = {"max_depth": 8}  # with sampler="hard"; deeper trees outgrow the fused scorer
 
 
 def default_min_child_weight(n_rare: int) -> float:

@@ -46,6 +46,8 @@ class XGBoostLearner:
     and it makes the model independent of the thread count.
     """
 
+    takes_offsets = True
+
     @_plain_errors()
     def __init__(self, params: dict[str, Any], setting: Setting) -> None:
         self._setting, schema = setting, setting.schema
@@ -88,9 +90,9 @@ class XGBoostLearner:
         params.setdefault("min_child_weight", default_min_child_weight(n_rare))
         features = self._setting.features(sample)
         arrays = {"label": sample.is_event, "weight": sample.weights}
-        if sample.base_margin is not None and sample.offsets is not None:
-            params["base_score"] = float(expit(sample.base_margin))  # which only scoring uses
-            arrays["base_margin"] = sample.base_margin + sample.offsets
+        if offsets := sample.offsets:
+            params["base_score"] = float(expit(offsets.base_margin))  # which only scoring uses
+            arrays["base_margin"] = offsets.base_margin + offsets.margins
         matrix = self._matrix(self._reference, data=features, **arrays)
 
         class Cancellable(xgb.callback.TrainingCallback):
@@ -99,13 +101,7 @@ class XGBoostLearner:
                 return False
 
         booster = xgb.train(params, matrix, self._n_trees, callbacks=[Cancellable()])
-        # When it finds no GPU, XGBoost only warns, and trains on the CPU.
-        used = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
-        if used != self.device:
-            raise RuntimeError(
-                f"XGBoost trained on {used}, not on {self.device}. Install a build that matches "
-                f"the CUDA driver, {_TRAIN_ON_CPU}"
-            )
+        check_device(booster, self.device)
         return booster
 
     def _matrix(self, reference: Any, **arrays: Array | None) -> QuantileDMatrix:
@@ -125,6 +121,16 @@ class XGBoostLearner:
                 enable_categorical=True,
                 nthread=1,
             )
+
+
+def check_device(booster: Booster, device: str) -> None:
+    """When it finds no GPU, XGBoost only warns, and trains on the CPU."""
+    used = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
+    if not used.startswith(device):
+        raise RuntimeError(
+            f"XGBoost trained on {used}, not on {device}. Install a build that matches the CUDA "
+            f"driver, {_TRAIN_ON_CPU}"
+        )
 
 
 def _require_cuda_build() -> None:

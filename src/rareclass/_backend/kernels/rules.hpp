@@ -47,4 +47,11 @@ PORTABLE float sigmoid(float margin) {
     return 1.f / (1.f + e * bit_cast<float>((int32_t(n) + 127) << 23));
 }
 
+// A round's probability. `n_averaged` is 0 for boosted trees, and a random forest's number of trees.
+PORTABLE float probability_of(float margin, int32_t n_averaged) {
+    if (!n_averaged) return sigmoid(margin);
+    const float mean = margin / float(n_averaged);
+    return mean < 1e-30f ? 0.f : mean < 1.f ? mean : 1.f;
+}
+
 }  // namespace rareclass

@@ -98,7 +98,8 @@ extern "C" __global__ void score_fused(const void* x, int32_t is_double, int64_t
                                        int32_t n_rounds, const int32_t* columns, int32_t n_columns,
                                        const uint32_t* nodes, const int32_t* groups,
                                        const int32_t* batches, int32_t n_batches,
-                                       int32_t batch_nodes, int32_t has_sets, float* out) {
+                                       int32_t batch_nodes, int32_t has_sets, int32_t n_averaged,
+                                       float* out) {
     Node* staged = reinterpret_cast<Node*>(shared_memory);
     uint32_t* keys = reinterpret_cast<uint32_t*>(staged + batch_nodes) + threadIdx.x;
 
@@ -123,7 +124,7 @@ extern "C" __global__ void score_fused(const void* x, int32_t is_double, int64_t
             margin = has_sets ? add_leaves<true>(group, staged, keys, sets, margin)
                               : add_leaves<false>(group, staged, keys, sets, margin);
             if (group.ends_round) {
-                sum += sigmoid(margin);
+                sum += probability_of(margin, n_averaged);
                 margin = 0;
             }
         }
@@ -140,7 +141,7 @@ extern "C" __global__ void score_walk(const void* x, int32_t is_double, int64_t 
                                       int32_t n_rounds, const int32_t* trees_per_round,
                                       const int32_t* nodes_per_tree, const int32_t* feature,
                                       const int32_t* left, const uint32_t* value,
-                                      const uint8_t* missing_right, float* out) {
+                                      const uint8_t* missing_right, int32_t n_averaged, float* out) {
     const Matrix matrix{x, is_double != 0, row_stride, column_stride};
     const int64_t row = thread_number();
     if (row >= n_rows) return;
@@ -160,7 +161,7 @@ extern "C" __global__ void score_walk(const void* x, int32_t is_double, int64_t 
             }
             margin += bit_cast<float>(value[node]);
         }
-        sum += sigmoid(margin);
+        sum += probability_of(margin, n_averaged);
     }
     out[row] = float(sum / n_rounds);
 }

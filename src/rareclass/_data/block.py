@@ -1,0 +1,50 @@
+"""Some rows of a table, in whichever forms their readers ask for."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rareclass._backend import Array, Rows, move, to_host
+from rareclass._data.containers import take_columns, take_rows
+from rareclass._data.schema import Schema, to_float32
+from rareclass._data.table import Table
+
+
+class Block:
+    """`table` is matched to the schema. Arrays are on the device of `xp`."""
+
+    def __init__(self, schema: Schema, table: Table, rows: Rows, xp: Any) -> None:
+        self._schema, self._table, self._rows, self.xp = schema, table, rows, xp
+        self.features: Array = move(schema.encode(table, rows), xp)  # float32 or float64
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @cached_property
+    def float32(self) -> Array:
+        return to_float32(self.features)
+
+    @cached_property
+    def original(self) -> Any:
+        """In the user's own container, with the columns in their fitted order."""
+        source, positions = self._table.source
+        rows = take_rows(source, self._rows)
+        return rows if positions is None else take_columns(rows, positions)
+
+    @cached_property
+    def frame(self) -> Any:
+        """In pandas, with every fitted level in each categorical column."""
+        import pandas as pd
+
+        schema, columns = self._schema, {}
+        for j, (field, values) in enumerate(
+            zip(schema.fields, to_host(self.float32).T, strict=True)
+        ):
+            if field.levels:
+                codes = np.nan_to_num(values, nan=-1).astype(np.int32)
+                values = pd.Categorical.from_codes(codes, field.levels)
+            columns[schema.names[j] if schema.names else f"x{j}"] = values
+        return pd.DataFrame(columns)

@@ -1,0 +1,128 @@
+"""Rows of the user's own tables and vectors, in their own type, dtypes and device."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import get_cudf, get_pandas, get_pyarrow
+from scipy.sparse import issparse
+
+from rareclass._backend import Array, Rows, device_of, is_cudf, is_on_gpu, module_of, move, to_host
+from rareclass._data.vectors import is_indexed
+from rareclass._data.wrap import as_array, without_string_views
+
+
+def length(values: Any) -> int:
+    return values.shape[0] if hasattr(values, "shape") else len(values)
+
+
+def take_rows(values: Any, rows: Rows) -> Any:
+    """Some rows of a table or a vector. A list gives an array."""
+    if values is None:
+        return None
+    is_run = isinstance(rows, slice)
+    rows = rows if is_run else move(rows, module_of(values))
+    if is_indexed(values):
+        return values.iloc[rows] if is_run else values.take(rows)
+    if issparse(values):
+        return values.tocsr()[rows]
+    if (pa := get_pyarrow()) and isinstance(values, pa.Table | pa.RecordBatch | pa.ChunkedArray):
+        return values[rows] if is_run else _takeable(values).take(rows)
+    wrapped = nw.from_native(values, pass_through=True, allow_series=True)
+    if isinstance(wrapped, nw.DataFrame | nw.Series):
+        return wrapped[rows].to_native()
+    array = values if isinstance(values, np.ndarray) else as_array(values)
+    if isinstance(array, np.ndarray) and array.flags.c_contiguous and not is_run:
+        return array.take(rows, axis=0)  # type: ignore[arg-type]
+    with device_of(array):
+        return array[rows]
+
+
+def with_copies(values: Any, rows: Array) -> Any:
+    """All rows, and then these again, numbered afresh."""
+    xp = module_of(rows)
+    return renumbered(take_rows(values, xp.concatenate([xp.arange(length(values)), rows])))
+
+
+def holds_floats(table: Any, position: int) -> bool:
+    """By the column's own type: with nulls or as objects, integers are read as floats too."""
+    if is_indexed(table):
+        table = table.iloc[:, position]
+    elif isinstance(frame := nw.from_native(table, pass_through=True), nw.DataFrame):
+        return frame.schema.dtypes()[position].is_float()
+    else:
+        table = table[table.dtype.names[position]] if table.dtype.names else table[:, position]
+    if table.dtype == object:
+        return any(isinstance(value, float) and value == value for value in table)
+    return table.dtype.kind == "f"
+
+
+def take_columns(table: Any, positions: Sequence[int]) -> Any:
+    if is_indexed(table):
+        return table.iloc[:, list(positions)]
+    if isinstance(table, np.ndarray):
+        return table[[table.dtype.names[j] for j in positions]]
+    return table.select(positions) if hasattr(table, "column_names") else table[:, positions]
+
+
+def renumbered(values: Any) -> Any:
+    """With an index of 0, 1, 2..., if it has one at all."""
+    return values.reset_index(drop=True) if is_indexed(values) else values
+
+
+def on_host(values: Any) -> Any:
+    if is_cudf(values):
+        return values.to_pandas()
+    return to_host(as_array(values)) if is_on_gpu(values) else values
+
+
+def as_pandas_or_array(table: Any) -> Any:
+    """On the host, in one of the forms that other libraries surely take."""
+    frame = nw.from_native(table := on_host(table), pass_through=True)
+    return frame.to_pandas() if isinstance(frame, nw.DataFrame) and not is_indexed(table) else table
+
+
+def with_values(table: Any, start: int, columns: Mapping[int, tuple[Array, Array]]) -> Any:
+    """A fresh table with new numbers in some columns, from row `start` on.
+
+    Each column's position maps to the numbers, and a mask of those to use.
+    """
+    if is_indexed(table):
+        library = get_cudf() if is_cudf(table) else get_pandas()
+        head, tail = table.iloc[:start], renumbered(table.iloc[start:])
+        for j, (numbers, is_used) in columns.items():
+            old = tail[name := table.columns[j]]
+            if not is_used.any():
+                continue
+            new = library.Series(module_of(numbers).where(is_used, numbers, 0)).astype(old.dtype)
+            tail[name] = new if is_used.all() else new.where(library.Series(is_used), old)
+        return library.concat([head, tail], ignore_index=True)
+
+    frame = nw.from_native(table, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        tail = frame[start:]
+        for j, (numbers, is_used) in columns.items():
+            old = tail[:, j]
+            new, mask = (
+                nw.new_series(old.name, values, backend=frame.implementation)
+                for values in (np.where(is_used, numbers, 0), is_used)
+            )
+            tail = tail.with_columns(new.cast(old.dtype).zip_with(mask, old))
+        return nw.concat([frame[:start], tail]).to_native()
+
+    for j, (numbers, is_used) in columns.items():
+        column = table[table.dtype.names[j]] if table.dtype.names else table[:, j]
+        column[start:][is_used] = numbers[is_used]
+    return table
+
+
+def _takeable(values: Any) -> Any:
+    if not hasattr(values, "column_names"):
+        return without_string_views(values)
+    columns = list(map(without_string_views, values.columns))
+    if [column.type for column in columns] == values.schema.types:
+        return values
+    return type(values).from_arrays(columns, values.column_names)

@@ -1,0 +1,128 @@
+"""One learner's rounds in a model file: some facts for the manifest, and arrays."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rareclass import _kernels
+from rareclass._archive import ModelFileError, require
+from rareclass._backend import Array
+from rareclass._design import Design
+from rareclass._forest import DTYPES, Forest
+from rareclass._linear import PER_ROUND, Linear
+from rareclass._objects import Form, Member, Objects
+from rareclass._predictor import Group
+
+_DESIGN = {"numeric": "int64", "means": "float64", "flagged": "int64", "codes": "int64"}
+
+
+def write_group(group: Group) -> tuple[dict[str, Any], dict[str, Array]]:
+    if isinstance(group, Forest):
+        arrays = {name: getattr(group, name) for name in DTYPES}
+        return {"kind": "forest", "is_averaged": group.is_averaged}, arrays
+    if isinstance(group, Linear):
+        return {"kind": "linear"}, {name: getattr(group, name) for name in PER_ROUND}
+
+    members = [member.for_cpu() for member in group.members]
+    classifiers = [member.classifier for member in members]
+    arrays = {"classifiers": np.frombuffer(_dump(classifiers), np.uint8)}
+    for number, member in enumerate(members):
+        own = vars(member.design) if member.design else {}
+        arrays |= {f"{number}/{name}": array for name, array in own.items()}
+    scales = [member.scale for member in members]
+    facts = {"type": _type_name(classifiers[0]), "form": members[0].form, "scales": scales}
+    return {"kind": "objects", **facts}, arrays
+
+
+def read_group(
+    facts: Any, arrays: dict[str, Array], n_categories: Array, trusted: Sequence[str]
+) -> Group:
+    if facts["kind"] == "forest":
+        return _forest(arrays, bool(facts["is_averaged"]), n_categories)
+    if facts["kind"] == "linear":
+        return _linear(arrays, n_categories)
+    require(facts["kind"] == "objects", "unknown kind of rounds")
+    form, members = Form(facts["form"]), []
+    classifiers = _load(arrays["classifiers"].tobytes(), facts["type"], trusted)
+    for number, (classifier, scale) in enumerate(zip(classifiers, facts["scales"], strict=True)):
+        require(_type_name(classifier) == facts["type"] and math.isfinite(scale), "bad classifier")
+        design = _design(arrays, number, len(n_categories)) if form is Form.DESIGN else None
+        members.append(Member(classifier, form, design, scale))
+    require(members, "no rounds")
+    return Objects(tuple(members))
+
+
+def _forest(arrays: dict[str, Array], is_averaged: bool, n_categories: Array) -> Forest:
+    require(
+        all(arrays[k].dtype == t and arrays[k].ndim == 1 for k, t in DTYPES.items()), "bad array"
+    )
+    forest = Forest.of(arrays, is_averaged)
+    require(np.array_equal(n_categories, forest.n_categories), "its columns and its trees disagree")
+    require(len(forest.cover) == len(forest.gain) == len(forest.value), "bad node statistics")
+    _kernels.validate_forest(forest)
+    require(not is_averaged or np.ptp(forest.trees_per_round) == 0, "rounds of unequal size")
+    return forest
+
+
+def _linear(arrays: dict[str, Array], n_categories: Array) -> Linear:
+    linear = Linear(n_categories, *(arrays[name] for name in PER_ROUND))
+    heights = 1, *[len(n_categories)] * 3, n_categories.sum()
+    for name, height in zip(PER_ROUND, heights, strict=True):
+        is_fit = arrays[name].shape == (height, linear.n_rounds) and arrays[name].dtype == "float64"
+        require(is_fit and linear.n_rounds and (np.abs(arrays[name]) < 1e200).all(), f"bad {name}")
+    return linear
+
+
+def _design(arrays: dict[str, Array], number: int, n_features: int) -> Design:
+    design = Design(*(arrays[f"{number}/{name}"] for name in _DESIGN))
+    columns = np.r_[design.numeric, design.flagged]
+    require(
+        all(a.dtype == _DESIGN[name] and a.ndim == 1 for name, a in vars(design).items())
+        and (len(design.numeric), len(design.flagged)) == (len(design.means), len(design.codes))
+        and ((columns >= 0) & (columns < n_features)).all(),
+        "bad encoding",
+    )
+    return design
+
+
+def _skops() -> Any:
+    try:
+        import skops.io
+    except ImportError as error:
+        raise ImportError(
+            "This model's rounds are classifier objects, which are saved and loaded with skops. "
+            "Install it, or rareclass's skops extra."
+        ) from error
+    return skops.io
+
+
+def _dump(classifiers: list[Any]) -> bytes:
+    skops = _skops()
+    try:
+        data = skops.dumps(classifiers)
+        skops.loads(data, trusted=skops.get_untrusted_types(data=data))  # these are our own
+    except Exception as error:  # skops raises whatever the object's own code does
+        raise TypeError(
+            f"{type(classifiers[0]).__name__} cannot be saved without pickle ({error!r}). Use a "
+            "named learner, or define its functions and classes at the top of a module."
+        ) from error
+    return data
+
+
+def _load(data: bytes, type_name: str, trusted: Sequence[str]) -> Any:
+    skops = _skops()
+    needed = sorted({type_name, *skops.get_untrusted_types(data=data)})
+    if isinstance(trusted, str | bool) or not set(needed) <= set(trusted):
+        raise ModelFileError(
+            "This model's rounds are classifier objects, and loading them runs their code. If you "
+            f"trust the file and these types, pass trusted={needed}."
+        )
+    return skops.loads(data, trusted=needed)
+
+
+def _type_name(value: Any) -> str:
+    return f"{type(value).__module__}.{type(value).__qualname__}"

@@ -1,0 +1,123 @@
+"""Rounds that stay as the user's own classifier objects."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rareclass._backend import Array, finished, module_of, move, to_host
+from rareclass._data.containers import on_host
+from rareclass._design import Design
+from rareclass._linear import sigmoid
+
+if TYPE_CHECKING:
+    from rareclass._data.block import Block
+
+_one_at_a_time = threading.RLock()  # nothing says that an object may be used from many threads
+
+
+class Form(StrEnum):
+    """What a classifier is given. The values are part of the model file's format."""
+
+    ORIGINAL = "original"  # the user's own rows, for a pipeline that prepares them itself
+    FRAME = "frame"  # pandas, with numbers and categoricals
+    MATRIX = "matrix"  # float32, with codes for categories
+    DESIGN = "design"  # finite numbers only
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A classifier for the labels 0 and 1, where 1 is the event."""
+
+    classifier: Any
+    form: Form
+    design: Design | None = None
+    scale: float = 1.0  # of its margins, if it gives no probabilities
+
+    def input(self, block: Block) -> Any:
+        """On the host, unless the classifier works on a GPU."""
+        stays = works_on_gpu(self.classifier)
+        if self.form is Form.ORIGINAL:
+            return finished(block.original) if stays else on_host(block.original)
+        if self.form is Form.FRAME:
+            return block.frame
+        matrix = block.float32 if self.design is None else self.design.matrix(block.float32)
+        return finished(matrix) if stays else to_host(matrix)
+
+    def probability(self, block: Block) -> Array:
+        if hasattr(self.classifier, "predict_proba"):
+            return as_numbers(self.classifier.predict_proba(self.input(block)))[:, -1]
+        if hasattr(self.classifier, "decision_function"):
+            return sigmoid(self.scale * self.margins(block))
+        return as_numbers(self.classifier.predict(self.input(block)))
+
+    def margins(self, block: Block) -> Array:
+        return as_numbers(self.classifier.decision_function(self.input(block))).ravel()
+
+    def for_cpu(self) -> Member:
+        """With scikit-learn's equivalent of each cuML estimator."""
+        return replace(self, classifier=_for_cpu(self.classifier))
+
+
+@dataclass(frozen=True, eq=False)
+class Objects:
+    members: tuple[Member, ...]
+
+    is_constant = False
+
+    @classmethod
+    def join(cls, parts: Sequence[Objects]) -> Objects:
+        return cls(tuple(member for part in parts for member in part.members))
+
+    def rounds(self) -> list[Objects]:
+        return [Objects((member,)) for member in self.members]
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.members)
+
+    def score(self, block: Block) -> Array:
+        xp = block.xp
+        total = xp.zeros(len(block))
+        if len(block):
+            with _one_at_a_time:
+                for member in self.members:
+                    total += move(member.probability(block), xp)
+        if not ((total >= 0) & (total <= self.n_rounds * (1 + 1e-6))).all():
+            name = type(self.members[0].classifier).__name__
+            raise ValueError(f"{name} gave probabilities that are NaN, or not from 0 to 1.")
+        return xp.minimum(total / self.n_rounds, 1).astype(np.float32)
+
+
+def parts_of(classifier: Any) -> list[Any]:
+    """The classifier, and the estimators inside it."""
+    params = classifier.get_params() if hasattr(classifier, "get_params") else {}
+    return [classifier, *(part for part in params.values() if hasattr(part, "fit"))]
+
+
+def library_of(part: Any) -> str:
+    return type(part).__module__.partition(".")[0]
+
+
+def works_on_gpu(classifier: Any) -> bool:
+    if library_of(classifier) == "xgboost":
+        return str(classifier.device).startswith("cuda")
+    first = classifier.steps[0][1] if hasattr(classifier, "steps") else classifier
+    return library_of(first) == "cuml"
+
+
+def as_numbers(output: Any) -> Array:
+    """A classifier's output, in whatever container, as float64 where it lies."""
+    output = finished(output).to_cupy() if hasattr(output, "to_cupy") else finished(output)
+    return module_of(output).asarray(output).astype(np.float64)
+
+
+def _for_cpu(part: Any) -> Any:
+    if hasattr(part, "steps"):
+        return type(part)([(name, _for_cpu(step)) for name, step in part.steps])
+    return part.as_sklearn() if library_of(part) == "cuml" and hasattr(part, "as_sklearn") else part
