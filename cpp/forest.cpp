@@ -12,6 +12,8 @@ namespace {
 
 // Leaves the engines room to address nodes, features and category sets with 32 bits.
 constexpr int64_t kMaxItems = int64_t(1) << 29;
+constexpr int64_t kMaxTrees = 10'000'000;
+constexpr int32_t kMaxDepth = 10'000;
 
 void require(bool holds, const char* fault) {
     if (!holds) throw std::invalid_argument(std::string("invalid forest: ") + fault);
@@ -31,9 +33,10 @@ int64_t total(Span<int32_t> sizes, int32_t least, const char* fault) {
 
 void Forest::validate() const {
     require(n_categories.size > 0 && n_categories.size <= kMaxItems, "bad number of features");
-    for (int32_t n : n_categories) require(n >= 0 && n <= kMaxCategories, "bad category count");
+    for (int32_t n : n_categories) require(n >= 0 && n <= kMaxCategories, "a column has more than 4,096 categories");
 
     require(trees_per_round.size > 0, "no rounds");
+    require(nodes_per_tree.size <= kMaxTrees, "more than 10,000,000 trees");
     require(total(trees_per_round, 1, "a round has no trees") == nodes_per_tree.size,
             "the rounds do not add up to the trees");
     const int64_t n_nodes = total(nodes_per_tree, 1, "a tree has no nodes");
@@ -44,11 +47,11 @@ void Forest::validate() const {
 
     int64_t node = 0, set_words = 0;
     const int32_t* code = categories.data;
-    std::vector<bool> has_parent;
+    std::vector<int32_t> depth;  // 0 until a node is given a parent
     for (int32_t size : nodes_per_tree) {
-        has_parent.assign(size, false);
+        depth.assign(size, 0);
         for (int32_t i = 0; i < size; ++i, ++node) {
-            require(i == 0 || has_parent[i], "a node has no parent");
+            require(i == 0 || depth[i], "a node has no parent");
             require(feature[node] >= -1 && feature[node] < n_categories.size, "unknown feature");
             require(!std::isnan(value[node]), "a value is NaN");
             require(missing_right[node] <= 1, "bad direction for missing values");
@@ -59,8 +62,9 @@ void Forest::validate() const {
             }
             const int32_t child = left[node], n_codes = n_categories[feature[node]];
             require(child > i && child < size - 1, "a child is out of range");
-            require(!has_parent[child] && !has_parent[child + 1], "a node has two parents");
-            has_parent[child] = has_parent[child + 1] = true;
+            require(!depth[child] && !depth[child + 1], "a node has two parents");
+            depth[child] = depth[child + 1] = depth[i] + 1;
+            require(depth[child] <= kMaxDepth, "a tree is deeper than 10,000");
             for (const int32_t* end = code + set_size[node]; code < end; ++code)
                 require(*code >= 0 && *code < n_codes, "unknown category");
             if (n_codes > 0) set_words += n_codes / 32 + 1;

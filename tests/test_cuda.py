@@ -123,7 +123,7 @@ def test_a_cudf_frame_gives_what_pandas_gives(cp, cudf):
 def test_bad_cudf_input_is_refused_by_name(cudf):
     frame, model = cudf.from_pandas(FRAME), quick(**BARE).fit(FRAME, LABELS)
     with pytest.raises(TypeError, match="column 'amount' of X held numbers"):
-        model.predict(cudf.from_pandas(FRAME.assign(amount="12")))
+        model.predict(cudf.from_pandas(FRAME.assign(amount="twelve")))
     with pytest.raises(ValueError, match="missing labels"):
         quick().fit(frame, cudf.from_pandas(FRAME["verified"]))
     backwards = pd.Series(LABELS, FRAME.index[::-1])

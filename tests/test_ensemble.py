@@ -161,7 +161,7 @@ def test_set_threshold_needs_no_refit():
         (("f1",), "no validation_"),
         (("f1", X), "both X and y"),
         ((0.3, X, Y), "pass a metric"),
-        (("f1", X, Y + 1), "both fitted classes"),
+        (("f1", X, Y + 1), "the model knows 0, 1"),
     ],
 )
 def test_set_threshold_refuses_and_keeps_the_old_one(arguments, message):

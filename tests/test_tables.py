@@ -144,7 +144,7 @@ def test_columns_are_matched_by_name(model):
         (lambda X: pa.table(X).append_column("items", pa.array(X["items"])), "items"),
         (lambda X: X.to_numpy()[:, :-1], "X has 8 features.*expecting 9"),
         (lambda X: X.to_numpy()[0], "Reshape your data"),
-        (lambda X: X.astype({"amount": str}), "column 'amount' of X held numbers.*holds text"),
+        (lambda X: X.assign(amount="a lot"), "column 'amount' of X held numbers.*holds text"),
         (lambda X: X.assign(shop=X["shop"].cat.codes), "column 'shop' of X held text.*numbers"),
         (lambda X: X.assign(seen=X["seen"].dt.tz_localize(None)), "column 'seen'.*time zone"),
         (lambda X: X.assign(opened=1.7e9), "column 'opened' of X held datetimes"),

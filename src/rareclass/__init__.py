@@ -14,7 +14,14 @@ from rareclass._objective import Objective, UnreachableError
 from rareclass._point import OperatingPoint
 from rareclass._predictor import Round
 from rareclass._reliability import Reliability, brier_score, log_loss, reliability
+from rareclass._reports.drift import Drift, Finding
+from rareclass._reports.explain import Explanation, Importance
+from rareclass._reports.report import Report, evaluate
 from rareclass._sweep import confusion, sweep
+from rareclass._validation.experiments import compare, cross_validate
+from rareclass._validation.results import Difference, Experiment
+from rareclass._validation.rounds import RoundsCurve, rounds_curve
+from rareclass._validation.splitters import GroupSplit, TimeSplit, holdout
 from rareclass._versions import show_versions
 
 __all__ = [
@@ -22,21 +29,36 @@ __all__ = [
     "Bootstrap",
     "Calibrator",
     "Costs",
+    "Difference",
+    "Drift",
+    "Experiment",
+    "Explanation",
+    "Finding",
+    "GroupSplit",
+    "Importance",
     "Interval",
     "ModelFileError",
     "Objective",
     "OperatingPoint",
     "RareClassEnsemble",
     "Reliability",
+    "Report",
     "Round",
+    "RoundsCurve",
     "Sweep",
+    "TimeSplit",
     "UnreachableError",
     "adjust_prevalence",
     "brier_score",
+    "compare",
     "confusion",
+    "cross_validate",
+    "evaluate",
+    "holdout",
     "load",
     "log_loss",
     "reliability",
+    "rounds_curve",
     "sampling",
     "show_versions",
     "sweep",

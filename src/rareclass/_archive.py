@@ -21,6 +21,7 @@ import numpy as np
 from rareclass._backend import Array
 
 MOST_BYTES = 4 << 30  # packed or unpacked
+MOST_MANIFEST_BYTES = 256 << 20
 _DIGEST_BYTES = 64
 _MANIFEST = "manifest.json"
 
@@ -35,8 +36,14 @@ def write_archive(path: Path, manifest: Mapping[str, Any], arrays: Mapping[str, 
         stream = io.BytesIO()
         np.save(stream, array, allow_pickle=False)
         members[f"{name}.npy"] = stream.getvalue()
-    if sum(map(len, members.values())) > MOST_BYTES:
-        raise ValueError("The model is over the file limit of 4 GiB; use fewer or smaller trees.")
+    if (
+        sum(map(len, members.values())) > MOST_BYTES
+        or len(members[_MANIFEST]) > MOST_MANIFEST_BYTES
+    ):
+        raise ValueError(
+            "The model is over the file's limits of 4 GiB, with 256 MiB of names and categories. "
+            "Use fewer or smaller trees, or fewer text columns."
+        )
 
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
@@ -59,6 +66,8 @@ def read_archive(path: Path) -> tuple[Any, dict[str, Array]]:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
             raise ModelFileError(f"{path} unpacks to over the limit of 4 GiB.")
+        if archive.getinfo(_MANIFEST).file_size > MOST_MANIFEST_BYTES:
+            raise ModelFileError(f"{path} has over the limit of 256 MiB of names and settings.")
         arrays = {
             name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
             for name in archive.namelist()

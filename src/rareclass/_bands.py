@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from rareclass._backend import Array, beside, module_of, move, select_backend
+from rareclass._curve import Sweep
 from rareclass._data.labels import as_labels
 from rareclass._data.vectors import check_probabilities, read_scores
 from rareclass._messages import listed
@@ -148,7 +149,10 @@ class Bands:
 
     def count(self, y_true: Any, y_score: Any, **options: Any) -> dict[str, tuple[float, float]]:
         """Each band's (rows, events). The options are those of `sweep`."""
-        counts = sweep(y_true, y_score, np.array(self.cutoffs), **options).to_host()
+        return self.tally(sweep(y_true, y_score, np.array(self.cutoffs), **options).to_host())
+
+    def tally(self, counts: Sweep) -> dict[str, tuple[float, float]]:
+        """`count`, from a host sweep that has the cutoffs among its thresholds."""
         positions = [-1, *map(counts.thresholds.tolist().index, self.cutoffs), 0]
         rows, events = (-np.diff(n[positions]) for n in (counts.tp + counts.fp, counts.tp))
         return dict(zip(self.names, zip(rows.tolist(), events.tolist(), strict=True), strict=True))

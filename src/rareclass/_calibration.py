@@ -61,13 +61,17 @@ class Histogram(NamedTuple):
     def merged(cls, parts: list[Histogram]) -> Histogram:
         return cls._make(sum(values) for values in zip(*parts, strict=True))
 
+    @property
+    def total(self) -> Array:
+        return self.negative + self.positive
+
     def softened(self) -> tuple[Array, Array, Array, float]:
         """The log-odds that occur, their weight, the part of it to call events, and `swap`.
 
         As in Platt's method, `swap`, about one row's worth of each class, is credited to the
         other. That keeps separable classes from giving certainty, and leaves the prevalence.
         """
-        occurs = self.positive + self.negative > 0
+        occurs = self.total > 0
         positive, negative = self.positive[occurs], self.negative[occurs]
         n_others = self.n_rows - self.n_events
         swap = min(positive.sum() / (self.n_events + 2), negative.sum() / (n_others + 2))

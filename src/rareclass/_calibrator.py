@@ -42,7 +42,7 @@ class Calibrator:
         Scores that all lie from 0 to 1 are read as probabilities, and any others as margins.
         """
         with ScoredInput(y_true, y_score, sample_weight, pos_label).open() as parts:
-            ranges = np.array(parts.map(_ranges))
+            ranges = parts.reduce(_ranges, np.vstack)
             low, high = ranges[:, 0].min(), ranges[:, 1].max()
             scale = None
             if low < 0 or high > 1:  # the grid is finest near 0, so the events go there
@@ -51,7 +51,9 @@ class Calibrator:
                 spread = np.sqrt(max(square / max(n_events, 1) - centre**2, 0))
                 scale = float(centre), float(max(spread, (high - low) / 100) or 1)
             log_odds_of = partial(_log_odds, scale)
-            histogram = Histogram.merged(parts.map(partial(Histogram.of, log_odds_of=log_odds_of)))
+            histogram = parts.reduce(
+                partial(Histogram.of, log_odds_of=log_odds_of), Histogram.merged
+            )
         self._scale, self._curve = scale, fit_calibration(self.method, histogram)
         return self
 
@@ -92,12 +94,10 @@ def adjust_prevalence(probability: Any, old: float, new: float) -> Any:
     return adjusted.item() if is_number else adjusted
 
 
-def _ranges(rows: Scored) -> tuple[float, ...]:
-    if not len(rows):
-        return np.inf, -np.inf, 0, 0, 0
+def _ranges(rows: Scored) -> Array:
     events = rows.scores[rows.is_event].astype(np.float64)
     sums = rows.scores.min(), rows.scores.max(), len(events), events.sum(), (events**2).sum()
-    return tuple(map(float, sums))
+    return np.array([list(map(float, sums))])
 
 
 def _log_odds(scale: tuple[float, float] | None, xp: Any, scores: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rareclass._backend import Array, beside, device_of, module_of, move, select_backend
+from rareclass._backend import Array, beside, device_of, is_dask, module_of, move, select_backend
 from rareclass._data.labels import read_events
 from rareclass._data.vectors import (
     check_aligned,
@@ -54,7 +54,7 @@ class Costs:
             if isinstance(value, Real) or getattr(value, "ndim", None) == 0:
                 if not math.isfinite(value := float(value)):
                     raise ValueError(f"costs.{name} must be finite, not {value}.")
-            else:
+            elif not is_dask(value):  # whose partitions are checked where they lie
                 with device_of(value):
                     value = read_finite(module_of(value), value, f"costs.{name}", n_rows)
                 n_rows = len(value)
@@ -231,7 +231,7 @@ class Costs:
         return id(self) if self.is_per_row else hash(self.cells)
 
     def __repr__(self) -> str:
-        shown = (f"{c:g}" if isinstance(c, float) else f"<{len(c):,} rows>" for c in self.cells)
+        shown = (f"{c:g}" if isinstance(c, float) else "<per row>" for c in self.cells)
         return f"Costs({', '.join(map('{}={}'.format, CELLS, shown))})"
 
     def _changed(self, change: Any) -> Costs:

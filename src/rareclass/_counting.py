@@ -17,6 +17,8 @@ from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rareclass._backend import Array, Backend, move
 from rareclass._costs import Costs
 from rareclass._curve import Sweep
@@ -46,12 +48,16 @@ def count(parts: Parts, thresholds: str | Array = "positives") -> Sweep:
                 "holds the best cutoff for every named metric, or a list."
             )
         return _at_every_score(parts)
+    given = None if isinstance(thresholds, str) else move(thresholds, parts.backend.xp)
+    return count_from(parts, parts.reduce(survey_of, merge_surveys), given)
+
+
+def count_from(parts: Parts, survey: Survey, given: Array | None = None) -> Sweep:
+    """The pass over the negatives."""
     xp = parts.backend.xp
-    survey = merge(xp, parts.map(survey_of))
-    given = None if isinstance(thresholds, str) else move(thresholds, xp)
-    edges = edges_of(xp, survey, given)
-    bins = [sum(each) for each in zip(*parts.map(partial(bins_of, edges)), strict=True)]
-    return assemble(parts.backend, survey, edges, bins, given)
+    extra = [] if given is None else [given[xp.isfinite(given)]]
+    edges = reduce(xp.union1d, [tally.levels for tally in survey.tallies] + extra)
+    return _assemble(parts.backend, survey, edges, parts.reduce(partial(_bins, edges), _add), given)
 
 
 def survey_of(rows: Scored) -> Survey:
@@ -65,29 +71,26 @@ def survey_of(rows: Scored) -> Survey:
     return Survey(tallies, lowest, cost_if_passed, rows.costs if is_fixed else None)
 
 
-def merge(xp: Any, surveys: list[Survey]) -> Survey:
-    if len(surveys) == 1:
-        return surveys[0]
+def merge_surveys(surveys: list[Survey]) -> Survey:
     tallies = []
     for pieces in zip(*(survey.tallies for survey in surveys), strict=True):
-        levels, totals = map(xp.concatenate, zip(*pieces, strict=True))
-        merged = _tally(xp, levels, totals)
+        levels, totals = map(np.concatenate, zip(*pieces, strict=True))
+        merged = _tally(np, levels, totals)
         tallies.append(Tally(merged.levels, merged.totals.astype(totals.dtype)))
     lowest, cost = min(s.lowest for s in surveys), sum(s.cost_if_passed for s in surveys)
     return Survey(tallies, lowest, cost, surveys[0].fixed_costs)
 
 
-def edges_of(xp: Any, survey: Survey, given: Array | None = None) -> Array:
-    extra = [] if given is None else [given[xp.isfinite(given)]]
-    return reduce(xp.union1d, [tally.levels for tally in survey.tallies] + extra)
+def _add(bins: list[list[Array]]) -> list[Array]:
+    return [np.sum(each, axis=0) for each in zip(*bins, strict=True)]
 
 
-def bins_of(edges: Array, rows: Scored) -> list[Array]:
+def _bins(edges: Array, rows: Scored) -> list[Array]:
     edges, bin_negatives = move(edges, rows.backend.xp), rows.backend.bin_negatives
     return [bin_negatives(edges, rows.scores, *view) for view in _views(rows)[0]]
 
 
-def assemble(
+def _assemble(
     backend: Backend, survey: Survey, edges: Array, bins: list[Any], given: Array | None = None
 ) -> Sweep:
     xp, lowest = backend.xp, survey.lowest
@@ -137,7 +140,7 @@ def _at_every_score(rows: Scored) -> Sweep:
     all_hits = xp.zeros(len(rising), hits.dtype)
     all_hits[at_positives] = hits
     return replace(
-        assemble(backend, survey, levels, bins_of(levels, rows)),
+        _assemble(backend, survey, levels, _bins(levels, rows)),
         thresholds=xp.concatenate([xp.asarray([math.inf]), rising[::-1]]),
         tp=backend.running_sums(all_hits[::-1]),
         fp=backend.running_sums(alarms[::-1]),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +11,11 @@ import numpy as np
 
 from rareclass._backend import Array, device_of, module_of, to_host
 from rareclass._costs import Costs
+from rareclass._messages import check_choice
 from rareclass._metrics import COST_METRICS, Metric, evaluate
 from rareclass._objective import NEEDS_HELD_OUT_ROWS, Counts, Goal, Objective
 from rareclass._point import OperatingPoint, cost_metric, warn_undefined, why_undefined
+from rareclass._reports import plots
 
 if TYPE_CHECKING:
     from rareclass._bootstrap import Bootstrap
@@ -117,6 +120,28 @@ class Sweep:
         from rareclass._bootstrap import bootstrap
 
         return bootstrap(self, goal, n_resamples, confidence, random_state)
+
+    def plot(
+        self,
+        kind: str = "metrics",
+        point: OperatingPoint | Goal | None = "f1",
+        metrics: Sequence[str] = ("precision", "recall", "f1"),
+        ax: Any = None,
+    ) -> Any:
+        """Draw on `ax`, or a new figure, and return the axes. Needs matplotlib.
+
+        Parameters
+        ----------
+        kind : "metrics", "cost", "precision_recall", "roc" or "gains"
+        point : OperatingPoint, a goal as in `best`, or None
+            The threshold to mark. For "cost", the default is the cheapest, and Costs are drawn.
+        """
+        check_choice("kind", kind, plots.KINDS)
+        table = self
+        if not isinstance(point, OperatingPoint | None):
+            table, goal = self.posed("cost" if kind == "cost" and point == "f1" else point)
+            point = table.best(goal)
+        return plots.curve(table, kind, point, metrics, ax)
 
     def point(self, position: int) -> OperatingPoint:
         """The point at ``thresholds[position]``."""

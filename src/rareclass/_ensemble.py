@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from copy import copy
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -13,24 +15,28 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from rareclass import _policy
-from rareclass._backend import Array, Backend, is_on_gpu, module_of, move, select_backend
+from rareclass._backend import Array, Backend, is_dask, is_on_gpu, module_of, move, select_backend
 from rareclass._bands import Bands
 from rareclass._calibration import FITTED, Histogram, fit_calibration, probability
 from rareclass._costs import Costs, check_costs
 from rareclass._counting import count
 from rareclass._curve import Sweep
-from rareclass._data.labels import Labels, as_labels
+from rareclass._data.labels import as_labels
 from rareclass._data.table import as_table
-from rareclass._data.vectors import read_weights
-from rareclass._fitting import Data, check_settings, fit_model
-from rareclass._messages import check_choice, listed
+from rareclass._data.vectors import check_aligned
+from rareclass._fitting import Data, check_settings, check_trainable, fit_model
+from rareclass._messages import check_choice
 from rareclass._model import Model
 from rareclass._model_file import read_model, write_model
 from rareclass._policy import Rule
 from rareclass._predictor import Round, two_columns
 from rareclass._progress import Verbose
+from rareclass._reports import drift, explain
+from rareclass._reports.drift import Drift
+from rareclass._reports.explain import Explanation, Importance
 from rareclass._sampling import RoundRows
-from rareclass._scored import Parts, Scored
+from rareclass._scored import Parts, ScoredInput
+from rareclass._summary import Summary, sample_rows, score_histogram
 
 
 class RareClassEnsemble(ClassifierMixin, BaseEstimator):
@@ -144,6 +150,12 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         """
         data = Data(X, y, sample_weight, groups, costs)
         check_settings(self, data)
+        if is_dask(X):
+            from rareclass._dask import fitting
+
+            device = self._backend(X._meta).device
+            self._adopt(*fitting.fit_model(self, data, device), device)
+            return self
         with self._backend(*data.arrays) as backend:
             model, rows = fit_model(self, backend, data)
             self._adopt(model, rows if is_on_gpu(X) else rows.to_host(), backend.device)
@@ -152,12 +164,16 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
     def mean_score(self, X: Any) -> Array:
         """The float32 mean of the rounds' scores for the event. It ranks; it is no probability."""
         predictor = self._fitted().predictor
+        if is_dask(X):
+            return self._lazily("mean_score", X, None, np.float32)
         with self._backend(X) as backend:
             return predictor.score(backend, as_table(X), verbose=self.verbose)
 
     def predict_proba(self, X: Any) -> Array:
         """Float64 probabilities, a column per entry of `classes_`."""
         event = self._fitted().event
+        if is_dask(X):
+            return self._lazily("predict_proba", X, None, np.float64, 2)
         with self._backend(X) as backend:
             return self._probabilities(backend, X, lambda p: two_columns(p, event))
 
@@ -177,7 +193,9 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         if costs is not None and model.calibration is None:
             if costs.is_per_row or model.validation is None:
                 raise ValueError(f"costs need probabilities. {_policy.NOT_A_PROBABILITY}")
-            model, costs = _policy.with_rule(model, costs), None
+            return copy(self).set_threshold(costs).predict(X)
+        if is_dask(X):
+            return self._lazily("predict", X, costs, model.classes.dtype)
         with self._backend(X) as backend:
             if costs is None:
                 flagged = self._probabilities(backend, X, lambda p: p >= model.threshold)
@@ -191,6 +209,8 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         """The name of each row's band in `bands_`, in the same container as text labels."""
         if (bands := self._fitted().bands) is None:
             raise ValueError("This model has no bands; call set_bands first.")
+        if is_dask(X):
+            return self._lazily("predict_band", X, None, object)
         with self._backend(X) as backend:
             codes = self._probabilities(backend, X, bands.codes_of)
             return as_labels(np.array(bands.names, object), codes, X)
@@ -257,7 +277,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         is_isotonic = model.calibration is not None and len(model.calibration.knots) > 0
         check_choice("method", method := method or FITTED[is_isotonic], FITTED)
         with self._scored(Data(X, y, sample_weight, None, costs)) as rows:
-            calibration = fit_calibration(method, Histogram.merged(rows.map(Histogram.of)))
+            calibration = fit_calibration(method, rows.reduce(Histogram.of, Histogram.merged))
             counts = _policy.on_scale(count(rows), calibration)
         self._model = _policy.rescaled(model, calibration, counts.prevalence, counts)
         return self
@@ -268,6 +288,35 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         `validation_` is reweighted to match. The threshold and bands follow as in `recalibrate`.
         """
         self._model = _policy.at_prevalence(self._fitted(), prevalence)
+        return self
+
+    def explain(self, X: Any, top: int = 3) -> Explanation:
+        """Each row's reasons, by column. It takes milliseconds a row, so pass the flagged ones."""
+        predictor = self._fitted().predictor
+        with self._backend(X) as backend:
+            return explain.explain(predictor, backend, as_table(X), top, self.verbose)
+
+    def importance(self) -> Importance:
+        """Each column's share of what the rounds learnt, with its spread over them."""
+        return explain.importance(self._fitted().predictor)
+
+    def drift(self, X: Any) -> Drift:
+        """Compare an unlabelled batch with the summary that was made at fit."""
+        scores = self.mean_score(X)
+        with self._backend(X) as backend:
+            return drift.drift(self._fitted(), backend, as_table(X), scores)
+
+    def set_reference(self, X: Any) -> Self:
+        """Make `drift` compare with these rows, which the model should not have trained on."""
+        model, scores = self._fitted(), self.mean_score(X)
+        schema, table = model.predictor.schema, as_table(X)
+        check_trainable(table.n_rows, table.n_columns)
+        with self._backend(X) as backend:
+            rows = sample_rows(backend.xp, table.n_rows)
+            summary = Summary.of(backend.xp, schema, schema.match(table), rows)
+            self._model = replace(
+                model, summary=summary.with_scores(score_histogram(backend, scores).total)
+            )
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -371,22 +420,33 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
         return model.predictor.score(backend, as_table(X), from_scores, verbose=self.verbose)
 
-    @contextmanager
-    def _scored(self, data: Data) -> Iterator[Parts]:
-        """Labelled rows, with their mean scores."""
-        with self._backend(*data.arrays) as backend:
-            table = as_table(data.X)
-            data.check_rows(table.n_rows)
-            labels = Labels.read(backend.xp, data.y, "y", table.n_rows)
-            if labels.classes.tolist() != self.classes_.tolist():
-                raise ValueError(
-                    f"y holds {listed(labels.classes.tolist())}, but rows of both fitted classes "
-                    f"are needed: {listed(self.classes_.tolist())}."
-                )
-            weights = read_weights(backend.xp, data.sample_weight, table.n_rows)
-            scores = self._fitted().predictor.score(backend, table, verbose=self.verbose)
-            is_event = labels.rows_of(self.pos_label_)
-            yield Scored.of(backend, is_event, move(scores, backend.xp), weights, data.costs)
+    def _scored(self, data: Data) -> AbstractContextManager[Parts]:
+        """Labelled rows of both classes, with their mean scores."""
+        check_aligned(X=data.X, y=data.y)
+        labels = tuple(self.classes_.tolist())
+        given = ScoredInput(
+            data.y,
+            self.mean_score(data.X),
+            data.sample_weight,
+            self.pos_label_,
+            data.costs,
+            labels,
+            needs_both=True,
+        )
+        return given.open(self.device, self.n_jobs, keep=True)
+
+    def _for_workers(self) -> Self:
+        """A copy for Dask tasks, which each have one thread unless `n_jobs` says otherwise."""
+        own = copy(self)
+        own.n_jobs, own.verbose, own._rows = self.n_jobs or 1, False, None
+        return own
+
+    def _lazily(self, method: str, X: Any, costs: Costs | None, dtype: Any, *width: int) -> Any:
+        from rareclass._dask.scoring import lazily
+
+        if hasattr(X, "columns"):  # refuse the wrong columns now, and not on a worker
+            self._fitted().predictor.schema.match(as_table(X._meta))
+        return lazily(getattr(self._for_workers(), method), X, costs, dtype, *width)
 
 
 def load(

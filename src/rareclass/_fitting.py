@@ -9,9 +9,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from rareclass._backend import Array, Backend, is_on_gpu, to_host
+from rareclass._backend import Array, Backend
 from rareclass._calibration import FITTED, Calibration, Histogram, fit_calibration
 from rareclass._costs import Costs, check_costs
 from rareclass._counting import count
@@ -24,7 +22,8 @@ from rareclass._messages import check_choice, listed
 from rareclass._model import Model
 from rareclass._policy import check_rule, needs_counts, needs_row_costs, on_scale, with_rule
 from rareclass._sampling import RoundRows, Stream, read_seed
-from rareclass._splits import Split, check_cv, given_splits
+from rareclass._splits import Split, check_cv, chosen_splits
+from rareclass._summary import Summary, expected_scores, rows_to_score, sample_rows, score_histogram
 from rareclass._training import Method, Trained, Training
 
 if TYPE_CHECKING:
@@ -116,11 +115,26 @@ def fit_model(settings: RareClassEnsemble, backend: Backend, data: Data) -> tupl
     pair = other_and_event(labels.classes, labels.event(settings.pos_label), labels.rarer)
     weights = read_weights(backend.xp, data.sample_weight, table.n_rows)
 
-    training = Training(method, backend, table, pair, labels.rows_of(pair[1]), weights, data.costs)
+    is_event = labels.rows_of(pair[1])
+    training = Training(method, backend, table, pair, is_event, weights, data.costs)
     warn_if_event_is_larger(settings, pair[1], training.event_is_larger)
     trained, rows = training.run(_splits(settings, backend.xp, training, data, labels))
-    held_out = None if rows is None else (Histogram.of(rows), count(rows))
-    return finish(settings, data, trained, labels.classes, pair[1], held_out), trained.rows
+
+    def own_scores() -> Histogram:
+        sampled = rows_to_score(backend.xp, table.n_rows, training.n_smaller)
+        scores = trained.predictor.score(backend, table, rows=sampled)
+        return score_histogram(backend, scores, is_event[sampled])
+
+    held_out, cross_fit = None, None
+    if rows is not None:
+        held_out = (cross_fit := Histogram.of(rows)), count(rows)
+        if weights is not None:
+            cross_fit = score_histogram(backend, rows.scores, rows.is_event)
+    summary = Summary.of(
+        backend.xp, trained.predictor.schema, table, sample_rows(backend.xp, table.n_rows)
+    )
+    summary = summary.with_scores(expected_scores(own_scores, cross_fit, trained.seen))
+    return finish(settings, data, trained, labels.classes, pair[1], held_out, summary), trained.rows
 
 
 def finish(
@@ -130,6 +144,7 @@ def finish(
     classes: Array,
     event: Any,
     held_out: tuple[Histogram, Sweep] | None,
+    summary: Summary,
 ) -> Model:
     """Calibrate, and choose the threshold. `held_out` summarises the cross-fit mean scores."""
     calibration, validation, prevalence = None, None, trained.prevalence
@@ -144,7 +159,9 @@ def finish(
             prevalence = counts.prevalence
         validation = replace(on_scale(counts, calibration), is_cross_fit=True)
     position = classes.tolist().index(event)
-    model = Model(trained.predictor, classes, position, prevalence, calibration, validation)
+    model = Model(
+        trained.predictor, classes, position, summary, prevalence, calibration, validation
+    )
     model = replace(model, knows_row_costs=_learns_row_costs(settings, data))
     return with_rule(model, settings.threshold)
 
@@ -190,12 +207,4 @@ def _splits(
         return None
     if isinstance(cv, Integral):
         return training.stratified_splits(int(cv), codes)
-    if not hasattr(cv, "split"):
-        return given_splits(xp, cv, n_rows, codes)
-    # Splitters are host code. In place of GPU data, they get what they split by.
-    pairs = cv.split(
-        np.broadcast_to(0, (n_rows, 1)) if is_on_gpu(data.X) else data.X,
-        to_host(labels.is_last) if is_on_gpu(data.y) else data.y,
-        to_host(codes) if is_on_gpu(data.groups) else data.groups,
-    )
-    return given_splits(xp, pairs, n_rows, codes)
+    return chosen_splits(xp, cv, data.X, data.y, data.groups, labels, codes)

@@ -70,7 +70,7 @@ def _forest(arrays: dict[str, Array], is_averaged: bool, n_categories: Array) ->
 
 def _linear(arrays: dict[str, Array], n_categories: Array) -> Linear:
     linear = Linear(n_categories, *(arrays[name] for name in PER_ROUND))
-    heights = 1, *[len(n_categories)] * 3, n_categories.sum()
+    heights = 1, *[len(n_categories)] * 4, n_categories.sum()
     for name, height in zip(PER_ROUND, heights, strict=True):
         is_fit = arrays[name].shape == (height, linear.n_rounds) and arrays[name].dtype == "float64"
         require(is_fit and linear.n_rounds and (np.abs(arrays[name]) < 1e200).all(), f"bad {name}")

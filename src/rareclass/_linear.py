@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rareclass._backend import Array, Backend, module_of, move
+from rareclass._backend import Array, Backend, module_of, move, to_host
 from rareclass._design import Design, split_missing
 
-PER_ROUND = ("intercepts", "slopes", "if_missing", "centres", "levels")
+PER_ROUND = ("intercepts", "slopes", "if_missing", "centres", "sizes", "levels")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +24,9 @@ class Linear:
     intercepts : one row
     slopes, if_missing : a row per feature
         The term is the slope times a number, or `if_missing` for a missing or infinite value.
-    centres : a row per feature
-        The term's mean over the round's training rows. Only explanations use it.
+    centres, sizes : a row per feature
+        The term's mean over the round's training rows, and its mean distance from that. Only
+        explanations use them.
     levels : a row per category, feature after feature
         A category's term.
     """
@@ -35,6 +36,7 @@ class Linear:
     slopes: Array
     if_missing: Array
     centres: Array
+    sizes: Array
     levels: Array
 
     @classmethod
@@ -50,8 +52,14 @@ class Linear:
         is_level, starts = design.codes >= 0, np.cumsum(n_categories) - n_categories
         if_missing[design.flagged[~is_level], 0] += flags[~is_level]
         levels[(starts[design.flagged] + design.codes)[is_level], 0] = flags[is_level]
-        linear = cls(n_categories, np.array([[intercept]]), slopes, if_missing, 0 * slopes, levels)
-        return replace(linear, centres=move(linear.terms(sample).mean(axis=0), np)[:, None])
+        zeros = np.zeros_like(slopes)
+        linear = cls(
+            n_categories, np.array([[intercept]]), slopes, if_missing, zeros, zeros, levels
+        )
+        terms = linear.terms(sample)
+        centres = terms.mean(axis=0)
+        sizes = module_of(terms).abs(terms - centres).mean(axis=0)
+        return replace(linear, centres=to_host(centres)[:, None], sizes=to_host(sizes)[:, None])
 
     @classmethod
     def join(cls, parts: Sequence[Linear]) -> Linear:
@@ -84,7 +92,7 @@ class Linear:
 
     def compile(self, backend: Backend) -> Callable[[Array], Array]:
         xp = backend.xp
-        intercepts, slopes, if_missing, _, levels = (move(getattr(self, n), xp) for n in PER_ROUND)
+        intercepts, slopes, if_missing, *_, levels = (move(getattr(self, n), xp) for n in PER_ROUND)
 
         def score(features: Array) -> Array:
             values, is_missing = split_missing(features)

@@ -11,6 +11,7 @@ from rareclass._calibration import Calibration
 from rareclass._curve import Sweep
 from rareclass._policy import Rule
 from rareclass._predictor import Predictor, Round
+from rareclass._summary import Summary
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,7 @@ class Model:
     predictor: Predictor
     classes: Array
     event: int  # position in `classes`
+    summary: Summary
     prevalence: float  # at which the probabilities hold
     calibration: Calibration | None
     validation: Sweep | None  # on the host, like everything here

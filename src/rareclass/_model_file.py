@@ -18,7 +18,7 @@ import numpy as np
 from rareclass._archive import ModelFileError, read_archive, require, write_archive
 from rareclass._backend import Array
 from rareclass._bands import Bands
-from rareclass._calibration import Calibration
+from rareclass._calibration import GRID, Calibration
 from rareclass._costs import Costs
 from rareclass._curve import Sweep
 from rareclass._data.columns import Kind
@@ -28,6 +28,7 @@ from rareclass._model import Model
 from rareclass._objective import Objective
 from rareclass._policy import check_rule, with_bands
 from rareclass._predictor import Predictor
+from rareclass._summary import N_BINS, Summary
 
 FORMAT_VERSION = 1
 
@@ -61,6 +62,7 @@ def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[st
             arrays["validation/cost"] = validation.cost
     if (calibration := model.calibration) is not None:
         arrays |= {f"calibration/{name}": np.array(v) for name, v in vars(calibration).items()}
+    arrays |= {f"summary/{name}": array for name, array in vars(model.summary).items()}
     if (bands := model.bands) is not None:
         arrays["bands"] = np.array(bands.cutoffs)
 
@@ -193,12 +195,34 @@ def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> M
     require(0 < prevalence < 1 and threshold >= 0, "bad prevalence or threshold")
     check_rule(rule := _rule(manifest["rule"], threshold), has_held_out_rows=True)
     fitted = _calibration(arrays), _validation(arrays, manifest["validation"])
-    model = Model(predictor, classes, int(event), prevalence, *fitted, rule, threshold)
+    model = Model(
+        predictor,
+        classes,
+        int(event),
+        _summary(arrays, schema),
+        prevalence,
+        *fitted,
+        rule,
+        threshold,
+    )
     model, bands = (
         replace(model, knows_row_costs=bool(manifest["knows_row_costs"])),
         manifest["bands"],
     )
     return model if bands is None else with_bands(model, Bands(arrays["bands"].tolist(), **bands))
+
+
+def _summary(arrays: dict[str, Array], schema: Schema) -> Summary:
+    summary = Summary(*(arrays[f"summary/{name}"] for name in ("marks", "counts", "scores")))
+    n_columns, is_coded = len(schema.fields), schema.n_categories > 0
+    require(
+        [(array.shape, array.dtype) for array in vars(summary).values()]
+        == [((n_columns, N_BINS - 1), "f4"), ((n_columns, N_BINS + 2), "i8"), (GRID.shape, "f8")]
+        and min(summary.counts.min(), summary.scores.min()) >= 0 < summary.scores.sum() < math.inf
+        and not (summary.marks >= schema.n_categories[:, None])[is_coded].any(),
+        "bad summary",
+    )
+    return summary
 
 
 def _calibration(arrays: dict[str, Array]) -> Calibration | None:
@@ -219,7 +243,12 @@ def _calibration(arrays: dict[str, Array]) -> Calibration | None:
 
 def _schema(manifest: Any) -> Schema:
     fields = tuple(
-        Field(Kind(field["kind"]), _texts(field["levels"]), _finite(field["offset"]))
+        Field(
+            Kind(field["kind"]),
+            _texts(field["levels"]),
+            _finite(field["offset"]),
+            _finite(field["unseen"]),
+        )
         for field in manifest["fields"]
     )
     names = None if manifest["names"] is None else _texts(manifest["names"])

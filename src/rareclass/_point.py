@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 
 from rareclass._costs import Costs, savings
 from rareclass._metrics import COST_METRICS, Metric, evaluate
+from rareclass._reports import plots
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,10 @@ class OperatingPoint:
         if math.isnan(value):
             warn_undefined(metric, self)
         return value
+
+    def plot(self, labels: Sequence[Any] = ("other", "event"), ax: Any = None) -> Any:
+        """Draw the confusion matrix. `labels` name the other class and the event."""
+        return plots.confusion(self, labels, ax)
 
     def with_value(self, value: float) -> OperatingPoint:
         return replace(self, value=value)

@@ -14,6 +14,7 @@ from rareclass._backend import Array, move, to_host
 from rareclass._calibration import GRID, Histogram
 from rareclass._data.vectors import check_probabilities
 from rareclass._data.wrap import as_array
+from rareclass._reports import plots
 from rareclass._scored import Parts, Scored, ScoredInput
 
 _LEAST_EVENTS = 5  # for each bin, if the number of bins is left to us
@@ -54,6 +55,10 @@ class Reliability:
         import pandas as pd
 
         return pd.DataFrame({k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)})
+
+    def plot(self, ax: Any = None) -> Any:
+        """Observed against predicted rates, on log scales."""
+        return plots.reliability(self, ax)
 
     def __repr__(self) -> str:
         scores = f"brier_score={self.brier_score:.4g}, log_loss={self.log_loss:.4g}"
@@ -101,14 +106,14 @@ def log_loss(
 
 def tabulate(parts: Parts, bins: Any = None) -> Reliability:
     if bins is None or (isinstance(bins, Integral) and int(bins) > 0):
-        cuts = _even_cuts(Histogram.merged(parts.map(Histogram.of)), bins)
+        cuts = _even_cuts(parts.reduce(Histogram.of, Histogram.merged), bins)
     else:
         cuts = to_host(as_array(bins))
         if cuts.ndim != 1 or cuts.dtype.kind not in "iuf" or not ((cuts >= 0) & (cuts <= 1)).all():
             raise ValueError(f"bins must be a count or a list of probabilities, not {bins!r}.")
     cuts = np.unique(cuts[(cuts > 0) & (cuts < 1)].astype(np.float64))
 
-    sums = np.sum(parts.map(partial(_sums, cuts)), axis=0)
+    sums = parts.reduce(partial(_sums, cuts), partial(np.sum, axis=0))
     is_used = sums[0] > 0
     rows, events, predicted, squared_weights, brier, loss = sums[:, is_used]
     observed, n = events / rows, rows**2 / squared_weights
@@ -129,7 +134,7 @@ def tabulate(parts: Parts, bins: Any = None) -> Reliability:
 
 def _even_cuts(histogram: Histogram, n_bins: Any) -> Array:
     n_bins = n_bins or np.clip(histogram.n_events // _LEAST_EVENTS, 1, 10)
-    expected = np.cumsum((histogram.negative + histogram.positive) * expit(GRID))
+    expected = np.cumsum(histogram.total * expit(GRID))
     last = np.searchsorted(expected, expected[-1] * np.arange(1, n_bins) / n_bins)
     return expit((GRID[:-1] + GRID[1:]) / 2)[last.clip(0, len(GRID) - 2)]
 

@@ -18,7 +18,7 @@ from rareclass._learners import Offsets, Sample, Setting, native
 from rareclass._learners.objects import seeded
 from rareclass._objects import library_of
 from rareclass._predictor import Predictor
-from rareclass._sampling import Draws, Pool, Stream
+from rareclass._sampling import Draws, Pool, Stream, seed_of
 from rareclass._weighting import Weighting
 
 # docs/quality.md has the measurements behind these.
@@ -141,7 +141,7 @@ class Resampled(Uniform):
         y = y if is_on_gpu(X) else to_host(y)
 
         for number in range(n_rounds):
-            seed = int(stream.child(number).keys(1)[0]) % 2**31
+            seed = seed_of(stream.child(number))
             sampler = seeded(self.sampler, seed, always=True)
             X_round, y_round = sampler.fit_resample(X, y)
             table = setting.schema.match(as_table(X_round))

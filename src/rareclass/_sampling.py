@@ -88,6 +88,16 @@ def choose_each(xp: Any, streams: Sequence[Stream], k: int, n: int) -> Array:
     return xp.sort(chosen.astype(xp.int64).reshape(len(streams), k))
 
 
+def n_drawn(n_smaller: int, n_larger: int, ratio: float) -> int:
+    """How many of the larger class a round takes, at `ratio` = smaller / larger; 0 is all."""
+    return max(1, round(min(n_smaller / ratio, n_larger))) if ratio else n_larger
+
+
+def seed_of(stream: Stream) -> int:
+    """For the learner of the round that has this stream."""
+    return int(stream.child(1).keys(1)[0]) % 2**31
+
+
 def _remainder(x: Array, divisor: np.uint64) -> Array:
     return x - x // divisor * divisor  # NumPy vectorises the division, but not %
 
@@ -124,10 +134,7 @@ class Pool:
         return Pool(to_host(self.smaller), self.n_larger, to_host(self.larger_before))
 
     def n_drawn(self, ratio: float) -> int:
-        """How many of the larger class a round takes, at `ratio` = smaller / larger."""
-        return (
-            max(1, round(min(len(self.smaller) / ratio, self.n_larger))) if ratio else self.n_larger
-        )
+        return n_drawn(len(self.smaller), self.n_larger, ratio)
 
     def draw(
         self, xp: Any, streams: Sequence[Stream], n_larger: int, n_smaller: int | None = None
@@ -162,7 +169,7 @@ class Draws:
             with device_of(self.pool.smaller):
                 rows = self.pool.draw(module_of(self.pool.smaller), streams, self.n_drawn)
             for number, stream in enumerate(streams):
-                yield rows[number], int(stream.child(1).keys(1)[0]) % 2**31
+                yield rows[number], seed_of(stream)
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from rareclass._backend import Array, Backend, is_on_gpu, runs, select_backend
+from rareclass._backend import Array, Backend, is_dask, is_on_gpu, runs, select_backend
 from rareclass._costs import Costs, check_costs
-from rareclass._data.labels import read_events
+from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned, read_scores, read_weights
+from rareclass._messages import listed
 
 Summary = TypeVar("Summary")
 
@@ -23,7 +24,10 @@ class Parts(Protocol):
     @property
     def backend(self) -> Backend: ...
 
-    def map(self, summarise: Callable[[Scored], Summary]) -> list[Summary]: ...
+    def reduce(
+        self, summarise: Callable[[Scored], Summary], merge: Callable[[list[Summary]], Summary]
+    ) -> Summary:
+        """`merge` makes one summary from those of several places, on the host."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,8 @@ class Scored:
         rows = cls(backend, is_event, backend.comparable(scores), weights, costs)
         return rows if weights is None or (weights > 0).all() else rows[weights > 0]
 
-    def map(self, summarise: Callable[[Scored], Summary]) -> list[Summary]:
-        return [summarise(self)]
+    def reduce(self, summarise: Callable[[Scored], Summary], merge: Any) -> Summary:
+        return summarise(self)
 
     def blocks(self) -> Iterator[Scored]:
         """Runs of rows, so that temporary arrays stay small."""
@@ -73,6 +77,8 @@ class ScoredInput:
     sample_weight: Any = None
     pos_label: Any = None
     costs: Costs | None = None
+    labels: tuple[Any, Any] | None = None  # the only ones allowed
+    needs_both: bool = False
 
     @property
     def arrays(self) -> tuple[Any, ...]:
@@ -81,20 +87,40 @@ class ScoredInput:
 
     @property
     def is_on_gpu(self) -> bool:
-        return any(map(is_on_gpu, self.arrays))
+        return any(not is_dask(value) and is_on_gpu(value) for value in self.arrays)
 
     @contextmanager
-    def open(self, device: str = "auto", n_jobs: int | None = None) -> Iterator[Parts]:
+    def open(
+        self, device: str = "auto", n_jobs: int | None = None, keep: bool = False
+    ) -> Iterator[Parts]:
+        """With `keep`, lazy scores are computed only once, and held by Dask's workers."""
         check_costs(self.costs)
+        if any(map(is_dask, self.arrays)):
+            from rareclass._dask.scoring import ScoredPartitions
+
+            yield ScoredPartitions.of(self, device, n_jobs, keep)
+            return
         with select_backend(device, n_jobs, *self.arrays) as backend:
             yield self.read(backend)
 
-    def read(self, backend: Backend) -> Scored:
+    def event(self, labels: Labels) -> Any:
+        if self.labels and not set(present := labels.classes.tolist()) <= set(self.labels):
+            raise ValueError(
+                f"y holds {listed(present)}, but the model knows {listed(self.labels)}."
+            )
+        if self.needs_both and len(labels.classes) < 2:
+            raise ValueError(
+                f"y holds only {listed(labels.classes.tolist())}; both classes are needed."
+            )
+        return labels.named_event(self.pos_label)
+
+    def read(self, backend: Backend, may_be_zero: bool = False) -> Scored:
         named = {name: getattr(self, name) for name in ("y_true", "y_score", "sample_weight")}
         check_aligned(**named)
-        is_event, _ = read_events(backend.xp, self.y_true, self.pos_label)
+        labels = Labels.read(backend.xp, self.y_true, "y_true")
+        is_event = labels.rows_of(self.event(labels))
         scores = read_scores(backend.xp, self.y_score, "y_score", len(is_event))
-        weights = read_weights(backend.xp, self.sample_weight, len(is_event))
+        weights = read_weights(backend.xp, self.sample_weight, len(is_event), may_be_zero)
         if self.costs is not None:
             self.costs.check_rows(len(is_event), **named)
         return Scored.of(backend, is_event, scores, weights, self.costs)

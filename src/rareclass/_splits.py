@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from rareclass._backend import Array
+from rareclass._backend import Array, is_on_gpu, to_host
+from rareclass._data.labels import Labels
 from rareclass._sampling import Stream
 
 Split: TypeAlias = tuple[Array, Array]
 
 _NO_CROSS_FIT = "or skip cross-fitting with calibration='prior' and a number as threshold"
+
+
+class Splitter(ABC):
+    """One of rareclass's own, which works on the data's device."""
+
+    @abstractmethod
+    def masks(self, xp: Any, X: Any, y: Any, groups: Any) -> Iterator[Split]: ...
 
 
 def check_cv(cv: Any) -> None:
@@ -41,17 +50,12 @@ def stratified_splits(
         n_groups = int(groups.max()) + 1
         counts = [xp.bincount(groups, mask.astype(xp.float64)).astype(xp.int64) for mask in classes]
         unit, sizes = "group", [int(xp.count_nonzero(count)) for count in counts]
-    n_folds = min(n_folds, *sizes)
-    if n_folds < 2:
-        raise ValueError(
-            f"One class of y is in a single {unit} (1 sample), and cross-fitting needs it in two. "
-            f"Add data, {_NO_CROSS_FIT}."
-        )
+    n_folds = usable_folds(n_folds, sizes, unit)
 
     if groups is None:
         fold = xp.zeros(len(classes[0]), np.min_scalar_type(n_folds))
         for number, (mask, size) in enumerate(zip(classes, sizes, strict=True)):
-            fold[mask] = _deal(xp, size, n_folds, stream.child(number))
+            fold[mask] = deal(xp, 0, size, n_folds, stream.child(number))
     else:
         # Dealt back and forth from the richest in the smaller class down, then by size.
         order = xp.lexsort(xp.stack([_shuffle_keys(xp, n_groups, stream), -counts[1], -counts[0]]))
@@ -61,10 +65,33 @@ def stratified_splits(
         yield fold != number, fold == number
 
 
-def given_splits(
-    xp: Any, pairs: Iterable[Any], n_rows: int, groups: Array | None
+def usable_folds(n_folds: int, sizes: Sequence[int], unit: str) -> int:
+    """`sizes` are how many rows or groups each class is in."""
+    if min(sizes) < 2:
+        raise ValueError(
+            f"One class of y is in a single {unit} (1 sample), and cross-fitting needs it in two. "
+            f"Add data, {_NO_CROSS_FIT}."
+        )
+    return int(min(n_folds, *sizes))
+
+
+def chosen_splits(
+    xp: Any, cv: Any, X: Any, y: Any, groups: Any, labels: Labels, codes: Array | None
 ) -> Iterator[Split]:
-    """Splits from a splitter or a list, checked for leaks."""
+    """From a splitter or a list. `labels` and `codes` are `y` and `groups`, once read."""
+    n_rows, pairs = len(labels.is_last), cv
+    if isinstance(cv, Splitter):
+        pairs = cv.masks(xp, X, y, groups)
+    elif hasattr(cv, "split"):  # host code, so in place of GPU data it gets what it splits by
+        pairs = cv.split(
+            np.broadcast_to(0, (n_rows, 1)) if is_on_gpu(X) else X,
+            to_host(labels.is_last) if is_on_gpu(y) else y,
+            to_host(codes) if is_on_gpu(groups) else groups,
+        )
+    return _checked(xp, pairs, n_rows, codes)
+
+
+def _checked(xp: Any, pairs: Iterable[Any], n_rows: int, groups: Array | None) -> Iterator[Split]:
     for number, pair in enumerate(pairs):
         if not hasattr(pair, "__len__") or len(pair) != 2:
             raise ValueError(f"Split {number} of cv is not a (train, test) pair of row positions.")
@@ -79,15 +106,16 @@ def given_splits(
         yield train, test
 
 
-def lacks_a_class(where: str) -> ValueError:
-    return ValueError(f"{where} of cv lack one of the classes. Use other splits, {_NO_CROSS_FIT}.")
+def lacks_a_class(where: str, or_else: str = f", {_NO_CROSS_FIT}") -> ValueError:
+    return ValueError(f"{where} of cv lack one of the classes. Use other splits{or_else}.")
 
 
-def _deal(xp: Any, n_rows: int, n_folds: int, stream: Stream) -> Array:
-    """Each run of `n_folds` rows goes one to a fold, starting from a random one."""
-    dtype = np.min_scalar_type(2 * n_folds)
-    first = (stream.hash(xp.arange(-(-n_rows // n_folds))) % n_folds).astype(dtype)
-    return ((first[:, None] + xp.arange(n_folds, dtype=dtype)) % n_folds).ravel()[:n_rows]
+def deal(xp: Any, start: int, stop: int, n_folds: int, stream: Stream) -> Array:
+    """The folds of a class's rows. A run of `n_folds` rows has them all, from a random one on."""
+    dtype, (first_run, skipped) = np.min_scalar_type(2 * n_folds), divmod(start, n_folds)
+    first = (stream.hash(xp.arange(first_run, -(-stop // n_folds))) % n_folds).astype(dtype)
+    folds = (first[:, None] + xp.arange(n_folds, dtype=dtype)) % n_folds
+    return folds.ravel()[skipped : skipped + stop - start]
 
 
 def _shuffle_keys(xp: Any, count: int, stream: Stream) -> Array:

@@ -54,6 +54,7 @@ class Trained(NamedTuple):
     rows: RoundRows
     prevalence: float
     prior_shift: float  # the data's log-odds, less those that a deployed round saw; NaN if unknown
+    seen: float  # the share of the negatives that matter which a deployed round trained on
 
 
 def reference_size(n_smaller: int) -> int:
@@ -141,6 +142,10 @@ class Training:
         self._setting = Setting(backend, Schema.learn(table, rows), reference, labels)
         self._learners = [recipe(self._setting) for recipe in method.learners]
 
+    @property
+    def n_smaller(self) -> int:
+        return len(self._pool.smaller)
+
     def stratified_splits(self, n_folds: int, groups: Array | None) -> Iterable[Split]:
         stream = self._method.stream.child(FOLDS)
         return stratified_splits(self._xp, n_folds, self._classes, groups, stream)
@@ -174,7 +179,11 @@ class Training:
         shift = prior_shift(
             self._prevalence, log_odds, [each.margin_shift for each in self._learners]
         )
-        result = Trained(deployed, RoundRows(drawn, len(self._learners)), self._prevalence, shift)
+        seen = (
+            pool.n_drawn(method.ratio) / pool.n_larger if not (kept or self.event_is_larger) else 1
+        )
+        rows = RoundRows(drawn, len(self._learners))
+        result = Trained(deployed, rows, self._prevalence, shift, seen)
         return result, self._score_held_out(folds, cross_fit) if folds else None
 
     @cached_property

@@ -25,6 +25,7 @@ def _pretend_xgboost_has_a_gpu(monkeypatch):
     import xgboost as xgb
 
     build, train = xgb.QuantileDMatrix, xgb.train
+    plain, set_param = xgb.DMatrix, xgb.Booster.set_param
     fit, predict = xgb.XGBClassifier.fit, xgb.XGBClassifier.predict_proba
 
     def quantile_matrix(*, data, ref, **options):
@@ -60,6 +61,10 @@ def _pretend_xgboost_has_a_gpu(monkeypatch):
         report(booster, device)
         return model
 
+    def set_param_on_cpu(booster, params, value=None):
+        is_placed = isinstance(params, dict) and "device" in params
+        set_param(booster, params | {"device": "cpu"} if is_placed else params, value)
+
     def predict_on_cpu(model, X):
         return (
             cupy.asarray(predict(model, cupy.unwrap(X)))
@@ -69,6 +74,14 @@ def _pretend_xgboost_has_a_gpu(monkeypatch):
 
     monkeypatch.setattr(xgb.XGBClassifier, "fit", functools.wraps(fit)(fit_on_cpu))
     monkeypatch.setattr(xgb.XGBClassifier, "predict_proba", predict_on_cpu)
+    monkeypatch.setattr(
+        xgb,
+        "DMatrix",
+        lambda data, *rest, **options: plain(
+            cupy.unwrap(data) if isinstance(data, cupy.ndarray) else data, *rest, **options
+        ),
+    )
+    monkeypatch.setattr(xgb.Booster, "set_param", set_param_on_cpu)
     monkeypatch.setattr(xgb, "QuantileDMatrix", quantile_matrix)
     monkeypatch.setattr(xgb, "train", train_on_cpu)
     monkeypatch.setattr(xgb, "build_info", lambda: {"USE_CUDA": True, "CUDA_VERSION": [13, 0]})

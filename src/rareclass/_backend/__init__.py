@@ -13,6 +13,7 @@ from rareclass._backend.arrays import (
     device_of,
     finished,
     is_cudf,
+    is_dask,
     is_on_gpu,
     module_of,
     move,
@@ -32,6 +33,7 @@ __all__ = [
     "device_of",
     "finished",
     "is_cudf",
+    "is_dask",
     "is_on_gpu",
     "module_of",
     "move",
@@ -49,6 +51,11 @@ def select_backend(device: str = "auto", n_jobs: int | None = None, *inputs: Any
     if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
         raise ValueError(
             f"n_jobs must be a number of threads, or None or -1 for all cores, not {n_jobs!r}."
+        )
+    if any(map(is_dask, inputs)):
+        raise TypeError(
+            "This call does not take Dask data, and would have to collect it all. Pass a sample "
+            "that fits in memory, or apply the call to each partition."
         )
     on_gpu = [value for value in inputs if is_on_gpu(value)]
     if device == "auto":

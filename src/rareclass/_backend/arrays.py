@@ -21,6 +21,10 @@ def is_cudf(value: Any) -> bool:
     return cudf is not None and isinstance(value, cudf.DataFrame | cudf.Series | cudf.Index)
 
 
+def is_dask(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
 def is_on_gpu(value: Any) -> bool:
     """True for cuDF, CuPy, and other libraries' CUDA arrays."""
     if isinstance(value, np.ndarray):

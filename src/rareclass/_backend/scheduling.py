@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import partial
 
 import joblib
@@ -33,15 +34,22 @@ def on_threads(
     if len(items) <= 1 or n_threads == 1:
         yield from map(work, items)
         return
-    # On an error or Ctrl-C, the pool's iterator cancels the work that has not begun, and the event
-    # stops the work that has.
-    cancelled = threading.Event()
-    start = partial(setattr, _worker, "cancelled", cancelled)
-    with ThreadPoolExecutor(n_threads, "rareclass", start) as pool:
-        try:
-            yield from pool.map(work, items)
-        finally:
-            cancelled.set()
+    # Only a few items are queued at a time, and the event stops those that are running. So after
+    # an error or Ctrl-C the threads soon end, wherever it struck.
+    cancelled, queued = threading.Event(), deque[Future[Result]]()
+    pool = ThreadPoolExecutor(
+        n_threads, "rareclass", partial(setattr, _worker, "cancelled", cancelled)
+    )
+    try:
+        for item in items:
+            queued.append(pool.submit(work, item))
+            if len(queued) > 4 * n_threads:
+                yield queued.popleft().result()
+        while queued:
+            yield queued.popleft().result()
+    finally:
+        cancelled.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def stop_if_cancelled() -> None:

@@ -39,12 +39,12 @@ class Block:
         """In pandas, with every fitted level in each categorical column."""
         import pandas as pd
 
-        schema, columns = self._schema, {}
+        schema, labels, columns = self._schema, self._schema.labels, {}
         for j, (field, values) in enumerate(
             zip(schema.fields, to_host(self.float32).T, strict=True)
         ):
             if field.levels:
                 codes = np.nan_to_num(values, nan=-1).astype(np.int32)
                 values = pd.Categorical.from_codes(codes, field.levels)
-            columns[schema.names[j] if schema.names else f"x{j}"] = values
+            columns[labels[j]] = values
         return pd.DataFrame(columns)

@@ -8,7 +8,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import get_cudf, get_pandas, get_pyarrow
-from scipy.sparse import issparse
+from scipy.sparse import issparse, vstack
 
 from rareclass._backend import Array, Rows, device_of, is_cudf, is_on_gpu, module_of, move, to_host
 from rareclass._data.vectors import is_indexed
@@ -45,6 +45,13 @@ def with_copies(values: Any, rows: Array) -> Any:
     """All rows, and then these again, numbered afresh."""
     xp = module_of(rows)
     return renumbered(take_rows(values, xp.concatenate([xp.arange(length(values)), rows])))
+
+
+def joined(parts: Sequence[Any]) -> Any:
+    """The rows of arrays, or of pandas or cuDF frames, one after another."""
+    if is_indexed(parts[0]):
+        return (get_cudf() if is_cudf(parts[0]) else get_pandas()).concat(parts, ignore_index=True)
+    return vstack(parts) if issparse(parts[0]) else module_of(parts[0]).concatenate(parts)
 
 
 def holds_floats(table: Any, position: int) -> bool:

@@ -37,6 +37,7 @@ class Labels:
                 f"{name} has {missing:,} missing labels (NaN, None or null); drop or label those "
                 "rows."
             )
+        _check_spelling(distinct, name)
         if len(distinct) > 2:
             fractional = any(isinstance(v, float | np.floating) and v % 1 for v in distinct)
             raise ValueError(
@@ -51,6 +52,7 @@ class Labels:
         present = self.classes.tolist()
         if pos_label is None:
             return 1 if set(present) <= {0, 1} or set(present) <= {-1, 1} else None
+        _check_spelling([*present, pos_label], f"{self.name}, with pos_label,")
         if len(present) == 2 and pos_label not in present:
             raise ValueError(
                 f"pos_label={pos_label!r} is not in {self.name}; use one of {listed(present)}."
@@ -102,6 +104,19 @@ def as_labels(classes: Array, codes: Array, X: Any) -> Any:
     labels = get_cudf().Series(classes.tolist()).take(codes.astype(np.int32))
     labels.index = X.index
     return labels
+
+
+def _check_spelling(labels: list[Any], name: str) -> None:
+    first: dict[str, str] = {}
+    for label in labels[:100]:
+        if (
+            isinstance(label, str)
+            and first.setdefault(key := label.strip().casefold(), label) != label
+        ):
+            raise ValueError(
+                f"{name} has the labels {listed(labels)}, and {first[key]!r} and {label!r} differ "
+                "only in case or spaces. Spell each class one way."
+            )
 
 
 def _two_numbers(values: Array) -> tuple[Array, Array] | None:

@@ -6,17 +6,15 @@ import warnings
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from rareclass._backend import Array, Rows, module_of, move, to_host
 from rareclass._data.columns import Column, Kind
+from rareclass._data.facts import ColumnFacts, check_not_numbers, level_name, why_text
 from rareclass._data.table import MatrixTable, Table, describe, selected
 from rareclass._kernels import LARGEST_VALUE, MAX_CATEGORIES
 from rareclass._messages import listed
-
-_COUNTING_ROWS = 1 << 20  # levels are counted this many rows at a time
 
 
 @dataclass(frozen=True)
@@ -26,24 +24,26 @@ class Field:
     kind: Kind
     levels: tuple[str, ...] = ()
     offset: float = 0.0
+    unseen: float = 0.0  # the share of new values that can be expected to be none of `levels`
 
     def encode(self, column: Column, name: str) -> Array | float:
         if self.kind is Kind.EMPTY:
             return np.nan
         if not self._accepts(column.kind):
             # Readers guess the type of a column with no values, so its type says nothing.
-            if not column.factorize()[1]:
+            if not (values := column.factorize()[1]):
                 return np.nan
+            if self.kind is Kind.NUMBER and column.kind.has_levels and not why_text(values):
+                return _looked_up(column.factorize()[0], [float(v) - self.offset for v in values])
             raise TypeError(
                 f"{name} held {self.kind} when the model was fitted, but now holds {column.kind}. "
-                f"Convert it to {self.kind}."
+                f"{why_text(values) if self.kind is Kind.NUMBER else ''}Convert it to {self.kind}."
             )
         if not self.kind.has_levels:
             numbers = column.numbers()
             return numbers.astype(np.float64) - self.offset if self.offset else numbers
         codes, values = column.factorize()
-        known = [self._code_of.get(_level(value), np.nan) for value in values]
-        return move(np.array([np.nan, *known], np.float32), module_of(codes))[codes + 1]
+        return _looked_up(codes, [self._code_of.get(level_name(v), np.nan) for v in values])
 
     def _accepts(self, kind: Kind) -> bool:
         if self.kind is Kind.TEXT:
@@ -65,12 +65,21 @@ class Schema:
     @classmethod
     def learn(cls, table: Table, sample: Array) -> Schema:
         """`sample` holds rows of both classes, on which the numbers' precision is judged."""
-        names = None if table.names is None else tuple(map(str, table.names))
-        fields = (
-            _learn_field(table, j, sampled, describe(names[j] if names else j))
-            for j, sampled in enumerate(table.columns(sample))
-        )
+        return cls.of(None, table, sample)
+
+    @classmethod
+    def of(cls, facts: list[ColumnFacts] | None, table: Table, sample: Rows) -> Schema:
+        """With `facts` about a larger table, `table` need hold only the sample."""
+        names, fields = None if table.names is None else tuple(map(str, table.names)), []
+        for j, sampled in enumerate(table.columns(sample)):
+            own = facts[j] if facts else ColumnFacts.of(table, j, sampled)
+            fields.append(_learn_field(own, sampled, describe(names[j] if names else j)))
         return cls(tuple(fields), names)
+
+    @property
+    def labels(self) -> list[str]:
+        """The columns' names, or for an array, x0, x1..."""
+        return list(self.names or (f"x{j}" for j in range(len(self.fields))))
 
     @property
     def n_categories(self) -> Array:
@@ -125,34 +134,26 @@ def to_float32(values: Array) -> Array:
     return xp.minimum(xp.maximum(values, -LARGEST_VALUE), LARGEST_VALUE)
 
 
-def _learn_field(table: Table, position: int, sample: Column, name: str) -> Field:
-    column = sample if isinstance(table, MatrixTable) else table.whole_column(position)
-    if column.kind.has_levels:
-        return _learn_levels(column, name)
-    numbers, xp = sample.numbers(), table.xp
-    if xp.isnan(numbers).all() and xp.isnan(table.whole_column(position).numbers()).all():
-        return Field(Kind.EMPTY)
-    return Field(column.kind, offset=_learn_offset(numbers, name))
+def _looked_up(codes: Array, values: Any) -> Array:
+    """NaN for the code -1."""
+    return move(np.append(np.nan, values).astype(np.float32), module_of(codes))[codes + 1]
 
 
-def _learn_levels(column: Column, name: str) -> Field:
+def _learn_field(facts: ColumnFacts, sample: Column, name: str) -> Field:
+    if facts.kind.has_levels:
+        check_not_numbers(facts, name)
+        return _learn_levels(facts.kind, facts.counts, name)
+    if facts.kind is Kind.EMPTY or sample.kind is Kind.EMPTY:
+        return Field(facts.kind)
+    return Field(facts.kind, offset=_learn_offset(sample.numbers(), name))
+
+
+def _learn_levels(kind: Kind, counts: Counter[str], name: str) -> Field:
     """Keep the commonest levels that occur at least twice.
 
     They are counted on every row. Were they taken from the rounds' rows, which include every
     positive but few negatives, merely having a known level would give the label away.
     """
-    counts: Counter[str] = Counter()
-    kind = Kind.TEXT
-    for start in range(0, len(column), _COUNTING_ROWS):
-        codes, values = column.take(slice(start, start + _COUNTING_ROWS)).factorize()
-        tally = module_of(codes).bincount(codes + 1, minlength=len(values) + 1)[1:].tolist()
-        for value, count in zip(values, tally, strict=True):
-            counts[_level(value)] += count
-        if not all(isinstance(value, str) for value in values):
-            kind = Kind.CATEGORY
-    if not counts:
-        return Field(Kind.EMPTY)
-
     repeated = sorted((-count, level) for level, count in counts.items() if count > 1)
     levels = sorted(level for _, level in repeated[:MAX_CATEGORIES])
     lost = 1 - sum(counts[level] for level in levels) / counts.total()
@@ -163,14 +164,9 @@ def _learn_levels(column: Column, name: str) -> Field:
             "convert it. If it is an identifier, drop it.",
             stacklevel=2,
         )
-    return Field(kind, tuple(levels))
-
-
-def _level(value: Any) -> str:
-    """A category's name. 3 and 3.0 share one, since a null turns integers into floats."""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    return str(value)
+    # Leaving any one row out, a level that occurs twice would be too rare as well.
+    n_marginal = sum(2 for level in levels if counts[level] == 2)
+    return Field(kind, tuple(levels), unseen=lost + n_marginal / counts.total())
 
 
 def _learn_offset(numbers: Array, name: str) -> float:

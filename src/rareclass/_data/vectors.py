@@ -15,6 +15,8 @@ from rareclass._backend import Array, is_cudf, module_of, move
 from rareclass._data.columns import Column, Kind, exact_numbers
 from rareclass._data.wrap import as_array, as_column
 
+NO_WEIGHT = "sample_weight is zero for every row; give some rows a positive weight."
+
 
 def as_vector(values: Any, name: str, n_rows: int | None = None) -> Column:
     """Wrap a series, an array or a list, which must have `n_rows` values if that is given."""
@@ -69,8 +71,8 @@ def check_probabilities(values: Array, name: str) -> None:
         )
 
 
-def read_weights(xp: Any, values: Any, n_rows: int) -> Array | None:
-    """Finite, non-negative float64 weights, not all zero."""
+def read_weights(xp: Any, values: Any, n_rows: int, may_be_zero: bool = False) -> Array | None:
+    """Finite, non-negative float64 weights. Only a part of the rows may have all zeros."""
     if values is None:
         return None
     weights = move(_numbers(values, "sample_weight", n_rows), xp).astype(np.float64, copy=False)
@@ -78,16 +80,17 @@ def read_weights(xp: Any, values: Any, n_rows: int) -> Array | None:
     if lowest < 0:
         count = int(xp.count_nonzero(weights < 0))
         raise ValueError(f"sample_weight has {count:,} negative values; weights must be 0 or more.")
-    if highest == 0:
-        raise ValueError("sample_weight is zero for every row; give some rows a positive weight.")
+    if highest == 0 and not may_be_zero:
+        raise ValueError(NO_WEIGHT)
     return weights
 
 
 def read_groups(xp: Any, values: Any, n_rows: int) -> Array | None:
+    return None if values is None else group_codes(xp, as_vector(values, "groups", n_rows))
+
+
+def group_codes(xp: Any, column: Column) -> Array:
     """Each row's group, numbered from 0 in order of first appearance."""
-    if values is None:
-        return None
-    column = as_vector(values, "groups", n_rows)
     if (names := exact_numbers(column)) is not None:
         is_missing = names != names
     else:

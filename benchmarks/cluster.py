@@ -1,0 +1,80 @@
+"""Fit, score and sweep Parquet files that are several times larger than the workers' memory."""
+
+import tempfile
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+from common import parse, print_header, print_row, synthetic, timed
+from distributed import Client, LocalCluster
+
+import rareclass as rc
+
+FILE_ROWS = 250_000
+
+
+def write(folder, n_files, prevalence):
+    for number in range(n_files):
+        X, y = synthetic(FILE_ROWS, prevalence, seed=number)
+        frame = pd.DataFrame(X).add_prefix("x").assign(y=y.astype(np.int8))
+        frame.to_parquet(folder / f"{number:05}.parquet", compression=None, use_dictionary=False)
+
+
+@contextmanager
+def peak_memory(client):
+    """The highest resident memory of any one worker, and of this process, sampled every 20 ms."""
+    workers = [psutil.Process(pid) for pid in client.run(lambda: psutil.Process().pid).values()]
+    peaks, done = [0, 0], threading.Event()
+
+    def watch():
+        while not done.wait(0.02):
+            peaks[0] = max(peaks[0], *(worker.memory_info().rss for worker in workers))
+            peaks[1] = max(peaks[1], psutil.Process().memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peaks
+    finally:
+        done.set()
+        watcher.join()
+
+
+def measure(files, n_workers, args):
+    options = {"threads_per_worker": 1, "memory_limit": args.memory, "dashboard_address": None}
+    with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
+        frame = dd.read_parquet(files)
+        X, y = frame.drop(columns="y"), frame["y"]
+        model = rc.RareClassEnsemble(args.estimator, random_state=0)
+        with peak_memory(client) as peaks:
+            fit, _ = timed(lambda: model.fit(X, y))
+            p = model.predict_proba(X)[:, 1]
+            score, n_flagged = timed(lambda: (p >= model.threshold_).sum().compute())
+            sweep, counts = timed(lambda: rc.sweep(y, p, [model.threshold_]))
+    assert counts.tp[1] + counts.fp[1] == n_flagged
+    assert counts.tp[-1] + counts.fp[-1] == (n_rows := len(files) * FILE_ROWS)
+    size = f"{sum(file.stat().st_size for file in files) / 2**30:.1f} GiB"
+    seconds = (f"{value:.1f}" for value in (fit, score, sweep))
+    print_row(
+        f"{n_rows:,}", size, n_workers, *seconds, *(f"{peak / 2**20:,.0f} MiB" for peak in peaks)
+    )
+
+
+def main():
+    args = parse(__doc__, rows=100_000_000, prevalence=0.0001, memory="1GiB", estimator="native")
+    with tempfile.TemporaryDirectory() as folder:
+        write(Path(folder), args.rows // FILE_ROWS, args.prevalence)
+        files = sorted(Path(folder).iterdir())
+        stages = "Fit, s", "Score, s", "Score and sweep, s"
+        print_header("Rows", "Parquet", "Workers", *stages, "Peak of a worker", "Of the client")
+        for some in files[: len(files) // 10], files:
+            for n_workers in 1, 2:
+                measure(some, n_workers, args)
+
+
+if __name__ == "__main__":
+    main()

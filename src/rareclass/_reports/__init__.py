@@ -1,0 +1,1 @@
+"""What a fitted model tells about itself: reports, plots, reasons and drift."""

@@ -1,0 +1,31 @@
+"""Numbers and tables for a terminal."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+
+def number(value: float) -> str:
+    if math.isnan(value):
+        return "undefined"
+    is_large = math.isfinite(value) and abs(value) >= 100
+    return f"{value:,.0f}" if is_large or isinstance(value, int) else f"{value:.3g}"
+
+
+def percent(share: float) -> str:
+    return f"{number(100 * share)}%"
+
+
+def printable(value: Any) -> str:
+    """Users' text must not move the cursor."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
+
+
+def table(header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> str:
+    """The first column is aligned left, and the others right."""
+    cells = [list(map(printable, row)) for row in (header, *rows)]
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells]
+    return "\n".join([lines[0], "-" * len(lines[0]), *lines[1:]])

@@ -1,0 +1,1 @@
+"""Splitting data honestly, and repeating a whole strategy over the splits."""

@@ -1,0 +1,227 @@
+"""Dask data gives what one machine gives, whatever the partitions and whichever worker is lost."""
+
+import os
+import signal
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import rareclass as rc
+from rareclass._predictor import Predictor
+from support import BARE, mixed, quick, rare
+
+dask = pytest.importorskip("dask")
+da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
+distributed = pytest.importorskip("distributed")
+
+X, Y = rare()
+FRAME, LABELS = mixed()
+FRAME = FRAME.assign(y=LABELS, w=np.arange(len(LABELS)) % 3).sort_values("y", ignore_index=True)
+FRAME.loc[1500:2000, ["city", "items"]] = None
+CUTS = [0, 0, 1, 60, 60, 700, 1500, 2000, 2500]  # some are empty, and most have one class
+
+
+def frame_in_pieces(frame=FRAME, cuts=CUTS):
+    """Each piece declares only its own categories."""
+    pieces = [
+        frame[a:b].assign(shop=lambda f: f["shop"].cat.remove_unused_categories())
+        for a, b in pairwise(cuts)
+    ]
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(list(map(dask.delayed, pieces)), frame[:0], verify_meta=False)
+
+
+def parts(frame):
+    return frame.drop(columns=["y", "w"]), frame["y"], frame["w"]
+
+
+def assert_same_model(found, expected, X):
+    assert_array_equal(found.estimators_samples_, expected.estimators_samples_)
+    assert_array_equal(found.predict_proba(X), expected.predict_proba(X))
+    assert (found.threshold_, found.prevalence_) == (expected.threshold_, expected.prevalence_)
+    assert found.drift(X).checks == expected.drift(X).checks
+    if expected.validation_ is not None:
+        assert found.validation_.to_frame().equals(expected.validation_.to_frame())
+
+
+@pytest.fixture(autouse=True)
+def no_cluster():
+    with dask.config.set(scheduler="synchronous"):
+        yield
+
+
+@pytest.mark.parametrize("chunks", [(3000,), (1, 0, 7, 2992), (77,) * 38 + (74,)])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        BARE,
+        {
+            "estimator": "native",
+            "sampling_strategy": 0.3,
+            "calibration": "prior",
+            "class_weight": {1: 2},
+        },
+    ],
+)
+def test_arrays_give_the_same_model_in_any_partitions(chunks, options):
+    found = quick(**options).fit(da.from_array(X, (chunks, 2)), da.from_array(Y, 1000))
+    assert_same_model(found, quick(**options).fit(X, Y), X)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"pos_label": "ok"}, {"estimator": ["logistic", "tree"], "estimator_params": None}],
+)
+def test_frames_with_empty_partitions_and_their_own_categories(options):
+    found = quick(**options).fit(*parts(frame_in_pieces()))
+    assert_same_model(found, quick(**options).fit(*parts(FRAME)), parts(FRAME)[0])
+
+
+def test_prediction_is_lazy_and_by_partition(monkeypatch):
+    table, y, w = parts(FRAME)
+    model, calls, score = quick().fit(table, y).set_bands(rc.Bands([0.1])), [], Predictor.score
+    costs, (lazy, _, lazy_w) = rc.Costs(fn=9 * w), parts(frame_in_pieces())
+    methods = "mean_score", "predict_proba", "predict", "predict_band"
+    expected = [*(getattr(model, name)(table) for name in methods), model.predict(table, costs)]
+
+    monkeypatch.setattr(
+        Predictor, "score", lambda *a, **k: calls.append(a[2].n_rows) or score(*a, **k)
+    )
+    results = [
+        *(getattr(model, name)(lazy) for name in methods),
+        model.predict(lazy, rc.Costs(fn=9 * lazy_w)),
+    ]
+    model.set_threshold(0)  # which must not reach work that is already planned
+    assert not calls
+    for found, wanted in zip(results, expected, strict=True):
+        assert_array_equal(found.compute(), wanted, strict=True)
+    assert sorted(calls) == sorted(np.diff(CUTS).tolist() * 5)
+    with pytest.raises(ValueError, match="lacks columns"):
+        model.predict(lazy.drop(columns="amount"))
+
+
+@pytest.mark.parametrize("thresholds", ["positives", [0.1, 5, 900]])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_sweep_has_the_same_counts(thresholds, weighted):
+    def sweep(frame):
+        scores, costs = frame["amount"].fillna(0).round(), rc.Costs(fp=frame["w"] - 1, fn=3)
+        weights = frame["w"] * (frame["y"] == "ok") + (frame["y"] != "ok") if weighted else None
+        return rc.sweep(
+            frame["y"], scores, thresholds, sample_weight=weights, pos_label="fraud", costs=costs
+        )
+
+    found, expected = sweep(frame_in_pieces()), sweep(FRAME)
+    assert found.to_frame().equals(expected.to_frame())
+    assert found.areas == expected.areas
+
+
+def test_evaluate_tune_and_recalibrate_from_parquet(tmp_path):
+    dd.from_pandas(FRAME, 12).to_parquet(tmp_path)
+    (lazy, lazy_y, _), (table, y, _) = parts(dd.read_parquet(tmp_path)), parts(FRAME)
+    found, expected = quick().fit(lazy, lazy_y), quick().fit(table, y)
+    assert str(rc.evaluate(found, lazy, lazy_y)) == str(rc.evaluate(expected, table, y))
+    found.recalibrate(lazy, lazy_y).set_threshold("mcc", lazy, lazy_y)
+    assert_same_model(found, expected.recalibrate(table, y).set_threshold("mcc", table, y), table)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda X, y: quick(sampler="hard").fit(X, y), "does not take sampler='hard'"),
+        (lambda X, y: quick().fit(X, y, groups=y), "does not take groups"),
+        (lambda X, y: quick().fit(X, y + (da.arange(3000) > 2000)), "3 values"),
+        (
+            lambda X, y: quick().fit(X, y[y > 0]),
+            "rows in different",
+        ),
+        (lambda X, y: quick().fit(X, Y.tolist()), "y is in memory"),
+        (lambda X, y: rc.sweep(y, X[:, 0], "all"), "would collect"),
+        (lambda X, y: rc.sweep(y, X[:, 0], sample_weight=0 * y), "zero for every row"),
+        (lambda X, y: rc.holdout(X, y), "does not take Dask"),
+        (lambda X, y: quick().fit(*rare()).explain(X), "does not take Dask"),
+    ],
+)
+def test_what_would_collect_or_mispair_rows_is_refused(call, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        call(da.from_array(X, (500, 4)), da.from_array(Y, 500))
+
+
+@pytest.mark.devices("emulated")
+def test_partitions_on_a_gpu(monkeypatch):
+    """Dask cannot hold the stand-in's arrays, so host partitions are streamed through."""
+    options = {"estimator_params": {"n_estimators": 5, "device": "cpu"}}
+    found = quick(**options).fit(*parts(frame_in_pieces())[:2])
+    assert found.device_ == "cuda:0"
+    assert_same_model(found, quick(**options, device="cpu").fit(*parts(FRAME)[:2]), parts(FRAME)[0])
+
+
+# Killed workers leave sockets open, and Dask warns on threads where an error would stop it.
+on_a_cluster = pytest.mark.filterwarnings("ignore")
+
+
+@pytest.fixture
+def client():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": 50,
+    }
+    with (
+        distributed.LocalCluster(**options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def die_once(block, marker, n_reads_first, block_info=None):
+    """Kills its worker on a chosen reading of one partition."""
+    if block_info[0]["chunk-location"][0] == 7:
+        with Path(marker).open("a") as file:
+            file.write("x")
+        if Path(marker).stat().st_size == n_reads_first + 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+    return block
+
+
+@pytest.mark.parametrize("n_reads_first", [0, 1, 2], ids=["sampling", "cross-fitting", "counting"])
+@on_a_cluster
+def test_a_worker_lost_during_a_fit(client, tmp_path, n_reads_first):
+    lazy = da.from_array(X, (250, 4)).map_blocks(
+        die_once, str(tmp_path / "reads"), n_reads_first, meta=X[:0]
+    )
+    with dask.config.set(scheduler=client):
+        found = quick().fit(lazy, Y)
+    assert (tmp_path / "reads").stat().st_size > 3  # one reading more than the three passes
+    assert_same_model(found, quick().fit(X, Y), X)
+
+
+@on_a_cluster
+def test_a_worker_lost_during_scoring(client, tmp_path):
+    model = quick().fit(X, Y)
+    lazy = da.from_array(X, (250, 4)).map_blocks(die_once, str(tmp_path / "reads"), 0, meta=X[:0])
+    with dask.config.set(scheduler=client):
+        counts, p = (
+            rc.sweep(Y, model.predict_proba(lazy)[:, 1]),
+            model.predict_proba(lazy).compute(),
+        )
+    assert (tmp_path / "reads").stat().st_size > 3
+    assert_allclose(p, model.predict_proba(X), rtol=0)
+    assert counts.to_frame().equals(rc.sweep(Y, p[:, 1]).to_frame())
+
+
+@on_a_cluster
+def test_the_model_reaches_each_worker_once(client):
+    class Counted(rc.RareClassEnsemble):
+        def mean_score(self, X):
+            self.tag_ = getattr(self, "tag_", np.random.default_rng().integers(2**24))
+            return super().mean_score(X) if hasattr(X, "dask") else np.full(len(X), self.tag_, "f4")
+
+    model = Counted(**quick().get_params()).fit(X, Y)
+    lazy = model._lazily("mean_score", da.from_array(X, (50, 4)), None, np.float32)
+    assert len(pd.unique(lazy.compute(scheduler=client))) <= 2
