@@ -56,7 +56,8 @@ def measure(files, n_workers, args):
             score, n_flagged = timed(lambda: (p >= model.threshold_).sum().compute())
             sweep, counts = timed(lambda: rc.sweep(y, p, [model.threshold_]))
     assert counts.tp[1] + counts.fp[1] == n_flagged
-    assert counts.tp[-1] + counts.fp[-1] == (n_rows := len(files) * FILE_ROWS)
+    n_rows = len(files) * FILE_ROWS
+    assert counts.tp[-1] + counts.fp[-1] == n_rows
     size = f"{sum(file.stat().st_size for file in files) / 2**30:.1f} GiB"
     seconds = (f"{value:.1f}" for value in (fit, score, sweep))
     print_row(

@@ -13,7 +13,7 @@
 namespace rareclass {
 namespace {
 
-// Calls use() with a view of a rareclass._forest.Forest that has passed its checks.
+// Calls use() with a view of a rareclass._scoring.forest.Forest that has passed its checks.
 template <class Use>
 void with_forest(nb::handle source, Use use) {
     auto ints = [&](const char* name) { return member<int32_t>(source, name); };
@@ -72,7 +72,7 @@ void def_bin_negatives(nb::module_& m) {
           "is_event"_a.noconvert(), "weights"_a.noconvert().none(), "bins"_a.noconvert());
 }
 
-// `source` is a rareclass._calibration.Calibration.
+// `source` is a rareclass._calibration.curves.Calibration.
 void calibrate_all(const Vector<const float>& scores, nb::handle source, const Vector<double>& out) {
     const auto knots = member<double>(source, "knots"), heights = member<double>(source, "heights");
     const Curve curve{nb::cast<double>(source.attr("slope")), nb::cast<double>(source.attr("intercept")),

@@ -11,8 +11,8 @@ from sklearn.metrics import brier_score_loss, log_loss
 
 import rareclass as rc
 from rareclass._backend import move, select_backend, to_host
-from rareclass._calibration import Calibration, Histogram, fit_calibration, probability
-from rareclass._scored import ScoredInput
+from rareclass._calibration.curves import Calibration, Histogram, fit_calibration, probability
+from rareclass._sweep.scored import ScoredInput
 from support import BARE, quick, rare
 
 pytestmark = pytest.mark.devices

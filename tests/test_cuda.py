@@ -16,8 +16,8 @@ from sklearn.model_selection import GroupKFold, StratifiedKFold
 import rareclass as rc
 from emulator import machine
 from rareclass._backend import cuda, select_backend
-from rareclass._sampling import Stream
-from rareclass._splits import stratified_splits
+from rareclass._training.draws import Stream
+from rareclass._training.splits import stratified_splits
 from support import BARE, mixed, quick, rare
 
 X, Y = rare()

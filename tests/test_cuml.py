@@ -6,7 +6,7 @@ import os
 import pytest
 
 from rareclass._learners import classic
-from rareclass._objects import works_on_gpu
+from rareclass._scoring.objects import works_on_gpu
 
 if not os.environ.get("RARECLASS_TEST_CUML"):  # where its absence must fail, not skip
     pytest.importorskip("cuml")

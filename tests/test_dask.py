@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import rareclass as rc
-from rareclass._predictor import Predictor
+from rareclass._scoring.predictor import Predictor
 from support import BARE, mixed, quick, rare
 
 dask = pytest.importorskip("dask")
@@ -136,7 +136,7 @@ def test_evaluate_tune_and_recalibrate_from_parquet(tmp_path):
         (lambda X, y: quick().fit(X, y, groups=y), "does not take groups"),
         (lambda X, y: quick().fit(X, y + (da.arange(3000) > 2000)), "3 values"),
         (
-            lambda X, y: quick().fit(X, y[y > 0]),
+            lambda X, y: quick().fit(X, y[da.arange(3000, chunks=500) > 0]),
             "rows in different",
         ),
         (lambda X, y: quick().fit(X, Y.tolist()), "y is in memory"),

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 
 import rareclass as rc
-from rareclass import _archive, _kernels
-from rareclass._archive import read_archive, write_archive
+from rareclass import _kernels
 from rareclass._backend.cpu import CpuScorer
-from rareclass._forest import DTYPES, Forest
+from rareclass._files import archive
+from rareclass._files.archive import read_archive, write_archive
+from rareclass._scoring.forest import DTYPES, Forest
 from support import mixed, quick
 
 N_CASES = int(os.environ.get("RARECLASS_FUZZ_CASES", "400"))
@@ -87,7 +88,7 @@ def test_mutated_files_under_a_good_checksum(model, rng, tmp_path):
         elif case % 4 == 1:  # the zip's own structure, which is at its end
             damaged = bytearray(body)
             damaged[-rng.integers(1, 4000)] = rng.integers(256)
-            path.write_bytes(damaged + _archive._digest(damaged))
+            path.write_bytes(damaged + archive._digest(damaged))
         else:
             write_archive(path, manifest, arrays | {name: mutated(rng, arrays[name])})
         try:
@@ -123,12 +124,12 @@ def test_forests_past_the_limits_are_refused():
 
 
 def test_a_manifest_past_the_limit_is_not_unpacked(tmp_path, monkeypatch):
-    with zipfile.ZipFile(stream := io.BytesIO(), "w") as archive:
-        archive.writestr("manifest.json", "[" * 10**6, zipfile.ZIP_DEFLATED)
-        archive.comment = bytes(64)
-    (tmp_path / "model").write_bytes((body := stream.getvalue()[:-64]) + _archive._digest(body))
+    with zipfile.ZipFile(stream := io.BytesIO(), "w") as packed:
+        packed.writestr("manifest.json", "[" * 10**6, zipfile.ZIP_DEFLATED)
+        packed.comment = bytes(64)
+    (tmp_path / "model").write_bytes((body := stream.getvalue()[:-64]) + archive._digest(body))
     with pytest.raises(rc.ModelFileError, match="not a valid"):
         rc.load(tmp_path / "model")
-    monkeypatch.setattr(_archive, "MOST_MANIFEST_BYTES", 1000)
+    monkeypatch.setattr(archive, "MOST_MANIFEST_BYTES", 1000)
     with pytest.raises(rc.ModelFileError, match="limit of 256 MiB"):
         rc.load(tmp_path / "model")

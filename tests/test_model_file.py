@@ -16,8 +16,8 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import rareclass as rc
-from rareclass import _archive
-from rareclass._archive import read_archive, write_archive
+from rareclass._files import archive
+from rareclass._files.archive import read_archive, write_archive
 from support import BARE, mixed, quick, rare
 
 pytestmark = pytest.mark.devices
@@ -125,7 +125,7 @@ def test_a_newer_format_is_refused(path):
 
 def test_a_file_past_the_size_limit_is_refused(path, monkeypatch):
     for limit, message in (path.stat().st_size, "unpacks to over"), (10, "is over the limit"):
-        monkeypatch.setattr(_archive, "MOST_BYTES", limit)
+        monkeypatch.setattr(archive, "MOST_BYTES", limit)
         with pytest.raises(rc.ModelFileError, match=message):
             rc.load(path)
 
@@ -206,7 +206,7 @@ def test_saving_keeps_permissions_and_links(model, path):
 
 
 @pytest.mark.parametrize(
-    "name", [f"format{n}" for n in range(1, rc._model_file.FORMAT_VERSION + 1)]
+    "name", [f"format{n}" for n in range(1, rc._files.model_file.FORMAT_VERSION + 1)]
 )
 def test_a_model_of_every_format_opens(isa, name):
     """The fixtures are never rewritten: they stand for users' files."""

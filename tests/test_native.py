@@ -12,9 +12,9 @@ import rareclass as rc
 from rareclass._backend import move, select_backend
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
-from rareclass._forest import DTYPES
 from rareclass._learners import Offsets, Sample, Setting, choose_learners
 from rareclass._learners.cuts import weighted_cuts
+from rareclass._scoring.forest import DTYPES
 from support import BARE, CPU_ONLY, mixed, quick, rare
 
 pytestmark = pytest.mark.devices
@@ -119,7 +119,7 @@ def test_one_seed_gives_one_model_everywhere(isa, seed, n_rows, n_numeric, n_lev
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RARECLASS_ISA", "baseline")
         patch.setattr("rareclass._backend.cpu_booster._STAGE_WORK", 1)
-        patch.setattr("rareclass._training._BATCH_VALUES", 1)
+        patch.setattr("rareclass._training.rounds._BATCH_VALUES", 1)
         plain = native(trees | {"n_estimators": 3}, n_jobs=1, device="cpu", **options).fit(X, y)
     assert_same_forest(model, plain)
 

@@ -175,7 +175,7 @@ def test_the_bootstrap_agrees_with_resampling_rows(rng, goal):
 def test_thinning_far_thresholds_leaves_the_intervals(rng, monkeypatch):
     counts = rc.sweep(*binormal(rng, 100_000, 0.05))
     thinned = counts.bootstrap("gmean", 500, 0.8, random_state=0).threshold
-    monkeypatch.setattr("rareclass._bootstrap._NEAR", 10_000)
+    monkeypatch.setattr("rareclass._sweep.bootstrap._NEAR", 10_000)
     whole = counts.bootstrap("gmean", 500, 0.8, random_state=0).threshold
     assert thinned == pytest.approx(whole, abs=0.03)
 

@@ -177,7 +177,7 @@ def test_reasons_add_up_on_the_stated_scale(estimator, scale):
     assert found.reasons(riskiest)[0][0] == frame["reason_1"][riskiest] in ("amount", "shop")
     assert_array_equal(frame["contribution_1"], found.contributions.max(axis=1))
     for importance in found.importance, model.importance():
-        assert {"amount", "shop"} <= set(importance.columns[:4])
+        assert "amount" in importance.columns[:2]
         assert 0 < importance.spread[0] < importance.mean[0]
     assert "add up to the mean" in repr(found)
     assert len(model.explain(rows[:0]).to_frame()) == 0

@@ -28,10 +28,10 @@ PRIOR = {"calibration": "prior", "threshold": 0.5}
 def small_pilots(monkeypatch, device):
     if device == "emulated":
         monkeypatch.setattr(
-            "rareclass._samplers.PILOT_PARAMS",
+            "rareclass._training.samplers.PILOT_PARAMS",
             {"n_estimators": 2, "learning_rate": 1, "max_depth": 2},
         )
-        monkeypatch.setattr("rareclass._samplers.PILOT_ROUNDS", 1)
+        monkeypatch.setattr("rareclass._training.samplers.PILOT_ROUNDS", 1)
 
 
 def ensemble(estimator, **options):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
-from rareclass._sampling import Pool, Stream, choose_each
-from rareclass._splits import stratified_splits
+from rareclass._training.draws import Pool, Stream, choose_each
+from rareclass._training.splits import stratified_splits
 
 
 @given(n=st.integers(1, 3000), share=st.floats(0, 1), seed=st.integers(0, 2**70))

@@ -13,7 +13,7 @@ import reference
 from rareclass import _kernels
 from rareclass._backend import move, select_backend, to_host
 from rareclass._backend.cpu import CpuScorer
-from rareclass._forest import DTYPES, Forest
+from rareclass._scoring.forest import DTYPES, Forest
 from support import BARE, CPU_ONLY, quick, rare
 
 pytestmark = pytest.mark.devices

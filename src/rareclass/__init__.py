@@ -3,21 +3,21 @@
 from importlib.metadata import version
 
 from rareclass import sampling
-from rareclass._archive import ModelFileError
-from rareclass._bands import Bands
-from rareclass._bootstrap import Bootstrap, Interval
-from rareclass._calibrator import Calibrator, adjust_prevalence
-from rareclass._costs import Costs
-from rareclass._curve import Sweep
+from rareclass._calibration.calibrator import Calibrator, adjust_prevalence
+from rareclass._calibration.reliability import Reliability, brier_score, log_loss, reliability
+from rareclass._decisions.bands import Bands
+from rareclass._decisions.costs import Costs
+from rareclass._decisions.objective import Objective, UnreachableError
 from rareclass._ensemble import RareClassEnsemble, load
-from rareclass._objective import Objective, UnreachableError
-from rareclass._point import OperatingPoint
-from rareclass._predictor import Round
-from rareclass._reliability import Reliability, brier_score, log_loss, reliability
+from rareclass._files.archive import ModelFileError
 from rareclass._reports.drift import Drift, Finding
 from rareclass._reports.explain import Explanation, Importance
 from rareclass._reports.report import Report, evaluate
-from rareclass._sweep import confusion, sweep
+from rareclass._scoring.predictor import Round
+from rareclass._sweep.bootstrap import Bootstrap, Interval
+from rareclass._sweep.curve import Sweep
+from rareclass._sweep.functions import confusion, sweep
+from rareclass._sweep.point import OperatingPoint
 from rareclass._validation.experiments import compare, cross_validate
 from rareclass._validation.results import Difference, Experiment
 from rareclass._validation.rounds import RoundsCurve, rounds_curve

@@ -14,29 +14,29 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from rareclass import _policy
 from rareclass._backend import Array, Backend, is_dask, is_on_gpu, module_of, move, select_backend
-from rareclass._bands import Bands
-from rareclass._calibration import FITTED, Histogram, fit_calibration, probability
-from rareclass._costs import Costs, check_costs
-from rareclass._counting import count
-from rareclass._curve import Sweep
+from rareclass._calibration.curves import FITTED, Histogram, fit_calibration, probability
 from rareclass._data.labels import as_labels
 from rareclass._data.table import as_table
 from rareclass._data.vectors import check_aligned
-from rareclass._fitting import Data, check_settings, check_trainable, fit_model
+from rareclass._decisions import policy
+from rareclass._decisions.bands import Bands
+from rareclass._decisions.costs import Costs, check_costs
+from rareclass._decisions.policy import Rule
+from rareclass._files.model_file import read_model, write_model
 from rareclass._messages import check_choice
 from rareclass._model import Model
-from rareclass._model_file import read_model, write_model
-from rareclass._policy import Rule
-from rareclass._predictor import Round, two_columns
 from rareclass._progress import Verbose
 from rareclass._reports import drift, explain
 from rareclass._reports.drift import Drift
 from rareclass._reports.explain import Explanation, Importance
-from rareclass._sampling import RoundRows
-from rareclass._scored import Parts, ScoredInput
-from rareclass._summary import Summary, sample_rows, score_histogram
+from rareclass._reports.summary import Summary, sample_rows, score_histogram
+from rareclass._scoring.predictor import Round, two_columns
+from rareclass._sweep.counting import count
+from rareclass._sweep.curve import Sweep
+from rareclass._sweep.scored import Parts, ScoredInput
+from rareclass._training.draws import RoundRows
+from rareclass._training.fitting import Data, check_settings, check_trainable, fit_model
 
 
 class RareClassEnsemble(ClassifierMixin, BaseEstimator):
@@ -192,7 +192,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
             )
         if costs is not None and model.calibration is None:
             if costs.is_per_row or model.validation is None:
-                raise ValueError(f"costs need probabilities. {_policy.NOT_A_PROBABILITY}")
+                raise ValueError(f"costs need probabilities. {policy.NOT_A_PROBABILITY}")
             return copy(self).set_threshold(costs).predict(X)
         if is_dask(X):
             return self._lazily("predict", X, costs, model.classes.dtype)
@@ -241,18 +241,18 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
             threshold = "cost"
         elif has_rows and isinstance(threshold, Costs) and costs is None:
             costs = threshold
-        _policy.check_rule(threshold, has_held_out_rows=has_rows)
+        policy.check_rule(threshold, has_held_out_rows=has_rows)
         if has_rows:
             if X is None or y is None or isinstance(threshold, Real):
                 raise ValueError("To tune on held-out rows, pass a metric with both X and y.")
             with self._scored(Data(X, y, sample_weight, None, costs)) as rows:
-                counts = _policy.on_scale(count(rows), model.calibration)
-        self._model = _policy.with_rule(model, threshold, counts)
+                counts = policy.on_scale(count(rows), model.calibration)
+        self._model = policy.with_rule(model, threshold, counts)
         return self
 
     def set_bands(self, bands: Bands | None) -> Self:
         """Give the model bands on the event's probability, for `predict_band`; None drops them."""
-        self._model = _policy.with_bands(self._fitted(), bands)
+        self._model = policy.with_bands(self._fitted(), bands)
         return self
 
     def recalibrate(
@@ -278,8 +278,8 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         check_choice("method", method := method or FITTED[is_isotonic], FITTED)
         with self._scored(Data(X, y, sample_weight, None, costs)) as rows:
             calibration = fit_calibration(method, rows.reduce(Histogram.of, Histogram.merged))
-            counts = _policy.on_scale(count(rows), calibration)
-        self._model = _policy.rescaled(model, calibration, counts.prevalence, counts)
+            counts = policy.on_scale(count(rows), calibration)
+        self._model = policy.rescaled(model, calibration, counts.prevalence, counts)
         return self
 
     def adjust_prevalence(self, prevalence: float) -> Self:
@@ -287,7 +287,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
         `validation_` is reweighted to match. The threshold and bands follow as in `recalibrate`.
         """
-        self._model = _policy.at_prevalence(self._fitted(), prevalence)
+        self._model = policy.at_prevalence(self._fitted(), prevalence)
         return self
 
     def explain(self, X: Any, top: int = 3) -> Explanation:

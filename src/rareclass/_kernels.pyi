@@ -3,8 +3,8 @@ from numpy.typing import NDArray
 
 from rareclass._backend.boosting import Batch, Features, Trees
 from rareclass._backend.gaps import GapTable
-from rareclass._calibration import Calibration
-from rareclass._forest import Forest
+from rareclass._calibration.curves import Calibration
+from rareclass._scoring.forest import Forest
 
 BLOCK_ROWS: int
 LARGEST_VALUE: float

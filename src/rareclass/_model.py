@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from rareclass._backend import Array
-from rareclass._bands import Bands
-from rareclass._calibration import Calibration
-from rareclass._curve import Sweep
-from rareclass._policy import Rule
-from rareclass._predictor import Predictor, Round
-from rareclass._summary import Summary
+from rareclass._calibration.curves import Calibration
+from rareclass._decisions.bands import Bands
+from rareclass._decisions.policy import Rule
+from rareclass._reports.summary import Summary
+from rareclass._scoring.predictor import Predictor, Round
+from rareclass._sweep.curve import Sweep
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rareclass._backend.arrays import Array, module_of, move, to_host
-from rareclass._forest import Forest
+from rareclass._scoring.forest import Forest
 
 _NODE_ARRAYS = {
     **dict.fromkeys(("feature", "left"), "int32"),

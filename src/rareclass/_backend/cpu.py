@@ -18,8 +18,8 @@ from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import on_threads, runs, thread_count
 
 if TYPE_CHECKING:
-    from rareclass._calibration import Calibration
-    from rareclass._forest import Forest
+    from rareclass._calibration.curves import Calibration
+    from rareclass._scoring.forest import Forest
 
 _SMALL_BATCH_ROWS = 4 * _kernels.BLOCK_ROWS  # scored in less time than threads take to start
 _MOST_BLOCK_ROWS = 1 << 16

@@ -13,7 +13,7 @@ from rareclass._backend.boosting import Batch, Trees, one_round
 from rareclass._backend.scheduling import on_threads, runs, stop_if_cancelled
 
 if TYPE_CHECKING:
-    from rareclass._forest import Forest
+    from rareclass._scoring.forest import Forest
 
 _STAGE_WORK = 1 << 26  # values and cells that a thread visits between checks for Ctrl-C
 _TURNS = 6

@@ -20,8 +20,8 @@ from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import on_threads, runs, thread_count
 
 if TYPE_CHECKING:
-    from rareclass._calibration import Calibration
-    from rareclass._forest import Forest
+    from rareclass._calibration.curves import Calibration
+    from rareclass._scoring.forest import Forest
 
 _BLOCK_VALUES = 1 << 26  # of a table, on the device at a time
 _THREADS = 256

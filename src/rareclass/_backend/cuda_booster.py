@@ -12,7 +12,7 @@ from rareclass._backend.cuda_launch import launch
 from rareclass._backend.scheduling import runs
 
 if TYPE_CHECKING:
-    from rareclass._forest import Forest
+    from rareclass._scoring.forest import Forest
 
 _THREADS = 256
 _FIXED_SHARED_BYTES = 4096

@@ -9,8 +9,8 @@ from rareclass._backend.arrays import Array
 
 if TYPE_CHECKING:
     from rareclass._backend.boosting import Batch, Features
-    from rareclass._calibration import Calibration
-    from rareclass._forest import Forest
+    from rareclass._calibration.curves import Calibration
+    from rareclass._scoring.forest import Forest
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

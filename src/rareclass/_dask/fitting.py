@@ -15,8 +15,7 @@ import numpy as np
 
 from rareclass._backend import Array, move
 from rareclass._backend.cpu import CpuBackend
-from rareclass._calibration import Histogram
-from rareclass._counting import count_from, merge_surveys, survey_of
+from rareclass._calibration.curves import Histogram
 from rareclass._dask.gathering import Haul, Layout, Rows, Start, Want, gather, piece
 from rareclass._dask.labels import Census
 from rareclass._dask.partitions import Partitions, bundles, reduced, shared, task
@@ -25,7 +24,20 @@ from rareclass._data.containers import length, on_host
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
-from rareclass._fitting import (
+from rareclass._learners import Sample, Setting
+from rareclass._model import Model
+from rareclass._reports.summary import (
+    Summary,
+    expected_scores,
+    rows_to_score,
+    sample_rows,
+    score_histogram,
+)
+from rareclass._scoring.predictor import Group, Predictor
+from rareclass._sweep.counting import count_from, merge_surveys, survey_of
+from rareclass._sweep.scored import Scored
+from rareclass._training.draws import RoundRows, Stream, n_drawn, seed_of
+from rareclass._training.fitting import (
     Data,
     check_trainable,
     finish,
@@ -34,14 +46,7 @@ from rareclass._fitting import (
     read_method,
     warn_if_event_is_larger,
 )
-from rareclass._learners import Sample, Setting
-from rareclass._model import Model
-from rareclass._predictor import Group, Predictor
-from rareclass._sampling import RoundRows, Stream, n_drawn, seed_of
-from rareclass._scored import Scored
-from rareclass._splits import usable_folds
-from rareclass._summary import Summary, expected_scores, rows_to_score, sample_rows, score_histogram
-from rareclass._training import (
+from rareclass._training.rounds import (
     CROSS_FIT,
     CUTS,
     DEPLOYED,
@@ -55,7 +60,8 @@ from rareclass._training import (
     reference_size,
     train_all,
 )
-from rareclass._weighting import Weighting
+from rareclass._training.splits import usable_folds
+from rareclass._training.weighting import Weighting
 
 if TYPE_CHECKING:
     from rareclass._ensemble import RareClassEnsemble

@@ -17,9 +17,9 @@ from rareclass._data.facts import ColumnFacts
 from rareclass._data.labels import Labels
 from rareclass._data.table import as_table
 from rareclass._data.vectors import read_weights
-from rareclass._fitting import Data
-from rareclass._sampling import Stream
-from rareclass._splits import deal
+from rareclass._training.draws import Stream
+from rareclass._training.fitting import Data
+from rareclass._training.splits import deal
 
 
 class Start(NamedTuple):

@@ -13,7 +13,7 @@ from rareclass._dask.partitions import Partitions
 from rareclass._data.containers import length
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import NO_WEIGHT, read_weights
-from rareclass._fitting import Data
+from rareclass._training.fitting import Data
 
 
 class Tally(NamedTuple):

@@ -17,9 +17,9 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from rareclass._backend import is_dask, is_on_gpu, to_host
-from rareclass._costs import CELLS, Costs
 from rareclass._data.containers import length
-from rareclass._fitting import Data
+from rareclass._decisions.costs import CELLS, Costs
+from rareclass._training.fitting import Data
 
 _FAN_IN = 16
 
@@ -142,8 +142,9 @@ def _tasks(value: Any, leader: Any, name: str) -> list[Any]:
             )
         value = da.from_array(value, (sizes, *value.shape[1:]), name=False)
     if not isinstance(value, da.Array):
-        # A full optimisation would merge the partitions of a narrow selection, such as the labels.
-        return value.simplify().to_delayed(optimize_graph=False)
+        # Tuning would merge the partitions of a narrow selection, such as the labels.
+        with dask.config.set({"optimization.tune.active": False}):
+            return value.to_delayed()
     if are_known and value.shape[0] == sum(sizes):
         value = value.rechunk({0: sizes})
     return value.rechunk(dict.fromkeys(range(1, value.ndim), -1)).to_delayed().ravel().tolist()

@@ -13,12 +13,12 @@ import numpy as np
 
 from rareclass._backend import Backend, is_cudf, module_of, select_backend
 from rareclass._backend.cpu import CpuBackend
-from rareclass._costs import Costs
 from rareclass._dask.labels import Census
 from rareclass._dask.partitions import Partitions, on_host, reduced, shared, task
 from rareclass._data.containers import length
-from rareclass._fitting import Data
-from rareclass._scored import Scored, ScoredInput, Summary
+from rareclass._decisions.costs import Costs
+from rareclass._sweep.scored import Scored, ScoredInput, Summary
+from rareclass._training.fitting import Data
 
 
 def lazily(

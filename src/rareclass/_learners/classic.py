@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from rareclass._backend import Array, finished, module_of, move, to_host
-from rareclass._design import Design
-from rareclass._forest import Forest
 from rareclass._learners.cuts import learn_features
 from rareclass._learners.interface import Sample, Setting
 from rareclass._learners.sklearn_format import Binning, from_trees
-from rareclass._linear import Linear
+from rareclass._scoring.design import Design
+from rareclass._scoring.forest import Forest
+from rareclass._scoring.linear import Linear
 
 _TREE = {
     "criterion": "gini",

@@ -14,7 +14,7 @@ from rareclass._data.schema import Schema
 from rareclass._data.table import Table
 
 if TYPE_CHECKING:
-    from rareclass._predictor import Group
+    from rareclass._scoring.predictor import Group
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,11 @@ import numpy as np
 from rareclass._backend import Array, move, to_host
 from rareclass._backend.boosting import Batch, Settings
 from rareclass._data.table import Table
-from rareclass._forest import Forest
 from rareclass._learners import xgboost_params
 from rareclass._learners.cuts import learn_features
 from rareclass._learners.interface import Sample, Setting
 from rareclass._learners.xgboost_params import canonical, default_min_child_weight
+from rareclass._scoring.forest import Forest
 
 MOST_ROWS = 1 << 27  # in a round; beyond, 31-bit sums leave a gradient too few steps
 

@@ -13,15 +13,23 @@ from sklearn import clone, config_context
 from sklearn.utils import get_tags
 
 from rareclass._backend import to_host
-from rareclass._design import Design
-from rareclass._forest import Forest
 from rareclass._learners.interface import Sample, Setting
 from rareclass._learners.sklearn_format import from_trees
 from rareclass._learners.xgboost_format import feature_types, from_booster
 from rareclass._learners.xgboost_params import by_position
 from rareclass._learners.xgboost_rounds import check_device
-from rareclass._linear import Linear
-from rareclass._objects import Form, Member, Objects, as_numbers, library_of, parts_of, works_on_gpu
+from rareclass._scoring.design import Design
+from rareclass._scoring.forest import Forest
+from rareclass._scoring.linear import Linear
+from rareclass._scoring.objects import (
+    Form,
+    Member,
+    Objects,
+    as_numbers,
+    library_of,
+    parts_of,
+    works_on_gpu,
+)
 
 _TREES = {"DecisionTreeClassifier", "RandomForestClassifier", "ExtraTreesClassifier"}
 _LINEAR = {"LogisticRegression", "LogisticRegressionCV", "LinearSVC", "RidgeClassifier"}

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rareclass._backend import Array
-from rareclass._design import Design
-from rareclass._forest import Forest
 from rareclass._kernels import LARGEST_VALUE
+from rareclass._scoring.design import Design
+from rareclass._scoring.forest import Forest
 
 
 class Nodes(NamedTuple):

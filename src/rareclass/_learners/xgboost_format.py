@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rareclass._backend import Array
-from rareclass._forest import Forest
+from rareclass._scoring.forest import Forest
 
 if TYPE_CHECKING:
     from xgboost import Booster

@@ -14,10 +14,10 @@ import numpy as np
 from scipy.special import expit
 
 from rareclass._backend import Array, move, stop_if_cancelled, to_host
-from rareclass._forest import Forest
 from rareclass._learners.interface import Sample, Setting
 from rareclass._learners.xgboost_format import feature_types, from_booster
 from rareclass._learners.xgboost_params import by_position, default_min_child_weight
+from rareclass._scoring.forest import Forest
 
 if TYPE_CHECKING:
     from xgboost import Booster, QuantileDMatrix

@@ -10,11 +10,11 @@ import numpy as np
 from scipy.special import betainc, chdtrc
 
 from rareclass._backend import Array, Backend
-from rareclass._calibration import grid_position, log_odds, moved
+from rareclass._calibration.curves import grid_position, log_odds, moved
 from rareclass._data.table import Table
 from rareclass._model import Model
+from rareclass._reports.summary import N_BINS, Summary, sample_rows, score_histogram
 from rareclass._reports.text import number, percent, table
-from rareclass._summary import N_BINS, Summary, sample_rows, score_histogram
 
 # A change must be both beyond chance, and large enough to matter.
 _RISK = 0.01  # of a finding by chance, over all the checks of one call

@@ -12,12 +12,12 @@ import numpy as np
 from rareclass._backend import Array, Backend, move, runs, to_host
 from rareclass._data.block import Block
 from rareclass._data.table import Table
-from rareclass._forest import Forest
 from rareclass._learners.xgboost_format import feature_types, to_booster
-from rareclass._linear import Linear, sigmoid
-from rareclass._predictor import Group, Predictor
 from rareclass._progress import Verbose, progress
 from rareclass._reports.text import number, table
+from rareclass._scoring.forest import Forest
+from rareclass._scoring.linear import Linear, sigmoid
+from rareclass._scoring.predictor import Group, Predictor
 
 _BLOCK_ROWS = {True: 256, False: 1 << 16}  # on a CPU, where TreeSHAP is slow, and not
 _SCALES = {

@@ -12,9 +12,9 @@ from rareclass._backend import Array, device_of, module_of, move, to_host
 from rareclass._reports.text import number, printable
 
 if TYPE_CHECKING:
-    from rareclass._curve import Sweep
-    from rareclass._point import OperatingPoint
-    from rareclass._reliability import Reliability
+    from rareclass._calibration.reliability import Reliability
+    from rareclass._sweep.curve import Sweep
+    from rareclass._sweep.point import OperatingPoint
     from rareclass._validation.rounds import RoundsCurve
 
 KINDS = ("metrics", "cost", "precision_recall", "roc", "gains")

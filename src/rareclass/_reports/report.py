@@ -14,20 +14,20 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from rareclass._backend import to_host
-from rareclass._bootstrap import Bootstrap
-from rareclass._costs import Costs
-from rareclass._counting import count
-from rareclass._curve import Sweep
+from rareclass._calibration.reliability import Reliability, tabulate
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned
-from rareclass._objective import Objective
-from rareclass._point import OperatingPoint
-from rareclass._reliability import Reliability, tabulate
+from rareclass._decisions.costs import Costs
+from rareclass._decisions.objective import Objective
 from rareclass._reports import page
 from rareclass._reports.explain import Importance, can_explain
 from rareclass._reports.page import Section
 from rareclass._reports.text import number, percent, printable, table
-from rareclass._scored import ScoredInput
+from rareclass._sweep.bootstrap import Bootstrap
+from rareclass._sweep.counting import count
+from rareclass._sweep.curve import Sweep
+from rareclass._sweep.point import OperatingPoint
+from rareclass._sweep.scored import ScoredInput
 from rareclass._validation.outputs import ensemble_in, event_scores
 
 _METRICS = ("precision", "recall", "f1", "mcc", "specificity", "lift")

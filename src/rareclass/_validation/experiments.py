@@ -14,20 +14,26 @@ from sklearn import clone
 from sklearn.exceptions import UndefinedMetricWarning
 
 from rareclass._backend import Array, finished, select_backend
-from rareclass._costs import Costs
+from rareclass._calibration.reliability import reliability
 from rareclass._data.containers import length, take_rows
 from rareclass._data.labels import Labels, read_events
 from rareclass._data.vectors import read_groups
+from rareclass._decisions.costs import Costs
+from rareclass._decisions.objective import Goal, Objective, UnreachableError
+from rareclass._decisions.policy import needs_row_costs
 from rareclass._ensemble import RareClassEnsemble
-from rareclass._fitting import Data, other_and_event
 from rareclass._learners.objects import seeded
-from rareclass._objective import Goal, Objective, UnreachableError
-from rareclass._policy import needs_row_costs
 from rareclass._progress import Verbose, progress
-from rareclass._reliability import reliability
-from rareclass._sampling import Stream, read_seed, seed_of
-from rareclass._splits import Split, check_cv, chosen_splits, lacks_a_class, stratified_splits
-from rareclass._sweep import confusion, sweep
+from rareclass._sweep.functions import confusion, sweep
+from rareclass._training.draws import Stream, read_seed, seed_of
+from rareclass._training.fitting import Data, other_and_event
+from rareclass._training.splits import (
+    Split,
+    check_cv,
+    chosen_splits,
+    lacks_a_class,
+    stratified_splits,
+)
 from rareclass._validation.outputs import ensemble_in, event_scores
 from rareclass._validation.results import Experiment
 from rareclass._validation.splitters import class_masks, holdout_masks

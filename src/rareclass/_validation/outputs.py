@@ -6,7 +6,7 @@ from typing import Any
 
 from rareclass._backend import Array, to_host
 from rareclass._ensemble import RareClassEnsemble
-from rareclass._objects import as_numbers
+from rareclass._scoring.objects import as_numbers
 
 
 def ensemble_in(model: Any) -> RareClassEnsemble | None:

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from rareclass._backend import Array
+from rareclass._decisions.objective import check_confidence
 from rareclass._messages import check_choice
-from rareclass._objective import check_confidence
 from rareclass._reports import plots
 from rareclass._reports.text import number, table
 

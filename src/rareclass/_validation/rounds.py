@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from rareclass._backend import Array, move
-from rareclass._counting import count
 from rareclass._data.table import as_table
 from rareclass._data.vectors import check_aligned
 from rareclass._ensemble import RareClassEnsemble
-from rareclass._predictor import Predictor
 from rareclass._reports import plots
-from rareclass._scored import ScoredInput
+from rareclass._scoring.predictor import Predictor
+from rareclass._sweep.counting import count
+from rareclass._sweep.scored import ScoredInput
 
 
 @dataclass(frozen=True, eq=False)

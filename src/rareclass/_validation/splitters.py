@@ -17,8 +17,8 @@ from rareclass._data.labels import Labels
 from rareclass._data.table import as_table
 from rareclass._data.vectors import as_vector, check_aligned, group_codes
 from rareclass._messages import listed
-from rareclass._sampling import Stream, read_seed
-from rareclass._splits import Split, Splitter, stratified_splits
+from rareclass._training.draws import Stream, read_seed
+from rareclass._training.splits import Split, Splitter, stratified_splits
 
 
 class _Splitter(Splitter):

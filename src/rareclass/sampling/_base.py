@@ -16,7 +16,7 @@ from rareclass._data.containers import length
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned
 from rareclass._messages import listed
-from rareclass._sampling import Pool, Stream, read_seed
+from rareclass._training.draws import Pool, Stream, read_seed
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 from rareclass._backend import Array, Backend, move
 from rareclass._data.containers import renumbered
 from rareclass._learners.objects import seeded
-from rareclass._sampling import Stream
+from rareclass._training.draws import Stream
 from rareclass.sampling._base import BaseSampler, Classes
 from rareclass.sampling._random import RandomUnderSampler
 from rareclass.sampling._smote import SMOTE

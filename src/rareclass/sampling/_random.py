@@ -6,7 +6,7 @@ from typing import Any
 
 from rareclass._backend import Array, Backend
 from rareclass._data.containers import take_rows, with_copies
-from rareclass._sampling import Stream
+from rareclass._training.draws import Stream
 from rareclass.sampling._base import BaseSampler, Classes
 
 

@@ -15,7 +15,7 @@ from rareclass._data.columns import Column, Kind
 from rareclass._data.containers import holds_floats, take_rows, with_copies, with_values
 from rareclass._data.table import Table, as_table
 from rareclass._data.wrap import as_array
-from rareclass._sampling import Stream
+from rareclass._training.draws import Stream
 from rareclass.sampling._base import BaseSampler, Classes
 
 _MOST_LEVELS = 64  # of a column, that distances tell apart

@@ -1,4 +1,4 @@
-"""`sweep` and `confusion`, for scores from any model. _counting.py has the algorithm."""
+"""`sweep` and `confusion`, for scores from any model. _sweep/counting.py has the algorithm."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from rareclass._backend import Array, to_host
-from rareclass._costs import Costs
-from rareclass._counting import count
-from rareclass._curve import Sweep
 from rareclass._data.wrap import as_array
-from rareclass._point import OperatingPoint
-from rareclass._scored import ScoredInput
+from rareclass._decisions.costs import Costs
+from rareclass._sweep.counting import count
+from rareclass._sweep.curve import Sweep
+from rareclass._sweep.point import OperatingPoint
+from rareclass._sweep.scored import ScoredInput
 
 
 def sweep(

@@ -11,7 +11,7 @@ import numpy as np
 
 from rareclass._backend import Array, is_on_gpu, to_host
 from rareclass._data.labels import Labels
-from rareclass._sampling import Stream
+from rareclass._training.draws import Stream
 
 Split: TypeAlias = tuple[Array, Array]
 

@@ -10,21 +10,33 @@ from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from rareclass._backend import Array, Backend
-from rareclass._calibration import FITTED, Calibration, Histogram, fit_calibration
-from rareclass._costs import Costs, check_costs
-from rareclass._counting import count
-from rareclass._curve import Sweep
+from rareclass._calibration.curves import FITTED, Calibration, Histogram, fit_calibration
 from rareclass._data.labels import Labels
 from rareclass._data.table import as_table
 from rareclass._data.vectors import check_aligned, read_groups, read_weights
+from rareclass._decisions.costs import Costs, check_costs
+from rareclass._decisions.policy import (
+    check_rule,
+    needs_counts,
+    needs_row_costs,
+    on_scale,
+    with_rule,
+)
 from rareclass._learners import choose_learners
 from rareclass._messages import check_choice, listed
 from rareclass._model import Model
-from rareclass._policy import check_rule, needs_counts, needs_row_costs, on_scale, with_rule
-from rareclass._sampling import RoundRows, Stream, read_seed
-from rareclass._splits import Split, check_cv, chosen_splits
-from rareclass._summary import Summary, expected_scores, rows_to_score, sample_rows, score_histogram
-from rareclass._training import Method, Trained, Training
+from rareclass._reports.summary import (
+    Summary,
+    expected_scores,
+    rows_to_score,
+    sample_rows,
+    score_histogram,
+)
+from rareclass._sweep.counting import count
+from rareclass._sweep.curve import Sweep
+from rareclass._training.draws import RoundRows, Stream, read_seed
+from rareclass._training.rounds import Method, Trained, Training
+from rareclass._training.splits import Split, check_cv, chosen_splits
 
 if TYPE_CHECKING:
     from rareclass._ensemble import RareClassEnsemble

@@ -14,17 +14,17 @@ import numpy as np
 from scipy.special import logit
 
 from rareclass._backend import Array, Backend, move
-from rareclass._costs import Costs
 from rareclass._data.schema import Schema
 from rareclass._data.table import Table
+from rareclass._decisions.costs import Costs
 from rareclass._learners import Learner, Recipe, Sample, Setting
-from rareclass._predictor import Group, Predictor
 from rareclass._progress import Verbose, progress
-from rareclass._samplers import Hard, Resampled, Sampler, Uniform
-from rareclass._sampling import Draws, Pool, RoundRows, Stream
-from rareclass._scored import Scored
-from rareclass._splits import Split, lacks_a_class, stratified_splits
-from rareclass._weighting import Weighting
+from rareclass._scoring.predictor import Group, Predictor
+from rareclass._sweep.scored import Scored
+from rareclass._training.draws import Draws, Pool, RoundRows, Stream
+from rareclass._training.samplers import Hard, Resampled, Sampler, Uniform
+from rareclass._training.splits import Split, lacks_a_class, stratified_splits
+from rareclass._training.weighting import Weighting
 
 _LEAST_ROUNDS_PER_FOLD = 5  # with fewer, noisier scores cost the tuned threshold some quality
 _CUT_SAMPLE_ROWS = 2_000, 20_000  # the least and the most taken from a class for the shared cuts

@@ -11,11 +11,11 @@ from rareclass._backend import Array, Backend, module_of, move, select_backend
 from rareclass._data.block import Block
 from rareclass._data.schema import Schema
 from rareclass._data.table import Table, as_table
-from rareclass._forest import Forest
 from rareclass._learners.xgboost_format import to_booster
-from rareclass._linear import Linear
-from rareclass._objects import Objects
 from rareclass._progress import Verbose, progress
+from rareclass._scoring.forest import Forest
+from rareclass._scoring.linear import Linear
+from rareclass._scoring.objects import Objects
 
 if TYPE_CHECKING:
     from xgboost import Booster

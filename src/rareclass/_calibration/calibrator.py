@@ -10,10 +10,16 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from rareclass._backend import Array, beside, move, select_backend
-from rareclass._calibration import FITTED, Histogram, fit_calibration, log_odds, prevalence_shift
+from rareclass._calibration.curves import (
+    FITTED,
+    Histogram,
+    fit_calibration,
+    log_odds,
+    prevalence_shift,
+)
 from rareclass._data.vectors import check_probabilities, read_probabilities, read_scores
 from rareclass._messages import check_choice
-from rareclass._scored import Scored, ScoredInput
+from rareclass._sweep.scored import Scored, ScoredInput
 
 
 class Calibrator:

@@ -20,9 +20,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rareclass._backend import Array, Backend, move
-from rareclass._costs import Costs
-from rareclass._curve import Sweep
-from rareclass._scored import Parts, Scored
+from rareclass._decisions.costs import Costs
+from rareclass._sweep.curve import Sweep
+from rareclass._sweep.scored import Parts, Scored
 
 
 class Tally(NamedTuple):

@@ -12,11 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from rareclass._backend import Array, beside, module_of, move, select_backend
-from rareclass._curve import Sweep
 from rareclass._data.labels import as_labels
 from rareclass._data.vectors import check_probabilities, read_scores
 from rareclass._messages import listed
-from rareclass._sweep import sweep
+from rareclass._sweep.curve import Sweep
+from rareclass._sweep.functions import sweep
 
 _USUAL_NAMES = {1: ("pass", "review"), 2: ("pass", "review", "decline")}
 

@@ -9,7 +9,7 @@ from numbers import Real
 from typing import Any
 
 from rareclass._backend import Array, module_of
-from rareclass._costs import Costs
+from rareclass._decisions.costs import Costs
 from rareclass._messages import listed
 
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from rareclass import _kernels
-from rareclass._archive import ModelFileError, require
 from rareclass._backend import Array
-from rareclass._design import Design
-from rareclass._forest import DTYPES, Forest
-from rareclass._linear import PER_ROUND, Linear
-from rareclass._objects import Form, Member, Objects
-from rareclass._predictor import Group
+from rareclass._files.archive import ModelFileError, require
+from rareclass._scoring.design import Design
+from rareclass._scoring.forest import DTYPES, Forest
+from rareclass._scoring.linear import PER_ROUND, Linear
+from rareclass._scoring.objects import Form, Member, Objects
+from rareclass._scoring.predictor import Group
 
 _DESIGN = {"numeric": "int64", "means": "float64", "flagged": "int64", "codes": "int64"}
 

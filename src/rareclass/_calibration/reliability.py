@@ -11,11 +11,11 @@ import numpy as np
 from scipy.special import betaincinv, expit
 
 from rareclass._backend import Array, move, to_host
-from rareclass._calibration import GRID, Histogram
+from rareclass._calibration.curves import GRID, Histogram
 from rareclass._data.vectors import check_probabilities
 from rareclass._data.wrap import as_array
 from rareclass._reports import plots
-from rareclass._scored import Parts, Scored, ScoredInput
+from rareclass._sweep.scored import Parts, Scored, ScoredInput
 
 _LEAST_EVENTS = 5  # for each bin, if the number of bins is left to us
 _EPSILON = float(np.finfo(np.float64).eps)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from rareclass._backend import Array, Backend, move, to_host
-from rareclass._calibration import Histogram
+from rareclass._calibration.curves import Histogram
 from rareclass._data.block import Block
 from rareclass._data.schema import Schema
 from rareclass._data.table import Table
-from rareclass._sampling import Stream
-from rareclass._scored import Scored
+from rareclass._sweep.scored import Scored
+from rareclass._training.draws import Stream
 
 SAMPLE_ROWS = 10_000
 N_BINS = 10

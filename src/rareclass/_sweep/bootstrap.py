@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rareclass._backend import Array, device_of, module_of, move
-from rareclass._costs import Costs
-from rareclass._curve import Sweep
-from rareclass._metrics import COST_METRICS, NAMES, Metric, evaluate
-from rareclass._objective import Goal, check_confidence
-from rareclass._point import OperatingPoint
-from rareclass._sampling import read_seed
+from rareclass._decisions.costs import Costs
+from rareclass._decisions.objective import Goal, check_confidence
+from rareclass._sweep.curve import Sweep
+from rareclass._sweep.metrics import COST_METRICS, NAMES, Metric, evaluate
+from rareclass._sweep.point import OperatingPoint
+from rareclass._training.draws import read_seed
 
 _NEAR = 512  # thresholds on each side of the best that all compete
 

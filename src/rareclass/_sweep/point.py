@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from rareclass._costs import Costs, savings
-from rareclass._metrics import COST_METRICS, Metric, evaluate
+from rareclass._decisions.costs import Costs, savings
 from rareclass._reports import plots
+from rareclass._sweep.metrics import COST_METRICS, Metric, evaluate
 
 
 @dataclass(frozen=True)

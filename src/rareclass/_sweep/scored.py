@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 from rareclass._backend import Array, Backend, is_dask, is_on_gpu, runs, select_backend
-from rareclass._costs import Costs, check_costs
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned, read_scores, read_weights
+from rareclass._decisions.costs import Costs, check_costs
 from rareclass._messages import listed
 
 Summary = TypeVar("Summary")

@@ -12,8 +12,8 @@ import numpy as np
 
 from rareclass._backend import Array, finished, module_of, move, to_host
 from rareclass._data.containers import on_host
-from rareclass._design import Design
-from rareclass._linear import sigmoid
+from rareclass._scoring.design import Design
+from rareclass._scoring.linear import sigmoid
 
 if TYPE_CHECKING:
     from rareclass._data.block import Block

@@ -15,20 +15,20 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._archive import ModelFileError, read_archive, require, write_archive
 from rareclass._backend import Array
-from rareclass._bands import Bands
-from rareclass._calibration import GRID, Calibration
-from rareclass._costs import Costs
-from rareclass._curve import Sweep
+from rareclass._calibration.curves import GRID, Calibration
 from rareclass._data.columns import Kind
 from rareclass._data.schema import Field, Schema
-from rareclass._group_file import read_group, write_group
+from rareclass._decisions.bands import Bands
+from rareclass._decisions.costs import Costs
+from rareclass._decisions.objective import Objective
+from rareclass._decisions.policy import check_rule, with_bands
+from rareclass._files.archive import ModelFileError, read_archive, require, write_archive
+from rareclass._files.group_file import read_group, write_group
 from rareclass._model import Model
-from rareclass._objective import Objective
-from rareclass._policy import check_rule, with_bands
-from rareclass._predictor import Predictor
-from rareclass._summary import N_BINS, Summary
+from rareclass._reports.summary import N_BINS, Summary
+from rareclass._scoring.predictor import Predictor
+from rareclass._sweep.curve import Sweep
 
 FORMAT_VERSION = 1
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rareclass._backend import Array, Backend, module_of, move, to_host
-from rareclass._design import Design, split_missing
+from rareclass._scoring.design import Design, split_missing
 
 PER_ROUND = ("intercepts", "slopes", "if_missing", "centres", "sizes", "levels")
 

@@ -12,7 +12,7 @@ from scipy.special import expit, logit
 
 from rareclass._backend import Array, Backend, to_host
 from rareclass._backend.cpu import CpuBackend
-from rareclass._scored import Scored
+from rareclass._sweep.scored import Scored
 
 FITTED = ("sigmoid", "isotonic")
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from rareclass._backend.cpu import CpuBackend
-from rareclass._bands import Bands
-from rareclass._calibration import Calibration, moved, probability
-from rareclass._costs import Costs
-from rareclass._curve import Sweep
-from rareclass._metrics import COST_METRICS, resolve
-from rareclass._objective import NEEDS_HELD_OUT_ROWS, Goal, Objective
+from rareclass._calibration.curves import Calibration, moved, probability
+from rareclass._decisions.bands import Bands
+from rareclass._decisions.costs import Costs
+from rareclass._decisions.objective import NEEDS_HELD_OUT_ROWS, Goal, Objective
+from rareclass._sweep.curve import Sweep
+from rareclass._sweep.metrics import COST_METRICS, resolve
 
 if TYPE_CHECKING:
     from rareclass._model import Model

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rareclass._backend import Array, device_of, module_of, to_host
-from rareclass._costs import Costs
+from rareclass._decisions.costs import Costs
+from rareclass._decisions.objective import NEEDS_HELD_OUT_ROWS, Counts, Goal, Objective
 from rareclass._messages import check_choice
-from rareclass._metrics import COST_METRICS, Metric, evaluate
-from rareclass._objective import NEEDS_HELD_OUT_ROWS, Counts, Goal, Objective
-from rareclass._point import OperatingPoint, cost_metric, warn_undefined, why_undefined
 from rareclass._reports import plots
+from rareclass._sweep.metrics import COST_METRICS, Metric, evaluate
+from rareclass._sweep.point import OperatingPoint, cost_metric, warn_undefined, why_undefined
 
 if TYPE_CHECKING:
-    from rareclass._bootstrap import Bootstrap
+    from rareclass._sweep.bootstrap import Bootstrap
 
 _TIE = 8 * np.finfo(np.float64).eps  # values this close, relatively, differ only by rounding
 
@@ -117,7 +117,7 @@ class Sweep:
 
         `goal` is as in `best`, or one of `thresholds`, which is then held fixed.
         """
-        from rareclass._bootstrap import bootstrap
+        from rareclass._sweep.bootstrap import bootstrap
 
         return bootstrap(self, goal, n_resamples, confidence, random_state)
 

@@ -13,13 +13,13 @@ from rareclass._backend import Array, is_on_gpu, move, to_host
 from rareclass._data.containers import as_pandas_or_array, on_host, take_rows
 from rareclass._data.labels import Labels, as_labels
 from rareclass._data.table import as_table
-from rareclass._forest import Forest
 from rareclass._learners import Offsets, Sample, Setting, native
 from rareclass._learners.objects import seeded
-from rareclass._objects import library_of
-from rareclass._predictor import Predictor
-from rareclass._sampling import Draws, Pool, Stream, seed_of
-from rareclass._weighting import Weighting
+from rareclass._scoring.forest import Forest
+from rareclass._scoring.objects import library_of
+from rareclass._scoring.predictor import Predictor
+from rareclass._training.draws import Draws, Pool, Stream, seed_of
+from rareclass._training.weighting import Weighting
 
 # docs/quality.md has the measurements behind these.
 PILOT_ROUNDS, UNIFORM_SHARE = 3, 0.2

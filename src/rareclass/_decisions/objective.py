@@ -10,9 +10,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rareclass._backend import Array, module_of, move, to_host
-from rareclass._bounds import proves_precision, proves_share
-from rareclass._costs import Costs
-from rareclass._metrics import COST_METRICS, Metric, resolve
+from rareclass._decisions.bounds import proves_precision, proves_share
+from rareclass._decisions.costs import Costs
+from rareclass._sweep.metrics import COST_METRICS, Metric, resolve
 
 Counts: TypeAlias = tuple[Array, Array, Array, Array]
 

@@ -1,0 +1,1 @@
+"""From probabilities to actions: costs, bounded objectives and bands."""

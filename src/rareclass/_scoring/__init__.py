@@ -1,0 +1,1 @@
+"""Fitted rounds in the forms in which they are scored, saved and passed between devices."""

@@ -1,0 +1,1 @@
+"""Exact confusion counts at many thresholds, and what is computed from them."""
