@@ -87,7 +87,7 @@ def test_on_a_tie_the_greater_label_is_the_event():
     ("y", "message"),
     [
         ([0, 0, 0, 0], "only one class"),
-        (["y", "Y", "n", "n"], "3 values: 'y', 'Y', 'n'"),
+        (["y", "Y", "n", "n"], "labels 'y', 'Y', 'n'.*differ only in case"),
         ([0, 1, 2, 2], "3 values: 0, 1, 2"),
         ([0.1, 0.2, 0.3, 0.4], "continuous"),
         ([0, 1, np.nan, np.nan], "2 missing labels"),
@@ -110,8 +110,8 @@ def test_bad_labels_are_refused(y, message):
 
 
 def test_an_absent_event_is_refused_with_the_labels():
-    with pytest.raises(ValueError, match=r"pos_label='Fraud'.*'fraud', 'ok'"):
-        quick(pos_label="Fraud").fit(X, np.where(Y, "fraud", "ok"))
+    with pytest.raises(ValueError, match=r"pos_label='theft'.*'fraud', 'ok'"):
+        quick(pos_label="theft").fit(X, np.where(Y, "fraud", "ok"))
 
 
 def test_x_and_y_are_never_mispaired(baseline):

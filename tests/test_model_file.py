@@ -85,8 +85,9 @@ def test_the_file_holds_no_rows_and_no_pickle(tmp_path):
     with zipfile.ZipFile(tmp_path / "m") as archive:
         assert b"person" not in archive.read("manifest.json")
         assert all(name.endswith(".npy") for name in archive.namelist()[1:])
-    arrays = read_archive(tmp_path / "m")[1].values()
-    assert all(array.dtype.kind in "iuf" and array.size < len(X) / 2 for array in arrays)
+    arrays = read_archive(tmp_path / "m")[1]
+    assert arrays.pop("summary/scores").shape == (4096,)  # a fixed grid
+    assert all(array.dtype.kind in "iuf" and array.size < len(X) / 2 for array in arrays.values())
     with pytest.raises(AttributeError, match="does not record which rows"):
         _ = rc.load(tmp_path / "m").estimators_samples_
 

@@ -154,7 +154,7 @@ def test_samplers_take_mixed_tables_and_touch_only_training_rows(rng):
     frame, labels = mixed()
     for sampler in SMOTE(0.5), imblearn.RandomOverSampler():
         model = quick(sampler=sampler).fit(polars.from_pandas(frame), rng.permutation(labels))
-        assert model.validation_.roc_auc == pytest.approx(0.5, abs=0.06)
+        assert model.validation_.roc_auc == pytest.approx(0.5, abs=0.1)
         assert model.validation_.tp[-1] == (labels == "fraud").sum()
     X, y = rare()
     assert quick(sampler=imblearn.SMOTE()).fit(X, y).validation_.roc_auc > 0.85

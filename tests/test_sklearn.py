@@ -19,7 +19,8 @@ CONTRADICTED = dict.fromkeys(
     "each copy of a repeated row is drawn and put in a fold by itself; a weighted row, only once",
 )
 TUNED = {
-    "check_classifiers_train": "predict follows the tuned threshold, not the larger probability"
+    "check_classifiers_train": "predict follows the tuned threshold, not the larger probability",
+    "check_class_weight_classifiers": "calibration and tuning undo the class weights' tilt",
 }
 
 

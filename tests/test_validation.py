@@ -38,6 +38,13 @@ def test_a_stratified_holdout_has_each_class_on_each_side(n_events, n_others, sh
     assert y_test.sum() == np.clip(round(share * n_events), 1, n_events - 1)
 
 
+def test_a_holdout_splits_weights_and_costs_along():
+    *pairs, costs_train, costs_test = rc.holdout(X, Y, extra=[X[:, 1], rc.Costs(fn=X[:, 2])])
+    X_train, X_test, _, _, *weights = pairs
+    for rows, own, costs in zip((X_train, X_test), weights, (costs_train, costs_test), strict=True):
+        assert_array_equal(rows[:, 1:3], np.c_[own, costs.fn])
+
+
 def test_a_holdout_keeps_containers_and_indexes():
     frame, labels = mixed(300)
     y = pd.Series(labels, frame.index + 7)

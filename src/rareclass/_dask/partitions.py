@@ -15,6 +15,7 @@ import dask
 import numpy as np
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias
 
 from rareclass._backend import is_dask, is_on_gpu, to_host
 from rareclass._data.containers import length
@@ -44,6 +45,8 @@ class Partitions:
             raise ValueError(f"The arguments must have the same partitions, but {counts}.")
         # In one layer: Dask's culling loses tasks that several layers hold, as these would.
         merged = {k: v for each in tasks.values() for k, v in dict(each[0].dask).items()}
+        # Its fusion loses those of dd.from_delayed too, whose aliases have the wrong key.
+        merged |= {k: Alias(k, v.target) for k, v in merged.items() if isinstance(v, Alias)}
         graph = HighLevelGraph.from_collections(layer := f"inputs-{uuid.uuid4().hex}", merged)
         tasks = {k: [Delayed(t.key, graph, layer=layer) for t in each] for k, each in tasks.items()}
         return cls(tasks, None if data.costs is None else fixed)

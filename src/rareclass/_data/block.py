@@ -18,14 +18,20 @@ class Block:
 
     def __init__(self, schema: Schema, table: Table, rows: Rows, xp: Any) -> None:
         self._schema, self._table, self._rows, self.xp = schema, table, rows, xp
-        self.features: Array = move(schema.encode(table, rows), xp)  # float32 or float64
+        self._encoded = schema.encode(table, rows)
 
     def __len__(self) -> int:
-        return len(self.features)
+        return len(self._encoded)
 
-    @cached_property
+    @property
+    def features(self) -> Array:
+        """Float32 or float64, and perhaps a view."""
+        self._encoded = move(self._encoded, self.xp)
+        return self._encoded
+
+    @property
     def float32(self) -> Array:
-        return to_float32(self.features)
+        return move(to_float32(self._encoded), self.xp)
 
     @cached_property
     def original(self) -> Any:

@@ -84,20 +84,19 @@ class Experiment:
     def __repr__(self) -> str:
         columns = list(dict.fromkeys([self.metric, "average_precision", "roc_auc"]))
         columns.insert(1, f"{self.metric}_ceiling")
+        columns += ["fit_seconds", "score_seconds"]
         rows = [
-            [name, *(self._spread(column, name) for column in columns)]
-            + [f"{self.values(f'{stage}_seconds', name).mean():.2f}" for stage in ("fit", "score")]
-            for name in self.models
+            [column, *(self._spread(column, name) for name in self.models)] for column in columns
         ]
-        title = f"Mean (standard deviation) of {len(self.values())} splits"
         parts = [
-            table([title, *columns, "fit, s", "score, s"], rows),
-            "The ceiling is the best that the test labels would allow; no real threshold gets it.",
+            table([f"{len(self.values())} splits", *self.models], rows)
+            + "\nMeans, and standard deviations in brackets. The ceiling is the best that any"
+            + "\nthreshold gives on the test labels, in hindsight."
         ]
         if len(self.models) > 1:
             by_column = [self.differences(column) for column in (self.metric, "average_precision")]
             rows = [
-                [name, *("{:+.3g} ({:+.3g} to {:+.3g})".format(*each[name]) for each in by_column)]
+                [name, *("{:+.2g} ({:+.2g} to {:+.2g})".format(*each[name]) for each in by_column)]
                 for name in self.models[1:]
             ]
             header = [f"{self.models[0]} less (95% interval)", self.metric, "average_precision"]

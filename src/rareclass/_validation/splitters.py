@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import datetime as dt
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -16,6 +16,7 @@ from rareclass._data.containers import length, take_rows
 from rareclass._data.labels import Labels
 from rareclass._data.table import as_table
 from rareclass._data.vectors import as_vector, check_aligned, group_codes
+from rareclass._decisions.costs import Costs
 from rareclass._messages import listed
 from rareclass._training.draws import Stream, read_seed
 from rareclass._training.splits import Split, Splitter, stratified_splits
@@ -101,8 +102,10 @@ def holdout(
     time: Any = None,
     groups: Any = None,
     random_state: Any = None,
+    *,
     gap: Any = None,
-) -> tuple[Any, Any, Any, Any]:
+    extra: Sequence[Any] = (),
+) -> tuple[Any, ...]:
     """(X_train, X_test, y_train, y_test), with both classes on each side, in their own order.
 
     Parameters
@@ -115,12 +118,23 @@ def holdout(
         Test on other groups than those trained on.
     gap : timedelta or number, optional
         With `time`, leave out the rows this long before the test, whose labels were not yet known.
+    extra : list, optional
+        Weights, groups or Costs to split too. Each adds a (train, test) pair to the result.
     """
     with select_backend("auto", None, X, y, time, groups) as backend:
         xp, stream = backend.xp, Stream(read_seed(random_state))
         sides = holdout_masks(xp, X, y, test_size, time, groups, stream, gap)
-        train, test = map(xp.flatnonzero, sides)
-        return take_rows(X, train), take_rows(X, test), take_rows(y, train), take_rows(y, test)
+        for each in extra:
+            if isinstance(each, Costs):
+                each.check_rows(length(X), X=X)
+            else:
+                _column(X, each, "extra")
+        rows = list(map(xp.flatnonzero, sides))
+        return tuple(
+            each[side] if isinstance(each, Costs) else take_rows(each, side)
+            for each in (X, y, *extra)
+            for side in rows
+        )
 
 
 def holdout_masks(
