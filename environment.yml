@@ -7,6 +7,7 @@ channels:
 dependencies:
   - python=3.12
   - cuda-version=13.*
+  - cuml=26.10
   - cudf=26.10
   - rapids-xgboost=26.10
   - cupy>=14.0.1,!=14.1.0

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+import rareclass as rc
 from rareclass.demo import load_wine_quality
 
 ROOT = Path(__file__).parents[1]
@@ -29,4 +30,22 @@ def test_the_demo_prints_a_confusion_matrix_of_the_held_out_rows(capsys):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
     exec("\n".join(EXAMPLE.findall(page.read_text(encoding="utf-8"))), {})
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
+    own = [name for name in vars(rc.RareClassEnsemble) if not name.startswith(("_", "set_"))]
+    names = *rc.__all__, *rc.sampling.__all__, *own, *rc.RareClassEnsemble().get_params()
+    assert not [name for name in names if not re.search(rf"`(rc\.)?{name}\b", reference)]
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"]\(([^)#:]*)(?:#([^)]+))?\)", page.read_text("utf-8")):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M) if anchor else []
+            slugs = [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert not anchor or anchor in slugs, f"{page.name}: {path}#{anchor}"

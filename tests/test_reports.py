@@ -147,7 +147,7 @@ def test_the_other_plots_draw_their_numbers(model, ax):
     assert_array_equal(table.plot(ax).lines[-1].get_ydata(), table.observed)
     ax.clear()
     curve = rc.rounds_curve(model, X_NEW, Y_NEW)
-    assert_array_equal(curve.plot(ax).lines[-1].get_ydata(), curve.average_precision)
+    assert_array_equal(curve.plot(ax=ax).lines[-1].get_ydata(), curve.average_precision)
     result = rc.cross_validate(model, X, Y, 2)
     assert_array_equal(result.plot(ax=ax).lines[-2].get_xdata(), result.values())
     texts = rc.confusion([0, 0, 0, 1], [0, 0, 1, 1]).plot(ax=ax).texts
@@ -212,7 +212,7 @@ def test_drift_names_the_column_and_survives_saving(model, tmp_path):
     model = rc.load(tmp_path / "model")
     assert found(model, X_NEW.assign(items=None)) == {("missing", "items")}
     assert found(model, X_NEW.assign(wait=X_NEW["wait"] * 2)) == {("shift", "wait")}
-    assert ("unseen", "city") in found(model, X_NEW.assign(city=X_NEW["city"].str.upper()))
+    assert ("unseen", "city") in found(model, X_NEW.assign(city=X_NEW["city"] + " 2"))
     assert ("shift", "shop") in found(model, X_NEW[X_NEW["shop"].isin(list("defgh"))])
     assert "items: missing" in repr(model.drift(X_NEW.assign(items=None)))
 

@@ -163,6 +163,13 @@ def test_plain_numbers_that_come_as_text_at_scoring_are_read():
     assert_array_equal(model.mean_score(TABLE.astype(str)), model.mean_score(TABLE))
 
 
+def test_a_category_in_another_case_or_with_spaces_is_matched_unless_those_matter():
+    batch = TABLE[:3].assign(shop=["North", " north ", "\uff4eorth"])
+    assert quick().fit(TABLE, Y).estimators_[0].encode(batch)[:, 2].tolist() == [0, 0, 0]
+    cased = TABLE.assign(shop=np.resize(["north", "x", "X"], len(Y)))
+    assert np.isnan(quick().fit(cased, Y).estimators_[0].encode(batch)[:, 2]).all()
+
+
 def test_whole_numbers_as_text_may_be_codes():
     with pytest.warns(UserWarning, match="'age' of X holds numbers as text.*'unknown'"):
         quick().fit(through_csv(TABLE.assign(age=TABLE["age"].mask(X[:, 3] > 2, "unknown"))), Y)

@@ -151,10 +151,10 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         data = Data(X, y, sample_weight, groups, costs)
         check_settings(self, data)
         if is_dask(X):
-            from rareclass._dask import fitting
+            from rareclass._dask.fitting import PartitionedFit
 
             device = self._backend(X._meta).device
-            self._adopt(*fitting.fit_model(self, data, device), device)
+            self._adopt(*PartitionedFit(self, data, device).run(), device)
             return self
         with self._backend(*data.arrays) as backend:
             model, rows = fit_model(self, backend, data)

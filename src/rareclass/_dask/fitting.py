@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from operator import getitem
@@ -13,18 +11,17 @@ from typing import TYPE_CHECKING, Any
 import dask
 import numpy as np
 
-from rareclass._backend import Array, move
 from rareclass._backend.cpu import CpuBackend
 from rareclass._calibration.curves import Histogram
 from rareclass._dask.gathering import Haul, Layout, Rows, Start, Want, gather, piece
 from rareclass._dask.labels import Census
 from rareclass._dask.partitions import Partitions, bundles, reduced, shared, task
 from rareclass._dask.scoring import ScoredPartitions
-from rareclass._data.containers import length, on_host
+from rareclass._dask.tasks import Trainer, cross_fit_scores, first_pass, merge_first_pass
+from rareclass._data.containers import on_host
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
-from rareclass._learners import Sample, Setting
 from rareclass._model import Model
 from rareclass._reports.summary import (
     Summary,
@@ -33,9 +30,8 @@ from rareclass._reports.summary import (
     sample_rows,
     score_histogram,
 )
-from rareclass._scoring.predictor import Group, Predictor
-from rareclass._sweep.counting import count_from, merge_surveys, survey_of
-from rareclass._sweep.scored import Scored
+from rareclass._scoring.predictor import Predictor
+from rareclass._sweep.counting import count_from
 from rareclass._training.draws import RoundRows, Stream, n_drawn, seed_of
 from rareclass._training.fitting import (
     Data,
@@ -56,9 +52,7 @@ from rareclass._training.rounds import (
     assemble,
     check_classes,
     prior_shift,
-    reference_sample,
     reference_size,
-    train_all,
 )
 from rareclass._training.splits import usable_folds
 from rareclass._training.weighting import Weighting
@@ -67,90 +61,104 @@ if TYPE_CHECKING:
     from rareclass._ensemble import RareClassEnsemble
 
 
-def fit_model(settings: RareClassEnsemble, data: Data, device: str) -> tuple[Model, RoundRows]:
-    _check_supported(settings, data)
-    method, partitions = read_method(settings, device), Partitions.of(data)
-    census = Census.take(partitions, "y")
-    check_trainable(
-        int(census.sizes.sum()),
-        len(data.X.columns) if hasattr(data.X, "columns") else data.X.shape[-1],
-    )
-    labels = other_and_event(
-        census.labels.classes, census.labels.event(settings.pos_label), census.rarer
-    )
-    others, events = (census.of(label, "counted") for label in labels)
-    check_classes(events.sum(), others.sum())
-    event_is_larger = bool(events.sum() > others.sum())
-    warn_if_event_is_larger(settings, labels[1], event_is_larger)
-    weighting = Weighting.read(method.class_weight, labels, np.zeros(0, bool), None, data.costs)
+class PartitionedFit:
+    """Counts the partitions' classes when it is made. `run` does the rest."""
 
-    counts = np.column_stack(
-        [census.sizes, *((others, events) if event_is_larger else (events, others))]
-    )
-    *starts, total = map(Start._make, np.cumsum([[0, 0, 0], *counts], axis=0).tolist())
-    n_folds = usable_folds(settings.cv, total[1:], "row") if needs_cross_fit(settings) else 0
-    layout = Layout(
-        labels[1],
-        event_is_larger,
-        n_folds,
-        method.stream.child(FOLDS),
-        settings.device,
-        settings.n_jobs or 1,
-    )
-    rounds, sizes = _plan(method, n_folds)
+    def __init__(self, settings: RareClassEnsemble, data: Data, device: str) -> None:
+        _check_supported(settings, data)
+        self._settings, self._data, self._method = settings, data, read_method(settings, device)
+        self._partitions = Partitions.of(data)
+        self._census = census = Census.take(self._partitions, "y")
+        check_trainable(
+            int(census.sizes.sum()), as_table(data.X._meta).n_columns or data.X.shape[1]
+        )
+        named = census.labels.event(settings.pos_label)
+        self._labels = other_and_event(census.labels.classes, named, census.rarer)
 
-    # One pass over X takes every sample's rows. They stay on the workers.
-    wants = task(partial(_wants, method.stream.child(CUTS), method.ratio, layout, total, rounds))
-    positions = shared([rows_to_score(np, total.rows, total.smaller), sample_rows(np, total.rows)])
-    found = partitions.map(
-        partial(gather, layout), starts, [wants] * len(starts), [positions] * len(starts)
-    )
-    facts = reduced([task(getitem, each, 1) for each in found], ColumnFacts.merged)
-    hauls = [
-        task(Haul.join, group) for group in bundles([task(getitem, each, 0) for each in found])
-    ]
-    facts, *hauls = dask.persist(facts, *hauls)
+        others, events = (census.of(label, "counted") for label in self._labels)
+        check_classes(events.sum(), others.sum())
+        event, is_larger = self._labels[1], bool(events.sum() > others.sum())
+        warn_if_event_is_larger(settings, event, is_larger)
+        classes = (others, events) if is_larger else (events, others)
+        sums = np.cumsum([[0, 0, 0], *np.column_stack([census.sizes, *classes])], axis=0)
+        *self._starts, self._total = map(Start._make, sums.tolist())
 
-    def sample(number: int) -> Any:
-        return task(Rows.join, [task(piece, haul, number) for haul in hauls])
+        n_folds = (
+            usable_folds(settings.cv, self._total[1:], "row") if needs_cross_fit(settings) else 0
+        )
+        stream, n_jobs = self._method.stream.child(FOLDS), settings.n_jobs or 1
+        self._layout = Layout(event, is_larger, n_folds, stream, settings.device, n_jobs)
+        self._rounds, self._sizes = _plan(self._method, n_folds)
+        class_weight, no_rows = self._method.class_weight, np.zeros(0, bool)
+        self._weighting = Weighting.read(class_weight, self._labels, no_rows, None, data.costs)
 
-    facts, reference, to_score, sampled = dask.compute(
-        facts, *(task(_to_host, sample(n)) for n in (-3, -2, -1))
-    )
-    schema = Schema.of(facts, as_table(reference.X, keep_types=True), slice(None))
-    trainer = shared(
-        _Trainer(settings._for_workers(), schema, reference, labels, weighting, layout)
-    )
-    jobs = (
-        task(_Trainer.train, trainer, sample(n), seed_of(s), n < sizes[0])
-        for n, (s, _) in enumerate(rounds)
-    )
-    groups, rows, log_odds, shifts = zip(*dask.compute(*jobs), strict=True)
-    hauls.clear()  # so that the workers let go of the rows
-    deployed, *cross_fit = assemble(schema, groups, sizes)
+    def run(self) -> tuple[Model, RoundRows]:
+        facts, hauls = self._gather()
+        small = (task(_to_host, _sample(hauls, number)) for number in (-3, -2, -1))
+        facts, reference, to_score, sampled = dask.compute(facts, *small)
+        schema = Schema.of(facts, as_table(reference.X, keep_types=True), slice(None))
+        trained, cross_fit = self._train(schema, reference, hauls)
+        del hauls  # so that the workers let go of the rows
 
-    other_weight, event_weight = (census.of(label, "weight").sum() for label in labels)
-    prevalence = float(event_weight / (event_weight + other_weight))
-    shift = prior_shift(prevalence, log_odds[: sizes[0]], shifts[0])
-    seen = (
-        1 if event_is_larger else n_drawn(total.smaller, total.larger, method.ratio) / total.larger
-    )
-    used = RoundRows(list(rows[: sizes[0]]), len(shifts[0]))
-    trained, cpu = Trained(deployed, used, prevalence, shift, seen), CpuBackend(settings.n_jobs)
+        cpu, held_out, plain = CpuBackend(self._settings.n_jobs), None, None
+        if cross_fit:
+            score = partial(cross_fit_scores, self._layout, cross_fit)
+            parts = ScoredPartitions(self._partitions.map(score, self._starts), cpu)
+            survey, histogram, plain = parts.reduce(first_pass, merge_first_pass)
+            held_out = histogram, count_from(parts, survey)
 
-    def own_scores() -> Histogram:
-        return score_histogram(cpu, deployed.score(cpu, as_table(to_score.X)), to_score.is_event)
+        def own_scores() -> Histogram:
+            scores = trained.predictor.score(cpu, as_table(to_score.X))
+            return score_histogram(cpu, scores, to_score.is_event)
 
-    held_out, plain = None, None
-    if cross_fit:
-        parts = ScoredPartitions(partitions.map(partial(_held_out, layout, cross_fit), starts), cpu)
-        survey, histogram, plain = parts.reduce(_first_pass, _merge_first_pass)
-        held_out = histogram, count_from(parts, survey)
-    summary = Summary.of(np, schema, as_table(sampled.X), np.arange(len(sampled.positions)))
-    summary = summary.with_scores(expected_scores(own_scores, plain, seen))
-    return finish(
-        settings, data, trained, census.labels.classes, labels[1], held_out, summary
-    ), trained.rows
+        summary = Summary.of(np, schema, as_table(sampled.X), np.arange(len(sampled.positions)))
+        summary = summary.with_scores(expected_scores(own_scores, plain, trained.seen))
+        classes, event = self._census.labels.classes, self._labels[1]
+        model = finish(self._settings, self._data, trained, classes, event, held_out, summary)
+        return model, trained.rows
+
+    def _gather(self) -> tuple[Any, list[Any]]:
+        """One pass over X, for its facts and every sample's rows, which stay on the workers.
+
+        The samples are the rounds', the reference, and the two for the summary.
+        """
+        method, total, n = self._method, self._total, len(self._starts)
+        cuts = method.stream.child(CUTS)
+        wants = task(partial(_wants, cuts, method.ratio, self._layout, total, self._rounds))
+        rows = shared([rows_to_score(np, total.rows, total.smaller), sample_rows(np, total.rows)])
+        work = partial(gather, self._layout)
+        found = self._partitions.map(work, self._starts, [wants] * n, [rows] * n)
+        hauls, facts = ([task(getitem, each, part) for each in found] for part in (0, 1))
+        joined = (task(Haul.join, bundle) for bundle in bundles(hauls))
+        merged, *hauls = dask.persist(reduced(facts, ColumnFacts.merged), *joined)
+        return merged, hauls
+
+    def _train(
+        self, schema: Schema, reference: Rows, hauls: list[Any]
+    ) -> tuple[Trained, list[Predictor]]:
+        """The deployed rounds, and each fold's."""
+        settings, n_deployed = self._settings._for_workers(), self._sizes[0]
+        trainer = shared(
+            Trainer(settings, schema, reference, self._labels, self._weighting, self._layout)
+        )
+        jobs = (
+            task(Trainer.train, trainer, _sample(hauls, number), seed_of(stream), fold is None)
+            for number, (stream, fold) in enumerate(self._rounds)
+        )
+        groups, rows, log_odds, shifts = zip(*dask.compute(*jobs), strict=True)
+        deployed, *cross_fit = assemble(schema, groups, self._sizes)
+
+        others, events = (self._census.of(label, "weight").sum() for label in self._labels)
+        prevalence, (_, n_smaller, n_larger) = float(events / (events + others)), self._total
+        shift = prior_shift(prevalence, log_odds[:n_deployed], shifts[0])
+        seen = n_drawn(n_smaller, n_larger, self._method.ratio) / n_larger
+        seen = 1 if self._layout.event_is_larger else seen
+        used = RoundRows(list(rows[:n_deployed]), len(shifts[0]))
+        return Trained(deployed, used, prevalence, shift, seen), cross_fit
+
+
+def _sample(hauls: list[Any], number: int) -> Any:
+    return task(Rows.join, [task(piece, haul, number) for haul in hauls])
 
 
 def _check_supported(settings: RareClassEnsemble, data: Data) -> None:
@@ -199,73 +207,3 @@ def _wants(
 
 def _to_host(rows: Rows) -> Rows:
     return rows._replace(X=on_host(rows.X))
-
-
-@dataclass(frozen=True)
-class _Trainer:
-    settings: RareClassEnsemble
-    schema: Schema
-    reference: Rows
-    labels: tuple[Any, Any]
-    weighting: Weighting
-    layout: Layout
-
-    def train(
-        self, rows: Rows, seed: int, is_deployed: bool
-    ) -> tuple[Sequence[Group], Any, float, list[float]]:
-        """A sample's rounds, its rows and log-odds, and each learner's `margin_shift`."""
-        with self.layout.backend(rows.X) as backend:
-            xp = backend.xp
-
-            def whole(some: Rows) -> tuple[Any, Array, Array]:
-                return as_table(some.X), xp.arange(len(some.positions)), move(some.is_event, xp)
-
-            setting = Setting(
-                backend, self.schema, reference_sample(*whole(self.reference)), self.labels
-            )
-            learners = [
-                recipe(setting) for recipe in read_method(self.settings, backend.device).learners
-            ]
-            table, every, is_event = whole(rows)
-            own = None if rows.weights is None else move(rows.weights, xp)
-            weights, _ = self.weighting.of_round(is_event, own)
-            (groups,) = train_all(learners, [Sample(table, every, is_event, weights, seed)])
-        log_odds = math.log(self.weighting.tilt * rows.is_event.sum() / (~rows.is_event).sum())
-        return (
-            groups,
-            rows.positions if is_deployed else None,
-            log_odds,
-            [each.margin_shift for each in learners],
-        )
-
-
-def _held_out(
-    layout: Layout, predictors: list[Predictor], data: Data, start: Start
-) -> Scored | None:
-    if not (n_rows := length(data.X)):
-        return None
-    with layout.backend(*data.arrays) as backend:
-        xp, table = backend.xp, as_table(data.X)
-        is_event, weights, classes = layout.classes(xp, data)
-        folds, scores = xp.full(n_rows, -1, np.int32), xp.zeros(n_rows, np.float32)
-        for number, (rows, first) in enumerate(zip(classes, start[1:], strict=True)):
-            folds[rows] = layout.folds(xp, number, first, len(rows))
-        for fold, predictor in enumerate(predictors):
-            rows = xp.flatnonzero(folds == fold)
-            scores[rows] = move(predictor.score(backend, table, rows=rows), xp)
-        return Scored.of(backend, is_event, scores, weights, data.costs)
-
-
-def _first_pass(rows: Scored) -> tuple[Any, Histogram, Histogram]:
-    histogram = Histogram.of(rows)
-    plain = (
-        histogram
-        if rows.weights is None
-        else score_histogram(rows.backend, rows.scores, rows.is_event)
-    )
-    return survey_of(rows), histogram, plain
-
-
-def _merge_first_pass(parts: list[Any]) -> tuple[Any, Histogram, Histogram]:
-    surveys, histograms, plain = map(list, zip(*parts, strict=True))
-    return merge_surveys(surveys), Histogram.merged(histograms), Histogram.merged(plain)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
@@ -76,6 +77,11 @@ def level_name(value: Any) -> str:
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
     return str(value)
+
+
+def folded(text: str) -> str:
+    """Without case, surrounding spaces, or Unicode's variant forms."""
+    return unicodedata.normalize("NFKC", text).strip().casefold()
 
 
 def check_not_numbers(facts: ColumnFacts, name: str) -> None:

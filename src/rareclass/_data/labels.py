@@ -10,6 +10,7 @@ from narwhals.dependencies import get_cudf
 
 from rareclass._backend import Array, is_cudf, module_of, move, to_host
 from rareclass._data.columns import ArrayColumn, Column, exact_numbers
+from rareclass._data.facts import folded
 from rareclass._data.vectors import as_vector
 from rareclass._messages import listed
 
@@ -109,10 +110,7 @@ def as_labels(classes: Array, codes: Array, X: Any) -> Any:
 def _check_spelling(labels: list[Any], name: str) -> None:
     first: dict[str, str] = {}
     for label in labels[:100]:
-        if (
-            isinstance(label, str)
-            and first.setdefault(key := label.strip().casefold(), label) != label
-        ):
+        if isinstance(label, str) and first.setdefault(key := folded(label), label) != label:
             raise ValueError(
                 f"{name} has the labels {listed(labels)}, and {first[key]!r} and {label!r} differ "
                 "only in case or spaces. Spell each class one way."

@@ -12,7 +12,7 @@ import numpy as np
 
 from rareclass._backend import Array, Rows, module_of, move, to_host
 from rareclass._data.columns import Column, Kind
-from rareclass._data.facts import ColumnFacts, check_not_numbers, level_name, why_text
+from rareclass._data.facts import ColumnFacts, check_not_numbers, folded, level_name, why_text
 from rareclass._data.table import MatrixTable, Table, describe, selected
 from rareclass._kernels import LARGEST_VALUE, MAX_CATEGORIES
 from rareclass._messages import listed
@@ -44,12 +44,22 @@ class Field:
             numbers = column.numbers()
             return numbers.astype(np.float64) - self.offset if self.offset else numbers
         codes, values = column.factorize()
-        return _looked_up(codes, [self._code_of.get(level_name(v), np.nan) for v in values])
+        return _looked_up(codes, [self._code(level_name(value)) for value in values])
 
     def _accepts(self, kind: Kind) -> bool:
         if self.kind is Kind.TEXT:
             return kind.has_levels
         return self.kind in (kind, Kind.CATEGORY)
+
+    def _code(self, level: str) -> float:
+        code = self._code_of.get(level)
+        return self._code_of_folded.get(folded(level), np.nan) if code is None else code
+
+    @cached_property
+    def _code_of_folded(self) -> dict[str, int]:
+        """Empty if some levels differ only in case or spaces, which may then mean something."""
+        codes = {folded(level): code for code, level in enumerate(self.levels)}
+        return codes if len(codes) == len(self.levels) else {}
 
     @cached_property
     def _code_of(self) -> dict[str, int]:

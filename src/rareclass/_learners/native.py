@@ -59,7 +59,7 @@ class NativeLearner:
     margin_shift, takes_offsets = 0.0, True
 
     def __init__(self, params: dict[str, Any], setting: Setting) -> None:
-        self._params, self._backend, self._schema = params, setting.backend, setting.schema
+        self._params, self._setting, self._backend = params, setting, setting.backend
         self._features = learn_features(setting, int(params["max_bin"]))
         n_features = np.float32(len(setting.schema.fields))  # XGBoost rounds this way
         self._settings = Settings(
@@ -144,7 +144,7 @@ class NativeLearner:
         bins = backend.xp.empty((len(rows), table.n_columns), np.uint16)
 
         def fill(block: slice) -> None:
-            values = move(self._schema.encode(table, rows[block]), backend.xp)
+            values = move(self._setting.schema.encode(table, rows[block]), backend.xp)
             bins[block] = backend.bin_rows(self._features, values)
 
         for _ in backend.map(fill, backend.blocks(len(rows), table.n_columns)):

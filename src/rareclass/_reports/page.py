@@ -14,13 +14,15 @@ _STYLE = """
 .rareclass { font: 15px/1.45 system-ui, sans-serif; color: #1b1f24; background: #fff;
   max-width: 1180px; margin: auto; padding: 8px 20px 20px; overflow-wrap: anywhere }
 .rareclass .grid { display: grid; gap: 24px 40px; margin-top: 24px; align-items: start;
-  grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)) }
+  grid-template-columns: repeat(auto-fill, minmax(min(460px, 100%), 1fr)) }
+.rareclass .charts { grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)) }
+.rareclass .grid > div { overflow-x: auto }
 .rareclass table { border-collapse: collapse; width: 100%; font-size: 14px; color: inherit;
   table-layout: auto; font-variant-numeric: tabular-nums }
 .rareclass th, .rareclass td { padding: 4px 6px; text-align: right; background: #fff;
   border-bottom: 1px solid #e3e6ea; white-space: nowrap }
 .rareclass thead th { border-bottom: 2px solid #1b1f24 }
-.rareclass tr > :first-child { text-align: left; white-space: normal }
+.rareclass tr > :first-child { text-align: left; white-space: normal; min-width: 9em }
 .rareclass tbody th { font-weight: normal }
 .rareclass small { display: block; margin-top: 6px; color: #57606a }
 .rareclass img { width: 100% }
@@ -54,7 +56,7 @@ def fragment(
         f'<div class="rareclass tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>'
         f"<h1>Evaluation</h1><p>{escape(headline)}</p>\n"
         f'<div class="grid">{"".join(map(_table, sections))}</div>\n'
-        f'<div class="grid">{images}</div></div>'
+        f'<div class="grid charts">{images}</div></div>'
     )
 
 

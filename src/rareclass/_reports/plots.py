@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from rareclass._calibration.reliability import Reliability
     from rareclass._sweep.curve import Sweep
     from rareclass._sweep.point import OperatingPoint
-    from rareclass._validation.rounds import RoundsCurve
 
 KINDS = ("metrics", "cost", "precision_recall", "roc", "gains")
 _POINTS = 500  # of each of the three spacings that thin a curve
@@ -76,15 +75,16 @@ def distributions(values: Mapping[str, Array], metric: str, ax: Any) -> Any:
     ax.plot(matrix.ravel(), (places[:, None] + jitter).ravel(), "o", markersize=4, label="a split")
     ax.plot(matrix.mean(axis=1), places, "|", color="black", markersize=28, mew=2)
     ax.set_yticks(places, [_short(name) for name in values], parse_math=False)
+    ax.locator_params("x", nbins=5)
     ax.set(xlabel=metric, ylim=(len(values) - 0.5, -0.5), title="Each split, and the mean")
     return ax
 
 
-def rounds(found: RoundsCurve, ax: Any) -> Any:
+def rounds(n_rounds: Array, values: Array, metric: str, ax: Any) -> Any:
     ax = _axes(ax)
-    ax.plot(found.n_rounds, found.average_precision, "o-", markersize=3)
+    ax.plot(n_rounds, values, "o-", markersize=3)
     ax.locator_params("x", integer=True)
-    ax.set(xlabel="Rounds", ylabel="Average precision", title="Quality against rounds")
+    ax.set(xlabel="Rounds", ylabel=metric, title="Quality against rounds")
     return ax
 
 

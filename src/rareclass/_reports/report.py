@@ -96,8 +96,8 @@ class Report:
         point = self.point
         events, rows = point.tp + point.fn, point.tp + point.fp + point.fn + point.tn
         return (
-            f"Of {number(rows)} rows, {number(events)} ({percent(events / rows)}) are "
-            f"{self.labels[1]!r}. At threshold {point.threshold:.4g} the model flags "
+            f"Of {number(rows)} rows, {number(events)} ({percent(events / rows)}) have the "
+            f"label {self.labels[1]!r}. At threshold {point.threshold:.4g} the model flags "
             f"{number(point.tp + point.fp)} ({percent((point.tp + point.fp) / rows)})."
         )
 

@@ -10,8 +10,9 @@ from typing import Any
 def number(value: float) -> str:
     if math.isnan(value):
         return "undefined"
-    is_large = math.isfinite(value) and abs(value) >= 100
-    return f"{value:,.0f}" if is_large or isinstance(value, int) else f"{value:.3g}"
+    if isinstance(value, int) or abs(value) >= 99.95:
+        return f"{value:,.0f}"
+    return f"{value:#.3g}" if value else "0"
 
 
 def percent(share: float) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
@@ -17,8 +17,6 @@ from rareclass._scoring.linear import sigmoid
 
 if TYPE_CHECKING:
     from rareclass._data.block import Block
-
-_one_at_a_time = threading.RLock()  # nothing says that an object may be used from many threads
 
 
 class Form(StrEnum):
@@ -81,13 +79,20 @@ class Objects:
     def n_rounds(self) -> int:
         return len(self.members)
 
-    def score(self, block: Block) -> Array:
+    def compile(self) -> Callable[[Block], Array]:
+        lock = threading.Lock()  # nothing says that an object may be used from many threads
+
+        def score(block: Block) -> Array:
+            with lock:
+                return self._mean(block)
+
+        return score
+
+    def _mean(self, block: Block) -> Array:
         xp = block.xp
         total = xp.zeros(len(block))
-        if len(block):
-            with _one_at_a_time:
-                for member in self.members:
-                    total += move(member.probability(block), xp)
+        for member in self.members if len(block) else ():
+            total += move(member.probability(block), xp)
         if not ((total >= 0) & (total <= self.n_rounds * (1 + 1e-6))).all():
             name = type(self.members[0].classifier).__name__
             raise ValueError(f"{name} gave probabilities that are NaN, or not from 0 to 1.")

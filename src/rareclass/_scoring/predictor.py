@@ -104,7 +104,7 @@ class Predictor:
 
 def _compile(backend: Backend, group: Group) -> Compiled:
     if isinstance(group, Objects):
-        return "objects", group.score
+        return "objects", group.compile()
     scorer = backend.compile(group) if isinstance(group, Forest) else group.compile(backend)
     return getattr(scorer, "engine", "linear"), lambda block: scorer(block.features)
 

@@ -11,6 +11,7 @@ from rareclass._backend import Array, move
 from rareclass._data.table import as_table
 from rareclass._data.vectors import check_aligned
 from rareclass._ensemble import RareClassEnsemble
+from rareclass._messages import check_choice
 from rareclass._reports import plots
 from rareclass._scoring.predictor import Predictor
 from rareclass._sweep.counting import count
@@ -30,8 +31,9 @@ class RoundsCurve:
 
         return pd.DataFrame(vars(self))
 
-    def plot(self, ax: Any = None) -> Any:
-        return plots.rounds(self, ax)
+    def plot(self, metric: str = "average_precision", ax: Any = None) -> Any:
+        check_choice("metric", metric, ("average_precision", "roc_auc"))
+        return plots.rounds(self.n_rounds, getattr(self, metric), metric, ax)
 
 
 def rounds_curve(
