@@ -49,7 +49,11 @@ def test_the_best_point_within_the_bounds_by_brute_force(seed, metric, bounds):
 
     def allowed(bounds):
         def meets(name, value):
-            return value >= bounds[name] if "min" in name else value <= bounds[name]
+            return (
+                (value >= bounds[name] or not bounds[name])
+                if "min" in name
+                else value <= bounds[name]
+            )
 
         return [t for t, c in table.items() if all(meets(k, RATES[k](*c)) for k in bounds)]
 

@@ -34,7 +34,7 @@ def proves_precision(level: float, tp: Array, fp: Array, risk: float) -> Array:
     1 / risk with probability at most `risk`.
     """
     if not 0 < level < 1:
-        return (tp + fp > 0) & (level <= 0)
+        return np.full(len(tp), level <= 0)
     with np.errstate(divide="ignore"):
         average = betaln(tp + 1, fp + 1) + np.log(betainc(fp + 1, tp + 1, 1 - level))
     return average - tp * math.log(level) - (fp + 1) * math.log1p(-level) >= -math.log(risk)

@@ -103,7 +103,8 @@ class Objective:
         """Which of the confusion counts (tp, fp, fn, tn) meet the bounds."""
         allowed = module_of(counts[0]).ones(len(counts[0]), bool)
         for name, level in self.bounds.items():
-            if name != without:
+            is_void = name == "min_precision" and level == 0  # even with nobody flagged
+            if name != without and not is_void:
                 allowed &= self._meets(name, level, counts)
         return allowed
 
