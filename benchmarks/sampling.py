@@ -38,7 +38,7 @@ def main():
     ]
     cases.append(
         (
-            "SMOTE, 3 more columns of categories",
+            "SMOTE, mixed",
             mixed,
             sampling.SMOTE(),
             over_sampling.SMOTENC("auto"),

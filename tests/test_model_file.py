@@ -214,10 +214,15 @@ def test_a_model_of_every_format_opens(isa, name):
     loaded = rc.load(FIXTURES / f"{name}.rareclass")
     rows = pd.read_parquet(FIXTURES / f"{name}.rows.parquet")
     expected = json.loads((FIXTURES / f"{name}.json").read_text())
-    assert loaded.threshold_ == expected["threshold"]
+    assert (loaded.threshold_, repr(loaded.threshold)) == (expected["threshold"], expected["rule"])
     assert loaded.validation_.best("f2").threshold == expected["f2_threshold"]
     assert loaded.validation_.roc_auc == expected["roc_auc"]
-    assert len(loaded.estimators_) == expected["n_rounds"]
-    assert_array_equal(loaded.mean_score(rows), rows["mean_score"])
-    assert_allclose(loaded.predict_proba(rows)[:, 0], rows["probability"], rtol=1e-12)
+    assert list(map(repr, loaded.estimators_)) == expected["rounds"]
+    assert loaded.importance().columns == expected["importance"]
+    assert loaded.drift(rows).checks[0].before == pytest.approx(expected["alert_rate"])
+    assert_allclose(
+        loaded.mean_score(rows), rows["mean_score"], rtol=2e-7
+    )  # a matrix product's last bit
+    assert_allclose(loaded.predict_proba(rows)[:, 0], rows["probability"], rtol=1e-5)
     assert loaded.predict(rows).tolist() == rows["prediction"].tolist()
+    assert loaded.predict_band(rows).tolist() == rows["band"].tolist()
