@@ -105,7 +105,9 @@ int32_t partition(Split split, const uint16_t* bins, const int32_t* from, int32_
     for (; split.bin && right - left >= 16; from += 8) {
         const __m256i rows = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
         // A gather instruction is slower than these loads.
-        auto four = [&](const int32_t* r) { return _mm_setr_epi32(bins[r[0]], bins[r[1]], bins[r[2]], bins[r[3]]); };
+        auto four = [&](const int32_t* r) {
+            return _mm_setr_epi32(bins[r[0]], bins[r[1]], bins[r[2]], bins[r[3]]);
+        };
         const auto bin = Eight(_mm256_setr_m128i(four(from), four(from + 4)));
         const int mask = _mm256_movemask_ps(__m256(is_above(split, bin)));
         const auto* order = reinterpret_cast<const __m256i*>(kOrders.of[mask]);

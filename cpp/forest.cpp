@@ -33,7 +33,8 @@ int64_t total(Span<int32_t> sizes, int32_t least, const char* fault) {
 
 void Forest::validate() const {
     require(n_categories.size > 0 && n_categories.size <= kMaxItems, "bad number of features");
-    for (int32_t n : n_categories) require(n >= 0 && n <= kMaxCategories, "a column has more than 4,096 categories");
+    for (int32_t n : n_categories)
+        require(n >= 0 && n <= kMaxCategories, "a column has more than 4,096 categories");
 
     require(trees_per_round.size > 0, "no rounds");
     require(nodes_per_tree.size <= kMaxTrees, "more than 10,000,000 trees");

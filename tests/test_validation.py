@@ -162,6 +162,18 @@ def test_costs_follow_their_rows_and_the_ceiling_is_the_lowest():
         assert result.values("savings").min() > 0.1
 
 
+def test_given_costs_measure_a_model_that_was_tuned_for_others():
+    result = rc.cross_validate(quick(threshold=rc.Costs(fn=9)), X, Y, 2, costs=rc.Costs(0, 100))
+    assert_array_equal(result.values("cost"), 100 * result.values("fn"))
+
+
+def test_a_model_that_cannot_meet_its_bounds_flags_nobody_and_the_rest_goes_on():
+    impossible = quick(threshold=rc.Objective(min_recall=1, max_alerts=5))
+    with pytest.warns(UserWarning, match="flags nobody. No threshold gives"):
+        result = rc.compare({"a": quick(), "b": impossible}, X, Y, 1, random_state=0)
+    assert result.values("recall", "a") > result.values("recall", "b") == 0
+
+
 @CPU_ONLY
 def test_compare_pairs_models_on_the_same_splits():
     y = np.where(Y, "fraud", "ok")

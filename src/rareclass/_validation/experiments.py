@@ -166,12 +166,12 @@ def _run(
     if not models:
         raise ValueError("models is empty.")
     first = next(filter(None, map(ensemble_in, models.values())), None)
-    if first is not None:
-        pos_label = first.pos_label if pos_label is None else pos_label
-        metric = first.threshold if metric is None else metric
-    goal = Objective.of("f1" if isinstance(metric, Real | None) else metric)
+    own = None if first is None else first.threshold
+    pos_label = first.pos_label if first is not None and pos_label is None else pos_label
+    goal = Objective.of(metric or ("f1" if isinstance(own, Real | None) else own))
     if isinstance(goal.metric, Costs):
-        data, goal = replace(data, costs=goal.metric), replace(goal, metric="cost")
+        costs = goal.metric if metric or data.costs is None else data.costs
+        data, goal = replace(data, costs=costs), replace(goal, metric="cost")
     headline = goal.metric if isinstance(goal.metric, str) else "metric"
 
     records = []
@@ -206,8 +206,16 @@ def _fit(model: Any, data: Data, event: Any) -> tuple[Any, float]:
         uses_costs = needs_row_costs(ensemble.threshold) or ensemble.class_weight == "costs"
         options |= {"groups": data.groups, "costs": data.costs if uses_costs else None}
     prefix = f"{model.steps[-1][0]}__" if hasattr(model, "steps") else ""
-    start = perf_counter()
-    model.fit(data.X, data.y, **{prefix + k: v for k, v in options.items() if v is not None})
+    arguments, start = {prefix + k: v for k, v in options.items() if v is not None}, perf_counter()
+    try:
+        model.fit(data.X, data.y, **arguments)
+    except UnreachableError as error:
+        if ensemble is None:
+            raise
+        warnings.warn(f"On one split, a model flags nobody. {error}", stacklevel=4)
+        ensemble.set_params(threshold=math.inf)
+        start = perf_counter()
+        model.fit(data.X, data.y, **arguments)
     finished(data.X)
     return model, perf_counter() - start
 
