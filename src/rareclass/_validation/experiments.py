@@ -166,7 +166,7 @@ def _run(
     if not models:
         raise ValueError("models is empty.")
     first = next(filter(None, map(ensemble_in, models.values())), None)
-    own = None if first is None else first.threshold
+    own: Any = None if first is None else first.threshold
     pos_label = first.pos_label if first is not None and pos_label is None else pos_label
     goal = Objective.of(metric or ("f1" if isinstance(own, Real | None) else own))
     if isinstance(goal.metric, Costs):

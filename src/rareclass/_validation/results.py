@@ -84,10 +84,11 @@ class Experiment:
     def __repr__(self) -> str:
         columns = list(dict.fromkeys([self.metric, "average_precision", "roc_auc"]))
         columns.insert(1, f"{self.metric}_ceiling")
-        columns += ["fit_seconds", "score_seconds"]
         rows = [
             [column, *(self._spread(column, name) for name in self.models)] for column in columns
         ]
+        for column in "fit_seconds", "score_seconds":
+            rows.append([column, *(f"{self.values(column, m).mean():.3f}" for m in self.models)])
         parts = [
             table([f"{len(self.values())} splits", *self.models], rows)
             + "\nMeans, and standard deviations in brackets. The ceiling is the best that any"
@@ -96,7 +97,7 @@ class Experiment:
         if len(self.models) > 1:
             by_column = [self.differences(column) for column in (self.metric, "average_precision")]
             rows = [
-                [name, *("{:+.2g} ({:+.2g} to {:+.2g})".format(*each[name]) for each in by_column)]
+                [name, *("{} ({} to {})".format(*map(number, each[name])) for each in by_column)]
                 for name in self.models[1:]
             ]
             header = [f"{self.models[0]} less (95% interval)", self.metric, "average_precision"]
@@ -105,4 +106,6 @@ class Experiment:
 
     def _spread(self, column: str, model: str) -> str:
         values = self.values(column, model)
-        return number(values.mean()) + (f" ({values.std(ddof=1):.2g})" if len(values) > 1 else "")
+        return number(values.mean()) + (
+            f" ({number(values.std(ddof=1))})" if len(values) > 1 else ""
+        )
