@@ -65,7 +65,7 @@ def test_mutated_forests(model, rng):
     accepted = 0
     for case in range(4 * N_CASES):
         forest = model._model.predictor.groups[case % 2 * 2]
-        for name in rng.choice(list(DTYPES), rng.integers(1, 3)):
+        for name in rng.choice(list(DTYPES), rng.integers(1, 3), replace=False):
             forest = replace(forest, **{name: mutated(rng, getattr(forest, name))})
         try:
             walked = CpuScorer(forest, None)(rows)

@@ -106,7 +106,7 @@ def test_ctrl_c_stops_work_that_would_take_hours(work, n_jobs):
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, handler)
-    assert time.monotonic() - sent[0] < 30  # only so that a hang fails; it takes milliseconds
+    assert time.monotonic() - sent[0] < 30  # only so that a hang fails
     assert not any(thread.name.startswith("rareclass") for thread in threading.enumerate())
     assert_array_equal(model.mean_score(X), before)
 
