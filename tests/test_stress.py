@@ -121,8 +121,9 @@ def test_memory_does_not_grow_over_ten_thousand_calls():
             rc.sweep(Y[:200], X[:200, 0])
         return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
-    before = call(500)
-    assert call(10_000) - before < 2**21
+    # A leak grows in every stretch. A process shared with other tests can also jump once.
+    growth = np.diff([call(1000) for _ in range(11)])
+    assert np.median(growth) < 200 * 1000, growth
     tracemalloc.start()
     call(300)
     held = tracemalloc.get_traced_memory()[0]
