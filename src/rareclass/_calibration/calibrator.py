@@ -19,6 +19,7 @@ from rareclass._calibration.curves import (
 )
 from rareclass._data.vectors import check_probabilities, read_probabilities, read_scores
 from rareclass._messages import check_choice
+from rareclass._scoring.linear import sigmoid
 from rareclass._sweep.scored import Scored, ScoredInput
 
 
@@ -72,11 +73,11 @@ class Calibrator:
             scores = read_scores(xp, y_score, "y_score")
             if self._scale is None:
                 check_probabilities(scores, "y_score, as at fit,")
-            z = _log_odds(self._scale, xp, scores.astype(np.float64))
+            z = _log_odds(self._scale, xp, scores)
             u = curve.slope * z + curve.intercept
             if len(curve.knots):
                 u += xp.interp(z, move(curve.knots, xp), move(curve.heights, xp))
-            return beside(1 / (1 + xp.exp(xp.minimum(-u, 700))), y_score)
+            return beside(sigmoid(u), y_score)
 
     def __repr__(self) -> str:
         return f"Calibrator({self.method!r})"

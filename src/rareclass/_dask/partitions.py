@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import call
 from typing import Any
 
 import dask
@@ -62,7 +63,7 @@ class Partitions:
         run, names = shared(partial(_on_partition, work, self.fixed)), list(self.tasks)
         return [
             task(
-                _call,
+                call,
                 run,
                 dict(zip(names, pieces[: len(names)], strict=True)),
                 *pieces[len(names) :],
@@ -108,10 +109,6 @@ class _Box:
 
     def open(self) -> Any:
         return self._value
-
-
-def _call(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
 
 
 def _merge(merge: Callable[[list[Any]], Any], results: list[Any]) -> Any:

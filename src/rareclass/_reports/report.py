@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
 import os
 import warnings
 from dataclasses import dataclass
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +24,7 @@ from rareclass._reports.text import number, percent, printable, table
 from rareclass._sweep.bootstrap import Bootstrap
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
+from rareclass._sweep.functions import check_cutoff
 from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.scored import ScoredInput
 from rareclass._validation.outputs import ensemble_in, event_scores
@@ -212,8 +211,7 @@ def evaluate(
     elif not hasattr(model, "predict_proba"):
         raise TypeError("evaluate needs a model with predict_proba. For margins, use sweep.")
     threshold = getattr(model, "best_threshold_", 0.5) if threshold is None else threshold
-    if not isinstance(threshold, Real) or math.isnan(threshold):
-        raise ValueError(f"threshold must be a number, not {threshold!r}.")
+    check_cutoff(threshold)
 
     classes = to_host(model.classes_)
     event = Labels("The model's classes_", classes, classes[:0]).named_event(pos_label)

@@ -84,8 +84,7 @@ def confusion(
     >>> point.tp, point.fp, point.metric("recall")
     (2, 1, 1.0)
     """
-    if not isinstance(threshold, Real) or math.isnan(threshold):
-        raise ValueError(f"threshold must be a number, not {threshold!r}.")
+    check_cutoff(threshold)
     table = sweep(
         y_true,
         y_score,
@@ -97,6 +96,11 @@ def confusion(
         n_jobs=n_jobs,
     )
     return table.point(table.thresholds.tolist().index(float(threshold)))
+
+
+def check_cutoff(threshold: Any) -> None:
+    if not isinstance(threshold, Real) or math.isnan(threshold):
+        raise ValueError(f"threshold must be a number, not {threshold!r}.")
 
 
 def _read_thresholds(thresholds: Any) -> str | Array:
