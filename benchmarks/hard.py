@@ -8,8 +8,8 @@ from common import BARE, datasets, parse, print_header, print_row, split, timed
 from xgboost import XGBClassifier
 
 import rareclass as rc
+from rareclass._fit import samplers
 from rareclass._learners.xgboost_params import DEFAULTS, HARD_DEFAULTS
-from rareclass._training import samplers
 
 HARD = {"sampler": "hard", "sampling_strategy": 0.2}
 VARIANTS = {  # the ensemble's settings, and the sampler's constants

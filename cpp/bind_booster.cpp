@@ -1,5 +1,5 @@
 // Python bindings of the native booster. The arguments are the tuples of
-// rareclass/_backend/boosting.py, which builds them consistently.
+// rareclass/_packed/boosting.py, which builds them consistently.
 #include "bindings.hpp"
 #include "booster.hpp"
 #include "instruction_sets.hpp"

@@ -1,4 +1,4 @@
-// The packed forest that every engine is built from. rareclass/_scoring/forest.py describes the arrays.
+// The packed forest that every engine is built from. rareclass/_packed/forest.py describes the arrays.
 #pragma once
 
 #include <cstdint>

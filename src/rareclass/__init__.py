@@ -5,23 +5,23 @@ from importlib.metadata import version
 from rareclass import sampling
 from rareclass._calibration.calibrator import Calibrator, adjust_prevalence
 from rareclass._calibration.reliability import Reliability, brier_score, log_loss, reliability
-from rareclass._decisions.bands import Bands
-from rareclass._decisions.costs import Costs
-from rareclass._decisions.objective import Objective, UnreachableError
+from rareclass._data.costs import Costs
 from rareclass._ensemble import RareClassEnsemble, load
+from rareclass._evaluation.experiments import compare, cross_validate
+from rareclass._evaluation.report import Report, evaluate
+from rareclass._evaluation.results import Difference, Experiment
+from rareclass._evaluation.rounds_curve import RoundsCurve, rounds_curve
 from rareclass._files.archive import ModelFileError
-from rareclass._reports.drift import Drift, Finding
-from rareclass._reports.explain import Explanation, Importance
-from rareclass._reports.report import Report, evaluate
-from rareclass._scoring.predictor import Round
+from rareclass._inspection.drift import Drift, Finding
+from rareclass._inspection.explain import Explanation, Importance
+from rareclass._model.round import Round
+from rareclass._selection.splitters import GroupSplit, TimeSplit, holdout
+from rareclass._sweep.bands import Bands
 from rareclass._sweep.bootstrap import Bootstrap, Interval
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.functions import confusion, sweep
+from rareclass._sweep.objective import Objective, UnreachableError
 from rareclass._sweep.point import OperatingPoint
-from rareclass._validation.experiments import compare, cross_validate
-from rareclass._validation.results import Difference, Experiment
-from rareclass._validation.rounds import RoundsCurve, rounds_curve
-from rareclass._validation.splitters import GroupSplit, TimeSplit, holdout
 from rareclass._versions import show_versions
 
 __all__ = [

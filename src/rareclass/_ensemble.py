@@ -14,29 +14,32 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from rareclass._backend import Array, Backend, is_dask, is_on_gpu, module_of, move, select_backend
+from rareclass._backend import Backend, select_backend
 from rareclass._calibration.curves import FITTED, Histogram, fit_calibration, probability
+from rareclass._core.arrays import Array, is_dask, is_on_gpu, module_of, move
+from rareclass._core.messages import check_choice
+from rareclass._core.progress import Verbose
+from rareclass._data.arguments import Data, check_trainable
+from rareclass._data.containers import take_rows
+from rareclass._data.costs import Costs, check_costs
 from rareclass._data.labels import as_labels
 from rareclass._data.table import as_table
 from rareclass._data.vectors import check_aligned
-from rareclass._decisions import policy
-from rareclass._decisions.bands import Bands
-from rareclass._decisions.costs import Costs, check_costs
-from rareclass._decisions.policy import Rule
 from rareclass._files.model_file import read_model, write_model
-from rareclass._messages import check_choice
-from rareclass._model import Model
-from rareclass._progress import Verbose
-from rareclass._reports import drift, explain
-from rareclass._reports.drift import Drift
-from rareclass._reports.explain import Explanation, Importance
-from rareclass._reports.summary import Summary, sample_rows, score_histogram
-from rareclass._scoring.predictor import Round, two_columns
+from rareclass._fit.fitting import check_settings, fit_model
+from rareclass._inspection import drift, explain
+from rareclass._inspection.drift import Drift
+from rareclass._inspection.explain import Explanation, Importance
+from rareclass._model import policy
+from rareclass._model.baseline import Baseline, sample_rows, score_histogram
+from rareclass._model.round import Round, two_columns
+from rareclass._model.state import Model
+from rareclass._selection.draws import RoundRows
+from rareclass._sweep.bands import Bands
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
+from rareclass._sweep.objective import Rule
 from rareclass._sweep.scored import Parts, ScoredInput
-from rareclass._training.draws import RoundRows
-from rareclass._training.fitting import Data, check_settings, check_trainable, fit_model
 
 
 class RareClassEnsemble(ClassifierMixin, BaseEstimator):
@@ -304,7 +307,9 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         """Compare an unlabelled batch with the summary that was made at fit."""
         scores = self.mean_score(X)
         with self._backend(X) as backend:
-            return drift.drift(self._fitted(), backend, as_table(X), scores)
+            sample = take_rows(X, sample_rows(backend.xp, len(scores), drift.BATCH_SAMPLE_ROWS))
+            counts = score_histogram(backend, scores).total
+            return drift.drift(self._fitted(), backend, as_table(sample), counts, len(scores))
 
     def set_reference(self, X: Any) -> Self:
         """Make `drift` compare with these rows, which the model should not have trained on."""
@@ -313,9 +318,9 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         check_trainable(table.n_rows, table.n_columns)
         with self._backend(X) as backend:
             rows = sample_rows(backend.xp, table.n_rows)
-            summary = Summary.of(backend.xp, schema, schema.match(table), rows)
+            summary = Baseline.of(backend.xp, schema, schema.match(table), rows)
             self._model = replace(
-                model, summary=summary.with_scores(score_histogram(backend, scores).total)
+                model, baseline=summary.with_scores(score_histogram(backend, scores).total)
             )
         return self
 

@@ -1,10 +1,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rareclass._backend.boosting import Batch, Features, Trees
-from rareclass._backend.gaps import GapTable
-from rareclass._calibration.curves import Calibration
-from rareclass._scoring.forest import Forest
+from rareclass._packed.boosting import Batch, Features, Trees
+from rareclass._packed.calibration import Calibration
+from rareclass._packed.forest import Forest
+from rareclass._packed.gaps import GapTable
 
 BLOCK_ROWS: int
 LARGEST_VALUE: float

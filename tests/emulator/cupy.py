@@ -23,7 +23,7 @@ except ImportError:
 FUNCTIONS = """
     abs arange argsort ascontiguousarray bincount ceil concatenate count_nonzero cumsum flatnonzero
     full isfinite isin isnan lexsort log maximum minimum ones rint searchsorted sort sqrt stack
-    arcsinh exp interp partition union1d unique where zeros zeros_like
+    arcsinh exp floor interp partition union1d unique where zeros zeros_like
 """.split()  # noqa: SIM905
 METHODS = [
     "all",

@@ -6,42 +6,13 @@ import re
 from numbers import Integral
 from typing import Any
 
-from rareclass._backend.arrays import (
-    Array,
-    Rows,
-    beside,
-    device_of,
-    finished,
-    is_cudf,
-    is_dask,
-    is_on_gpu,
-    module_of,
-    move,
-    to_host,
-)
 from rareclass._backend.cpu import CpuBackend
 from rareclass._backend.cuda import CudaBackend
 from rareclass._backend.interface import Backend, Scorer
 from rareclass._backend.scheduling import runs, stop_if_cancelled
+from rareclass._core.arrays import is_dask, is_on_gpu
 
-__all__ = [
-    "Array",
-    "Backend",
-    "Rows",
-    "Scorer",
-    "beside",
-    "device_of",
-    "finished",
-    "is_cudf",
-    "is_dask",
-    "is_on_gpu",
-    "module_of",
-    "move",
-    "runs",
-    "select_backend",
-    "stop_if_cancelled",
-    "to_host",
-]
+__all__ = ["Backend", "Scorer", "runs", "select_backend", "stop_if_cancelled"]
 
 _DEVICE_FOR_HOST_DATA = "cpu"  # what "auto" means when no input is on a GPU
 

@@ -11,15 +11,16 @@ import numpy as np
 
 from rareclass import _kernels
 from rareclass._backend import cpu_booster
-from rareclass._backend.arrays import Array
-from rareclass._backend.boosting import Batch, Features
-from rareclass._backend.gaps import GapTable
 from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import on_threads, runs, thread_count
+from rareclass._core.array_module import NUMPY, ArrayModule
+from rareclass._core.arrays import Array
+from rareclass._packed.boosting import Batch, Features
+from rareclass._packed.gaps import GapTable
 
 if TYPE_CHECKING:
-    from rareclass._calibration.curves import Calibration
-    from rareclass._scoring.forest import Forest
+    from rareclass._packed.calibration import Calibration
+    from rareclass._packed.forest import Forest
 
 _SMALL_BATCH_ROWS = 4 * _kernels.BLOCK_ROWS  # scored in less time than threads take to start
 _MOST_BLOCK_ROWS = 1 << 16
@@ -53,7 +54,7 @@ class CpuBackend:
     """See `Backend`."""
 
     device = "cpu"
-    xp: Any = np
+    xp: ArrayModule = NUMPY
 
     def __init__(self, n_jobs: int | None) -> None:
         self._n_jobs = n_jobs
@@ -115,7 +116,7 @@ class CpuBackend:
     def bin_negatives(
         self, edges: Array, scores: Array, is_event: Array, weights: Array | None
     ) -> Array:
-        table = GapTable.of(np, edges)
+        table = GapTable.of(NUMPY, edges)
         total: Array = np.zeros(2 * len(edges) + 1, np.int64 if weights is None else np.float64)
 
         def bin_run(rows: slice) -> Array:

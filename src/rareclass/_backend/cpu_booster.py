@@ -6,14 +6,13 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from rareclass import _kernels
-from rareclass._backend.boosting import Batch, Trees, one_round
 from rareclass._backend.scheduling import on_threads, runs, stop_if_cancelled
+from rareclass._core.array_module import NUMPY
+from rareclass._packed.boosting import Batch, Trees, one_round
 
 if TYPE_CHECKING:
-    from rareclass._scoring.forest import Forest
+    from rareclass._packed.forest import Forest
 
 _STAGE_WORK = 1 << 26  # values and cells that a thread visits between checks for Ctrl-C
 _TURNS = 6
@@ -49,7 +48,7 @@ class _Growing:
             booster = self._booster or _kernels.Booster(batch, self._number, self._isa)
             for stage in runs(n_trees, max(1, _STAGE_WORK // work)):
                 stop_if_cancelled()
-                trees = Trees.empty(np, batch, 1, stage.stop - stage.start)
+                trees = Trees.empty(NUMPY, batch, 1, stage.stop - stage.start)
                 booster.grow(trees)
                 self.stages.append(trees.forest(batch.features.n_categories))
             self._n_left -= n_trees

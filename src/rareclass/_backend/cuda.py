@@ -11,17 +11,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from rareclass._backend import cuda_booster
-from rareclass._backend.arrays import Array, is_cudf, move
-from rareclass._backend.boosting import Batch, Features
 from rareclass._backend.cuda_launch import launch
 from rareclass._backend.cuda_scorer import CudaScorer
-from rareclass._backend.gaps import GapTable
 from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import on_threads, runs, thread_count
+from rareclass._core.arrays import Array, is_cudf, move
+from rareclass._packed.boosting import Batch, Features
+from rareclass._packed.gaps import GapTable
 
 if TYPE_CHECKING:
-    from rareclass._calibration.curves import Calibration
-    from rareclass._scoring.forest import Forest
+    from rareclass._packed.calibration import Calibration
+    from rareclass._packed.forest import Forest
 
 _BLOCK_VALUES = 1 << 26  # of a table, on the device at a time
 _THREADS = 256

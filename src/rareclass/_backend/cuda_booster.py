@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rareclass._backend.arrays import Array, move
-from rareclass._backend.boosting import Batch, Features, Trees, one_round
 from rareclass._backend.cuda_launch import launch
 from rareclass._backend.scheduling import runs
+from rareclass._core.arrays import Array, move
+from rareclass._packed.boosting import Batch, Features, Trees, one_round
 
 if TYPE_CHECKING:
-    from rareclass._scoring.forest import Forest
+    from rareclass._packed.forest import Forest
 
 _THREADS = 256
 _FIXED_SHARED_BYTES = 4096

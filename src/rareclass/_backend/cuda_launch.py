@@ -33,7 +33,13 @@ def signatures(file: str) -> dict[str, dict[str, str]]:
 
 
 def launch(
-    cupy: Any, kernel: str, *, blocks: int, threads: int, shared_bytes: int = 0, **arguments: Any
+    cupy: Any,
+    kernel: str,
+    *,
+    blocks: int,
+    threads: int,
+    shared_bytes: int = 0,
+    **arguments: Any,
 ) -> None:
     """Run "file.cu:name" on the current device and stream. The arguments go by name.
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rareclass import _kernels
-from rareclass._backend.arrays import Array, move
 from rareclass._backend.cuda_launch import launch, shared_limit
+from rareclass._core.arrays import Array, move
 
 if TYPE_CHECKING:
-    from rareclass._scoring.forest import Forest
+    from rareclass._packed.forest import Forest
 
 _TOGETHER = 4  # trees in a group; kTogether in score.cu
 _BATCH_NODES = 2048  # holds a group of trees with 256 leaves each

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
-from rareclass._backend.arrays import Array
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array
 
 if TYPE_CHECKING:
-    from rareclass._backend.boosting import Batch, Features
-    from rareclass._calibration.curves import Calibration
-    from rareclass._scoring.forest import Forest
+    from rareclass._packed.boosting import Batch, Features
+    from rareclass._packed.calibration import Calibration
+    from rareclass._packed.forest import Forest
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,7 +33,7 @@ class Backend(Protocol):
     """
 
     device: str
-    xp: Any
+    xp: ArrayModule
 
     @property
     def n_threads(self) -> int:

@@ -9,16 +9,13 @@ from typing import Any, Self
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from rareclass._backend import Array, beside, move, select_backend
-from rareclass._calibration.curves import (
-    FITTED,
-    Histogram,
-    fit_calibration,
-    log_odds,
-    prevalence_shift,
-)
+from rareclass._backend import select_backend
+from rareclass._calibration.curves import FITTED, Histogram, fit_calibration, log_odds
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, beside, move
+from rareclass._core.messages import check_choice
 from rareclass._data.vectors import check_probabilities, read_probabilities, read_scores
-from rareclass._messages import check_choice
+from rareclass._packed.calibration import prevalence_shift
 from rareclass._scoring.linear import sigmoid
 from rareclass._sweep.scored import Scored, ScoredInput
 
@@ -107,6 +104,6 @@ def _ranges(rows: Scored) -> Array:
     return np.array([list(map(float, sums))])
 
 
-def _log_odds(scale: tuple[float, float] | None, xp: Any, scores: Array) -> Array:
+def _log_odds(scale: tuple[float, float] | None, xp: ArrayModule, scores: Array) -> Array:
     scores = scores.astype(np.float64)
     return log_odds(xp, scores) if scale is None else (scores - scale[0]) / scale[1]

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq, isotonic_regression, minimize
 from scipy.special import expit, logit
 
-from rareclass._backend import Array, Backend, to_host
+from rareclass._backend import Backend
 from rareclass._backend.cpu import CpuBackend
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, to_host
+from rareclass._packed.calibration import Calibration
 from rareclass._sweep.scored import Scored
 
 FITTED = ("sigmoid", "isotonic")
@@ -23,19 +25,6 @@ _TILT = 1e-4  # keeps the ranking where an isotonic fit is flat
 # 0.0002 near it.
 _BINS, _DENSITY, _CORE = 4096, 240, 0.05
 GRID = _CORE * np.sinh((np.arange(_BINS) - _BINS // 2) / _DENSITY)
-
-
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """``logit(probability) = slope * z + intercept + interp(z, knots, heights)`` for log-odds z."""
-
-    slope: float
-    intercept: float
-    knots: Array = field(default_factory=lambda: np.zeros(0))
-    heights: Array = field(default_factory=lambda: np.zeros(0))
-
-    def for_prevalence(self, old: float, new: float) -> Calibration:
-        return replace(self, intercept=self.intercept + prevalence_shift(old, new))
 
 
 class Histogram(NamedTuple):
@@ -99,13 +88,6 @@ def moved(cutoffs: Any, old: Calibration | None, new: Calibration | None) -> Arr
     return np.where(high > one, math.inf, probability(cpu, new, high.view(np.float32)))
 
 
-def prevalence_shift(old: float, new: float) -> float:
-    for value in old, new:
-        if not 0 < value < 1:
-            raise ValueError(f"A prevalence must be between 0 and 1, not {value!r}.")
-    return float(logit(new) - logit(old))
-
-
 def fit_calibration(method: str, histogram: Histogram) -> Calibration:
     """A rising curve through held-out scores, at their own prevalence."""
     if histogram.n_events in (0, histogram.n_rows):
@@ -152,14 +134,14 @@ def _fit_sigmoid(histogram: Histogram) -> Calibration:
     return Calibration(float(slope), float(height - slope * centre))
 
 
-def log_odds(xp: Any, scores: Array) -> Array:
+def log_odds(xp: ArrayModule, scores: Array) -> Array:
     # 0 and 1 move half a step inwards, as in kernels/calibration.hpp.
     highest = 1 - (2.0**-25 if scores.dtype == np.float32 else 2.0**-53)
-    s = xp.minimum(xp.maximum(scores.astype(xp.float64), 2.0**-150), highest)
+    s = xp.minimum(xp.maximum(scores.astype(np.float64), 2.0**-150), highest)
     return xp.log(s / (1 - s))
 
 
-def grid_position(xp: Any, z: Array) -> Array:
+def grid_position(xp: ArrayModule, z: Array) -> Array:
     """The nearest point of `GRID`."""
     nearest = xp.rint(_DENSITY * xp.arcsinh(z / _CORE)) + _BINS // 2
-    return xp.minimum(xp.maximum(nearest, 0), _BINS - 1).astype(xp.int64)
+    return xp.minimum(xp.maximum(nearest, 0), _BINS - 1).astype(np.int64)

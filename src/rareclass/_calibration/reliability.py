@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv, expit
 
-from rareclass._backend import Array, move, to_host
 from rareclass._calibration.curves import GRID, Histogram
+from rareclass._core import plots
+from rareclass._core.arrays import Array, move, to_host
 from rareclass._data.vectors import check_probabilities
 from rareclass._data.wrap import as_array
-from rareclass._reports import plots
 from rareclass._sweep.scored import Parts, Scored, ScoredInput
 
 _LEAST_EVENTS = 5  # for each bin, if the number of bins is left to us

@@ -13,36 +13,20 @@ import numpy as np
 
 from rareclass._backend.cpu import CpuBackend
 from rareclass._calibration.curves import Histogram
+from rareclass._core.array_module import NUMPY
+from rareclass._core.random import Stream, seed_of
 from rareclass._dask.gathering import Haul, Layout, Rows, Start, Want, gather, piece
 from rareclass._dask.labels import Census
 from rareclass._dask.partitions import Partitions, bundles, reduced, shared, task
 from rareclass._dask.scoring import ScoredPartitions
 from rareclass._dask.tasks import Trainer, cross_fit_scores, first_pass, merge_first_pass
+from rareclass._data.arguments import Data, check_trainable, other_and_event
 from rareclass._data.containers import on_host
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
-from rareclass._model import Model
-from rareclass._reports.summary import (
-    Summary,
-    expected_scores,
-    rows_to_score,
-    sample_rows,
-    score_histogram,
-)
-from rareclass._scoring.predictor import Predictor
-from rareclass._sweep.counting import count_from
-from rareclass._training.draws import RoundRows, Stream, n_drawn, seed_of
-from rareclass._training.fitting import (
-    Data,
-    check_trainable,
-    finish,
-    needs_cross_fit,
-    other_and_event,
-    read_method,
-    warn_if_event_is_larger,
-)
-from rareclass._training.rounds import (
+from rareclass._fit.fitting import finish, needs_cross_fit, read_method, warn_if_event_is_larger
+from rareclass._fit.rounds import (
     CROSS_FIT,
     CUTS,
     DEPLOYED,
@@ -54,8 +38,19 @@ from rareclass._training.rounds import (
     prior_shift,
     reference_size,
 )
-from rareclass._training.splits import usable_folds
-from rareclass._training.weighting import Weighting
+from rareclass._fit.weighting import Weighting
+from rareclass._model.baseline import (
+    Baseline,
+    expected_scores,
+    rows_to_score,
+    sample_rows,
+    score_histogram,
+)
+from rareclass._model.state import Model
+from rareclass._scoring.predictor import Predictor
+from rareclass._selection.draws import RoundRows, n_drawn
+from rareclass._selection.splits import usable_folds
+from rareclass._sweep.counting import count_from
 
 if TYPE_CHECKING:
     from rareclass._ensemble import RareClassEnsemble
@@ -111,7 +106,7 @@ class PartitionedFit:
             scores = trained.predictor.score(cpu, as_table(to_score.X))
             return score_histogram(cpu, scores, to_score.is_event)
 
-        summary = Summary.of(np, schema, as_table(sampled.X), np.arange(len(sampled.positions)))
+        summary = Baseline.of(NUMPY, schema, as_table(sampled.X), np.arange(len(sampled.positions)))
         summary = summary.with_scores(expected_scores(own_scores, plain, trained.seen))
         classes, event = self._census.labels.classes, self._labels[1]
         model = finish(self._settings, self._data, trained, classes, event, held_out, summary)
@@ -125,7 +120,9 @@ class PartitionedFit:
         method, total, n = self._method, self._total, len(self._starts)
         cuts = method.stream.child(CUTS)
         wants = task(partial(_wants, cuts, method.ratio, self._layout, total, self._rounds))
-        rows = shared([rows_to_score(np, total.rows, total.smaller), sample_rows(np, total.rows)])
+        rows = shared(
+            [rows_to_score(NUMPY, total.rows, total.smaller), sample_rows(NUMPY, total.rows)]
+        )
         work = partial(gather, self._layout)
         found = self._partitions.map(work, self._starts, [wants] * n, [rows] * n)
         hauls, facts = ([task(getitem, each, part) for each in found] for part in (0, 1))
@@ -196,12 +193,14 @@ def _wants(
     for stream, fold in rounds:
         n_smaller, n_larger = (layout.n_outside(fold, n, total[1 + n]) for n in (0, 1))
         wants.append(
-            Want(None, stream.choose(np, n_drawn(n_smaller, n_larger, ratio), n_larger), fold)
+            Want(None, stream.choose(NUMPY, n_drawn(n_smaller, n_larger, ratio), n_larger), fold)
         )
     size = reference_size(total.smaller)
     return [
         *wants,
-        Want(cuts.child(0).choose(np, size, total.smaller), cuts.choose(np, size, total.larger)),
+        Want(
+            cuts.child(0).choose(NUMPY, size, total.smaller), cuts.choose(NUMPY, size, total.larger)
+        ),
     ]
 
 

@@ -11,15 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rareclass._backend import Array, Backend, move, select_backend, to_host
+from rareclass._backend import Backend, select_backend
+from rareclass._core.array_module import NUMPY, ArrayModule
+from rareclass._core.arrays import Array, move, to_host
+from rareclass._core.random import Stream
+from rareclass._data.arguments import Data
 from rareclass._data.containers import joined, length, take_rows
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.labels import Labels
 from rareclass._data.table import as_table
 from rareclass._data.vectors import read_weights
-from rareclass._training.draws import Stream
-from rareclass._training.fitting import Data
-from rareclass._training.splits import deal
+from rareclass._selection.splits import deal
 
 
 class Start(NamedTuple):
@@ -87,7 +89,7 @@ class Layout:
     def backend(self, *inputs: Any) -> Backend:
         return select_backend(self.device, self.n_jobs, *inputs)
 
-    def classes(self, xp: Any, data: Data) -> tuple[Array, Array | None, list[Array]]:
+    def classes(self, xp: ArrayModule, data: Data) -> tuple[Array, Array | None, list[Array]]:
         """The mask of events, the weights, and the rows of the smaller and the larger class."""
         data.check_rows(n_rows := length(data.X))
         is_event = Labels.read(xp, data.y, "y", n_rows).rows_of(self.event)
@@ -99,7 +101,7 @@ class Layout:
             [xp.flatnonzero(m if weights is None else m & (weights > 0)) for m in masks],
         )
 
-    def folds(self, xp: Any, number: int, first: int, count: int) -> Array:
+    def folds(self, xp: ArrayModule, number: int, first: int, count: int) -> Array:
         """Of `count` rows of class `number`, from the rank `first` on."""
         return deal(xp, first, first + count, self.n_folds, self.stream.child(number))
 
@@ -108,7 +110,7 @@ class Layout:
         if fold is None:
             return count
         n_runs, rest = divmod(count, self.n_folds)
-        return count - n_runs - int((self.folds(np, number, count - rest, rest) == fold).sum())
+        return count - n_runs - int((self.folds(NUMPY, number, count - rest, rest) == fold).sum())
 
 
 def gather(

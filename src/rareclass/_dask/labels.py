@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import dask
 import numpy as np
 
-from rareclass._backend import Array, select_backend
+from rareclass._backend import select_backend
+from rareclass._core.array_module import NUMPY
+from rareclass._core.arrays import Array
 from rareclass._dask.partitions import Partitions
+from rareclass._data.arguments import Data
 from rareclass._data.containers import length
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import NO_WEIGHT, read_weights
-from rareclass._training.fitting import Data
 
 
 class Tally(NamedTuple):
@@ -35,7 +37,7 @@ class Census:
         present = [classes for classes, _ in found if len(classes)]
         is_text = any(classes.dtype == object for classes in present)
         distinct = np.concatenate([c.astype(object) if is_text else c for c in present] or [[]])
-        census = cls(Labels.read(np, distinct, name), [tallies for _, tallies in found])
+        census = cls(Labels.read(NUMPY, distinct, name), [tallies for _, tallies in found])
         if not any(census.of(label, "counted").any() for label in census.labels.classes.tolist()):
             raise ValueError(NO_WEIGHT)
         return census

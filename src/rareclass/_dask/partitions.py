@@ -18,10 +18,10 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias
 
-from rareclass._backend import is_dask, is_on_gpu, to_host
+from rareclass._core.arrays import is_dask, is_on_gpu, to_host
+from rareclass._data.arguments import Data
 from rareclass._data.containers import length
-from rareclass._decisions.costs import CELLS, Costs
-from rareclass._training.fitting import Data
+from rareclass._data.costs import CELLS, Costs
 
 _FAN_IN = 16
 

@@ -11,14 +11,15 @@ import dask
 import dask.array as da
 import numpy as np
 
-from rareclass._backend import Backend, is_cudf, module_of, select_backend
+from rareclass._backend import Backend, select_backend
 from rareclass._backend.cpu import CpuBackend
+from rareclass._core.arrays import is_cudf, module_of
 from rareclass._dask.labels import Census
 from rareclass._dask.partitions import Partitions, on_host, reduced, shared, task
+from rareclass._data.arguments import Data
 from rareclass._data.containers import length
-from rareclass._decisions.costs import Costs
+from rareclass._data.costs import Costs
 from rareclass._sweep.scored import Scored, ScoredInput, Summary
-from rareclass._training.fitting import Data
 
 
 def lazily(

@@ -9,28 +9,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rareclass._backend import Array, move
 from rareclass._calibration.curves import Histogram
+from rareclass._core.arrays import Array, move
 from rareclass._dask.gathering import Layout, Rows, Start
+from rareclass._data.arguments import Data
 from rareclass._data.containers import length
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
-from rareclass._learners import Sample, Setting
-from rareclass._reports.summary import (
-    score_histogram,
-)
-from rareclass._scoring.predictor import Group, Predictor
+from rareclass._fit.fitting import read_method
+from rareclass._fit.rounds import reference_sample, train_all
+from rareclass._fit.weighting import Weighting
+from rareclass._learners import RoundContext, Sample
+from rareclass._model.baseline import score_histogram
+from rareclass._scoring.predictor import Predictor, RoundSet
 from rareclass._sweep.counting import merge_surveys, survey_of
 from rareclass._sweep.scored import Scored
-from rareclass._training.fitting import (
-    Data,
-    read_method,
-)
-from rareclass._training.rounds import (
-    reference_sample,
-    train_all,
-)
-from rareclass._training.weighting import Weighting
 
 if TYPE_CHECKING:
     from rareclass._ensemble import RareClassEnsemble
@@ -47,7 +40,7 @@ class Trainer:
 
     def train(
         self, rows: Rows, seed: int, is_deployed: bool
-    ) -> tuple[Sequence[Group], Any, float, list[float]]:
+    ) -> tuple[Sequence[RoundSet], Any, float, list[float]]:
         """A sample's rounds, its rows and log-odds, and each learner's `margin_shift`."""
         with self.layout.backend(rows.X) as backend:
             xp = backend.xp
@@ -55,7 +48,7 @@ class Trainer:
             def whole(some: Rows) -> tuple[Any, Array, Array]:
                 return as_table(some.X), xp.arange(len(some.positions)), move(some.is_event, xp)
 
-            setting = Setting(
+            setting = RoundContext(
                 backend, self.schema, reference_sample(*whole(self.reference)), self.labels
             )
             learners = [

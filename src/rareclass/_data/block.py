@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array, Rows, move, to_host
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, Rows, move, to_host
 from rareclass._data.containers import take_columns, take_rows
 from rareclass._data.schema import Schema, to_float32
 from rareclass._data.table import Table
@@ -16,7 +17,7 @@ from rareclass._data.table import Table
 class Block:
     """`table` is matched to the schema. Arrays are on the device of `xp`."""
 
-    def __init__(self, schema: Schema, table: Table, rows: Rows, xp: Any) -> None:
+    def __init__(self, schema: Schema, table: Table, rows: Rows, xp: ArrayModule) -> None:
         self._schema, self._table, self._rows, self.xp = schema, table, rows, xp
         self._encoded = schema.encode(table, rows)
 

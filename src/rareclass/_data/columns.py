@@ -13,7 +13,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import get_pandas
 
-from rareclass._backend import Array, Rows, module_of, to_host
+from rareclass._core.arrays import Array, Rows, module_of, to_host
 
 
 class Kind(StrEnum):

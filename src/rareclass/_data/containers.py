@@ -10,7 +10,16 @@ import numpy as np
 from narwhals.dependencies import get_cudf, get_pandas, get_pyarrow
 from scipy.sparse import issparse, vstack
 
-from rareclass._backend import Array, Rows, device_of, is_cudf, is_on_gpu, module_of, move, to_host
+from rareclass._core.arrays import (
+    Array,
+    Rows,
+    device_of,
+    is_cudf,
+    is_on_gpu,
+    module_of,
+    move,
+    to_host,
+)
 from rareclass._data.vectors import is_indexed
 from rareclass._data.wrap import as_array, without_string_views
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array, Rows, module_of
+from rareclass._core.arrays import Array, Rows, module_of
 from rareclass._data.columns import ArrayColumn, Kind, unsupported
 
 _MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}

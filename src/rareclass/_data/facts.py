@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 import unicodedata
-import warnings
 from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from rareclass._backend import module_of, runs
+from rareclass._backend import runs
+from rareclass._core.arrays import module_of
+from rareclass._core.messages import listed, warn_user
 from rareclass._data.columns import Column, Kind
 from rareclass._data.table import MatrixTable, Table
-from rareclass._messages import listed
 
 _COUNTING_ROWS = 1 << 20  # levels are counted this many rows at a time
 _WHOLE = re.compile(r"\s*[-+]?\d+\s*")
@@ -99,7 +99,7 @@ def check_not_numbers(facts: ColumnFacts, name: str) -> None:
     if 10 * sum(not _WHOLE.fullmatch(number) for number in numbers) > len(numbers):
         raise TypeError(message)
     if why_text(levels):  # or else someone chose to read these as text
-        warnings.warn(message, stacklevel=2)
+        warn_user(message)
 
 
 def why_text(values: list[Any]) -> str:

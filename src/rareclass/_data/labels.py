@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import get_cudf
 
-from rareclass._backend import Array, is_cudf, module_of, move, to_host
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, is_cudf, module_of, move, to_host
+from rareclass._core.messages import listed
 from rareclass._data.columns import ArrayColumn, Column, exact_numbers
 from rareclass._data.facts import folded
 from rareclass._data.vectors import as_vector
-from rareclass._messages import listed
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Labels:
     is_last: Array
 
     @classmethod
-    def read(cls, xp: Any, values: Any, name: str, n_rows: int | None = None) -> Labels:
+    def read(cls, xp: ArrayModule, values: Any, name: str, n_rows: int | None = None) -> Labels:
         column = as_vector(values, name, n_rows)
         if not len(column):
             raise ValueError(f"{name} is empty; at least one row is needed.")
@@ -79,7 +80,9 @@ class Labels:
         return self.is_last if label == present[-1] else ~self.is_last
 
 
-def read_events(xp: Any, y_true: Any, pos_label: Any, flagged: Any = False) -> tuple[Array, Any]:
+def read_events(
+    xp: ArrayModule, y_true: Any, pos_label: Any, flagged: Any = False
+) -> tuple[Array, Any]:
     """Masks of the events, and of the flagged rows, which are booleans or labels like y_true's."""
     labels = Labels.read(xp, y_true, "y_true")
     event = labels.named_event(pos_label)

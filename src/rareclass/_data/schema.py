@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array, Rows, module_of, move, to_host
+from rareclass._core.array_module import NUMPY
+from rareclass._core.arrays import Array, Rows, module_of, move, to_host
+from rareclass._core.messages import listed, warn_user
 from rareclass._data.columns import Column, Kind
 from rareclass._data.facts import ColumnFacts, check_not_numbers, folded, level_name, why_text
 from rareclass._data.table import MatrixTable, Table, describe, selected
 from rareclass._kernels import LARGEST_VALUE, MAX_CATEGORIES
-from rareclass._messages import listed
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,21 @@ class Schema:
         return list(self.names or (f"x{j}" for j in range(len(self.fields))))
 
     @property
+    def column_of_feature(self) -> Array:
+        """For each feature that `encode` gives, the position of the column that it comes from."""
+        return np.arange(len(self.fields))
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self.labels
+
+    @property
+    def n_features(self) -> int:
+        return len(self.column_of_feature)
+
+    @property
     def n_categories(self) -> Array:
+        """For each feature; 0 for a numeric one."""
         return np.array([len(field.levels) for field in self.fields], np.int32)
 
     def match(self, table: Table) -> Table:
@@ -120,7 +134,7 @@ class Schema:
         """Some rows of a matched table, as a float32 or float64 matrix. May be a view."""
         if self._is_plain and isinstance(table, MatrixTable):
             matrix = table.matrix(rows)
-            is_aligned = table.xp is not np or matrix.flags.aligned
+            is_aligned = table.xp is not NUMPY or matrix.flags.aligned
             if matrix.dtype in (np.float32, np.float64) and is_aligned:
                 return matrix
             return to_float32(matrix)
@@ -130,6 +144,10 @@ class Schema:
             for j, (field, column) in enumerate(zip(self.fields, columns, strict=True)):
                 matrix[:, j] = field.encode(column, describe(self.names[j] if self.names else j))
         return matrix
+
+    def column_values(self, table: Table, rows: Rows) -> Array:
+        """Like `encode`, with one value for each column: its number, or its level's position."""
+        return self.encode(table, rows)
 
     @cached_property
     def _is_plain(self) -> bool:
@@ -169,11 +187,10 @@ def _learn_levels(kind: Kind, counts: Counter[str], name: str) -> Field:
     levels = sorted(level for _, level in repeated[:MAX_CATEGORIES])
     lost = 1 - sum(counts[level] for level in levels) / counts.total()
     if lost > 0.5:
-        warnings.warn(
+        warn_user(
             f"{name} has {len(counts):,} distinct values, and {lost:.0%} of its rows hold one too "
             "rare to learn from; those count as missing. If it holds numbers or dates as text, "
-            "convert it. If it is an identifier, drop it.",
-            stacklevel=2,
+            "convert it. If it is an identifier, drop it."
         )
     # Leaving any one row out, a level that occurs twice would be too rare as well.
     n_marginal = sum(2 for level in levels if counts[level] == 2)
@@ -200,9 +217,8 @@ def _learn_offset(numbers: Array, name: str) -> float:
     middle = float(lost[len(lost) // 2])
     offset = min(0.0, middle, key=lambda offset: len(merged(offset)))
     if len(lost := merged(offset)) > 0.05 * len(values):
-        warnings.warn(
+        warn_user(
             f"{name} has values near {lost[0]:.17g} that are too close for float32 to tell apart, "
-            "and others far from them. If those differences matter, split it into two columns.",
-            stacklevel=2,
+            "and others far from them. If those differences matter, split it into two columns."
         )
     return offset

@@ -11,7 +11,8 @@ import numpy as np
 from narwhals.dependencies import get_pyarrow, is_pandas_dataframe
 from scipy.sparse import issparse
 
-from rareclass._backend import Array, Rows, is_cudf, module_of, move
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, Rows, is_cudf, module_of, move
 from rareclass._data.columns import ArrayColumn, Column
 from rareclass._data.wrap import as_array, as_column
 
@@ -58,7 +59,7 @@ class ColumnTable:
     source: Source
 
     def __init__(
-        self, columns: list[Column], n_rows: int, names: Sequence[Any] | None, xp: Any
+        self, columns: list[Column], n_rows: int, names: Sequence[Any] | None, xp: ArrayModule
     ) -> None:
         self._columns = columns
         self.xp = xp

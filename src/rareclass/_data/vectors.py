@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -11,7 +10,9 @@ import numpy as np
 from narwhals.dependencies import get_cudf, get_pandas, is_pandas_dataframe, is_pandas_series
 from sklearn.exceptions import DataConversionWarning
 
-from rareclass._backend import Array, is_cudf, module_of, move
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, is_cudf, module_of, move
+from rareclass._core.messages import warn_user
 from rareclass._data.columns import Column, Kind, exact_numbers
 from rareclass._data.wrap import as_array, as_column
 
@@ -23,10 +24,9 @@ def as_vector(values: Any, name: str, n_rows: int | None = None) -> Column:
     if not _is_series(values):
         values = as_array(values.to_cupy() if is_cudf(values) else values)
         if values.ndim == 2 and values.shape[1] == 1:
-            warnings.warn(
+            warn_user(
                 f"A column-vector {name} was passed when a 1d array was expected.",
                 DataConversionWarning,
-                stacklevel=2,
             )
             values = values[:, 0]
         if values.ndim != 1:
@@ -40,7 +40,7 @@ def as_vector(values: Any, name: str, n_rows: int | None = None) -> Column:
     return column
 
 
-def read_scores(xp: Any, values: Any, name: str, n_rows: int | None = None) -> Array:
+def read_scores(xp: ArrayModule, values: Any, name: str, n_rows: int | None = None) -> Array:
     """Finite scores, as float32 if that holds them exactly and otherwise as float64."""
     scores = move(_numbers(values, name, n_rows), xp)
     lowest, highest = _finite_range(scores, name)
@@ -50,14 +50,14 @@ def read_scores(xp: Any, values: Any, name: str, n_rows: int | None = None) -> A
     return scores.astype(exact, copy=False)
 
 
-def read_finite(xp: Any, values: Any, name: str, n_rows: int | None = None) -> Array:
+def read_finite(xp: ArrayModule, values: Any, name: str, n_rows: int | None = None) -> Array:
     """Finite float64 values."""
     numbers = move(_numbers(values, name, n_rows), xp).astype(np.float64, copy=False)
     _finite_range(numbers, name)
     return numbers
 
 
-def read_probabilities(xp: Any, values: Any, name: str) -> Array:
+def read_probabilities(xp: ArrayModule, values: Any, name: str) -> Array:
     numbers = read_finite(xp, values, name)
     check_probabilities(numbers, name)
     return numbers
@@ -71,7 +71,9 @@ def check_probabilities(values: Array, name: str) -> None:
         )
 
 
-def read_weights(xp: Any, values: Any, n_rows: int, may_be_zero: bool = False) -> Array | None:
+def read_weights(
+    xp: ArrayModule, values: Any, n_rows: int, may_be_zero: bool = False
+) -> Array | None:
     """Finite, non-negative float64 weights. Only a part of the rows may have all zeros."""
     if values is None:
         return None
@@ -85,11 +87,11 @@ def read_weights(xp: Any, values: Any, n_rows: int, may_be_zero: bool = False) -
     return weights
 
 
-def read_groups(xp: Any, values: Any, n_rows: int) -> Array | None:
+def read_groups(xp: ArrayModule, values: Any, n_rows: int) -> Array | None:
     return None if values is None else group_codes(xp, as_vector(values, "groups", n_rows))
 
 
-def group_codes(xp: Any, column: Column) -> Array:
+def group_codes(xp: ArrayModule, column: Column) -> Array:
     """Each row's group, numbered from 0 in order of first appearance."""
     if (names := exact_numbers(column)) is not None:
         is_missing = names != names

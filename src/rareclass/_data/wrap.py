@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import get_pyarrow, is_pandas_series, is_pyarrow_chunked_array
 
-from rareclass._backend import Array, is_cudf, is_on_gpu, module_of
+from rareclass._core.arrays import Array, is_cudf, is_on_gpu, module_of
 from rareclass._data.columns import ArrayColumn, Column, SeriesColumn
 from rareclass._data.cudf_column import CudfColumn
 

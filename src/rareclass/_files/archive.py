@@ -8,9 +8,6 @@ from __future__ import annotations
 import hashlib
 import io
 import json
-import os
-import shutil
-import uuid
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -18,7 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array
+from rareclass._core.arrays import Array
+from rareclass._core.atomic import write_atomically
 
 MOST_BYTES = 4 << 30  # packed or unpacked
 MOST_MANIFEST_BYTES = 256 << 20
@@ -51,7 +49,7 @@ def write_archive(path: Path, manifest: Mapping[str, Any], arrays: Mapping[str, 
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
         archive.comment = bytes(_DIGEST_BYTES)
     body = stream.getvalue()[:-_DIGEST_BYTES]
-    _replace(path, body + _digest(body))
+    write_atomically(path, body + _digest(body))
 
 
 def read_archive(path: Path) -> tuple[Any, dict[str, Array]]:
@@ -78,24 +76,6 @@ def read_archive(path: Path) -> tuple[Any, dict[str, Array]]:
 
 def _digest(body: bytes) -> bytes:
     return hashlib.sha256(body).hexdigest().encode()
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """Readers see the old file or the new one, never a part."""
-    path = path.resolve()  # write through a symbolic link, not over it
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"Cannot save to {path}: create the folder {path.parent} first.")
-    draft = path.with_name(f".rareclass-{uuid.uuid4().hex}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if path.is_file():
-                shutil.copymode(path, draft)  # a private model stays private
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def require(holds: Any, fault: str) -> None:

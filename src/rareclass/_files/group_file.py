@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from rareclass import _kernels
-from rareclass._backend import Array
+from rareclass._core.arrays import Array
 from rareclass._files.archive import ModelFileError, require
+from rareclass._packed.forest import DTYPES, Forest
 from rareclass._scoring.design import Design
-from rareclass._scoring.forest import DTYPES, Forest
 from rareclass._scoring.linear import PER_ROUND, Linear
 from rareclass._scoring.objects import Form, Member, Objects
-from rareclass._scoring.predictor import Group
+from rareclass._scoring.predictor import RoundSet
 
 _DESIGN = {"numeric": "int64", "means": "float64", "flagged": "int64", "codes": "int64"}
 
 
-def write_group(group: Group) -> tuple[dict[str, Any], dict[str, Array]]:
+def write_group(group: RoundSet) -> tuple[dict[str, Any], dict[str, Array]]:
     if isinstance(group, Forest):
         arrays = {name: getattr(group, name) for name in DTYPES}
         return {"kind": "forest", "is_averaged": group.is_averaged}, arrays
@@ -40,7 +40,7 @@ def write_group(group: Group) -> tuple[dict[str, Any], dict[str, Array]]:
 
 def read_group(
     facts: Any, arrays: dict[str, Array], n_categories: Array, trusted: Sequence[str]
-) -> Group:
+) -> RoundSet:
     if facts["kind"] == "forest":
         return _forest(arrays, bool(facts["is_averaged"]), n_categories)
     if facts["kind"] == "linear":

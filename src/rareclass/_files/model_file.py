@@ -15,20 +15,20 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array
-from rareclass._calibration.curves import GRID, Calibration
+from rareclass._core.arrays import Array
 from rareclass._data.columns import Kind
+from rareclass._data.costs import Costs
 from rareclass._data.schema import Field, Schema
-from rareclass._decisions.bands import Bands
-from rareclass._decisions.costs import Costs
-from rareclass._decisions.objective import Objective
-from rareclass._decisions.policy import check_rule, with_bands
 from rareclass._files.archive import ModelFileError, read_archive, require, write_archive
+from rareclass._files.baseline_file import read_baseline, write_baseline
 from rareclass._files.group_file import read_group, write_group
-from rareclass._model import Model
-from rareclass._reports.summary import N_BINS, Summary
+from rareclass._model.policy import check_rule, with_bands
+from rareclass._model.state import Model
+from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
+from rareclass._sweep.bands import Bands
 from rareclass._sweep.curve import Sweep
+from rareclass._sweep.objective import Objective
 
 FORMAT_VERSION = 1
 
@@ -62,7 +62,7 @@ def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[st
             arrays["validation/cost"] = validation.cost
     if (calibration := model.calibration) is not None:
         arrays |= {f"calibration/{name}": np.array(v) for name, v in vars(calibration).items()}
-    arrays |= {f"summary/{name}": array for name, array in vars(model.summary).items()}
+    arrays |= write_baseline(model.baseline)
     if (bands := model.bands) is not None:
         arrays["bands"] = np.array(bands.cutoffs)
 
@@ -199,7 +199,7 @@ def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> M
         predictor,
         classes,
         int(event),
-        _summary(arrays, schema),
+        read_baseline(arrays, schema),
         prevalence,
         *fitted,
         rule,
@@ -210,19 +210,6 @@ def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> M
         manifest["bands"],
     )
     return model if bands is None else with_bands(model, Bands(arrays["bands"].tolist(), **bands))
-
-
-def _summary(arrays: dict[str, Array], schema: Schema) -> Summary:
-    summary = Summary(*(arrays[f"summary/{name}"] for name in ("marks", "counts", "scores")))
-    n_columns, is_coded = len(schema.fields), schema.n_categories > 0
-    require(
-        [(array.shape, array.dtype) for array in vars(summary).values()]
-        == [((n_columns, N_BINS - 1), "f4"), ((n_columns, N_BINS + 2), "i8"), (GRID.shape, "f8")]
-        and min(summary.counts.min(), summary.scores.min()) >= 0 < summary.scores.sum() < math.inf
-        and not (summary.marks >= schema.n_categories[:, None])[is_coded].any(),
-        "bad summary",
-    )
-    return summary
 
 
 def _calibration(arrays: dict[str, Array]) -> Calibration | None:

@@ -8,17 +8,17 @@ from typing import Any, TypeAlias
 
 from sklearn import clone
 
+from rareclass._core.messages import listed
 from rareclass._learners import classic, native, xgboost_params
-from rareclass._learners.interface import Learner, Offsets, Sample, Setting
+from rareclass._learners.interface import Learner, Offsets, RoundContext, Sample
 from rareclass._learners.objects import ObjectLearner, check_classifier
 from rareclass._learners.xgboost_rounds import XGBoostLearner
-from rareclass._messages import listed
 
-__all__ = ["Learner", "Offsets", "Recipe", "Sample", "Setting", "choose_learners"]
+__all__ = ["Learner", "Offsets", "Recipe", "RoundContext", "Sample", "choose_learners"]
 
 NAMES = ("xgboost", "native", *classic.DEFAULTS)
 
-Recipe: TypeAlias = Callable[[Setting], Learner]
+Recipe: TypeAlias = Callable[[RoundContext], Learner]
 
 
 def choose_learners(estimator: Any, params: Any, device: str, is_hard: bool) -> list[Recipe]:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array, finished, module_of, move, to_host
+from rareclass._converters.sklearn_format import Binning, from_trees
+from rareclass._core.arrays import Array, finished, module_of, move, to_host
 from rareclass._learners.cuts import learn_features
-from rareclass._learners.interface import Sample, Setting
-from rareclass._learners.sklearn_format import Binning, from_trees
+from rareclass._learners.interface import RoundContext, Sample
+from rareclass._packed.forest import Forest
 from rareclass._scoring.design import Design
-from rareclass._scoring.forest import Forest
 from rareclass._scoring.linear import Linear
 
 _TREE = {
@@ -79,24 +79,24 @@ class ClassicLearner:
 
     margin_shift, takes_offsets = 0.0, False
 
-    def __init__(self, name: str, params: dict[str, Any], setting: Setting) -> None:
-        self._name, self._params, self._setting = name, params, setting
-        self._n_categories = setting.schema.n_categories
+    def __init__(self, name: str, params: dict[str, Any], context: RoundContext) -> None:
+        self._name, self._params, self._context = name, params, context
+        self._n_categories = context.schema.n_categories
         if name != "logistic":
-            self._features = learn_features(setting, _MAX_BIN)
+            self._features = learn_features(context, _MAX_BIN)
 
     def train(self, samples: Sequence[Sample]) -> Iterator[Forest | Linear]:
         train = self._train_linear if self._name == "logistic" else self._train_trees
         return (train(sample.without_offsets()) for sample in samples)
 
     def _fit(self, matrix: Array, sample: Sample) -> Any:
-        model = build(self._name, self._params, sample.seed, self._setting.backend.n_threads)
+        model = build(self._name, self._params, sample.seed, self._context.backend.n_threads)
         arrays: Any = matrix, sample.is_event.astype(np.int32), sample.weights
         x, y, weights = map(to_host, arrays) if self._params["device"] == "cpu" else arrays
         return model.fit(finished(x), y, sample_weight=weights)
 
     def _train_linear(self, sample: Sample) -> Linear:
-        features = self._setting.features(sample)
+        features = self._context.features(sample)
         design, xp = Design.learn(features, self._n_categories), module_of(features)
         matrix = design.matrix(features)
         centre, spread = matrix.mean(axis=0), matrix.std(axis=0)
@@ -109,8 +109,8 @@ class ClassicLearner:
 
     def _train_trees(self, sample: Sample) -> Forest:
         """On bin numbers, which impute missing values as the lowest and suit the fused scorer."""
-        backend = self._setting.backend
-        bins = backend.bin_rows(self._features, self._setting.block(sample).features)
+        backend = self._context.backend
+        bins = backend.bin_rows(self._features, self._context.block(sample).features)
         matrix, ranks = bins.astype(np.float32), {}
         for j in np.flatnonzero(self._n_categories).tolist():
             column = bins[:, j].astype(np.int64)

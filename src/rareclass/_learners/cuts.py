@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from rareclass._backend import Array, module_of, to_host
-from rareclass._backend.boosting import Features
+from rareclass._core.arrays import Array, module_of, to_host
 from rareclass._kernels import LARGEST_VALUE
-from rareclass._learners.interface import Setting
+from rareclass._learners.interface import RoundContext
+from rareclass._packed.boosting import Features
 
 
-def learn_features(setting: Setting, max_bin: int) -> Features:
-    reference = setting.reference
+def learn_features(context: RoundContext, max_bin: int) -> Features:
+    reference = context.reference
     assert reference.weights is not None
-    sample = setting.features(reference)
-    return weighted_cuts(sample, reference.weights, setting.schema.n_categories, max_bin)
+    sample = context.features(reference)
+    return weighted_cuts(sample, reference.weights, context.schema.n_categories, max_bin)
 
 
 def weighted_cuts(sample: Array, weights: Array, n_categories: Array, max_bin: int) -> Features:

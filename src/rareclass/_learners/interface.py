@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from rareclass._backend import Array, Backend, module_of
+from rareclass._backend import Backend
+from rareclass._core.arrays import Array, module_of
 from rareclass._data.block import Block
 from rareclass._data.schema import Schema
 from rareclass._data.table import Table
 
 if TYPE_CHECKING:
-    from rareclass._scoring.predictor import Group
+    from rareclass._scoring.predictor import RoundSet
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Setting:
+class RoundContext:
     """What the rounds of one fit share."""
 
     backend: Backend
@@ -80,5 +81,5 @@ class Learner(Protocol):
     @property
     def takes_offsets(self) -> bool: ...
 
-    def train(self, samples: Sequence[Sample]) -> Iterable[Group]:
+    def train(self, samples: Sequence[Sample]) -> Iterable[RoundSet]:
         """A round for each sample, in order."""

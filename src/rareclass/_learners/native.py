@@ -10,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array, move, to_host
-from rareclass._backend.boosting import Batch, Settings
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, move, to_host
 from rareclass._data.table import Table
 from rareclass._learners import xgboost_params
 from rareclass._learners.cuts import learn_features
-from rareclass._learners.interface import Sample, Setting
+from rareclass._learners.interface import RoundContext, Sample
 from rareclass._learners.xgboost_params import canonical, default_min_child_weight
-from rareclass._scoring.forest import Forest
+from rareclass._packed.boosting import Batch, TreeParams
+from rareclass._packed.forest import Forest
 
 MOST_ROWS = 1 << 27  # in a round; beyond, 31-bit sums leave a gradient too few steps
 
@@ -58,14 +59,14 @@ class NativeLearner:
 
     margin_shift, takes_offsets = 0.0, True
 
-    def __init__(self, params: dict[str, Any], setting: Setting) -> None:
-        self._params, self._setting, self._backend = params, setting, setting.backend
-        self._features = learn_features(setting, int(params["max_bin"]))
-        n_features = np.float32(len(setting.schema.fields))  # XGBoost rounds this way
-        self._settings = Settings(
+    def __init__(self, params: dict[str, Any], context: RoundContext) -> None:
+        self._params, self._context, self._backend = params, context, context.backend
+        self._features = learn_features(context, int(params["max_bin"]))
+        n_features = np.float32(context.schema.n_features)  # XGBoost rounds this way
+        self._settings = TreeParams(
             int(params["max_depth"]),
             max(1, int(np.float32(params["colsample_bynode"]) * n_features)),
-            *(float(params[name]) for name in Settings._fields[2:]),
+            *(float(params[name]) for name in TreeParams._fields[2:]),
         )
 
     def train(self, samples: Sequence[Sample]) -> Iterable[Forest]:
@@ -141,10 +142,10 @@ class NativeLearner:
 
     def _bin(self, table: Table, rows: Array) -> Array:
         backend = self._backend
-        bins = backend.xp.empty((len(rows), table.n_columns), np.uint16)
+        bins = backend.xp.empty((len(rows), self._context.schema.n_features), np.uint16)
 
         def fill(block: slice) -> None:
-            values = move(self._setting.schema.encode(table, rows[block]), backend.xp)
+            values = move(self._context.schema.encode(table, rows[block]), backend.xp)
             bins[block] = backend.bin_rows(self._features, values)
 
         for _ in backend.map(fill, backend.blocks(len(rows), table.n_columns)):
@@ -152,7 +153,7 @@ class NativeLearner:
         return bins
 
 
-def _distinct(xp: Any, drawn: Array, n_rows: int) -> tuple[Array, Array]:
+def _distinct(xp: ArrayModule, drawn: Array, n_rows: int) -> tuple[Array, Array]:
     """`unique` with its inverse. Marking the table's rows is quicker, unless they are many."""
     if n_rows > 8 * len(drawn):
         return xp.unique(drawn, return_inverse=True)

@@ -12,14 +12,15 @@ import numpy as np
 from sklearn import clone, config_context
 from sklearn.utils import get_tags
 
-from rareclass._backend import to_host
-from rareclass._learners.interface import Sample, Setting
-from rareclass._learners.sklearn_format import from_trees
-from rareclass._learners.xgboost_format import feature_types, from_booster
+from rareclass._converters.sklearn_format import from_trees
+from rareclass._converters.xgboost_format import feature_types, from_booster
+from rareclass._core.arrays import to_host
+from rareclass._core.random import seeded
+from rareclass._learners.interface import RoundContext, Sample
 from rareclass._learners.xgboost_params import by_position
 from rareclass._learners.xgboost_rounds import check_device
+from rareclass._packed.forest import Forest
 from rareclass._scoring.design import Design
-from rareclass._scoring.forest import Forest
 from rareclass._scoring.linear import Linear
 from rareclass._scoring.objects import (
     Form,
@@ -45,23 +46,11 @@ def check_classifier(classifier: Any) -> None:
         )
 
 
-def seeded(template: Any, seed: int, *, always: bool) -> Any:
-    """A clone, with `seed` as each random_state in it, or as each one that is None."""
-    copy = clone(template, safe=False)
-    params = copy.get_params() if hasattr(copy, "get_params") else {}
-    seeds = {
-        name: seed
-        for name, value in params.items()
-        if name.rpartition("__")[2] == "random_state" and (always or value is None)
-    }
-    return copy.set_params(**seeds) if seeds else copy
-
-
 class ObjectLearner:
     """See `Learner`."""
 
-    def __init__(self, classifier: Any, setting: Setting) -> None:
-        self._setting, self._n_categories = setting, setting.schema.n_categories
+    def __init__(self, classifier: Any, context: RoundContext) -> None:
+        self._context, self._n_categories = context, context.schema.n_categories
         self._template = template = clone(classifier, safe=False)
         self._is_xgboost = library_of(template) == "xgboost"
         self._last = template.steps[-1][1] if hasattr(template, "steps") else template
@@ -71,15 +60,15 @@ class ObjectLearner:
         for part in parts_of(template):
             # The classifier sees the labels 0 and 1, so its class weights must go by those.
             weights = getattr(part, "class_weight", None)
-            if isinstance(weights, dict) and weights.keys() <= set(setting.labels):
-                coded = {code: weights.get(label, 1) for code, label in enumerate(setting.labels)}
+            if isinstance(weights, dict) and weights.keys() <= set(context.labels):
+                coded = {code: weights.get(label, 1) for code, label in enumerate(context.labels)}
                 part.set_params(class_weight=coded)
         if self._is_xgboost:
-            names = setting.schema.names or range(len(self._n_categories))
+            names = context.schema.names or range(len(self._n_categories))
             given = {k: v for k, v in template.get_params().items() if "_constraints" in k and v}
             template.set_params(
                 **by_position(given, names),
-                device=template.device or setting.backend.device,
+                device=template.device or context.backend.device,
                 enable_categorical=bool(self._n_categories.any()),
                 feature_types=feature_types(self._n_categories) or None,
             )
@@ -99,13 +88,13 @@ class ObjectLearner:
         return shift
 
     def train(self, samples: Sequence[Sample]) -> Iterator[Forest | Linear | Objects]:
-        backend = self._setting.backend
+        backend = self._context.backend
         if self._is_xgboost and self._template.n_jobs is None and len(samples) >= backend.n_threads:
             return backend.map_rounds(lambda s: self._train(s, 1), samples, self._template.device)
         return (self._train(sample, backend.n_threads) for sample in samples)
 
     def _choose_form(self) -> Form:
-        parts, schema = parts_of(self._template), self._setting.schema
+        parts, schema = parts_of(self._template), self._context.schema
         if self._is_xgboost:
             return Form.MATRIX
         if len(parts) > 1 and any(hasattr(part, "transform") for part in parts[1:]):
@@ -132,7 +121,7 @@ class ObjectLearner:
             model.set_params(base_score=1 / (1 + math.exp(-offsets.base_margin)))
             arrays["base_margin"] = offsets.base_margin + offsets.margins
 
-        block, design = self._setting.block(sample), None
+        block, design = self._context.block(sample), None
         if self._form is Form.DESIGN:
             design = Design.learn(block.float32, self._n_categories)
         member = Member(model, self._form, design)

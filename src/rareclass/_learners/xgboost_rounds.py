@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import expit
 
-from rareclass._backend import Array, move, stop_if_cancelled, to_host
-from rareclass._learners.interface import Sample, Setting
-from rareclass._learners.xgboost_format import feature_types, from_booster
+from rareclass._backend import stop_if_cancelled
+from rareclass._converters.xgboost_format import feature_types, from_booster
+from rareclass._core.arrays import Array, move, to_host
+from rareclass._learners.interface import RoundContext, Sample
 from rareclass._learners.xgboost_params import by_position, default_min_child_weight
-from rareclass._scoring.forest import Forest
+from rareclass._packed.forest import Forest
 
 if TYPE_CHECKING:
     from xgboost import Booster, QuantileDMatrix
@@ -49,8 +50,8 @@ class XGBoostLearner:
     takes_offsets = True
 
     @_plain_errors()
-    def __init__(self, params: dict[str, Any], setting: Setting) -> None:
-        self._setting, schema = setting, setting.schema
+    def __init__(self, params: dict[str, Any], context: RoundContext) -> None:
+        self._context, schema = context, context.schema
         self._params = by_position(params, schema.names or range(len(schema.fields)))
         self._n_trees = self._params.pop("n_estimators")
         self._n_categories = schema.n_categories
@@ -62,9 +63,9 @@ class XGBoostLearner:
         self._building = nullcontext() if self.device == "cpu" else threading.Lock()
 
         # The reference fixes how many categories a feature has, so it must hold the last one.
-        xp, sample = setting.backend.xp, setting.features(setting.reference)
-        assert setting.reference.weights is not None
-        weights = setting.reference.weights / setting.reference.weights.mean()
+        xp, sample = context.backend.xp, context.features(context.reference)
+        assert context.reference.weights is not None
+        weights = context.reference.weights / context.reference.weights.mean()
         last = np.where(self._n_categories > 0, self._n_categories - 1, np.nan).astype(np.float32)
         sample = xp.concatenate([sample, move(last[None], xp)])
         weights = xp.concatenate([weights, weights.min().reshape(1)])
@@ -78,7 +79,7 @@ class XGBoostLearner:
         def train(sample: Sample) -> Forest:
             return from_booster(self.boost(sample), self._n_categories)
 
-        return self._setting.backend.map_rounds(train, samples, self.device)
+        return self._context.backend.map_rounds(train, samples, self.device)
 
     @_plain_errors()
     def boost(self, sample: Sample) -> Booster:
@@ -88,7 +89,7 @@ class XGBoostLearner:
         n_events = int(sample.is_event.sum())
         n_rare = min(n_events, len(sample.rows) - n_events)
         params.setdefault("min_child_weight", default_min_child_weight(n_rare))
-        features = self._setting.features(sample)
+        features = self._context.features(sample)
         arrays = {"label": sample.is_event, "weight": sample.weights}
         if offsets := sample.offsets:
             params["base_score"] = float(expit(offsets.base_margin))  # which only scoring uses

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array, module_of, move, to_host
+from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._kernels import LARGEST_VALUE
 
 _MOST_LEVELS = 256  # of one column; the rarer ones share the baseline

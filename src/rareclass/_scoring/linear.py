@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rareclass._backend import Array, Backend, module_of, move, to_host
+from rareclass._backend import Backend
+from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._scoring.design import Design, split_missing
 
 PER_ROUND = ("intercepts", "slopes", "if_missing", "centres", "sizes", "levels")

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rareclass._backend import Array, finished, module_of, move, to_host
+from rareclass._core.arrays import Array, finished, module_of, move, to_host
 from rareclass._data.containers import on_host
 from rareclass._scoring.design import Design
 from rareclass._scoring.linear import sigmoid

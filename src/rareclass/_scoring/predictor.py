@@ -3,24 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from rareclass._backend import Array, Backend, module_of, move, select_backend
+from rareclass._backend import Backend
+from rareclass._core.arrays import Array, move
+from rareclass._core.progress import Verbose, progress
 from rareclass._data.block import Block
 from rareclass._data.schema import Schema
-from rareclass._data.table import Table, as_table
-from rareclass._learners.xgboost_format import to_booster
-from rareclass._progress import Verbose, progress
-from rareclass._scoring.forest import Forest
+from rareclass._data.table import Table
+from rareclass._packed.forest import Forest
 from rareclass._scoring.linear import Linear
 from rareclass._scoring.objects import Objects
 
-if TYPE_CHECKING:
-    from xgboost import Booster
-
-Group: TypeAlias = Forest | Linear | Objects
+RoundSet: TypeAlias = Forest | Linear | Objects
 """One learner's rounds, which are scored together."""
 
 Compiled: TypeAlias = tuple[str, Callable[[Block], Array]]  # an engine's name, and its scorer
@@ -29,7 +26,7 @@ Compiled: TypeAlias = tuple[str, Callable[[Block], Array]]  # an engine's name, 
 class Predictor:
     """A schema and groups of equally many rounds, which are compiled for a device on first use."""
 
-    def __init__(self, schema: Schema, groups: Sequence[Group]) -> None:
+    def __init__(self, schema: Schema, groups: Sequence[RoundSet]) -> None:
         self.schema, self.groups = schema, tuple(groups)
         self._compiled: dict[str, list[Compiled]] = {}
 
@@ -102,61 +99,8 @@ class Predictor:
         return self._compiled[backend.device]
 
 
-def _compile(backend: Backend, group: Group) -> Compiled:
+def _compile(backend: Backend, group: RoundSet) -> Compiled:
     if isinstance(group, Objects):
         return "objects", group.compile()
     scorer = backend.compile(group) if isinstance(group, Forest) else group.compile(backend)
     return getattr(scorer, "engine", "linear"), lambda block: scorer(block.features)
-
-
-def two_columns(probability: Array, event: int) -> Array:
-    """`predict_proba`'s layout, with the event's probability in column `event`."""
-    out = module_of(probability).empty((len(probability), 2))
-    out[:, event] = probability
-    out[:, 1 - event] = 1 - out[:, event]
-    return out
-
-
-class Round:
-    """One of the ensemble's deployed rounds. It takes the same tables as the ensemble.
-
-    Attributes
-    ----------
-    classes_ : array
-        The ensemble's classes.
-    """
-
-    def __init__(self, predictor: Predictor, classes: Array, event: int) -> None:
-        self._predictor, self._event, (self._group,) = predictor, event, predictor.groups
-        self.classes_ = classes
-
-    def predict_proba(self, X: Any) -> Array:
-        """This round's uncalibrated probabilities, a column per entry of `classes_`."""
-        with select_backend("auto", None, X) as backend:
-            return self._predictor.score(
-                backend, as_table(X), lambda s: two_columns(s, self._event)
-            )
-
-    def to_xgboost(self) -> Booster:
-        """A round of trees as an ``xgboost.Booster``. It scores the event, on `encode`'s output."""
-        if not isinstance(self._group, Forest):
-            raise TypeError(f"{self!r} is not made of packed trees.")
-        return to_booster(self._group)
-
-    def encode(self, X: Any) -> Array:
-        """The table as the trees see it: a float32 matrix, with codes for categories."""
-        with select_backend("auto", None, X) as backend:
-            return self._predictor.apply(backend, as_table(X), lambda block: block.float32)
-
-    @property
-    def classifier_(self) -> Any:
-        """The fitted object, if the round was not packed. Its labels are 0, and 1 for the event."""
-        if not isinstance(self._group, Objects):
-            raise AttributeError(f"{self!r} was packed into arrays, and keeps no object.")
-        return self._group.members[0].classifier
-
-    def __repr__(self) -> str:
-        if isinstance(self._group, Forest):
-            return f"Round({len(self._group.nodes_per_tree)} trees)"
-        is_linear = isinstance(self._group, Linear)
-        return f"Round({'linear' if is_linear else type(self.classifier_).__name__})"

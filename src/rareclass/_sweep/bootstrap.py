@@ -7,20 +7,20 @@ cells is a resample of the rows.
 from __future__ import annotations
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rareclass._backend import Array, device_of, module_of, move
-from rareclass._decisions.costs import Costs
-from rareclass._decisions.objective import Goal, check_confidence
+from rareclass._core.arrays import Array, device_of, module_of, move
+from rareclass._core.messages import warn_user
+from rareclass._core.random import read_seed
+from rareclass._data.costs import Costs
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.metrics import COST_METRICS, NAMES, Metric, evaluate
+from rareclass._sweep.objective import Goal, check_confidence
 from rareclass._sweep.point import OperatingPoint
-from rareclass._training.draws import read_seed
 
 _NEAR = 512  # thresholds on each side of the best that all compete
 
@@ -139,10 +139,9 @@ def bootstrap(
             found = resample.search(objective)
             thresholds[number] = table.thresholds[found[0]] if found else math.nan
     if (failed := int(np.isnan(thresholds).sum())) > (1 - confidence) / 2 * n_resamples:
-        warnings.warn(
+        warn_user(
             f"In {failed:,} of {n_resamples:,} resamples no threshold met the goal. The "
-            "threshold's interval leaves those out.",
-            stacklevel=3,
+            "threshold's interval leaves those out."
         )
     return Bootstrap(point, thresholds, at_chosen, confidence, table.costs)
 

@@ -19,8 +19,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rareclass._backend import Array, Backend, move
-from rareclass._decisions.costs import Costs
+from rareclass._backend import Backend
+from rareclass._core.array_module import NUMPY, ArrayModule
+from rareclass._core.arrays import Array, move
+from rareclass._data.costs import Costs
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.scored import Parts, Scored
 
@@ -75,7 +77,7 @@ def merge_surveys(surveys: list[Survey]) -> Survey:
     tallies = []
     for pieces in zip(*(survey.tallies for survey in surveys), strict=True):
         levels, totals = map(np.concatenate, zip(*pieces, strict=True))
-        merged = _tally(np, levels, totals)
+        merged = _tally(NUMPY, levels, totals)
         tallies.append(Tally(merged.levels, merged.totals.astype(totals.dtype)))
     lowest, cost = min(s.lowest for s in surveys), sum(s.cost_if_passed for s in surveys)
     return Survey(tallies, lowest, cost, surveys[0].fixed_costs)
@@ -161,7 +163,7 @@ def _areas(hits: Array, tp_from: Array, fp_from: Array, tie_bin: Array) -> tuple
     return float((hits * outranked).sum()) / (positives * negatives), average_precision
 
 
-def _tally(xp: Any, scores: Array, weights: Array | None) -> Tally:
+def _tally(xp: ArrayModule, scores: Array, weights: Array | None) -> Tally:
     order = None if weights is None else xp.argsort(scores)
     ranked = xp.sort(scores) if order is None else scores[order]
     is_bound = xp.ones(len(ranked) + 1, bool)  # of a run of equal scores
@@ -173,4 +175,4 @@ def _tally(xp: Any, scores: Array, weights: Array | None) -> Tally:
         totals = (
             xp.bincount(xp.cumsum(is_bound[:-1]) - 1, weights[order]) if len(ranked) else weights
         )
-    return Tally(ranked[bounds[:-1]].astype(xp.float64, copy=False), totals)
+    return Tally(ranked[bounds[:-1]].astype(np.float64, copy=False), totals)

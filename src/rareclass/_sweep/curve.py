@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rareclass._backend import Array, device_of, module_of, to_host
-from rareclass._decisions.costs import Costs
-from rareclass._decisions.objective import NEEDS_HELD_OUT_ROWS, Counts, Goal, Objective
-from rareclass._messages import check_choice
-from rareclass._reports import plots
+from rareclass._core import plots
+from rareclass._core.arrays import Array, device_of, module_of, to_host
+from rareclass._core.messages import check_choice
+from rareclass._data.costs import Costs
 from rareclass._sweep.metrics import COST_METRICS, Metric, evaluate
+from rareclass._sweep.objective import NEEDS_HELD_OUT_ROWS, Counts, Goal, Objective
 from rareclass._sweep.point import OperatingPoint, cost_metric, warn_undefined, why_undefined
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Array, to_host
+from rareclass._core.arrays import Array, to_host
+from rareclass._data.costs import Costs
 from rareclass._data.wrap import as_array
-from rareclass._decisions.costs import Costs
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.point import OperatingPoint

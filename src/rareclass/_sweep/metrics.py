@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rareclass._backend import Array, module_of
+from rareclass._core.arrays import Array, module_of
 
 MetricFunction: TypeAlias = Callable[[Array, Array, Array, Array], Array]
 Metric: TypeAlias = str | MetricFunction

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,8 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
-from rareclass._decisions.costs import Costs, savings
-from rareclass._reports import plots
+from rareclass._core import plots
+from rareclass._core.messages import warn_user
+from rareclass._data.costs import Costs, savings
 from rareclass._sweep.metrics import COST_METRICS, Metric, evaluate
 
 
@@ -83,4 +83,4 @@ def why_undefined(metric: Any, point: OperatingPoint) -> str:
 
 
 def warn_undefined(metric: Any, point: OperatingPoint) -> None:
-    warnings.warn(why_undefined(metric, point), UndefinedMetricWarning, stacklevel=3)
+    warn_user(why_undefined(metric, point), UndefinedMetricWarning)

@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from rareclass._backend import Array, Backend, is_dask, is_on_gpu, runs, select_backend
+from rareclass._backend import Backend, runs, select_backend
+from rareclass._core.arrays import Array, is_dask, is_on_gpu
+from rareclass._core.messages import listed
+from rareclass._data.costs import Costs, check_costs
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned, read_scores, read_weights
-from rareclass._decisions.costs import Costs, check_costs
-from rareclass._messages import listed
 
 Summary = TypeVar("Summary")
 

@@ -8,7 +8,7 @@ from sklearn.model_selection import train_test_split
 from xgboost import XGBClassifier
 
 import rareclass as rc
-from rareclass._backend import Array
+from rareclass._core.arrays import Array
 
 
 def load_wine_quality() -> tuple[Array, Array]:

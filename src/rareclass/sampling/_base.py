@@ -11,12 +11,14 @@ from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 
-from rareclass._backend import Array, Backend, beside, select_backend
+from rareclass._backend import Backend, select_backend
+from rareclass._core.arrays import Array, beside
+from rareclass._core.messages import listed
+from rareclass._core.random import Stream, read_seed
 from rareclass._data.containers import length
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned
-from rareclass._messages import listed
-from rareclass._training.draws import Pool, Stream, read_seed
+from rareclass._selection.draws import Pool
 
 
 @dataclass(frozen=True)

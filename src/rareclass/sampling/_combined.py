@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from rareclass._backend import Array, Backend, move
+from rareclass._backend import Backend
+from rareclass._core.arrays import Array, move
+from rareclass._core.random import Stream, seeded
 from rareclass._data.containers import renumbered
-from rareclass._learners.objects import seeded
-from rareclass._training.draws import Stream
 from rareclass.sampling._base import BaseSampler, Classes
 from rareclass.sampling._random import RandomUnderSampler
 from rareclass.sampling._smote import SMOTE

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from rareclass._backend import Array, Backend
+from rareclass._backend import Backend
+from rareclass._core.arrays import Array
+from rareclass._core.random import Stream
 from rareclass._data.containers import take_rows, with_copies
-from rareclass._training.draws import Stream
 from rareclass.sampling._base import BaseSampler, Classes
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from numbers import Integral
 from typing import Any
 
@@ -10,12 +9,14 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
 from scipy.sparse import issparse
 
-from rareclass._backend import Array, Backend, module_of, move, runs, select_backend, to_host
+from rareclass._backend import Backend, runs, select_backend
+from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._core.messages import warn_user
+from rareclass._core.random import Stream
 from rareclass._data.columns import Column, Kind
 from rareclass._data.containers import holds_floats, take_rows, with_copies, with_values
 from rareclass._data.table import Table, as_table
 from rareclass._data.wrap import as_array
-from rareclass._training.draws import Stream
 from rareclass.sampling._base import BaseSampler, Classes
 
 _MOST_LEVELS = 64  # of a column, that distances tell apart
@@ -115,10 +116,9 @@ class SMOTE(BaseSampler):
         if n_rarer < 2:
             raise ValueError("SMOTE needs 2 rows of the rarer class, and y has 1. Copy it instead.")
         if n_rarer <= self.k_neighbors:
-            warnings.warn(
+            warn_user(
                 f"k_neighbors is {self.k_neighbors}, but the rarer class has {n_rarer} rows, so "
-                f"SMOTE uses {n_rarer - 1}.",
-                stacklevel=4,
+                f"SMOTE uses {n_rarer - 1}."
             )
         return min(self.k_neighbors, n_rarer - 1)
 
@@ -149,7 +149,7 @@ def _space(columns: list[Column], numeric: list[int]) -> Array:
 def _nearest(points: Array, k: int) -> Array:
     """Each point's k nearest others."""
     xp = module_of(points)
-    if xp is np:
+    if xp is NUMPY:
         from sklearn.neighbors import NearestNeighbors
 
         return (
@@ -200,8 +200,8 @@ def _grow_matrix(X: Any, parents: Array, near: Array, far: Array, gap: Array) ->
             values = start + (share * parents[far[run]] - share * start)
         new[run] = values if is_finite else xp.where(xp.isfinite(values), values, start)
 
-    with select_backend("cpu" if xp is np else "auto", None, parents) as backend:
-        size = (1 << 16 if xp is np else 1 << 26) // X.shape[1] + 1
+    with select_backend("cpu" if xp is NUMPY else "auto", None, parents) as backend:
+        size = (1 << 16 if xp is NUMPY else 1 << 26) // X.shape[1] + 1
         for _ in backend.map(fill, runs(len(near), size)):
             pass
     return out

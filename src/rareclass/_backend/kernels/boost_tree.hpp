@@ -1,4 +1,4 @@
-// Grows one tree of a round, on any device. ../boosting.py describes the arrays.
+// Grows one tree of a round, on any device. _packed/boosting.py describes the arrays.
 //
 // The device does the passes over a node's rows:
 //

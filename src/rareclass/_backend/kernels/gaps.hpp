@@ -1,4 +1,4 @@
-// Finds a score's gap among sorted edges. ../gaps.py builds the table.
+// Finds a score's gap among sorted edges. _packed/gaps.py builds the table.
 //
 // With edges e[0] < e[1] < ..., bin 2i holds the scores strictly between e[i - 1] and e[i], and bin
 // 2i + 1 the scores equal to e[i]. Keeping ties apart is what makes ROC AUC exact.

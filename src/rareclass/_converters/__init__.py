@@ -1,0 +1,1 @@
+"""Other libraries' trees, to and from the packed forest."""

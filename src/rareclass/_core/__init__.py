@@ -1,0 +1,1 @@
+"""What needs nothing else of ours: arrays, messages, progress, randomness and drawing."""

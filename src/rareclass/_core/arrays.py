@@ -1,0 +1,73 @@
+"""Where data lives, and moving it. CuPy and cuDF are looked for only among imported modules."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rareclass._core.array_module import NUMPY, ArrayModule
+
+Array: TypeAlias = NDArray[Any]
+"""A NumPy array, or a CuPy one, which has the same interface."""
+
+Rows: TypeAlias = slice | Array
+"""A run of rows, or their 64-bit positions."""
+
+
+def is_cudf(value: Any) -> bool:
+    cudf = sys.modules.get("cudf")
+    return cudf is not None and isinstance(value, cudf.DataFrame | cudf.Series | cudf.Index)
+
+
+def is_dask(value: Any) -> bool:
+    return hasattr(type(value), "__dask_graph__")
+
+
+def is_on_gpu(value: Any) -> bool:
+    """True for cuDF, CuPy, and other libraries' CUDA arrays."""
+    if isinstance(value, np.ndarray):
+        return False
+    return is_cudf(value) or hasattr(value, "__cuda_array_interface__")
+
+
+def module_of(value: Any) -> ArrayModule:
+    if not is_on_gpu(value):
+        return NUMPY
+    import cupy
+
+    return cast(ArrayModule, cupy)
+
+
+def to_host(array: Any) -> Array:
+    on_host: Array = array.get() if is_on_gpu(array) else array
+    return on_host
+
+
+def move(array: Any, xp: ArrayModule) -> Array:
+    """The array on the side of `xp`. On a GPU, that is the current device."""
+    if xp is NUMPY:
+        return to_host(array)
+    on_gpu: Array = array if is_on_gpu(array) else cast(Any, xp).asarray(array, blocking=True)
+    return on_gpu
+
+
+def beside(result: Any, *inputs: Any) -> Any:
+    """Results go to the host, unless some input was on a GPU."""
+    return result if any(map(is_on_gpu, inputs)) else to_host(result)
+
+
+def finished(array: Any) -> Any:
+    """The array, once its GPU is idle. For cuML, which does not use the caller's stream."""
+    if is_on_gpu(array):
+        cast(Any, module_of(array)).cuda.Device().synchronize()
+    return array
+
+
+def device_of(array: Any) -> AbstractContextManager[Any]:
+    """Makes an array's GPU the current one, for work outside a backend."""
+    cupy = sys.modules.get("cupy")
+    return array.device if cupy and isinstance(array, cupy.ndarray) else nullcontext()

@@ -1,0 +1,301 @@
+"""What each outcome costs, and the decisions that follow from it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from rareclass._backend import select_backend
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, beside, device_of, is_dask, module_of, move
+from rareclass._core.messages import warn_user
+from rareclass._data.labels import read_events
+from rareclass._data.vectors import (
+    check_aligned,
+    is_indexed,
+    read_finite,
+    read_probabilities,
+    read_weights,
+)
+
+CELLS = ("fp", "fn", "tp", "tn")
+
+
+@dataclass(frozen=True, eq=False)
+class Costs:
+    """The cost of each outcome, in any one unit. A gain is a negative cost.
+
+    Parameters
+    ----------
+    fp, fn, tp, tn : float, or an array or series with a value for each row
+        A false alarm, a miss, a hit, and a row that is rightly passed.
+
+    Examples
+    --------
+    >>> costs = Costs(fp=1, fn=3)
+    >>> costs.threshold, costs.expected_loss(0.5), costs.decide([0.1, 0.25]).tolist()
+    (0.25, (1.5, 0.5), [False, True])
+    """
+
+    fp: Any = 1.0
+    fn: Any = 1.0
+    tp: Any = 0.0
+    tn: Any = 0.0
+    _indexed: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        n_rows = None
+        for name in CELLS:
+            value = getattr(self, name)
+            if is_indexed(value):
+                self._indexed[f"costs.{name}"] = value
+            if isinstance(value, Real) or getattr(value, "ndim", None) == 0:
+                if not math.isfinite(value := float(value)):
+                    raise ValueError(f"costs.{name} must be finite, not {value}.")
+            elif not is_dask(value):  # whose partitions are checked where they lie
+                with device_of(value):
+                    value = read_finite(module_of(value), value, f"costs.{name}", n_rows)
+                n_rows = len(value)
+            object.__setattr__(self, name, value)
+        check_aligned(**self._indexed)
+
+    @classmethod
+    def from_threshold(cls, threshold: float) -> Self:
+        """The costs, with a false alarm at 1, under which `threshold` is the best cutoff."""
+        if not 0 < threshold < 1:
+            raise ValueError(f"threshold must be between 0 and 1, not {threshold!r}.")
+        return cls(1, (1 - threshold) / threshold)
+
+    @classmethod
+    def from_weights(cls, negative: float, positive: float) -> Self:
+        """The costs that training with these class weights stands for."""
+        if not (negative > 0 and positive > 0):
+            raise ValueError("Class weights and counts must be above 0.")
+        return cls(1, positive / negative)
+
+    @classmethod
+    def from_counts(cls, before: tuple[float, float], after: tuple[float, float]) -> Self:
+        """The costs that resampling stands for. Each pair is (negatives, positives)."""
+        return cls.from_weights(after[0] * before[1], after[1] * before[0])
+
+    @classmethod
+    def inverse_prevalence(cls, y: Any, sample_weight: Any = None, pos_label: Any = None) -> Self:
+        """Costs under which the two classes matter equally. Their threshold is the prevalence."""
+        missed = cls(fp=0).total(y, False, sample_weight, pos_label)
+        alarms = cls(fn=0).total(y, True, sample_weight, pos_label)
+        if not missed or not alarms:
+            raise ValueError("y has only one class; inverse-prevalence costs need both.")
+        return cls(1, alarms / missed)
+
+    @property
+    def is_per_row(self) -> bool:
+        return not all(isinstance(cell, float) for cell in self.cells)
+
+    @property
+    def cells(self) -> tuple[Any, ...]:
+        """(fp, fn, tp, tn)."""
+        return self.fp, self.fn, self.tp, self.tn
+
+    @property
+    def threshold(self) -> Any:
+        """The probability from which flagging loses least: (fp - tn) / (fp - tn + fn - tp).
+
+        Where one action always wins it is 0 or infinity, and for fixed costs a warning says why.
+        """
+        with select_backend("auto", None, *self.cells) as backend:
+            alarm, miss = self._stakes(backend.xp)
+            if ((alarm < 0) & (miss < 0)).any():
+                raise ValueError(
+                    "These costs have no threshold: with fp < tn and fn < tp, the wrong action is "
+                    "the cheaper one. Write gains as negative costs, or use decide."
+                )
+            cutoffs = beside(_cutoffs(backend.xp, alarm, miss), *self.cells)
+        if self.is_per_row:
+            return cutoffs
+        if reason := self._why_one_action_wins():
+            warn_user(reason)
+        return cutoffs.item()
+
+    @property
+    def weights(self) -> tuple[Any, Any]:
+        """Weights for (negatives, positives) that move the best cutoff to 0.5."""
+        if not self.is_per_row and (reason := self._why_one_action_wins()):
+            raise ValueError(f"{reason} No weights or class counts stand for such costs.")
+        return self.fp - self.tn, self.fn - self.tp
+
+    def counts(self, negatives: float, positives: float, keep: str = "positives") -> Any:
+        """The (negatives, positives) to resample to, in place of `weights`.
+
+        `keep` names the class that stays as it is: "positives" or "negatives".
+        """
+        alarm, miss = self.fixed("counts").weights
+        if keep not in ("positives", "negatives"):
+            raise ValueError(f"keep must be 'positives' or 'negatives', not {keep!r}.")
+        if keep == "positives":
+            return negatives * alarm / miss, positives
+        return negatives, positives * miss / alarm
+
+    def expected_loss(self, probability: Any) -> tuple[Any, Any]:
+        """(The loss if passed, the loss if flagged), given the event's true probability."""
+
+        def losses(xp: ArrayModule, p: Array) -> Any:
+            fp, fn, tp, tn = self.on(xp).cells
+            return p * fn + (1 - p) * tn, p * tp + (1 - p) * fp
+
+        return self._of_probability(probability, losses)
+
+    def decide(self, probability: Any) -> Any:
+        """True where flagging has the lower expected loss; that is, from `threshold` up."""
+
+        def flags(xp: ArrayModule, p: Array) -> Any:
+            alarm, miss = self._stakes(xp)
+            is_reversed = (alarm < 0) & (miss < 0)
+            from_below = p < _cutoffs(xp, -alarm, -miss)
+            return (xp.where(is_reversed, from_below, p >= _cutoffs(xp, alarm, miss)),)
+
+        return self._of_probability(probability, flags)[0]
+
+    def total(
+        self, y_true: Any, flagged: Any, sample_weight: Any = None, pos_label: Any = None
+    ) -> float:
+        """The cost of some decisions: booleans, or labels like those of `y_true`."""
+        return self._sums(y_true, flagged, sample_weight, pos_label)[0]
+
+    def average(
+        self, y_true: Any, flagged: Any, sample_weight: Any = None, pos_label: Any = None
+    ) -> float:
+        """`total` per row."""
+        cost, _, n_rows = self._sums(y_true, flagged, sample_weight, pos_label)
+        return cost / n_rows
+
+    def savings(
+        self, y_true: Any, flagged: Any, sample_weight: Any = None, pos_label: Any = None
+    ) -> float:
+        """The share saved, against the cheaper of flagging nobody and flagging everybody."""
+        cost, baseline, _ = self._sums(y_true, flagged, sample_weight, pos_label)
+        return savings(cost, baseline)
+
+    def of_counts(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
+        """The total cost of a confusion matrix."""
+        self.fixed("confusion counts")
+        return fp * self.fp + fn * self.fn + tp * self.tp + tn * self.tn
+
+    def of_rows(self, is_event: Array, weights: Array | None) -> tuple[Array, Array]:
+        """Each row's weighted cost if passed, and if flagged."""
+        xp = module_of(is_event)
+        fp, fn, tp, tn = self.on(xp).cells
+        scale = 1.0 if weights is None else weights
+        return xp.where(is_event, fn, tn) * scale, xp.where(is_event, tp, fp) * scale
+
+    def fixed(self, purpose: str) -> Self:
+        if self.is_per_row:
+            raise ValueError(
+                f"Costs per row cannot be applied to {purpose}. Pass them with the rows, as "
+                "costs=, and ask for the metric 'cost'."
+            )
+        return self
+
+    def check_rows(self, n_rows: int, **others: Any) -> None:
+        """Refuse costs per row that do not pair up with other arguments."""
+        if self.is_per_row and len(self) != n_rows:
+            raise ValueError(f"costs has {len(self):,} values for {n_rows:,} rows; give one a row.")
+        check_aligned(**others, **self._indexed)
+
+    def on(self, xp: ArrayModule) -> Costs:
+        """The same costs, in arrays of `xp`."""
+        return self._changed(lambda cell: move(cell, xp))
+
+    # These three let scikit-learn slice costs as it slices weights.
+    @property
+    def shape(self) -> tuple[int]:
+        return (len(self),)
+
+    def __len__(self) -> int:
+        return next((len(cell) for cell in self.cells if not isinstance(cell, float)), 1)
+
+    def __getitem__(self, rows: Any) -> Costs:
+        rows = rows[0] if isinstance(rows, tuple) else rows
+        if isinstance(rows, slice):
+            return self._changed(lambda cell: cell[rows])
+        rows = rows if hasattr(rows, "get") and not is_indexed(rows) else _positions(rows)
+        return self._changed(lambda cell: cell[move(rows, module_of(cell))])
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Costs) or self.is_per_row or other.is_per_row:
+            return self is other
+        return self.cells == other.cells
+
+    def __hash__(self) -> int:
+        return id(self) if self.is_per_row else hash(self.cells)
+
+    def __repr__(self) -> str:
+        shown = (f"{c:g}" if isinstance(c, float) else "<per row>" for c in self.cells)
+        return f"Costs({', '.join(map('{}={}'.format, CELLS, shown))})"
+
+    def _changed(self, change: Any) -> Costs:
+        changed = Costs()  # the cells were checked when they came in
+        for name, cell in zip(CELLS, self.cells, strict=True):
+            object.__setattr__(changed, name, cell if isinstance(cell, float) else change(cell))
+        return changed
+
+    def _stakes(self, xp: ArrayModule) -> tuple[Array, Array]:
+        """What the wrong action adds to the cost of a negative, and of a positive."""
+        fp, fn, tp, tn = self.on(xp).cells
+        return xp.asarray(fp - tn), xp.asarray(fn - tp)
+
+    def _why_one_action_wins(self) -> str | None:
+        if self.fn <= self.tp:
+            return "Under these costs nobody is worth flagging: a miss costs no more than a hit."
+        if self.fp <= self.tn:
+            return "Under these costs everybody is flagged: a false alarm costs no more than tn."
+        return None
+
+    def _of_probability(self, probability: Any, compute: Any) -> Any:
+        is_number, inputs = isinstance(probability, Real), (probability, *self.cells)
+        with select_backend("auto", None, *inputs) as backend:
+            values = [probability] if is_number else probability
+            p = read_probabilities(backend.xp, values, "probability")
+            if not is_number:
+                self.check_rows(len(p), probability=probability)
+            results = [beside(result, *inputs) for result in compute(backend.xp, p)]
+        return tuple(r.item() if is_number and not self.is_per_row else r for r in results)
+
+    def _sums(self, y: Any, flagged: Any, weights: Any, pos_label: Any) -> tuple[float, ...]:
+        """The total cost, that of the cheaper trivial policy, and the rows' weight."""
+        with select_backend("auto", None, y, flagged, weights, *self.cells) as backend:
+            xp = backend.xp
+            is_event, flags = read_events(xp, y, pos_label, flagged)
+            self.check_rows(len(is_event), y_true=y, flagged=flagged, sample_weight=weights)
+            weights = read_weights(xp, weights, len(is_event))
+            if_passed, if_flagged = self.of_rows(is_event, weights)
+            return (
+                float(xp.where(flags, if_flagged, if_passed).sum()),
+                min(float(if_passed.sum()), float(if_flagged.sum())),
+                len(is_event) if weights is None else float(weights.sum()),
+            )
+
+
+def check_costs(costs: Any) -> Costs | None:
+    if not isinstance(costs, Costs | None):
+        raise TypeError("costs must be rareclass.Costs, such as Costs(fp=1, fn=amounts).")
+    return costs
+
+
+def savings(cost: Any, baseline: float) -> Any:
+    """NaN if the baseline costs nothing."""
+    return (baseline - cost) / (abs(baseline) or math.nan)
+
+
+def _cutoffs(xp: ArrayModule, alarm: Array, miss: Array) -> Array:
+    is_contest = (alarm > 0) & (miss > 0)
+    always = (alarm <= 0) & (miss >= 0) & (miss > alarm)
+    share = alarm / xp.where(is_contest, alarm + miss, 1.0)
+    return xp.where(is_contest, share, xp.where(always, 0.0, math.inf))
+
+
+def _positions(rows: Any) -> Array:
+    return rows.values if is_indexed(rows) else np.asarray(rows)

@@ -1,1 +1,0 @@
-"""From probabilities to actions: costs, bounded objectives and bands."""

@@ -1,0 +1,1 @@
+"""Judges any model: reports, and experiments over splits."""

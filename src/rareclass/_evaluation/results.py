@@ -1,0 +1,111 @@
+"""What repeated experiments measured."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from rareclass._core import plots
+from rareclass._core.arrays import Array
+from rareclass._core.messages import check_choice
+from rareclass._core.text import number, table
+from rareclass._sweep.objective import check_confidence
+
+
+class Difference(NamedTuple):
+    mean: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, repr=False)
+class Experiment:
+    """Made by `cross_validate` and `compare`.
+
+    Attributes
+    ----------
+    records : list of dict
+        One for each model and split.
+    metric : str
+        The headline. Its column has a ceiling beside it, such as "f1_ceiling".
+    """
+
+    records: list[dict[str, Any]]
+    metric: str
+
+    @property
+    def models(self) -> list[str]:
+        return list(dict.fromkeys(record["model"] for record in self.records))
+
+    def values(self, column: str | None = None, model: str | None = None) -> Array:
+        """One model's value on each split. By default the headline, and the first model."""
+        column, model = column or self.metric, self.models[0] if model is None else model
+        check_choice("model", model, self.models)
+        if column not in self.records[0]:
+            raise ValueError(f"{column!r} is not one of {', '.join(self.records[0])}.")
+        return np.array([r[column] for r in self.records if r["model"] == model], np.float64)
+
+    def differences(
+        self, column: str | None = None, model: str | None = None, confidence: float = 0.95
+    ) -> dict[str, Difference]:
+        """One model's value less each other's, paired by split.
+
+        Splits share rows, so more of them do not make a difference certain. The interval uses
+        Nadeau and Bengio's variance, which has test rows / training rows added to 1 / splits.
+        """
+        check_confidence(confidence)
+        model = self.models[0] if model is None else model
+        overlap = self.values("n_test").mean() / self.values("n_train").mean()
+        found = {}
+        for other in (name for name in self.models if name != model):
+            gaps = self.values(column, model) - self.values(column, other)
+            mean, n, reach = float(gaps.mean()), len(gaps), math.nan
+            if n > 1:
+                error = gaps.std(ddof=1) * math.sqrt(1 / n + overlap)
+                reach = float(error * stdtrit(n - 1, (1 + confidence) / 2))
+            found[other] = Difference(mean, mean - reach, mean + reach)
+        return found
+
+    def to_frame(self) -> Any:
+        """A pandas frame, with a row for each model and split."""
+        import pandas as pd
+
+        return pd.DataFrame(self.records)
+
+    def plot(self, column: str | None = None, ax: Any = None) -> Any:
+        """Each model's values, with lines that join those of one split."""
+        values = {name: self.values(column, name) for name in self.models}
+        return plots.distributions(values, column or self.metric, ax)
+
+    def __repr__(self) -> str:
+        columns = list(dict.fromkeys([self.metric, "average_precision", "roc_auc"]))
+        columns.insert(1, f"{self.metric}_ceiling")
+        rows = [
+            [column, *(self._spread(column, name) for name in self.models)] for column in columns
+        ]
+        for column in "fit_seconds", "score_seconds":
+            rows.append([column, *(f"{self.values(column, m).mean():.3f}" for m in self.models)])
+        parts = [
+            table([f"{len(self.values())} splits", *self.models], rows)
+            + "\nMeans, and standard deviations in brackets. The ceiling is the best that any"
+            + "\nthreshold gives on the test labels, in hindsight."
+        ]
+        if len(self.models) > 1:
+            by_column = [self.differences(column) for column in (self.metric, "average_precision")]
+            rows = [
+                [name, *("{} ({} to {})".format(*map(number, each[name])) for each in by_column)]
+                for name in self.models[1:]
+            ]
+            header = [f"{self.models[0]} less (95% interval)", self.metric, "average_precision"]
+            parts.append(table(header, rows))
+        return "\n\n".join(parts)
+
+    def _spread(self, column: str, model: str) -> str:
+        values = self.values(column, model)
+        return number(values.mean()) + (
+            f" ({number(values.std(ddof=1))})" if len(values) > 1 else ""
+        )

@@ -1,0 +1,55 @@
+"""Quality against the number of rounds, from one fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rareclass._core import plots
+from rareclass._core.arrays import Array, move
+from rareclass._core.messages import check_choice
+from rareclass._data.table import as_table
+from rareclass._data.vectors import check_aligned
+from rareclass._ensemble import RareClassEnsemble
+from rareclass._scoring.predictor import Predictor
+from rareclass._sweep.counting import count
+from rareclass._sweep.scored import ScoredInput
+
+
+@dataclass(frozen=True, eq=False)
+class RoundsCurve:
+    """Arrays with an entry for the first 1, 2, 3... rounds. Made by `rounds_curve`."""
+
+    n_rounds: Array
+    average_precision: Array
+    roc_auc: Array
+
+    def to_frame(self) -> Any:
+        import pandas as pd
+
+        return pd.DataFrame(vars(self))
+
+    def plot(self, metric: str = "average_precision", ax: Any = None) -> Any:
+        check_choice("metric", metric, ("average_precision", "roc_auc"))
+        return plots.rounds(self.n_rounds, getattr(self, metric), metric, ax)
+
+
+def rounds_curve(
+    model: RareClassEnsemble, X: Any, y: Any, sample_weight: Any = None
+) -> RoundsCurve:
+    """How well the first few of a fitted model's rounds rank held-out rows."""
+    predictor, areas = model._fitted().predictor, []
+    with model._backend(X, y, sample_weight) as backend:
+        check_aligned(X=X, y=y)
+        table, labels = as_table(X), tuple(model.classes_.tolist())
+        total = backend.xp.zeros(table.n_rows)
+        given = ScoredInput(
+            y, total, sample_weight, model.pos_label_, None, labels, needs_both=True
+        )
+        for members in zip(*(group.rounds() for group in predictor.groups), strict=True):
+            total += move(Predictor(predictor.schema, members).score(backend, table), backend.xp)
+            areas.append(count(given.read(backend)).areas)
+    roc_auc, average_precision = np.transpose(areas)
+    return RoundsCurve(np.arange(1, len(areas) + 1), average_precision, roc_auc)

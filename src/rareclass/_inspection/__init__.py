@@ -1,0 +1,1 @@
+"""Looks inside a fitted model: its reasons, and whether new rows have drifted."""

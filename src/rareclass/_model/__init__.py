@@ -1,0 +1,1 @@
+"""The fitted state, and the changes to it that need no refit."""

@@ -1,0 +1,109 @@
+"""The packed forest: the one form in which trees are scored, saved and passed between devices."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from rareclass._core.arrays import Array
+
+_NODE_ARRAYS = ("feature", "left", "value", "missing_right", "set_size", "cover", "gain")
+
+DTYPES = {
+    **dict.fromkeys(("n_categories", "trees_per_round", "nodes_per_tree"), "int32"),
+    **dict.fromkeys(("feature", "left", "set_size", "categories"), "int32"),
+    **dict.fromkeys(("value", "cover", "gain"), "float32"),
+    "missing_right": "uint8",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Rounds of trees, as flat host arrays with the types in `DTYPES`.
+
+    A round's margin is the sum of one leaf from each of its trees, and its probability the
+    sigmoid of that. With `is_averaged`, as in a random forest, the leaves are probabilities, every
+    round has equally many trees, and its probability is their mean.
+    _backend/kernels/rules.hpp gives the rules for comparing and adding.
+
+    Attributes
+    ----------
+    n_categories : per feature
+        How many category codes it has; 0 for a numeric feature.
+    trees_per_round, nodes_per_tree
+        Trees and nodes are stored end to end. A tree starts with its root.
+    feature : per node
+        The feature that it tests; -1 for a leaf.
+    left : per node
+        The left child's position in the tree, always after its parent. The right child is next.
+    value : per node
+        A numeric split's threshold, or a leaf's value.
+    missing_right : per node
+        1 if missing values go right.
+    set_size : per node
+        How many entries of `categories` are the codes that go right at this split.
+    cover, gain : per node
+        The training rows' hessian sum and the split's gain. SHAP values and importances need
+        them; scoring does not.
+    """
+
+    n_categories: Array
+    trees_per_round: Array
+    nodes_per_tree: Array
+    feature: Array
+    left: Array
+    value: Array
+    missing_right: Array
+    set_size: Array
+    categories: Array
+    cover: Array
+    gain: Array
+    is_averaged: bool = False
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, Any], is_averaged: bool = False) -> Forest:
+        """From arrays of any numeric types."""
+        typed = {name: np.asarray(arrays[name], dtype) for name, dtype in DTYPES.items()}
+        return cls(**typed, is_averaged=is_averaged)
+
+    @classmethod
+    def join(cls, parts: Sequence[Forest]) -> Forest:
+        """One forest with the rounds of all the parts, which share their features."""
+        names = DTYPES.keys() - {"n_categories"}
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in names
+        }
+        return replace(parts[0], **joined)
+
+    def rounds(self) -> list[Forest]:
+        """A forest for each round, sharing this one's memory."""
+        tree_ends = np.cumsum(self.trees_per_round)[:-1]
+        node_ends = np.cumsum(self.nodes_per_tree)[tree_ends - 1]
+        set_ends = np.cumsum(self.set_size)[node_ends - 1]
+        pieces = {
+            "trees_per_round": list(self.trees_per_round[:, None]),
+            "nodes_per_tree": np.split(self.nodes_per_tree, tree_ends),
+            "categories": np.split(self.categories, set_ends),
+            **{name: np.split(getattr(self, name), node_ends) for name in _NODE_ARRAYS},
+        }
+        return [
+            replace(self, **dict(zip(pieces, arrays, strict=True)))
+            for arrays in zip(*pieces.values(), strict=True)
+        ]
+
+    @property
+    def n_rounds(self) -> int:
+        return len(self.trees_per_round)
+
+    @property
+    def n_averaged(self) -> int:
+        """The kernels' form of `is_averaged`: the trees in a round, or 0 for the sigmoid."""
+        return int(self.trees_per_round[:1].sum()) if self.is_averaged else 0
+
+    @property
+    def is_constant(self) -> bool:
+        return len(self.feature) == len(self.nodes_per_tree)

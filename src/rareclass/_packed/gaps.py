@@ -1,0 +1,42 @@
+"""The look-up table of the sweep's pass, on either device. kernels/gaps.hpp explains it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, move, to_host
+
+_MANTISSA_BITS = 52
+_N_RANGES = 1 << (64 - _MANTISSA_BITS)
+_PADDING_KEYS = 3
+_MOST_EDGES = 1 << 29  # cells and bins are numbered in 32 bits
+
+
+class GapTable(NamedTuple):
+    keys: Array
+    ranges: Array
+    edges_below: Array
+
+    @classmethod
+    def of(cls, xp: ArrayModule, edges: Array) -> GapTable:
+        """`edges` are finite, strictly rising float64 values."""
+        if len(edges) > _MOST_EDGES:
+            raise ValueError("A sweep takes at most 2^29 distinct positive scores and thresholds.")
+        bits = (edges + 0.0).view(np.uint64)
+        keys = xp.where(edges < 0, ~bits, bits | np.uint64(1 << 63))
+        in_range = (keys >> _MANTISSA_BITS).astype(np.int64)
+        mantissa = (keys & np.uint64((1 << _MANTISSA_BITS) - 1)).astype(np.int64)
+
+        # A range gets the next power of two from twice its edges.
+        counts = np.diff(to_host(xp.searchsorted(in_range, xp.arange(_N_RANGES + 1))))
+        cell_bits = np.frexp(np.maximum(2 * counts - 1, 0))[1].astype(np.int64)
+        n_cells = 1 << cell_bits
+        ranges = move(np.column_stack([n_cells.cumsum() - n_cells, _MANTISSA_BITS - cell_bits]), xp)
+
+        cell = ranges[:, 0][in_range] + (mantissa >> ranges[:, 1][in_range])
+        edges_below = xp.searchsorted(cell, xp.arange(int(n_cells.sum()) + 1))
+        padded = xp.concatenate([keys, ~xp.zeros(_PADDING_KEYS, np.uint64)])
+        return cls(padded, ranges.ravel().astype(np.uint32), edges_below.astype(np.uint32))

@@ -1,1 +1,0 @@
-"""What a fitted model tells about itself: reports, plots, reasons and drift."""

@@ -1,0 +1,1 @@
+"""Which rows go where: draws, folds and splits."""

@@ -1,0 +1,254 @@
+"""Stratified, out-of-time and out-of-population splits, made on the data's own device."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from rareclass._backend import select_backend
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, beside, move
+from rareclass._core.messages import listed
+from rareclass._core.random import Stream, read_seed
+from rareclass._data.columns import Kind
+from rareclass._data.containers import length, take_rows
+from rareclass._data.costs import Costs
+from rareclass._data.labels import Labels
+from rareclass._data.table import as_table
+from rareclass._data.vectors import as_vector, check_aligned, group_codes
+from rareclass._selection.splits import Split, Splitter, stratified_splits
+
+
+class _Splitter(Splitter):
+    n_splits: int
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        return self.n_splits
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
+        """Pairs of (train, test) row positions, as scikit-learn's splitters give."""
+        with select_backend("auto", None, X, y, groups) as backend:
+            xp = backend.xp
+            pairs = [tuple(map(xp.flatnonzero, pair)) for pair in self.masks(xp, X, y, groups)]
+        return ((beside(train, X), beside(test, X)) for train, test in pairs)
+
+    def _check(self, least: int) -> None:
+        if not isinstance(self.n_splits, Integral) or self.n_splits < least:
+            raise ValueError(f"n_splits must be {least} or more, not {self.n_splits!r}.")
+
+
+@dataclass
+class TimeSplit(_Splitter):
+    """Each split trains on all earlier rows and tests on the next stretch.
+
+    The rows need not be sorted, and those with one time stay on one side.
+
+    Parameters
+    ----------
+    time : str or array, optional
+        A column of `X`, or a value for each row: dates, datetimes or numbers. By default, the
+        `groups` of the call, which is the way to split by a time that is not a feature.
+    n_splits : int
+    gap : timedelta or number, optional
+        Training stops this long before each test, for labels that arrive late.
+    """
+
+    time: Any = None
+    n_splits: int = 5
+    gap: Any = None
+
+    def masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]:
+        self._check(1)
+        times, gap = _times(xp, X, groups if self.time is None else self.time, self.gap)
+        shares = np.arange(1, self.n_splits + 1) / (self.n_splits + 1)
+        starts = _cuts(xp, times, shares)
+        if len(set(starts)) < len(starts):
+            raise ValueError(f"time has too few distinct values for {self.n_splits} splits.")
+        for start, end in zip(starts, [*starts[1:], None], strict=True):
+            test = times >= start
+            yield times < start - gap, test if end is None else test & (times < end)
+
+
+@dataclass
+class GroupSplit(_Splitter):
+    """Folds that keep each group whole, and share out the rare class.
+
+    Parameters
+    ----------
+    groups : str or array, optional
+        A column of `X`, or a value for each row. By default, the `groups` of the call.
+    n_splits : int
+    random_state : int
+    """
+
+    groups: Any = None
+    n_splits: int = 5
+    random_state: Any = 0
+
+    def masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]:
+        self._check(2)
+        column = _column(X, groups if self.groups is None else self.groups, "groups")
+        stream, classes = Stream(read_seed(self.random_state)), class_masks(xp, X, y)
+        return stratified_splits(xp, self.n_splits, classes, group_codes(xp, column), stream)
+
+
+def holdout(
+    X: Any,
+    y: Any,
+    test_size: float = 1 / 3,
+    time: Any = None,
+    groups: Any = None,
+    random_state: Any = None,
+    *,
+    gap: Any = None,
+    extra: Sequence[Any] = (),
+) -> tuple[Any, ...]:
+    """(X_train, X_test, y_train, y_test), with both classes on each side, in their own order.
+
+    Parameters
+    ----------
+    test_size : float
+        The share of rows to test on; by default, of each class.
+    time : str or array, optional
+        Test on the latest rows. Rows with one time stay on one side.
+    groups : str or array, optional
+        Test on other groups than those trained on.
+    gap : timedelta or number, optional
+        With `time`, leave out the rows this long before the test, whose labels were not yet known.
+    extra : list, optional
+        Weights, groups or Costs to split too. Each adds a (train, test) pair to the result.
+    """
+    with select_backend("auto", None, X, y, time, groups) as backend:
+        xp, stream = backend.xp, Stream(read_seed(random_state))
+        sides = holdout_masks(xp, X, y, test_size, time, groups, stream, gap)
+        for each in extra:
+            if isinstance(each, Costs):
+                each.check_rows(length(X), X=X)
+            else:
+                _column(X, each, "extra")
+        rows = list(map(xp.flatnonzero, sides))
+        return tuple(
+            each[side] if isinstance(each, Costs) else take_rows(each, side)
+            for each in (X, y, *extra)
+            for side in rows
+        )
+
+
+def holdout_masks(
+    xp: ArrayModule,
+    X: Any,
+    y: Any,
+    share: float,
+    time: Any,
+    groups: Any,
+    stream: Stream,
+    gap: Any = None,
+) -> Split:
+    if not isinstance(share, Real) or not 0 < share < 1:
+        raise ValueError(f"test_size must be a share between 0 and 1, not {share!r}.")
+    if time is not None and groups is not None:
+        raise ValueError("Give time or groups, not both: no one split can keep to both.")
+    if gap is not None and time is None:
+        raise ValueError("gap needs time.")
+    classes = class_masks(xp, X, y)
+    if time is not None:
+        times, gap = _times(xp, X, time, gap)
+        (start,) = _cuts(xp, times, np.array([1 - share]))
+        train, test = times < start - gap, times >= start
+    else:
+        codes = None if groups is None else group_codes(xp, _column(X, groups, "groups"))
+        test = (
+            _draw(xp, classes, share, stream)
+            if codes is None
+            else _draw_groups(xp, classes[0], codes, share, stream)
+        )
+        train = ~test
+    for name, side in ("training", train), ("test", test):
+        if not all((side & mask).any() for mask in classes):
+            raise ValueError(
+                f"The {name} side of this split would lack one of the classes. Change test_size, "
+                "time or groups, or add rows of the rare class."
+            )
+    return train, test
+
+
+def class_masks(xp: ArrayModule, X: Any, y: Any) -> tuple[Array, Array]:
+    """Of the rarer class, and of the other."""
+    check_aligned(X=X, y=y)
+    labels = Labels.read(xp, y, "y", length(X))
+    is_rarer = labels.rows_of(labels.rarer())
+    return is_rarer, ~is_rarer
+
+
+def _draw(xp: ArrayModule, classes: tuple[Array, Array], share: float, stream: Stream) -> Array:
+    test = xp.zeros_like(classes[0])
+    for number, rows in enumerate(map(xp.flatnonzero, classes)):
+        size = max(1, min(round(share * len(rows)), len(rows) - 1))
+        test[rows[stream.child(number).choose(xp, size, len(rows))]] = True
+    return test
+
+
+def _draw_groups(
+    xp: ArrayModule, is_rarer: Array, codes: Array, share: float, stream: Stream
+) -> Array:
+    """Groups with the rare class until the test has its share of it; then others, for its rows."""
+    sizes, rare = xp.bincount(codes), xp.bincount(codes, 1.0 * is_rarer)
+    order, chosen = xp.argsort(stream.hash(xp.arange(len(sizes)))), xp.zeros(len(sizes), bool)
+    first, second = order[rare[order] > 0], order[rare[order] == 0]
+
+    def nearest(amounts: Array, wanted: Any) -> int:
+        return int(xp.count_nonzero(xp.cumsum(amounts) - amounts / 2 < wanted))
+
+    chosen[first[: max(1, min(nearest(rare[first], share * rare.sum()), len(first) - 1))]] = True
+    chosen[second[: nearest(sizes[second], share * len(codes) - sizes[chosen].sum())]] = True
+    return chosen[codes]
+
+
+def _column(X: Any, given: Any, name: str) -> Any:
+    if given is None:
+        raise ValueError(f"This splitter needs {name}: a column's name, an array, or groups=.")
+    if not isinstance(given, str | Integral):
+        if length(given) != length(X):
+            raise ValueError(
+                f"{name} has {length(given):,} values for {length(X):,} rows. Where rows are split "
+                "twice, name a column, or pass the values as groups=, which follow their rows."
+            )
+        check_aligned(X=X, **{name: given})
+        return as_vector(given, name)
+    table = as_table(X, keep_types=True)
+    names = list(table.names or range(table.n_columns))
+    if given not in names:
+        raise ValueError(f"{name}={given!r} is not a column of X, which has {listed(names)}.")
+    return table.whole_column(names.index(given))
+
+
+def _times(xp: ArrayModule, X: Any, time: Any, gap: Any) -> tuple[Array, Any]:
+    """The times as numbers, and the gap in their unit."""
+    column = _column(X, time, "time")
+    if column.kind.has_levels:
+        raise TypeError(f"time holds {column.kind}; convert it to datetimes or numbers.")
+    times = move(column.numbers(), xp)
+    if missing := int((times != times).sum()):
+        raise ValueError(f"time has {missing:,} missing values; drop those rows.")
+    is_span, is_number = isinstance(gap, dt.timedelta | np.timedelta64), column.kind is Kind.NUMBER
+    if gap is not None and not (is_span != is_number and (is_span or isinstance(gap, Real))):
+        wanted = "a number" if is_number else "a timedelta"
+        raise TypeError(f"time holds {column.kind}, so gap must be {wanted}, not {gap!r}.")
+    gap = np.timedelta64(gap) / np.timedelta64(1, "s") if is_span else gap or 0
+    if not gap >= 0:
+        raise ValueError("gap cannot be negative.")
+    return times, gap
+
+
+def _cuts(xp: ArrayModule, times: Array, shares: Array) -> list[Any]:
+    """For each share, the time that has most nearly that share of the rows before it."""
+    ranked = xp.sort(times)
+    firsts = xp.flatnonzero(ranked[1:] != ranked[:-1]) + 1
+    if not len(firsts):
+        raise ValueError("time has only one value, so there is no earlier and later.")
+    return [ranked[firsts[(-xp.abs(firsts - s * len(times))).argmax()]].item() for s in shares]

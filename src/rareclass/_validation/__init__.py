@@ -1,1 +1,0 @@
-"""Splitting data honestly, and repeating a whole strategy over the splits."""
