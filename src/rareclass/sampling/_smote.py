@@ -10,6 +10,7 @@ from narwhals.dependencies import is_pandas_dataframe
 from scipy.sparse import issparse
 
 from rareclass._backend import Backend, runs, select_backend
+from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._core.messages import warn_user
 from rareclass._core.random import Stream
