@@ -5,6 +5,11 @@ from hypothesis import HealthCheck, settings
 import emulator
 from rareclass import _kernels
 
+OPTIONAL_ON_A_GPU = (
+    *("xgboost", "polars", "dask", "distributed", "lightgbm", "cudf", "cuml"),
+    *("imblearn", "matplotlib", "skops"),
+)
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -60,8 +65,15 @@ def pytest_runtest_makereport(item, call):
     """A GPU machine may lack some packages. Its tests that need one are skipped by name."""
     report = yield
     if call.excinfo and item.get_closest_marker("gpu"):
-        missing = call.excinfo.errisinstance(ModuleNotFoundError) and call.excinfo.value.name
-        if missing in ("xgboost", "polars", "cuml", "lightgbm", "imblearn", "skops"):
+        missing = _missing_package(call.excinfo.value)
+        if missing in OPTIONAL_ON_A_GPU:
             report.outcome = "skipped"
             report.longrepr = (str(item.path), item.location[1], f"needs {missing}")
     return report
+
+
+def _missing_package(error):
+    """`pytest.warns` and `pytest.raises` put their own failure in the import error's place."""
+    while error and not isinstance(error, ModuleNotFoundError):
+        error = error.__cause__ or error.__context__
+    return error and error.name

@@ -1,11 +1,14 @@
 """Small data and quick models for the tests."""
 
+from importlib.util import find_spec
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit
 
 import rareclass as rc
+from rareclass._learners import native
 
 BARE = {"calibration": None, "threshold": 0.5}
 CPU_ONLY = pytest.mark.devices("cpu")
@@ -18,10 +21,26 @@ def polars_series(values):
 
 
 def quick(trees=None, **settings):
-    """A seeded ensemble that fits in a blink. `trees` adds to its XGBoost settings."""
+    """A seeded ensemble that fits in a blink. `trees` adds to its booster's settings.
+
+    Where XGBoost is not installed, its rounds are native, unless their settings need XGBoost.
+    """
     params = {"n_estimators": 12, "learning_rate": 0.4, "max_depth": 3, **(trees or {})}
     defaults = {"n_estimators": 3, "estimator_params": params, "cv": 3, "random_state": 0}
+    if "estimator" not in settings and not find_spec("xgboost"):
+        settings |= _as_native(settings.get("estimator_params", params))
     return rc.RareClassEnsemble(**defaults | settings)
+
+
+def _as_native(params):
+    params = dict(params or {})
+    if params.get("device") == "cpu":  # native trees are the CPU's on any device
+        del params["device"]
+    try:
+        native.read_params(params)
+    except ValueError:
+        return {}
+    return {"estimator": "native", "estimator_params": params}
 
 
 def rare(n_rows=3000, n_features=4, seed=0):

@@ -88,6 +88,31 @@ def test_the_stand_in_rejects_implicit_host_conversion(emulated, slip):
         slip(cupy.ones(3)) if slip is not np.concatenate else slip([cupy.ones(3), np.ones(3)])
 
 
+REFUSED_BY_CUPY = {
+    "a list in arithmetic": lambda a: a + list(range(4)),
+    "a tuple in a comparison": lambda a: a == (1, 2, 3, 4),
+    "a list in a ufunc": lambda a: cupy.maximum(a, [1]),
+    "a list in NumPy's ufunc": lambda a: np.maximum(a, [1]),
+    "a list in a function": lambda a: cupy.isin(a, [1]),
+    "a list by keyword": lambda a: cupy.bincount(a, weights=[1, 1, 1, 1]),
+    "a list among arrays": lambda a: cupy.concatenate([[0], a]),
+    "a list assigned": lambda a: a.__setitem__(slice(2), [1, 2]),
+    "a host condition": lambda a: cupy.where(True, a, 0),
+    "a tuple of keys": lambda a: cupy.lexsort((a, a)),
+    "a strided x": lambda a: cupy.interp(a[::2], a, a),
+    "a NumPy scalar to look for": lambda a: cupy.searchsorted(a, np.int64(1)),
+    "a kind of sort": lambda a: cupy.sort(a, kind="mergesort"),
+    "a kind of argsort": lambda a: np.argsort(a, kind="quicksort"),
+    "writes whose order matters": lambda a: a.__setitem__(a // 2, a + 1),
+}
+
+
+@pytest.mark.parametrize("slip", REFUSED_BY_CUPY)
+def test_the_stand_in_refuses_what_only_numpy_takes(emulated, slip):
+    with pytest.raises((TypeError, ValueError, NotImplementedError)):
+        REFUSED_BY_CUPY[slip](cupy.arange(4))
+
+
 def test_the_stand_in_offers_nothing_that_cupy_lacks():
     real = pytest.importorskip("cupy")
     assert all(hasattr(real, name) for name in cupy.FUNCTIONS)

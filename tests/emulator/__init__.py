@@ -7,6 +7,7 @@ speed, of the device's own arithmetic, or of the real CuPy, cuDF, cuML and GPU X
 import functools
 import json
 import sys
+from importlib.util import find_spec
 
 from emulator import cudf, cuml, cupy, machine
 
@@ -17,7 +18,8 @@ def install(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", cupy)
     monkeypatch.setitem(sys.modules, "cudf", cudf)
     monkeypatch.setitem(sys.modules, "cuml", cuml)
-    _pretend_xgboost_has_a_gpu(monkeypatch)
+    if find_spec("xgboost"):
+        _pretend_xgboost_has_a_gpu(monkeypatch)
 
 
 def _pretend_xgboost_has_a_gpu(monkeypatch):

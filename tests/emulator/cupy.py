@@ -1,8 +1,9 @@
 """A stand-in for CuPy over NumPy, strict where CuPy is strict.
 
 Arrays refuse implicit conversion, host operands and use from another device. Reductions give 0-d
-arrays, float32 arithmetic takes subnormals for zero, and new memory holds rubbish. Only the listed
-functions exist, and if CuPy is installed, each call must also fit the real function's signature.
+arrays, float32 arithmetic takes subnormals for zero, and new memory holds rubbish. Only the
+functions of `ArrayModule` exist. Each call must pass the checks in cupy_rules.py, and if CuPy is
+installed, it must also fit the real function's signature.
 """
 
 import contextlib
@@ -12,32 +13,19 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from emulator import machine
+from emulator import cupy_rules, machine
 from emulator.kernels import RawModule  # noqa: F401
+from rareclass._core.array_module import ArrayModule
 
 try:
     import cupy as real
 except ImportError:
     real = None
 
-FUNCTIONS = """
-    abs arange argsort ascontiguousarray bincount ceil concatenate count_nonzero cumsum flatnonzero
-    full isfinite isin isnan lexsort log maximum minimum ones rint searchsorted sort sqrt stack
-    arcsinh exp floor interp partition union1d unique where zeros zeros_like
-""".split()  # noqa: SIM905
+FUNCTIONS = [name for name in vars(ArrayModule) if not name.startswith("_")]
 METHODS = [
-    "all",
-    "any",
-    "argmax",
-    "copy",
-    "max",
-    "mean",
-    "min",
-    "ravel",
-    "reshape",
-    "std",
-    "sum",
-    "view",
+    *("all", "any", "argmax", "argmin", "max", "mean", "min", "std", "sum"),
+    *("copy", "ravel", "reshape", "view"),
 ]
 _MOVES_BITS = {"ascontiguousarray", "concatenate", "copy", "ravel", "reshape", "stack", "view"}
 
@@ -109,7 +97,9 @@ class ndarray:
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
 
     def __array_ufunc__(self, ufunc, method, *inputs):
-        return _call(ufunc.__name__, ufunc, *inputs)
+        if method != "__call__":
+            raise TypeError(f"The stand-in has no {ufunc.__name__}.{method}.")
+        return _elementwise(ufunc, *inputs)
 
     def __array_function__(self, function, types, args, kwargs):
         return __getattr__(function.__name__)(*args, **kwargs)
@@ -127,7 +117,8 @@ class ndarray:
         return _call("view", operator.getitem, self, index)
 
     def __setitem__(self, index, values):
-        _call("view", operator.setitem, self, index, values)
+        cupy_rules.check_operands(values)
+        _call("view", _assign, self, index, values)
 
     def astype(self, dtype, order="K", copy=True):
         name = "view" if self.dtype == dtype else "astype"
@@ -154,8 +145,8 @@ class ndarray:
 
 
 def _define_operators():
-    def define(name, function, kind="arithmetic"):
-        setattr(ndarray, f"__{name}__", lambda *operands: _call(kind, function, *operands))
+    def define(name, function):
+        setattr(ndarray, f"__{name}__", lambda *operands: _elementwise(function, *operands))
 
     for name in "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift".split():  # noqa: SIM905
         function = getattr(operator, f"__{name}__")
@@ -201,13 +192,39 @@ def _call(name, function, *args, **kwargs):
         return _wrap(function(*unwrap(args, flush), **options))
 
 
+def _elementwise(function, *operands):
+    cupy_rules.check_operands(*operands)
+    return _call("arithmetic", function, *operands)
+
+
+def _assign(target, index, values):
+    """On a GPU, any one of several writes to an element may be the last."""
+    indices = index if isinstance(index, tuple) else (index,)
+    may_repeat = any(isinstance(each, np.ndarray) and each.dtype != bool for each in indices)
+    if not (may_repeat and np.ndim(values)):
+        target[index] = values
+        return
+    expected = values.astype(target.dtype)
+    target[index] = expected
+    found = target[index]
+    if not np.array_equal(found, np.broadcast_to(expected, found.shape), equal_nan=True):
+        raise ValueError("Different values were assigned to one element, in no defined order.")
+
+
+def _bincount(x, weights=None, minlength=0):
+    counts = np.bincount(x, weights, minlength)
+    return counts if x.size else counts.astype(np.intp)  # even with weights
+
+
 def __getattr__(name):
     if name not in FUNCTIONS:
-        raise AttributeError(f"The stand-in has no {name}. Check CuPy's own, then list it.")
+        raise AttributeError(f"{name} is not in ArrayModule. Check CuPy's own, then add it there.")
+    on_host = _bincount if name == "bincount" else getattr(np, name)
 
     def function(*args, **kwargs):
         signature.bind(*args, **kwargs)
-        return _call(name, getattr(np, name), *args, **kwargs)
+        cupy_rules.check_call(name, args, kwargs)
+        return _call(name, on_host, *args, **kwargs)
 
     signature = inspect.signature(lambda *args, **kwargs: None)
     with contextlib.suppress(ValueError):  # ufuncs have none
