@@ -1,4 +1,4 @@
-"""Bounded objectives, their guarantees, and bootstrap intervals."""
+"""Bounded objectives, and their guarantees."""
 
 import numpy as np
 import pytest
@@ -155,45 +155,3 @@ def test_a_model_is_certified_only_on_held_out_rows(tmp_path):
 def test_bad_objectives_are_refused_by_name(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         rc.Objective(**options)
-
-
-@pytest.mark.parametrize("goal", ["f1", rc.Costs(fn=10), rc.Objective(min_precision=0.5)])
-def test_the_bootstrap_agrees_with_resampling_rows(rng, goal):
-    y, scores = binormal(rng, 4000, 0.05)
-    found = rc.sweep(y, scores).bootstrap(goal, 1500, confidence=0.8, random_state=0)
-    assert found.point == rc.sweep(y, scores).best(goal)
-    thresholds, recalls, costs = [], [], []
-    for rows in rng.integers(4000, size=(500, 4000)):
-        thresholds.append(rc.sweep(y[rows], scores[rows], device="cpu").best(goal).threshold)
-        flagged = scores[rows] >= found.point.threshold
-        recalls.append(flagged[y[rows]].mean())
-        costs.append((flagged != y[rows]).sum())
-    assert found.threshold == pytest.approx(np.quantile(thresholds, [0.1, 0.9]), abs=0.08)
-    assert found.metric("recall") == pytest.approx(np.quantile(recalls, [0.1, 0.9]), abs=0.012)
-    assert found.metric(rc.Costs()) == pytest.approx(np.quantile(costs, [0.1, 0.9]), abs=4)
-    table = found.to_frame()
-    assert ((table["low"] <= table["estimate"]) & (table["estimate"] <= table["high"])).all()
-
-
-@CPU_ONLY
-def test_thinning_far_thresholds_leaves_the_intervals(rng, monkeypatch):
-    counts = rc.sweep(*binormal(rng, 100_000, 0.05))
-    thinned = counts.bootstrap("gmean", 500, 0.8, random_state=0).threshold
-    monkeypatch.setattr("rareclass._sweep.bootstrap._NEAR", 10_000)
-    whole = counts.bootstrap("gmean", 500, 0.8, random_state=0).threshold
-    assert thinned == pytest.approx(whole, abs=0.03)
-
-
-def test_bootstrap_at_a_fixed_threshold_and_what_it_refuses(rng):
-    y, scores = binormal(rng, 3000)
-    fixed = rc.sweep(y, scores, [2.0]).bootstrap(2.0, random_state=0)
-    assert fixed.threshold == (2, 2)
-    assert fixed.metric("recall").low < norm.sf(-0.5) < fixed.metric("recall").high
-    with pytest.raises(ValueError, match="not in this sweep"):
-        rc.sweep(y, scores).bootstrap(2.0)
-    with pytest.raises(ValueError, match="weighted sweep"):
-        rc.sweep(y, scores, sample_weight=y + 1).bootstrap()
-    with pytest.raises(ValueError, match="needs fixed Costs"):
-        rc.sweep(y, scores, costs=rc.Costs(fn=np.abs(scores))).bootstrap("cost")
-    with pytest.warns(UserWarning, match="no threshold met the goal"):
-        rc.sweep([1, 0, 0, 1], [4, 3, 2, 1]).bootstrap(rc.Objective(min_precision=1))

@@ -58,7 +58,7 @@ class Reliability:
 
     def plot(self, ax: Any = None) -> Any:
         """Observed against predicted rates, on log scales."""
-        return plots.reliability(self, ax)
+        return plots.reliability(self.predicted, self.observed, self.low, self.high, ax)
 
     def __repr__(self) -> str:
         scores = f"brier_score={self.brier_score:.4g}, log_loss={self.log_loss:.4g}"

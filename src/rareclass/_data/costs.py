@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from rareclass._data.vectors import (
 )
 
 CELLS = ("fp", "fn", "tp", "tn")
+
+Amount = TypeVar("Amount", float, Array)
 
 
 @dataclass(frozen=True, eq=False)
@@ -285,7 +287,7 @@ def check_costs(costs: Any) -> Costs | None:
     return costs
 
 
-def savings(cost: Any, baseline: float) -> Any:
+def savings(cost: Amount, baseline: float) -> Amount:
     """NaN if the baseline costs nothing."""
     return (baseline - cost) / (abs(baseline) or math.nan)
 

@@ -232,5 +232,5 @@ def evaluate(
     intervals = (
         at_cutoffs.bootstrap(point.threshold, random_state=0) if sample_weight is None else None
     )
-    by_band = bands.tally(at_cutoffs) if bands else None
+    by_band = bands._tally(at_cutoffs) if bands else None
     return Report((other, event), point, intervals, counts, reliability, by_band, importance)

@@ -32,6 +32,9 @@ class Bands:
     names : list of str, optional
         One more than the cutoffs, from the lowest band up. By default "pass", "review" and, with
         two cutoffs, "decline".
+    needs_probabilities : bool
+        Whether the cutoffs follow from costs. They then hold for any calibrated scores, and stay
+        where they are when a model is calibrated again.
 
     Examples
     --------
@@ -41,7 +44,7 @@ class Bands:
 
     cutoffs: tuple[float, ...]
     names: tuple[str, ...]
-    needs_probabilities: bool  # they follow from costs, and hold for any calibrated scores
+    needs_probabilities: bool
 
     def __init__(
         self,
@@ -54,9 +57,8 @@ class Bands:
         if any(map(math.isnan, cuts)) or sorted(cuts) != list(cuts):
             raise ValueError(f"cutoffs must be numbers in rising order, not {listed(cuts)}.")
         names = tuple(_USUAL_NAMES.get(len(cuts), ()) if names is None else names)
-        if not all(isinstance(name, str) for name in names) or (
-            not len(set(names)) == len(names) == len(cuts) + 1
-        ):
+        are_strings = all(isinstance(name, str) for name in names)
+        if not are_strings or not len(set(names)) == len(names) == len(cuts) + 1:
             raise ValueError(f"names must be {len(cuts) + 1} distinct strings, one for each band.")
         vars(self).update(cutoffs=cuts, names=names, needs_probabilities=needs_probabilities)
 
@@ -69,6 +71,11 @@ class Bands:
         actions : dict
             Each action's (cost on a negative, cost on an event). One that is never the cheapest
             is left out, with a warning.
+
+        Returns
+        -------
+        Bands
+            Named after the actions.
 
         Examples
         --------
@@ -87,10 +94,11 @@ class Bands:
             crossings = [
                 ((h - height) / (slope - s), s, n) for n, (h, s) in lines.items() if s < slope
             ]
-            if not crossings or min(crossings)[0] >= 1:
+            probability, _, next_name = min(crossings, default=(1, 0, ""))
+            if probability >= 1:
                 break
-            cutoffs.append(max([min(crossings)[0], *cutoffs]))
-            names.append(min(crossings)[2])
+            cutoffs.append(max([probability, *cutoffs]))
+            names.append(next_name)
         if unused := [name for name in actions if name not in names]:
             warn_user(
                 f"At no probability is {listed(unused)} cheaper than every other action, so it has "
@@ -117,6 +125,12 @@ class Bands:
             stay together, so the band may hold fewer.
         decline : float, optional
             A cutoff from which rows skip review, and so use none of its capacity.
+        names : list of str, optional
+            From the lowest band up. By default "pass", "review" and "decline".
+
+        Returns
+        -------
+        Bands
         """
         if not isinstance(review, Real) or not (0 <= review < 1 or review == int(review) > 0):
             raise ValueError(f"review must be a number of rows or a share below 1, not {review!r}.")
@@ -135,26 +149,65 @@ class Bands:
         return cls([cutoff] if decline is None else [cutoff, top], names)
 
     def codes(self, y_score: Any) -> Array:
-        """Each score's band, as a position in `names`."""
+        """Each score's band, by number.
+
+        Parameters
+        ----------
+        y_score : array or series
+            Finite scores, on the scale of the cutoffs.
+
+        Returns
+        -------
+        array
+            Positions in `names`, on the device of `y_score`.
+        """
         with select_backend("auto", None, y_score) as backend:
             scores = backend.comparable(read_scores(backend.xp, y_score, "y_score"))
             if self.needs_probabilities:
                 check_probabilities(scores, "y_score")
-            return beside(self.codes_of(scores.astype(np.float64)), y_score)
+            codes: Array = beside(self.codes_of(scores.astype(np.float64)), y_score)
+        return codes
 
     def assign(self, y_score: Any) -> Any:
-        """Each score's band, by name: a cuDF series for cuDF, and otherwise a NumPy array."""
+        """Each score's band, by name.
+
+        Parameters
+        ----------
+        y_score : array or series
+            Finite scores, on the scale of the cutoffs.
+
+        Returns
+        -------
+        array or series
+            A cuDF series for cuDF, and otherwise a NumPy array.
+        """
         return as_labels(np.array(self.names, object), self.codes(y_score), y_score)
 
     def count(self, y_true: Any, y_score: Any, **options: Any) -> dict[str, tuple[float, float]]:
-        """Each band's (rows, events). The options are those of `sweep`."""
-        return self.tally(sweep(y_true, y_score, np.array(self.cutoffs), **options).to_host())
+        """How many rows and events fall in each band.
 
-    def tally(self, counts: Sweep) -> dict[str, tuple[float, float]]:
+        Parameters
+        ----------
+        y_true : array or series
+            One or two distinct labels.
+        y_score : array or series
+            Finite scores, on the scale of the cutoffs.
+        **options
+            The keywords of `sweep`, such as `sample_weight` and `pos_label`.
+
+        Returns
+        -------
+        dict
+            Each band's (rows, events), by name.
+        """
+        return self._tally(sweep(y_true, y_score, np.array(self.cutoffs), **options).to_host())
+
+    def _tally(self, counts: Sweep) -> dict[str, tuple[float, float]]:
         """`count`, from a host sweep that has the cutoffs among its thresholds."""
         positions = [-1, *map(counts.thresholds.tolist().index, self.cutoffs), 0]
-        rows, events = (-np.diff(n[positions]) for n in (counts.tp + counts.fp, counts.tp))
-        return dict(zip(self.names, zip(rows.tolist(), events.tolist(), strict=True), strict=True))
+        events = -np.diff(counts.tp[positions])
+        rows = events - np.diff(counts.fp[positions])
+        return {name: (rows[k].item(), events[k].item()) for k, name in enumerate(self.names)}
 
     def codes_of(self, scores: Array) -> Array:
         """`codes`, for checked float64 scores."""

@@ -21,7 +21,9 @@ def proves_share(level: float, inside: Array, outside: Array, risk: float) -> Ar
     """
     if level <= 0:
         return np.ones(len(inside), bool)
-    return (inside > 0) & (betainc(np.maximum(inside, 1), outside + 1, level) <= risk)
+    p_value = betainc(np.maximum(inside, 1), outside + 1, level)
+    is_proved: Array = (inside > 0) & (p_value <= risk)
+    return is_proved
 
 
 def proves_precision(level: float, tp: Array, fp: Array, risk: float) -> Array:
@@ -37,4 +39,5 @@ def proves_precision(level: float, tp: Array, fp: Array, risk: float) -> Array:
         return np.full(len(tp), level <= 0)
     with np.errstate(divide="ignore"):
         average = betaln(tp + 1, fp + 1) + np.log(betainc(fp + 1, tp + 1, 1 - level))
-    return average - tp * math.log(level) - (fp + 1) * math.log1p(-level) >= -math.log(risk)
+    log_ratio: Array = average - tp * math.log(level) - (fp + 1) * math.log1p(-level)
+    return log_ratio >= -math.log(risk)

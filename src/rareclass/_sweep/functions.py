@@ -52,6 +52,10 @@ def sweep(
     n_jobs : int, optional
         Threads to use. By default, every core that the process may use.
 
+    Returns
+    -------
+    Sweep
+
     Examples
     --------
     >>> best = sweep([0, 0, 1, 1, 1], [0.001, 0.002, 0.003, 0.004, 0.9]).best("f1")
@@ -76,7 +80,30 @@ def confusion(
     device: str = "auto",
     n_jobs: int | None = None,
 ) -> OperatingPoint:
-    """The confusion counts at one threshold. The other parameters are those of `sweep`.
+    """The confusion counts at one threshold.
+
+    Parameters
+    ----------
+    y_true : array or series
+        One or two distinct labels.
+    y_score : array or series
+        Finite scores on any scale; higher means more likely the event.
+    threshold : float
+        A row is flagged if its score is at least this.
+    sample_weight : array or series, optional
+        A weight of 2 counts a row twice, and 0 leaves it out.
+    pos_label : label, optional
+        The event. Needed unless the labels are 0/1, -1/1 or booleans.
+    costs : Costs, optional
+        Fixed or per row. They add the metrics "cost", "average_cost" and "savings".
+    device : "auto", "cpu", "cuda" or "cuda:N"
+        Where to run. "auto" goes where the data is.
+    n_jobs : int, optional
+        Threads to use. By default, every core that the process may use.
+
+    Returns
+    -------
+    OperatingPoint
 
     Examples
     --------
@@ -95,7 +122,7 @@ def confusion(
         device=device,
         n_jobs=n_jobs,
     )
-    return table.point(table.thresholds.tolist().index(float(threshold)))
+    return table.point(table._position(float(threshold)))
 
 
 def check_cutoff(threshold: Any) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -16,19 +16,31 @@ Metric: TypeAlias = str | MetricFunction
 """A metric's name, or a function of the float64 arrays ``(tp, fp, fn, tn)``."""
 
 
+class Counts(NamedTuple):
+    """The confusion counts at some thresholds."""
+
+    tp: Array
+    fp: Array
+    fn: Array
+    tn: Array
+
+
 def _f_beta(beta: float, tp: Array, fp: Array, fn: Array, tn: Array) -> Array:
     hits = (1 + beta**2) * tp
     return np.where(tp + fn > 0, hits / (hits + beta**2 * fn + fp), np.nan)
 
 
 def _mcc(tp: Array, fp: Array, fn: Array, tn: Array) -> Array:
-    classes, decisions = (tp + fn) * (tn + fp), (tp + fp) * (tn + fn)
+    classes = (tp + fn) * (tn + fp)
+    decisions = (tp + fp) * (tn + fn)
     # Flagging nobody or everybody gives 0 / 0, whose limit is 0.
-    return (tp * tn - fp * fn) / np.sqrt(classes * np.where(decisions > 0, decisions, 1))
+    mcc: Array = (tp * tn - fp * fn) / np.sqrt(classes * np.where(decisions > 0, decisions, 1))
+    return mcc
 
 
 def _kappa(tp: Array, fp: Array, fn: Array, tn: Array) -> Array:
-    return 2 * (tp * tn - fp * fn) / ((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
+    kappa: Array = 2 * (tp * tn - fp * fn) / ((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
+    return kappa
 
 
 # None of these prefers more false alarms at equal hits, which `Sweep.best` relies on. None
@@ -67,15 +79,15 @@ def resolve(metric: Metric, argument: str = "metric") -> MetricFunction:
     )
 
 
-def evaluate(metric: Metric, tp: Array, fp: Array, fn: Array, tn: Array) -> Array:
+def metric_values(metric: Metric, counts: Counts) -> Array:
     """A metric at each set of counts."""
     # Products of int64 counts would overflow from about 55,000 rows on.
-    counts = [count.astype(np.float64, copy=False) for count in (tp, fp, fn, tn)]
+    floats = [count.astype(np.float64, copy=False) for count in counts]
     with np.errstate(divide="ignore", invalid="ignore"):
-        values = module_of(tp).asarray(resolve(metric)(*counts), np.float64)
-    if values.shape != counts[0].shape:
+        values = module_of(counts.tp).asarray(resolve(metric)(*floats), np.float64)
+    if values.shape != counts.tp.shape:
         raise ValueError(
             "A metric function gets the arrays (tp, fp, fn, tn) and must return one value per "
-            f"threshold, in shape {counts[0].shape}, not {values.shape}."
+            f"threshold, in shape {counts.tp.shape}, not {values.shape}."
         )
     return values

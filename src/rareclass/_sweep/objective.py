@@ -12,9 +12,7 @@ import numpy as np
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._data.costs import Costs
 from rareclass._sweep.bounds import proves_precision, proves_share
-from rareclass._sweep.metrics import COST_METRICS, Metric, resolve
-
-Counts: TypeAlias = tuple[Array, Array, Array, Array]
+from rareclass._sweep.metrics import COST_METRICS, Counts, Metric, resolve
 
 BOUNDS = ("min_precision", "min_recall", "max_fpr", "max_alerts", "max_alert_rate")
 
@@ -28,10 +26,13 @@ NEEDS_HELD_OUT_ROWS = (
 class UnreachableError(ValueError):
     """No threshold meets an `Objective`'s bounds, or the data cannot certify that one does.
 
-    Attributes
+    Parameters
     ----------
-    nearest : dict
+    message : str
+        What was asked for, and what could be had.
+    nearest : dict, optional
         For each bound that stands in the way, the nearest value that could be met in its place.
+        It is kept as the attribute `nearest`.
     """
 
     def __init__(self, message: str, nearest: dict[str, float] | None = None) -> None:
@@ -88,35 +89,47 @@ class Objective:
 
     @classmethod
     def of(cls, goal: Goal) -> Objective:
+        """Any goal as an objective.
+
+        Parameters
+        ----------
+        goal : str, callable, Costs or Objective
+            As in `Sweep.best`.
+
+        Returns
+        -------
+        Objective
+        """
         return goal if isinstance(goal, Objective) else cls(goal)
 
     @property
     def bounds(self) -> dict[str, float]:
-        """Those that are set."""
+        """The bounds that are set, by name."""
         return {name: level for name in BOUNDS if (level := getattr(self, name)) is not None}
 
     @property
     def is_cost(self) -> bool:
+        """Whether the metric is in money, so that the cheapest threshold is the best."""
         return isinstance(self.metric, Costs) or self.metric in COST_METRICS
 
-    def allows(self, counts: Counts, without: str | None = None) -> Array:
-        """Which of the confusion counts (tp, fp, fn, tn) meet the bounds."""
-        allowed = module_of(counts[0]).ones(len(counts[0]), bool)
+    def _allows(self, counts: Counts, without: str | None = None) -> Array:
+        """Which of the confusion counts meet the bounds."""
+        allowed = module_of(counts.tp).ones(len(counts.tp), bool)
         for name, level in self.bounds.items():
             is_void = name == "min_precision" and level == 0  # even with nobody flagged
             if name != without and not is_void:
                 allowed &= self._meets(name, level, counts)
         return allowed
 
-    def why_unreachable(self, counts: Counts) -> UnreachableError:
+    def _why_unreachable(self, counts: Counts) -> UnreachableError:
         """Each bound is eased with the others held, or alone if that is not enough."""
         for alone in False, True:
             nearest = {}
             for name, level in self.bounds.items():
-                rows = slice(None) if alone else self.allows(counts, without=name)
-                tp, fp, fn, tn = (to_host(count[rows]) for count in counts)
-                if not self._meets(name, level, (tp, fp, fn, tn)).any():
-                    nearest[name] = self._nearest(name, (tp, fp, fn, tn))
+                positions = slice(None) if alone else self._allows(counts, without=name)
+                eligible = Counts._make(to_host(count[positions]) for count in counts)
+                if not self._meets(name, level, eligible).any():
+                    nearest[name] = self._nearest(name, eligible)
             if nearest := {name: value for name, value in nearest.items() if value == value}:
                 break
         asked = " and ".join(f"{name}={level:g}" for name, level in self.bounds.items())
@@ -139,7 +152,7 @@ class Objective:
         if self.confidence is None or name not in self._rates:
             value = _value(name, counts)
             return value >= level if name.startswith("min") else value <= level
-        if counts[0].dtype.kind == "f":
+        if counts.tp.dtype.kind == "f":
             raise ValueError(
                 "confidence needs plain counts of independent rows, and these are weighted. Use "
                 "held-out rows without sample_weight."
@@ -152,24 +165,31 @@ class Objective:
             proved = proves_share(level, part, rest, risk)
         else:
             proved = proves_share(1 - level, rest, part, risk)
-        return move(proved, module_of(counts[0]))
+        return move(proved, module_of(counts.tp))
 
     def _nearest(self, name: str, counts: Counts) -> float:
-        is_floor, values = name.startswith("min"), _value(name, counts)
+        is_floor = name.startswith("min")
+        values = _value(name, counts)
         if np.isnan(values).all():
             return math.nan
         if self.confidence is None or name not in self._rates:
             return float(np.nanmax(values) if is_floor else np.nanmin(values))
-        met, missed = float(not is_floor), self.bounds[name]
+        met = 0.0 if is_floor else 1.0
+        missed = self.bounds[name]
         for _ in range(24):
             middle = (met + missed) / 2
-            is_met = self._meets(name, middle, counts).any()
-            met, missed = (middle, missed) if is_met else (met, middle)
+            if self._meets(name, middle, counts).any():
+                met = middle
+            else:
+                missed = middle
         return met
 
 
 Goal: TypeAlias = Metric | Costs | Objective
 """Whatever picks a threshold from a sweep."""
+
+Rule: TypeAlias = float | Goal
+"""A cutoff, or what to tune one for."""
 
 
 def check_confidence(confidence: Any) -> None:
@@ -188,7 +208,3 @@ def _value(name: str, counts: Counts) -> Array:
     part, rest = _parts(name, counts)
     with np.errstate(invalid="ignore"):
         return part.astype(np.float64) if name == "max_alerts" else part / (part + rest)
-
-
-Rule: TypeAlias = float | Goal
-"""A cutoff, or what to tune one for."""

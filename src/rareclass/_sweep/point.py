@@ -11,9 +11,10 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from rareclass._core import plots
+from rareclass._core.arrays import Array
 from rareclass._core.messages import warn_user
 from rareclass._data.costs import Costs, savings
-from rareclass._sweep.metrics import COST_METRICS, Metric, evaluate
+from rareclass._sweep.metrics import COST_METRICS, Counts, Metric, metric_values
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class OperatingPoint:
     Attributes
     ----------
     threshold : float
+        NaN in a report on decisions that no single threshold makes.
     tp, fp, fn, tn : int, or float with weights
+        Hits, false alarms, misses, and rows that are rightly passed.
     value : float or None
         The metric that `Sweep.best` optimised. None for a point from `confusion`.
     cost : float or None
@@ -40,32 +43,76 @@ class OperatingPoint:
     baseline_cost: float | None = field(default=None, repr=False)
 
     def metric(self, metric: Metric | Costs) -> float:
-        """A metric here, or the total under fixed costs. NaN, with a warning, if undefined."""
-        counts = self.tp, self.fp, self.fn, self.tn
+        """A metric of these counts.
+
+        Parameters
+        ----------
+        metric : str, callable or Costs
+            A metric's name, a function of the arrays ``(tp, fp, fn, tn)``, or fixed costs, which
+            give the total cost.
+
+        Returns
+        -------
+        float
+            NaN, with a warning, if the metric is undefined.
+        """
+        cells = self.tp, self.fp, self.fn, self.tn
         if isinstance(metric, Costs):
-            return float(metric.of_counts(*counts))
+            return float(metric.of_counts(*cells))
         if metric in COST_METRICS:
-            value = cost_metric(metric, self.cost, self.baseline_cost, sum(counts))
+            cost = None if self.cost is None else np.array([self.cost])
+            values = cost_metric(metric, cost, self.baseline_cost, sum(cells))
         else:
-            value = evaluate(metric, *np.array(counts)[:, None]).item()
+            values = metric_values(metric, self._counts)
+        value = float(values[0])
         if math.isnan(value):
             warn_undefined(metric, self)
         return value
 
     def plot(self, labels: Sequence[Any] = ("other", "event"), ax: Any = None) -> Any:
-        """Draw the confusion matrix. `labels` name the other class and the event."""
-        return plots.confusion(self, labels, ax)
+        """Draw the confusion matrix, shaded by the share of each class. Needs matplotlib.
+
+        Parameters
+        ----------
+        labels : pair
+            The names of the other class and of the event.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        other, event = labels
+        title = "Decisions" if math.isnan(self.threshold) else f"At threshold {self.threshold:.3g}"
+        return plots.confusion([[self.tp, self.fn], [self.fp, self.tn]], [event, other], title, ax)
 
     def with_value(self, value: float) -> OperatingPoint:
+        """The same point with another `value`.
+
+        Parameters
+        ----------
+        value : float
+            That of the metric which chose the point.
+
+        Returns
+        -------
+        OperatingPoint
+        """
         return replace(self, value=value)
 
+    @property
+    def _counts(self) -> Counts:
+        return Counts._make(np.array([count]) for count in (self.tp, self.fp, self.fn, self.tn))
 
-def cost_metric(name: Any, cost: Any, baseline: Any, n_rows: float) -> Any:
-    if cost is None:
+
+def cost_metric(name: Metric, cost: Array | None, baseline: float | None, n_rows: float) -> Array:
+    """One of `COST_METRICS`, from total costs."""
+    if cost is None or baseline is None:
         raise ValueError(f"The metric {name!r} needs costs. Pass costs=, or Costs as the metric.")
-    return (
-        savings(cost, baseline) if name == "savings" else cost / (1 if name == "cost" else n_rows)
-    )
+    if name == "savings":
+        return savings(cost, baseline)
+    return cost / n_rows if name == "average_cost" else cost.copy()
 
 
 def why_undefined(metric: Any, point: OperatingPoint) -> str:
