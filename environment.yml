@@ -4,13 +4,14 @@ name: rareclass
 channels:
   - rapidsai
   - conda-forge
+  - nodefaults
 dependencies:
   - python=3.12
   - cuda-version=13.*
   - cuml=26.10
   - cudf=26.10
   - rapids-xgboost=26.10
-  - cupy>=14.0.1,!=14.1.0
+  - cupy>=14.2
   - joblib
   - narwhals
   - scikit-learn

@@ -41,13 +41,18 @@ def synthetic(n_rows, prevalence, n_features=30, seed=0):
     return X, (risk > np.quantile(risk, 1 - prevalence)).astype(np.int64)
 
 
+def read_dataset(path):
+    """A Parquet file as (X, y). The label is the column "target", or else the last one."""
+    frame = pd.read_parquet(path)
+    y = frame.pop("target" if "target" in frame else frame.columns[-1])
+    # Under a random split, a timestamp would let a model look up its neighbours' labels.
+    return frame.select_dtypes(exclude=["datetime", "datetimetz"]), y
+
+
 def datasets(folder):
-    """Each Parquet file in a folder as (name, X, y). The label is the column "target"."""
+    """Each Parquet file in a folder as (name, X, y)."""
     for path in sorted(folder.glob("*.parquet")):
-        frame = pd.read_parquet(path)
-        # Under a random split, a timestamp would let a model look up its neighbours' labels.
-        X = frame.drop(columns="target").select_dtypes(exclude=["datetime", "datetimetz"])
-        yield path.stem, X, frame["target"]
+        yield path.stem, *read_dataset(path)
 
 
 def split(X, y, seed):

@@ -3,12 +3,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import emulator
+import gpu_checks
 from rareclass import _kernels
-
-OPTIONAL_ON_A_GPU = (
-    *("xgboost", "polars", "dask", "distributed", "lightgbm", "cudf", "cuml"),
-    *("imblearn", "matplotlib", "skops"),
-)
 
 settings.register_profile(
     "seeded",
@@ -19,6 +15,27 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--rehearse",
+        action="store_true",
+        help="run the GPU cases on the emulator, and fail if too many of them skip",
+    )
+    parser.addoption(
+        "--sanitized",
+        action="store_true",
+        help="run only the cases marked so, with no memory pool, and fail if they miss a kernel",
+    )
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(gpu_checks.SkipWithoutPackage())
+    if config.option.rehearse:
+        config.pluginmanager.register(gpu_checks.MostCasesRun())
+    if config.option.sanitized:
+        config.pluginmanager.register(gpu_checks.EveryKernelRuns())
 
 
 @pytest.fixture(params=_kernels.instruction_sets())
@@ -37,7 +54,8 @@ def pytest_generate_tests(metafunc):
     """Runs a test on each device that its closest `devices` mark names; by default, all three."""
     if mark := metafunc.definition.get_closest_marker("devices"):
         names = mark.args or ("cpu", "emulated", "gpu")
-        cases = [pytest.param(name, marks=[pytest.mark.gpu] * (name == "gpu")) for name in names]
+        marks = {"cpu": (), "emulated": pytest.mark.emulated, "gpu": pytest.mark.gpu}
+        cases = [pytest.param(name, marks=marks[name]) for name in names]
         metafunc.parametrize("device", cases, indirect=True)
 
 
@@ -47,6 +65,14 @@ def device(request, monkeypatch):
     name = getattr(request, "param", "cpu")
     if name == "emulated":
         emulator.install(monkeypatch)
+    if name == "gpu" and request.config.option.rehearse:
+        if request.node.get_closest_marker("devices").args == ("gpu",):
+            pytest.skip("needs a real GPU")
+        emulator.install(monkeypatch, rapids=False)
+    if name == "gpu" and request.config.option.sanitized:
+        import cupy
+
+        cupy.cuda.set_allocator(None)  # the pool's padding would hide small overruns from memcheck
     if name != "cpu":
         monkeypatch.setattr("rareclass._backend._DEVICE_FOR_HOST_DATA", "cuda")
     return name
@@ -58,22 +84,3 @@ def pytest_collection_modifyitems(items):
         return params.get("device", "cpu") != "cpu" and params.get("isa", "baseline") != "baseline"
 
     items[:] = [item for item in items if not is_repeat(item)]
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_makereport(item, call):
-    """A GPU machine may lack some packages. Its tests that need one are skipped by name."""
-    report = yield
-    if call.excinfo and item.get_closest_marker("gpu"):
-        missing = _missing_package(call.excinfo.value)
-        if missing in OPTIONAL_ON_A_GPU:
-            report.outcome = "skipped"
-            report.longrepr = (str(item.path), item.location[1], f"needs {missing}")
-    return report
-
-
-def _missing_package(error):
-    """`pytest.warns` and `pytest.raises` put their own failure in the import error's place."""
-    while error and not isinstance(error, ModuleNotFoundError):
-        error = error.__cause__ or error.__context__
-    return error and error.name

@@ -8,7 +8,7 @@ from importlib.metadata import distributions
 from rareclass import _kernels
 from rareclass._backend.cpu import instruction_set
 from rareclass._backend.cuda import why_no_gpu
-from rareclass._backend.cuda_launch import FOLDER, compile_options, signatures
+from rareclass._backend.cuda_launch import FOLDER, compile_options, kernel_names
 from rareclass._backend.scheduling import thread_count
 
 # Prefixes, since GPU packages carry their CUDA version in their name.
@@ -58,10 +58,8 @@ def _gpus() -> dict[str, str]:
             f"{gpu['totalGlobalMem'] / 2**30:.0f} GiB"
         )
     try:
-        kernels: list[str] = []
         for path in sorted(FOLDER.glob("*.cu")):
             cupy.RawModule(code=path.read_text("utf-8"), options=compile_options()).compile()
-            kernels += signatures(path.name)
-        return lines | {"GPU kernels": ", ".join(kernels)}
+        return lines | {"GPU kernels": ", ".join(kernel_names())}
     except Exception as error:  # whatever it is, reporting it is this function's job
         return lines | {"GPU kernels": f"do not compile: {error}"}

@@ -64,6 +64,17 @@ def test_cupy_in_cupy_out_with_the_cpus_bits(cp, order, dtype):
     assert_array_equal(first, expected.estimators_[0].predict_proba(host))
 
 
+@pytest.mark.sanitized
+@pytest.mark.parametrize("calibration", ["sigmoid", "isotonic"])
+def test_native_rounds_on_categories_and_gaps_are_the_cpus(cp, calibration):
+    def fitted(device):
+        trees = {"n_estimators": 3, "max_depth": 4, "subsample": 0.8}
+        settings = {"n_estimators": 2, "cv": 2, "calibration": calibration, "device": device}
+        return quick(trees, estimator="native", **settings).fit(FRAME, LABELS)
+
+    assert_array_equal(fitted("cuda").predict_proba(FRAME), fitted("cpu").predict_proba(FRAME))
+
+
 def test_gpu_rounds_draw_the_cpus_rows_and_learn_as_well(cp, rng):
     weights, groups = rng.integers(4, size=len(Y)), rng.integers(300, size=len(Y))
     expected = quick().fit(X, Y, weights, groups)
@@ -137,6 +148,7 @@ def test_text_labels_for_cupy_come_in_numpy(cp):
     assert_array_equal(model.predict(cp.asarray(X)), model.predict(X), strict=True)
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("mode", ["positives", "all", [0.2, 3]])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_a_sweep_of_gpu_data_stays_there(cp, rng, mode, weighted):
@@ -155,6 +167,7 @@ def test_a_sweep_of_gpu_data_stays_there(cp, rng, mode, weighted):
     assert rc.confusion(*on_gpu, 0.25) == rc.confusion(Y, scores[:, 0], 0.25)
 
 
+@pytest.mark.sanitized
 def test_subnormal_scores_keep_their_order(cp):
     y, scores = [0, 1, 0, 1, 0], np.float32([-1e-44, 0, 1e-45, 1e-40, 1])
     for mode in "positives", "all":
@@ -209,7 +222,7 @@ def test_contradictory_devices_are_refused(cp):
     with pytest.raises(RuntimeError, match="cuda:99"):
         quick(device="cuda:99").fit(X, Y)
     with pytest.raises(ValueError, match="estimator_params has device='cuda'"):
-        quick({"device": "cuda"}).fit(X, Y)
+        quick({"device": "cuda"}, estimator="xgboost").fit(X, Y)
 
 
 def test_show_versions_names_the_devices_and_kernels(cp, capsys):
@@ -312,14 +325,11 @@ def test_running_out_of_memory_is_explained_and_survivable(cp):
 @gpu_only
 def test_a_real_shortage_of_memory(cp):
     model, data = quick().fit(X, Y), cp.zeros((10**7, 4), np.float32)
-    pool = cp.get_default_memory_pool()
-    pool.free_all_blocks()
-    pool.set_limit(size=pool.total_bytes() + 2**20)
-    try:
-        with pytest.raises(MemoryError, match="cuda:0"):
-            model.predict_proba(data)
-    finally:
-        pool.set_limit(size=0)
+    # Importing cuDF or cuML replaces CuPy's default pool, so a limit on that may do nothing.
+    pool = cp.cuda.MemoryPool()
+    pool.set_limit(size=2**20)
+    with cp.cuda.using_allocator(pool.malloc), pytest.raises(MemoryError, match="cuda:0"):
+        model.predict_proba(data)
     assert model.predict_proba(data).shape == (10**7, 2)
 
 

@@ -117,6 +117,7 @@ def test_the_stand_in_offers_nothing_that_cupy_lacks():
     real = pytest.importorskip("cupy")
     assert all(hasattr(real, name) for name in cupy.FUNCTIONS)
     assert all(hasattr(real.ndarray, name) for name in cupy.METHODS)
+    assert all(hasattr(real.random, name) for name in vars(cupy.random))
     assert all(hasattr(real.cuda, name) for name in vars(cupy.cuda))
     assert all(hasattr(real.cuda.runtime, name) for name in vars(cupy.cuda.runtime))
 

@@ -91,6 +91,7 @@ def test_engines_match_the_reference_and_each_other(isa, rounds, n_rows, chain, 
     check(random_forest(rng, rounds, chain=chain), random_rows(rng, n_rows))
 
 
+@pytest.mark.sanitized
 def test_every_size_of_leaf_table(isa, rng):
     check(random_forest(rng, [range(16, 257, 16), range(1, 257, 16)]), random_rows(rng, 2048))
 
@@ -100,6 +101,7 @@ def test_rounds_around_the_size_of_a_batch_of_trees(isa, rng, n_trees):
     check(random_forest(rng, [[5] * n_trees] * 2), random_rows(rng, 512))
 
 
+@pytest.mark.sanitized
 def test_a_tree_with_too_many_leaves_is_walked(isa, rng):
     check(random_forest(rng, [[4, 257], [40] * 3], chain=True), random_rows(rng, 600), "walk")
 

@@ -12,12 +12,13 @@ from importlib.util import find_spec
 from emulator import cudf, cuml, cupy, machine
 
 
-def install(monkeypatch):
-    """Give this process two emulated GPUs until the test ends."""
+def install(monkeypatch, rapids=True):
+    """Give this process two emulated GPUs until the test ends, with or without cuDF and cuML."""
     machine.reset()
     monkeypatch.setitem(sys.modules, "cupy", cupy)
-    monkeypatch.setitem(sys.modules, "cudf", cudf)
-    monkeypatch.setitem(sys.modules, "cuml", cuml)
+    if rapids:
+        monkeypatch.setitem(sys.modules, "cudf", cudf)
+        monkeypatch.setitem(sys.modules, "cuml", cuml)
     if find_spec("xgboost"):
         _pretend_xgboost_has_a_gpu(monkeypatch)
 
@@ -29,8 +30,9 @@ def _pretend_xgboost_has_a_gpu(monkeypatch):
     build, train = xgb.QuantileDMatrix, xgb.train
     plain, set_param = xgb.DMatrix, xgb.Booster.set_param
     fit, predict = xgb.XGBClassifier.fit, xgb.XGBClassifier.predict_proba
+    inplace_predict = xgb.Booster.inplace_predict
 
-    def quantile_matrix(*, data, ref, **options):
+    def quantile_matrix(data, *, ref=None, **options):
         device = f"cuda:{data.device.id}" if isinstance(data, cupy.ndarray) else "cpu"
         assert ref is None or ref.device == device
         if device != "cpu":
@@ -74,6 +76,12 @@ def _pretend_xgboost_has_a_gpu(monkeypatch):
             else predict(model, X)
         )
 
+    def inplace_predict_on_cpu(booster, data, *rest, **options):
+        if not isinstance(data, cupy.ndarray):
+            return inplace_predict(booster, data, *rest, **options)
+        return cupy.asarray(inplace_predict(booster, cupy.unwrap(data), *rest, **options))
+
+    monkeypatch.setattr(xgb.Booster, "inplace_predict", inplace_predict_on_cpu)
     monkeypatch.setattr(xgb.XGBClassifier, "fit", functools.wraps(fit)(fit_on_cpu))
     monkeypatch.setattr(xgb.XGBClassifier, "predict_proba", predict_on_cpu)
     monkeypatch.setattr(

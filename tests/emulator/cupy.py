@@ -2,8 +2,8 @@
 
 Arrays refuse implicit conversion, host operands and use from another device. Reductions give 0-d
 arrays, float32 arithmetic takes subnormals for zero, and new memory holds rubbish. Only the
-functions of `ArrayModule` exist. Each call must pass the checks in cupy_rules.py, and if CuPy is
-installed, it must also fit the real function's signature.
+functions of `ArrayModule` exist, and a few for the benchmarks. Each call must pass the checks in
+cupy_rules.py, and if CuPy is installed, it must also fit the real function's signature.
 """
 
 import contextlib
@@ -23,6 +23,7 @@ except ImportError:
     real = None
 
 FUNCTIONS = [name for name in vars(ArrayModule) if not name.startswith("_")]
+FUNCTIONS += ["quantile", "sin"]  # for the benchmarks
 METHODS = [
     *("all", "any", "argmax", "argmin", "max", "mean", "min", "std", "sum"),
     *("copy", "ravel", "reshape", "view"),
@@ -40,6 +41,7 @@ cuda = SimpleNamespace(
     Device=machine.Device,
     Stream=machine.Stream,
     get_current_stream=machine.get_current_stream,
+    set_allocator=lambda allocator: None,  # there is no pool, and each array's bounds are exact
     runtime=SimpleNamespace(
         getDeviceCount=lambda: machine.N_DEVICES,
         driverGetVersion=lambda: 13000,
@@ -48,7 +50,7 @@ cuda = SimpleNamespace(
             "name": b"Emulator",
             "major": 9,
             "minor": 0,
-            "totalGlobalMem": 2**30,
+            "totalGlobalMem": machine.MEMORY,
         },
     ),
 )
@@ -246,3 +248,21 @@ def asarray(values, dtype=None, *, blocking=False):
     array = ndarray(np.array(values, dtype))
     machine.log.uploads.append(array.size)
     return array
+
+
+class _Generator:
+    def __init__(self, seed):
+        self._on_host = np.random.default_rng(seed)
+
+    def random(self, size, dtype=np.float64):
+        return ndarray(self._on_host.random(size, dtype))
+
+    def standard_normal(self, size, dtype=np.float64):
+        return ndarray(self._on_host.standard_normal(size, dtype))
+
+
+def _choice(n, size, replace):
+    return ndarray(np.random.default_rng(0).choice(n, size, replace))
+
+
+random = SimpleNamespace(default_rng=_Generator, choice=_choice)

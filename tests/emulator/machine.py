@@ -4,6 +4,7 @@ import threading
 from types import SimpleNamespace
 
 N_DEVICES = 2
+MEMORY = 2**30
 SHARED_LIMIT = 227 * 1024  # an H100's
 
 log = SimpleNamespace()
@@ -47,6 +48,7 @@ class Device(_Current):
         assert 0 <= number < N_DEVICES
         self.id = number
         self.attributes = {"MultiProcessorCount": 1, "MaxSharedMemoryPerBlockOptin": SHARED_LIMIT}
+        self.mem_info = MEMORY, MEMORY  # free and total
 
     def synchronize(self):
         record("wait", get_current_stream())

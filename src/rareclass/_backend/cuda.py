@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from rareclass._backend import cuda_booster
-from rareclass._backend.cuda_launch import launch
+from rareclass._backend.cuda_launch import CuPy, gpu_number, launch
 from rareclass._backend.cuda_scorer import CudaScorer
 from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import on_threads, runs, thread_count
@@ -50,7 +50,7 @@ class CudaBackend:
             raise RuntimeError(f"device='cuda' needs a working GPU. {reason} Or use device='cpu'.")
         import cupy
 
-        self.xp: Any = cupy
+        self.xp: CuPy = cupy
         self._number, self._n_jobs = self._choose_device(number, inputs), n_jobs
         self._has_cudf = any(map(is_cudf, inputs))
         self.device = f"cuda:{self._number}"
@@ -204,7 +204,7 @@ class CudaBackend:
             for x in inputs
             if not is_cudf(x)
         ]
-        found = {array.device.id for array in arrays if array.size}
+        found = {gpu_number(array) for array in arrays if array.size}
         found |= {current for value in inputs if is_cudf(value)}
         if len(wanted := found if asked is None else found | {asked}) > 1:
             raise ValueError(

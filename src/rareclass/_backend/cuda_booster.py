@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rareclass._backend.cuda_launch import launch
+from rareclass._backend.cuda_launch import CuPy, launch
 from rareclass._backend.scheduling import runs
 from rareclass._core.arrays import Array, move
 from rareclass._packed.boosting import Batch, Features, Trees, one_round
@@ -21,17 +21,18 @@ _LAUNCH_NODES = 1 << 24  # of output
 _LAUNCH_VALUES = 1 << 32  # rows x features x trees in one block, which keeps a launch to seconds
 
 
-def bin_rows(cupy: Any, features: Features, x: Array) -> Array:
+def bin_rows(cupy: CuPy, features: Features, x: Array) -> Array:
     x = cupy.ascontiguousarray(x.astype(np.float32, copy=False))
     bins = cupy.empty(x.shape, np.uint16)
-    arguments = _arguments(cupy, features) | {"x": x, "n_values": x.size, "bins": bins}
+    arguments = _arguments(cupy, features)
+    arguments.update(x=x, n_values=x.size, bins=bins)
     del arguments["n_bins"]
     blocks = -(-x.size // _THREADS)
     launch(cupy, "boost.cu:bin_values", blocks=blocks, threads=_THREADS, **arguments)
     return bins
 
 
-def boost(cupy: Any, batch: Batch) -> list[Forest]:
+def boost(cupy: CuPy, batch: Batch) -> list[Forest]:
     features, settings, n_rounds = batch.features, batch.settings, len(batch.seeds)
     n_cells = min(int(np.sort(features.n_bins)[-settings.n_sampled :].sum()), _MOST_CELLS)
     arrays = {k: move(v, cupy) for k, v in batch._asdict().items() if hasattr(v, "dtype")}
@@ -67,6 +68,6 @@ def boost(cupy: Any, batch: Batch) -> list[Forest]:
     return [one_round(each) for each in zip(*stages, strict=True)]
 
 
-def _arguments(cupy: Any, features: Features) -> dict[str, Any]:
+def _arguments(cupy: CuPy, features: Features) -> dict[str, Any]:
     arrays = {name: move(array, cupy) for name, array in features._asdict().items()}
     return arrays | dict(zip(("n_features", "width"), features.cuts.shape, strict=True))

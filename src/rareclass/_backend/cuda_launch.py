@@ -6,11 +6,27 @@ import hashlib
 import re
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from rareclass._core.array_module import ArrayModule
+
 FOLDER = Path(__file__).with_name("kernels")
+
+
+class CuPy(ArrayModule, Protocol):
+    """The `cupy` module: the array functions, and what only the CUDA backend calls."""
+
+    cuda: Any
+    RawModule: Any
+
+    def get_default_memory_pool(self) -> Any: ...
+    def __hash__(self) -> int: ...
+
+
+def gpu_number(array: Any) -> int:
+    return int(array.device.id)
 
 
 def compile_options() -> tuple[str, ...]:
@@ -32,8 +48,12 @@ def signatures(file: str) -> dict[str, dict[str, str]]:
     }
 
 
+def kernel_names() -> list[str]:
+    return [name for path in sorted(FOLDER.glob("*.cu")) for name in signatures(path.name)]
+
+
 def launch(
-    cupy: Any,
+    cupy: CuPy,
     kernel: str,
     *,
     blocks: int,
@@ -57,23 +77,23 @@ def launch(
         _function(cupy, device, file, name)((blocks,), (threads,), values, shared_mem=shared_bytes)
 
 
-def shared_limit(cupy: Any) -> int:
+def shared_limit(cupy: CuPy) -> int:
     """The most shared memory that a block may have on the current device."""
-    return cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"]
+    return int(cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"])
 
 
 @cache
-def _function(cupy: Any, device: int, file: str, name: str) -> Any:
+def _function(cupy: CuPy, device: int, file: str, name: str) -> Any:
     source = (FOLDER / file).read_text(encoding="utf-8")
     function = cupy.RawModule(code=source, options=compile_options()).get_function(name)
     function.max_dynamic_shared_size_bytes = shared_limit(cupy)  # the default is 48 KiB
     return function
 
 
-def _checked(cupy: Any, device: int, name: str, value: Any, kind: str) -> Any:
+def _checked(cupy: CuPy, device: int, name: str, value: Any, kind: str) -> Any:
     if not kind.endswith("*"):
         return _dtype(kind).type(value)
-    if not isinstance(value, cupy.ndarray) or (value.size and value.device.id != device):
+    if not isinstance(value, cupy.ndarray) or (value.size and gpu_number(value) != device):
         raise TypeError(f"{name} must be an array on cuda:{device}.")
     if kind != "void*" and (value.dtype != _dtype(kind[:-1]) or not value.flags.c_contiguous):
         raise TypeError(f"{name} must be a contiguous array of {kind[:-1]}.")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rareclass import _kernels
-from rareclass._backend.cuda_launch import launch, shared_limit
+from rareclass._backend.cuda_launch import CuPy, launch, shared_limit
 from rareclass._core.arrays import Array, move
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ _BLOCK_THREADS = 256, 128, 64  # the first whose keys fit in shared memory is us
 class CudaScorer:
     """The fused kernel where the forest and its features fit in shared memory, else the walk."""
 
-    def __init__(self, cupy: Any, forest: Forest) -> None:
+    def __init__(self, cupy: CuPy, forest: Forest) -> None:
         _kernels.validate_forest(forest)
         self._cupy = cupy
         sets, value = _sets(forest)

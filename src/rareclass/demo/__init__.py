@@ -5,7 +5,6 @@ from time import perf_counter
 
 import numpy as np
 from sklearn.model_selection import train_test_split
-from xgboost import XGBClassifier
 
 import rareclass as rc
 from rareclass._core.arrays import Array
@@ -15,6 +14,13 @@ def load_wine_quality() -> tuple[Array, Array]:
     """Measurements of white wines, and 1 for those rated poor. CREDIT.md gives the source.
 
     Repeated rows are dropped, since a random split would put their copies on both sides.
+
+    Returns
+    -------
+    X : ndarray of shape (n_wines, 11)
+        The measurements.
+    y : ndarray of shape (n_wines,)
+        1 for a poor wine, and 0 otherwise.
     """
     with (files("rareclass.demo") / "wine_quality.csv").open(encoding="utf-8") as file:
         rows = np.unique(np.loadtxt(file, delimiter=",", skiprows=1), axis=0)
@@ -22,6 +28,9 @@ def load_wine_quality() -> tuple[Array, Array]:
 
 
 def main() -> None:
+    """Fit on two thirds of the wines, and print the results on the rest."""
+    from xgboost import XGBClassifier  # the wines are also used where XGBoost is not installed
+
     X, y = load_wine_quality()
     X_train, X_test, y_train, y_test = train_test_split(
         X, y, test_size=1 / 3, stratify=y, random_state=0

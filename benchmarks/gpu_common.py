@@ -1,0 +1,89 @@
+"""Data, timing and sizes that the GPU benchmarks share."""
+
+import sys
+import traceback
+from importlib.util import find_spec
+
+import cupy as cp
+import numpy as np
+from common import parse, timed
+
+import rareclass as rc
+
+HAS_XGBOOST = find_spec("xgboost") is not None
+
+
+class Sizes:
+    """The command line's sizes. At a scale of 1, the benchmarks need a GPU with 80 GB."""
+
+    def __init__(self, description):
+        args = parse(description, scale=1.0, positives=2000, rounds=25, trees=100)
+        self._scale = args.scale
+        self.n_positives = args.positives
+        self.n_rounds = args.rounds
+        self.n_trees = args.trees
+
+    def rows(self, at_full_scale):
+        return max(int(at_full_scale * self._scale), 20 * self.n_positives)
+
+    def table(self, rows_at_full_scale, least_prevalence=0.0):
+        """The same distribution as the CPU benchmarks', made on the device."""
+        n_rows = self.rows(rows_at_full_scale)
+        prevalence = max(self.n_positives / n_rows, least_prevalence)
+        rng = cp.random.default_rng(0)
+        X = rng.standard_normal((n_rows, 30), dtype=np.float32)
+        risk = X[:, 0] + X[:, 1] * X[:, 2] + cp.sin(2 * X[:, 3]) + 0.3 * X[:, 4:12].sum(axis=1)
+        u = rng.random(n_rows)
+        risk += cp.log(u / (1 - u))
+        return X, risk > cp.quantile(risk[:1_000_000], 1 - prevalence)
+
+    def scores(self, rows_at_full_scale):
+        """Labels, and float32 scores like a good model's."""
+        n_rows = self.rows(rows_at_full_scale)
+        rng = cp.random.default_rng(0)
+        y = rng.random(n_rows, dtype=np.float32) < 0.001
+        y[0] = True
+        margins = rng.standard_normal(n_rows, dtype=np.float32) + np.float32(2.5) * y
+        return y, 1 / (1 + cp.exp(7 - 1.5 * margins))
+
+    def ensemble(self, estimator, params=None, **settings):
+        defaults = {"n_estimators": self.n_rounds, "random_state": 0, "verbose": False}
+        params = {"n_estimators": self.n_trees} | (params or {})
+        return rc.RareClassEnsemble(estimator, estimator_params=params, **defaults | settings)
+
+
+def on_gpu(work, repeats=1):
+    """Like `timed`, but waits for the device. With repeats, the best run excludes compiling."""
+
+    def run():
+        result = work()
+        cp.cuda.Device().synchronize()
+        return result
+
+    cp.cuda.Device().synchronize()
+    return timed(run, repeats)
+
+
+def mean_of(predictors, X):
+    return sum(predict(X).astype(np.float64).ravel() for predict in predictors) / len(predictors)
+
+
+def gpu_boosters(model):
+    boosters = [member.to_xgboost() for member in model.estimators_]
+    for booster in boosters:
+        booster.set_param({"device": "cuda"})
+    return boosters
+
+
+def run_each(parts):
+    """Call each value of a dict. One that fails does not stop the next, but fails the script."""
+    failed = []
+    for name, part in parts.items():
+        try:
+            part()
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+        cp.get_default_memory_pool().free_all_blocks()
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}")

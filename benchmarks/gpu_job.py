@@ -1,0 +1,128 @@
+"""The main job on real data as CuPy arrays: fit, score, sweep, save, and load on the CPU.
+
+Each result is compared with the CPU's. The data is the demo's wines, or the Parquet file in --data.
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import cupy as cp
+import numpy as np
+import pandas as pd
+from common import parse, print_header, print_row, read_dataset, split
+from gpu_common import on_gpu
+
+import rareclass as rc
+from rareclass.demo import load_wine_quality
+
+MOST_LOST_AUC = 0.02  # by XGBoost's GPU trees, which are not its CPU trees
+
+
+def as_numbers(column):
+    if not pd.api.types.is_numeric_dtype(column):
+        codes, _ = column.factorize(sort=True)
+        return np.where(codes < 0, np.nan, codes)
+    return column.to_numpy(float, na_value=np.nan)
+
+
+def read_arrays(path):
+    """A matrix with codes in place of categories, and labels that are true for the rarest class."""
+    frame, labels = read_dataset(path)
+    X = np.column_stack([as_numbers(column) for _, column in frame.items()])
+    counts = labels.value_counts()
+    return X, labels.isin([counts[counts > 0].idxmin()]).to_numpy()
+
+
+class Job:
+    """One run, on the device that holds the arrays. Each stage prints its time as it ends."""
+
+    def __init__(self, name, settings, X_train, X_test, y_train, y_test):
+        self._name = name
+        model = rc.RareClassEnsemble(**settings)
+        self.model = self._stage("fit", lambda: model.fit(X_train, y_train))
+        self.probability = self._stage("score", lambda: model.predict_proba(X_test)[:, 1])
+        self.flags = model.predict(X_test)
+        self.sweep = self._stage("sweep", lambda: rc.sweep(y_test, self.probability))
+
+    def _stage(self, stage, work):
+        seconds, result = on_gpu(work)
+        print_row(self._name, stage, f"{seconds:.3f}")
+        return result
+
+
+def same(found, expected):
+    """(passed, what was found) for two arrays that should have the same bits."""
+    found = found.get() if isinstance(found, cp.ndarray) else np.asarray(found)
+    expected = np.asarray(expected)
+    if found.shape != expected.shape:
+        return False, f"shape {found.shape}, not {expected.shape}"
+    differs = found != expected
+    if not differs.any():
+        return True, "the same"
+    gap = np.abs(found[differs].astype(float) - expected[differs]).max()
+    return False, f"{differs.sum():,} of {differs.size:,} differ, by up to {gap:.3g}"
+
+
+def comparisons(gpu, cpu, X_test, y_test):
+    """(what is compared, passed, what was found) for each check."""
+    stayed = gpu.model.device_.startswith("cuda") and isinstance(gpu.probability, cp.ndarray)
+    yield "The work stayed on the GPU", stayed, f"{gpu.model.device_}, {gpu.model.engine_}"
+
+    expected = rc.sweep(y_test, gpu.probability.get())
+    for name in "thresholds", "tp", "fp":
+        counts = getattr(gpu.sweep, name), getattr(expected, name)
+        yield f"The sweep's {name}, beside the CPU's sweep", *same(*counts)
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.rareclass")
+        gpu.model.save(path)
+        loaded = rc.load(path, device="cpu")
+    probability = loaded.predict_proba(X_test)[:, 1]
+    yield "Probabilities, saved and loaded on the CPU", *same(gpu.probability, probability)
+    yield "Labels, saved and loaded on the CPU", *same(gpu.flags, loaded.predict(X_test))
+
+    if gpu.model.estimator == "native":
+        yield "Probabilities, beside the CPU's fit", *same(gpu.probability, cpu.probability)
+        yield "Threshold, beside the CPU's fit", *same(gpu.model.threshold_, cpu.model.threshold_)
+    is_as_good = gpu.sweep.roc_auc >= cpu.sweep.roc_auc - MOST_LOST_AUC
+    aucs = f"{gpu.sweep.roc_auc:.4f} and {cpu.sweep.roc_auc:.4f}"
+    yield "Held-out ROC AUC, beside the CPU's fit", is_as_good, aucs
+
+
+def main():
+    args = parse(__doc__, data="", estimator="native", rows=10**9, rounds=25, trees=100)
+    X, y = read_arrays(args.data) if args.data else load_wine_quality()
+    every = -(-len(y) // args.rows)
+    on_host = split(X[::every], y[::every], seed=0)
+    _, X_test, y_train, y_test = on_host
+    print(f"Fitting on {len(y_train):,} x {X.shape[1]}, with {y_train.sum():,} positives.\n")
+    settings = {
+        "estimator": args.estimator,
+        "n_estimators": args.rounds,
+        "estimator_params": {"n_estimators": args.trees},
+        "random_state": 0,
+        "verbose": False,
+    }
+
+    print_header("Device", "Stage", "Seconds")
+    on_device = [cp.asarray(array) for array in on_host]
+    gpu = Job("GPU, with compiling", settings, *on_device)
+    if args.estimator == "native":  # XGBoost's rounds are too slow to repeat
+        gpu = Job("GPU", settings, *on_device)
+    cpu = Job("CPU", settings | {"n_jobs": args.threads}, *on_host)
+
+    print()
+    print_header("Check", "Found", "Passed")
+    n_failed = 0
+    for name, passed, found in comparisons(gpu, cpu, X_test, y_test):
+        print_row(name, found, "yes" if passed else "NO")
+        n_failed += not passed
+    print()
+    rc.show_versions()
+    if n_failed:
+        sys.exit(f"{n_failed} of the checks failed.")
+
+
+if __name__ == "__main__":
+    main()
