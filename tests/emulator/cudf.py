@@ -110,7 +110,9 @@ class Series(_Indexed):
             return _on_device(self._host.to_numpy(getattr(self.dtype, "numpy_dtype", None)))
         if self.dtype.kind == "b":
             raise ValueError(f"Column must have no nulls for dtype={self.dtype}")
-        return _on_device(self._host.to_numpy(float, na_value=np.nan))
+        if not isinstance(self.dtype, np.dtype):  # it stays masked, and CuPy refuses a mask
+            raise ValueError("CuPy currently does not support masked arrays.")
+        return _on_device(self._host.to_numpy())
 
     @property
     def dt(self):
@@ -123,10 +125,9 @@ class Series(_Indexed):
         return Series(self._host.where(mask._host, other._host))
 
     def astype(self, dtype):
-        cast = self._host.astype(dtype)
-        return Series(
-            cast.convert_dtypes().mask(self._host.isna()) if self.dtype.kind in "Mm" else cast
-        )
+        if self.dtype.kind not in "Mm":
+            return Series(self._host.astype(dtype))
+        return Series(self._host.astype(dtype).convert_dtypes().mask(self._host.isna()))
 
     def fillna(self, value):
         return Series(self._host.fillna(value))

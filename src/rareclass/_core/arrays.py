@@ -28,8 +28,11 @@ def is_dask(value: Any) -> bool:
 
 
 def is_on_gpu(value: Any) -> bool:
-    """True for cuDF, CuPy, and other libraries' CUDA arrays."""
-    if isinstance(value, np.ndarray):
+    """True for cuDF, CuPy, and other libraries' CUDA arrays.
+
+    The proxies of `cudf.pandas` offer a CUDA array too, but they promise to act as pandas does.
+    """
+    if isinstance(value, np.ndarray) or hasattr(type(value), "_fsproxy_slow_type"):
         return False
     return is_cudf(value) or hasattr(value, "__cuda_array_interface__")
 

@@ -53,7 +53,8 @@ class ArrayColumn:
     """A NumPy or CuPy array. An array of objects is judged by the values in it."""
 
     def __init__(self, values: Array, name: str) -> None:
-        self.values = values
+        # Under `cudf.pandas`, pandas gives a subclass that would try each operation on the GPU.
+        self.values = np.asarray(values) if isinstance(values, np.ndarray) else values
         self._name = name
 
     def __len__(self) -> int:
@@ -165,7 +166,7 @@ class SeriesColumn:
             return ArrayColumn(series.to_numpy(), self._name).factorize()
         if series.implementation.is_pandas():  # five times as fast as the portable way below
             codes, levels = series.to_native().factorize()
-            return codes, levels.tolist()
+            return np.asarray(codes), levels.tolist()
         distinct = series.drop_nulls().unique().to_list()
         if not distinct:
             return np.full(len(series), -1), []

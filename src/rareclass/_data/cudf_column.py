@@ -46,9 +46,11 @@ class CudfColumn:
         series = self._series
         if self.kind is not Kind.NUMBER:
             return self._seconds()
-        if series.dtype.kind not in "biuf" or (series.dtype.kind == "b" and series.null_count):
-            series = series.astype("float64")
-        return series.values  # with nulls, floats with NaN
+        is_numpy_float = isinstance(series.dtype, np.dtype) and series.dtype.kind == "f"
+        if series.dtype.kind not in "biuf" or (series.null_count and not is_numpy_float):
+            series = series.astype("float64")  # only NumPy's floats give their nulls as NaN
+        numbers: Array = series.values
+        return numbers
 
     def factorize(self) -> tuple[Array, list[Any]]:
         if not self.kind.has_levels:

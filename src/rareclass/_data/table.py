@@ -133,7 +133,7 @@ def _from_array(X: Any) -> Table:
 
 def _from_pandas(frame: Any) -> Table:
     if len(frame) <= _SMALL_FRAME_ROWS and all(map(_is_plain_number, frame.dtypes.tolist())):
-        return MatrixTable(frame.to_numpy(np.float64), _names(frame))
+        return MatrixTable(np.asarray(frame.to_numpy(np.float64)), _names(frame))
     return _from_frame_items(frame)
 
 
