@@ -165,6 +165,29 @@ def test_a_calibrator_takes_probabilities_or_any_margin(rng, method, scale):
     assert (np.diff(p[np.argsort(z)]) >= 0).all()
 
 
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+@pytest.mark.parametrize("scale", [lambda z: z, expit, np.sign], ids=["margin", "chance", "sign"])
+@pytest.mark.parametrize(("n_events", "gap"), [(5, 6), (400, 0.4)])
+def test_a_calibrator_refuses_scores_that_run_backwards(rng, method, scale, n_events, gap):
+    y = np.arange(4000) < n_events
+    scores = scale(rng.normal(size=len(y)) + np.where(y, -gap, gap) / 2)
+    with pytest.raises(ValueError, match="runs backwards"):
+        rc.Calibrator(method).fit(y, scores)
+    p = rc.Calibrator(method).fit(y, scores, pos_label=False).predict(scores)
+    assert p[~y].mean() > p[y].mean()
+
+
+def test_a_calibrator_takes_scores_that_say_nothing(rng):
+    y = np.arange(1000) < 40
+    for scores in [np.full(1000, 0.3), *rng.normal(size=(15, 1000))]:
+        p = (
+            rc.Calibrator()
+            .fit(y, scores, sample_weight=rng.lognormal(0, 1.5, 1000))
+            .predict(scores)
+        )
+        assert 0.005 < p.mean() < 0.2
+
+
 def test_a_calibrator_refuses_one_class_and_another_scale():
     with pytest.raises(ValueError, match="both classes"):
         rc.Calibrator().fit([0, 0], [0.1, 0.2])

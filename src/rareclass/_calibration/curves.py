@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +24,9 @@ _TILT = 1e-4  # keeps the ranking where an isotonic fit is flat
 
 # A grid of log-odds that needs no look at the data. Its steps are 0.4% of the distance from 0, or
 # 0.0002 near it.
-_BINS, _DENSITY, _CORE = 4096, 240, 0.05
+_BINS = 4096
+_DENSITY = 240
+_CORE = 0.05
 GRID = _CORE * np.sinh((np.arange(_BINS) - _BINS // 2) / _DENSITY)
 
 
@@ -36,7 +39,9 @@ class Histogram(NamedTuple):
     n_events: int
 
     @classmethod
-    def of(cls, rows: Scored, log_odds_of: Any = None) -> Histogram:
+    def of(
+        cls, rows: Scored, log_odds_of: Callable[[ArrayModule, Array], Array] | None = None
+    ) -> Histogram:
         xp = rows.backend.xp
         sums = xp.zeros(2 * _BINS)
         for block in rows.blocks():
@@ -61,7 +66,8 @@ class Histogram(NamedTuple):
         other. That keeps separable classes from giving certainty, and leaves the prevalence.
         """
         occurs = self.total > 0
-        positive, negative = self.positive[occurs], self.negative[occurs]
+        positive = self.positive[occurs]
+        negative = self.negative[occurs]
         n_others = self.n_rows - self.n_events
         swap = min(positive.sum() / (self.n_events + 2), negative.sum() / (n_others + 2))
         target = positive + swap * (negative / negative.sum() - positive / positive.sum())
@@ -77,14 +83,17 @@ def probability(backend: Backend, calibration: Calibration | None, scores: Array
 
 def moved(cutoffs: Any, old: Calibration | None, new: Calibration | None) -> Array:
     """The cutoffs that flag the same mean scores under another calibration."""
-    cutoffs, cpu = np.asarray(cutoffs, np.float64), CpuBackend(1)
+    cutoffs = np.asarray(cutoffs, np.float64)
+    cpu = CpuBackend(1)
     # The lowest flagged score, by bisection on the bits of a float32, which are in its order.
     one = int(np.float32(1).view(np.int32))
-    low, high = np.full(len(cutoffs), -1, np.int32), np.full(len(cutoffs), one + 1, np.int32)
+    low = np.full(len(cutoffs), -1, np.int32)
+    high = np.full(len(cutoffs), one + 1, np.int32)
     for _ in range(one.bit_length()):
         middle = np.minimum((low + high + 1) // 2, one)
         is_flagged = probability(cpu, old, middle.view(np.float32)) >= cutoffs
-        low, high = np.where(is_flagged, low, middle), np.where(is_flagged, middle, high)
+        low = np.where(is_flagged, low, middle)
+        high = np.where(is_flagged, middle, high)
     return np.where(high > one, math.inf, probability(cpu, new, high.view(np.float32)))
 
 
@@ -100,7 +109,8 @@ def _fit_isotonic(histogram: Histogram) -> Calibration:
     z, total, target, _ = histogram.softened()
     starts = isotonic_regression((target / total).round(14), weights=total).blocks[:-1]
     mass, events, moment = (np.add.reduceat(each, starts) for each in (total, target, total * z))
-    knots, heights = moment / mass, np.maximum.accumulate(logit(events / mass))
+    knots = moment / mass
+    heights = np.maximum.accumulate(logit(events / mass))
     u = _TILT * z + np.interp(z, knots, heights)
     intercept = brentq(lambda shift: (total * expit(u + shift) - target).sum(), -50, 50)
     return Calibration(_TILT, intercept, knots, heights)
@@ -109,7 +119,8 @@ def _fit_isotonic(histogram: Histogram) -> Calibration:
 def _fit_sigmoid(histogram: Histogram) -> Calibration:
     """Platt scaling."""
     z, total, target, swap = histogram.softened()
-    positive, negative = histogram.positive, histogram.negative
+    positive = histogram.positive
+    negative = histogram.negative
     scale = min(positive.sum(), negative.sum())
     centre = np.average(GRID, weights=positive / positive.sum() + negative / negative.sum())
     z = z - centre

@@ -51,13 +51,29 @@ class Reliability:
     log_loss: float
 
     def to_frame(self) -> Any:
-        """A pandas frame, with a row for each bin."""
+        """The bins as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each bin.
+        """
         import pandas as pd
 
         return pd.DataFrame({k: v for k, v in vars(self).items() if isinstance(v, np.ndarray)})
 
     def plot(self, ax: Any = None) -> Any:
-        """Observed against predicted rates, on log scales."""
+        """Draw observed against predicted rates, on log scales. Needs matplotlib.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         return plots.reliability(self.predicted, self.observed, self.low, self.high, ax)
 
     def __repr__(self) -> str:
@@ -80,9 +96,21 @@ def reliability(
 
     Parameters
     ----------
+    y_true : array or series
+        One or two distinct labels.
+    y_score : array or series
+        The event's probabilities.
     bins : int or array, optional
         How many bins, or the probabilities at which to cut. By default ten, or as many as leave
         five events to each.
+    sample_weight : array or series, optional
+        A weight of 2 counts a row twice, and 0 leaves it out.
+    pos_label : label, optional
+        The event. Needed unless the labels are 0/1, -1/1 or booleans.
+
+    Returns
+    -------
+    Reliability
     """
     with ScoredInput(y_true, y_score, sample_weight, pos_label).open() as parts:
         return tabulate(parts, bins)
@@ -91,7 +119,23 @@ def reliability(
 def brier_score(
     y_true: Any, y_score: Any, *, sample_weight: Any = None, pos_label: Any = None
 ) -> float:
-    """The mean squared error of the event's probabilities."""
+    """The mean squared error of the event's probabilities.
+
+    Parameters
+    ----------
+    y_true : array or series
+        One or two distinct labels.
+    y_score : array or series
+        The event's probabilities.
+    sample_weight : array or series, optional
+        A weight of 2 counts a row twice, and 0 leaves it out.
+    pos_label : label, optional
+        The event. Needed unless the labels are 0/1, -1/1 or booleans.
+
+    Returns
+    -------
+    float
+    """
     table = reliability(y_true, y_score, [], sample_weight=sample_weight, pos_label=pos_label)
     return table.brier_score
 
@@ -99,7 +143,23 @@ def brier_score(
 def log_loss(
     y_true: Any, y_score: Any, *, sample_weight: Any = None, pos_label: Any = None
 ) -> float:
-    """The mean negative log-likelihood. A probability counts as at least 2.2e-16."""
+    """The mean negative log-likelihood. A probability counts as at least 2.2e-16.
+
+    Parameters
+    ----------
+    y_true : array or series
+        One or two distinct labels.
+    y_score : array or series
+        The event's probabilities.
+    sample_weight : array or series, optional
+        A weight of 2 counts a row twice, and 0 leaves it out.
+    pos_label : label, optional
+        The event. Needed unless the labels are 0/1, -1/1 or booleans.
+
+    Returns
+    -------
+    float
+    """
     table = reliability(y_true, y_score, [], sample_weight=sample_weight, pos_label=pos_label)
     return table.log_loss
 
@@ -116,15 +176,17 @@ def tabulate(parts: Parts, bins: Any = None) -> Reliability:
     sums = parts.reduce(partial(_sums, cuts), partial(np.sum, axis=0))
     is_used = sums[0] > 0
     rows, events, predicted, squared_weights, brier, loss = sums[:, is_used]
-    observed, n = events / rows, rows**2 / squared_weights
-    hits, others = observed * n, (1 - observed) * n
+    observed = events / rows
+    effective_rows = rows**2 / squared_weights
+    hits = observed * effective_rows
+    others = (1 - observed) * effective_rows
     return Reliability(
-        np.r_[0, cuts][is_used],
-        np.r_[cuts, 1][is_used],
-        rows,
-        events,
-        predicted / rows,
-        observed,
+        lower=np.r_[0, cuts][is_used],
+        upper=np.r_[cuts, 1][is_used],
+        rows=rows,
+        events=events,
+        predicted=predicted / rows,
+        observed=observed,
         low=np.where(hits > 0, betaincinv(hits, others + 1, 0.025), 0),
         high=np.where(others > 0, betaincinv(hits + 1, others, 0.975), 1),
         brier_score=float(brier.sum() / rows.sum()),
@@ -136,14 +198,18 @@ def _even_cuts(histogram: Histogram, n_bins: Any) -> Array:
     n_bins = n_bins or np.clip(histogram.n_events // _LEAST_EVENTS, 1, 10)
     expected = np.cumsum(histogram.total * expit(GRID))
     last = np.searchsorted(expected, expected[-1] * np.arange(1, n_bins) / n_bins)
-    return expit((GRID[:-1] + GRID[1:]) / 2)[last.clip(0, len(GRID) - 2)]
+    midpoints = (GRID[:-1] + GRID[1:]) / 2
+    cuts: Array = expit(midpoints[last.clip(0, len(midpoints) - 1)])
+    return cuts
 
 
 def _sums(cuts: Array, rows: Scored) -> Array:
-    xp, sums = rows.backend.xp, np.zeros((6, len(cuts) + 1))
+    xp = rows.backend.xp
+    sums = np.zeros((6, len(cuts) + 1))
     check_probabilities(rows.scores, "y_score")
     for block in filter(len, rows.blocks()):
-        p, y = block.scores.astype(np.float64), block.is_event
+        p = block.scores.astype(np.float64)
+        y = block.is_event
         weights = xp.ones(len(p)) if block.weights is None else block.weights
         where = xp.searchsorted(move(cuts, xp), p, side="right")
         surprise = -xp.log(xp.maximum(xp.where(y, p, 1 - p), _EPSILON))

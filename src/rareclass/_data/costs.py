@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -25,6 +25,12 @@ from rareclass._data.vectors import (
 CELLS = ("fp", "fn", "tp", "tn")
 
 Amount = TypeVar("Amount", float, Array)
+
+
+class _Sums(NamedTuple):
+    cost: float
+    baseline_cost: float  # of flagging nobody or everybody, whichever is cheaper
+    n_rows: float  # or their weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,26 +73,70 @@ class Costs:
 
     @classmethod
     def from_threshold(cls, threshold: float) -> Self:
-        """The costs, with a false alarm at 1, under which `threshold` is the best cutoff."""
+        """The costs, with a false alarm at 1, under which `threshold` is the best cutoff.
+
+        Parameters
+        ----------
+        threshold : float
+            A probability between 0 and 1.
+
+        Returns
+        -------
+        Costs
+        """
         if not 0 < threshold < 1:
             raise ValueError(f"threshold must be between 0 and 1, not {threshold!r}.")
         return cls(1, (1 - threshold) / threshold)
 
     @classmethod
     def from_weights(cls, negative: float, positive: float) -> Self:
-        """The costs that training with these class weights stands for."""
+        """The costs that training with these class weights stands for.
+
+        Parameters
+        ----------
+        negative, positive : float
+            The weight of each class, above 0.
+
+        Returns
+        -------
+        Costs
+        """
         if not (negative > 0 and positive > 0):
             raise ValueError("Class weights and counts must be above 0.")
         return cls(1, positive / negative)
 
     @classmethod
     def from_counts(cls, before: tuple[float, float], after: tuple[float, float]) -> Self:
-        """The costs that resampling stands for. Each pair is (negatives, positives)."""
+        """The costs that resampling stands for.
+
+        Parameters
+        ----------
+        before, after : (float, float)
+            The (negatives, positives) in the data, and in the resample.
+
+        Returns
+        -------
+        Costs
+        """
         return cls.from_weights(after[0] * before[1], after[1] * before[0])
 
     @classmethod
     def inverse_prevalence(cls, y: Any, sample_weight: Any = None, pos_label: Any = None) -> Self:
-        """Costs under which the two classes matter equally. Their threshold is the prevalence."""
+        """Costs under which the two classes matter equally. Their threshold is the prevalence.
+
+        Parameters
+        ----------
+        y : array or series
+            Labels of both classes.
+        sample_weight : array or series, optional
+            A weight of 2 counts a row twice, and 0 leaves it out.
+        pos_label : label, optional
+            The event. Needed unless the labels are 0/1, -1/1 or booleans.
+
+        Returns
+        -------
+        Costs
+        """
         missed = cls(fp=0).total(y, False, sample_weight, pos_label)
         alarms = cls(fn=0).total(y, True, sample_weight, pos_label)
         if not missed or not alarms:
@@ -95,6 +145,7 @@ class Costs:
 
     @property
     def is_per_row(self) -> bool:
+        """Whether any cell has a value for each row."""
         return not all(isinstance(cell, float) for cell in self.cells)
 
     @property
@@ -130,9 +181,18 @@ class Costs:
         return self.fp - self.tn, self.fn - self.tp
 
     def counts(self, negatives: float, positives: float, keep: str = "positives") -> Any:
-        """The (negatives, positives) to resample to, in place of `weights`.
+        """The class sizes to resample to, in place of `weights`.
 
-        `keep` names the class that stays as it is: "positives" or "negatives".
+        Parameters
+        ----------
+        negatives, positives : float
+            The rows of each class in the data.
+        keep : "positives" or "negatives"
+            The class that stays as it is.
+
+        Returns
+        -------
+        negatives, positives : float
         """
         alarm, miss = self.fixed("counts").weights
         if keep not in ("positives", "negatives"):
@@ -142,16 +202,37 @@ class Costs:
         return negatives, positives * miss / alarm
 
     def expected_loss(self, probability: Any) -> tuple[Any, Any]:
-        """(The loss if passed, the loss if flagged), given the event's true probability."""
+        """What each action can be expected to cost.
+
+        Parameters
+        ----------
+        probability : float, array or series
+            The event's true probability; with costs per row, one for each row or one for all.
+
+        Returns
+        -------
+        if_passed, if_flagged : float or array
+        """
 
         def losses(xp: ArrayModule, p: Array) -> Any:
             fp, fn, tp, tn = self.on(xp).cells
             return p * fn + (1 - p) * tn, p * tp + (1 - p) * fp
 
-        return self._of_probability(probability, losses)
+        if_passed, if_flagged = self._of_probability(probability, losses)
+        return if_passed, if_flagged
 
     def decide(self, probability: Any) -> Any:
-        """True where flagging has the lower expected loss; that is, from `threshold` up."""
+        """Whether flagging has the lower expected loss; that is, from `threshold` up.
+
+        Parameters
+        ----------
+        probability : float, array or series
+            The event's true probability; with costs per row, one for each row or one for all.
+
+        Returns
+        -------
+        bool or array
+        """
 
         def flags(xp: ArrayModule, p: Array) -> Any:
             alarm, miss = self._stakes(xp)
@@ -164,22 +245,71 @@ class Costs:
     def total(
         self, y_true: Any, flagged: Any, sample_weight: Any = None, pos_label: Any = None
     ) -> float:
-        """The cost of some decisions: booleans, or labels like those of `y_true`."""
-        return self._sums(y_true, flagged, sample_weight, pos_label)[0]
+        """The cost of some decisions.
+
+        Parameters
+        ----------
+        y_true : array or series
+            The true labels.
+        flagged : array or series
+            The decisions: booleans, or labels like those of `y_true`.
+        sample_weight : array or series, optional
+            A weight of 2 counts a row twice, and 0 leaves it out.
+        pos_label : label, optional
+            The event. Needed unless the labels are 0/1, -1/1 or booleans.
+
+        Returns
+        -------
+        float
+        """
+        return self._sums(y_true, flagged, sample_weight, pos_label).cost
 
     def average(
         self, y_true: Any, flagged: Any, sample_weight: Any = None, pos_label: Any = None
     ) -> float:
-        """`total` per row."""
-        cost, _, n_rows = self._sums(y_true, flagged, sample_weight, pos_label)
-        return cost / n_rows
+        """The cost of some decisions, per row.
+
+        Parameters
+        ----------
+        y_true : array or series
+            The true labels.
+        flagged : array or series
+            The decisions: booleans, or labels like those of `y_true`.
+        sample_weight : array or series, optional
+            A weight of 2 counts a row twice, and 0 leaves it out.
+        pos_label : label, optional
+            The event. Needed unless the labels are 0/1, -1/1 or booleans.
+
+        Returns
+        -------
+        float
+        """
+        sums = self._sums(y_true, flagged, sample_weight, pos_label)
+        return sums.cost / sums.n_rows
 
     def savings(
         self, y_true: Any, flagged: Any, sample_weight: Any = None, pos_label: Any = None
     ) -> float:
-        """The share saved, against the cheaper of flagging nobody and flagging everybody."""
-        cost, baseline, _ = self._sums(y_true, flagged, sample_weight, pos_label)
-        return savings(cost, baseline)
+        """The share saved, against the cheaper of flagging nobody and flagging everybody.
+
+        Parameters
+        ----------
+        y_true : array or series
+            The true labels.
+        flagged : array or series
+            The decisions: booleans, or labels like those of `y_true`.
+        sample_weight : array or series, optional
+            A weight of 2 counts a row twice, and 0 leaves it out.
+        pos_label : label, optional
+            The event. Needed unless the labels are 0/1, -1/1 or booleans.
+
+        Returns
+        -------
+        float
+            NaN if that costs nothing.
+        """
+        sums = self._sums(y_true, flagged, sample_weight, pos_label)
+        return savings(sums.cost, sums.baseline_cost)
 
     def of_counts(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
         """The total cost of a confusion matrix."""
@@ -214,6 +344,7 @@ class Costs:
     # These three let scikit-learn slice costs as it slices weights.
     @property
     def shape(self) -> tuple[int]:
+        """The number of rows, as a tuple; 1 for fixed costs."""
         return (len(self),)
 
     def __len__(self) -> int:
@@ -256,8 +387,9 @@ class Costs:
             return "Under these costs everybody is flagged: a false alarm costs no more than tn."
         return None
 
-    def _of_probability(self, probability: Any, compute: Any) -> Any:
-        is_number, inputs = isinstance(probability, Real), (probability, *self.cells)
+    def _of_probability(self, probability: Any, compute: Any) -> tuple[Any, ...]:
+        is_number = isinstance(probability, Real)
+        inputs = probability, *self.cells
         with select_backend("auto", None, *inputs) as backend:
             values = [probability] if is_number else probability
             p = read_probabilities(backend.xp, values, "probability")
@@ -266,18 +398,17 @@ class Costs:
             results = [beside(result, *inputs) for result in compute(backend.xp, p)]
         return tuple(r.item() if is_number and not self.is_per_row else r for r in results)
 
-    def _sums(self, y: Any, flagged: Any, weights: Any, pos_label: Any) -> tuple[float, ...]:
-        """The total cost, that of the cheaper trivial policy, and the rows' weight."""
+    def _sums(self, y: Any, flagged: Any, weights: Any, pos_label: Any) -> _Sums:
         with select_backend("auto", None, y, flagged, weights, *self.cells) as backend:
             xp = backend.xp
             is_event, flags = read_events(xp, y, pos_label, flagged)
             self.check_rows(len(is_event), y_true=y, flagged=flagged, sample_weight=weights)
             weights = read_weights(xp, weights, len(is_event))
             if_passed, if_flagged = self.of_rows(is_event, weights)
-            return (
-                float(xp.where(flags, if_flagged, if_passed).sum()),
-                min(float(if_passed.sum()), float(if_flagged.sum())),
-                len(is_event) if weights is None else float(weights.sum()),
+            return _Sums(
+                cost=float(xp.where(flags, if_flagged, if_passed).sum()),
+                baseline_cost=min(float(if_passed.sum()), float(if_flagged.sum())),
+                n_rows=len(is_event) if weights is None else float(weights.sum()),
             )
 
 
