@@ -1,4 +1,4 @@
-"""The baseline for `drift` in a model file."""
+"""The baseline for `drift` in a model file. Its arrays' shapes say how many bins a column has."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from rareclass._calibration.curves import GRID
 from rareclass._core.arrays import Array
 from rareclass._data.schema import Schema
 from rareclass._files.archive import require
-from rareclass._model.baseline import N_BINS, Baseline
+from rareclass._model.baseline import Baseline
 
 
 def write_baseline(baseline: Baseline) -> dict[str, Array]:
@@ -16,13 +16,17 @@ def write_baseline(baseline: Baseline) -> dict[str, Array]:
 
 
 def read_baseline(arrays: dict[str, Array], schema: Schema) -> Baseline:
-    summary = Baseline(*(arrays[f"summary/{name}"] for name in ("marks", "counts", "scores")))
-    n_columns, is_coded = len(schema.fields), schema.n_categories > 0
-    require(
-        [(array.shape, array.dtype) for array in vars(summary).values()]
-        == [((n_columns, N_BINS - 1), "f4"), ((n_columns, N_BINS + 2), "i8"), (GRID.shape, "f8")]
-        and min(summary.counts.min(), summary.scores.min()) >= 0 < summary.scores.sum() < math.inf
-        and not (summary.marks >= schema.n_categories[:, None])[is_coded].any(),
-        "bad summary",
-    )
-    return summary
+    marks = arrays["summary/marks"]
+    counts = arrays["summary/counts"]
+    scores = arrays["summary/scores"]
+    n_columns = len(schema.fields)
+    n_marks = marks.shape[-1] if marks.ndim else 0
+    layout = [(array.shape, str(array.dtype)) for array in (marks, counts, scores)]
+    expected = [
+        ((n_columns, n_marks), "float32"),
+        ((n_columns, n_marks + 3), "int64"),  # a bin more than marks, then unknown and missing
+        (GRID.shape, "float64"),
+    ]
+    require(layout == expected, "bad summary")
+    require(counts.min() >= 0 and scores.min() >= 0 and 0 < scores.sum() < math.inf, "bad summary")
+    return Baseline(marks, counts, scores)

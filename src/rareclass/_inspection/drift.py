@@ -7,30 +7,49 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betainc, chdtrc
+from scipy.special import betainc
 
 from rareclass._backend import Backend
 from rareclass._calibration.curves import grid_position, log_odds, moved
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array
 from rareclass._core.text import number, percent, table
+from rareclass._data.schema import Schema
 from rareclass._data.table import Table
-from rareclass._model.baseline import N_BINS, Baseline
+from rareclass._model.baseline import Baseline
 from rareclass._model.state import Model
 
-# A change must be both beyond chance, and large enough to matter.
+BATCH_SAMPLE_ROWS = 100_000
+
+# A change must be beyond chance. Half of this risk goes to the scores, and half to the columns.
 _RISK = 0.01  # of a finding by chance, over all the checks of one call
+
+# It must also be large enough to matter.
 _LEAST_RATE_CHANGE = 0.02
 _LEAST_SHIFT = 0.1  # in the population stability index
-_LEAST_ALERT_RATIO, _LEAST_TOP_RATIO = 1.5, 2.0
+_LEAST_BIN_RATIO = 3.0  # or in one bin, which a rare value needs, since it weighs little in that
+_LEAST_BIN_CHANGE = 0.005
+_LEAST_ALERT_RATIO = 1.5
+_LEAST_TOP_RATIO = 2.0
 _TOP_SHARE = 0.01
-BATCH_SAMPLE_ROWS = 100_000
 
 
 class Finding(NamedTuple):
-    """One check. `before` and `after` are shares of rows; for "shift", `after` is the PSI."""
+    """One of the checks that `drift` makes.
 
-    check: str  # "missing", "unseen", "shift", "alert rate" or "top scores"
+    Attributes
+    ----------
+    check : "missing", "unseen", "shift", "alert rate" or "top scores"
+    column : str or None
+        None for the last two, which are about the scores.
+    before, after : float
+        Shares of the rows at fit and in the batch. For "shift", 0 and the population stability
+        index.
+    drifted : bool
+        Whether the change is both beyond chance and large enough to matter.
+    """
+
+    check: str
     column: str | None
     before: float
     after: float
@@ -39,13 +58,14 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Drift:
-    """Made by `RareClassEnsemble.drift`.
+    """How a batch differs from the rows at fit. Made by `RareClassEnsemble.drift`.
 
     Attributes
     ----------
     checks : list of Finding
         Every check, whatever it found.
     n_rows : int
+        In the batch.
     """
 
     checks: list[Finding]
@@ -58,9 +78,17 @@ class Drift:
 
     @property
     def drifted(self) -> bool:
+        """Whether any check found drift."""
         return bool(self.findings)
 
     def to_frame(self) -> Any:
+        """The checks as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each check, with the fields of `Finding`.
+        """
         import pandas as pd
 
         return pd.DataFrame(self.checks)
@@ -68,94 +96,115 @@ class Drift:
     def __repr__(self) -> str:
         if not self.drifted:
             return f"No drift in {self.n_rows:,} rows, by {len(self.checks)} checks."
-        rows = [
-            [f.check if f.column is None else f"{f.column}: {f.check}"]
-            + (
-                ["", f"PSI {number(f.after)}"]
-                if f.check == "shift"
-                else [percent(f.before), percent(f.after)]
-            )
-            for f in self.findings
-        ]
-        return table([f"Drift in {self.n_rows:,} rows", "Before", "Now"], rows)
+        header = [f"Drift in {self.n_rows:,} rows", "Before", "Now"]
+        return table(header, [_cells(finding) for finding in self.findings])
 
 
 def drift(model: Model, backend: Backend, sample: Table, scores: Array, n_rows: int) -> Drift:
     """`sample` has up to `BATCH_SAMPLE_ROWS` of the batch's `n_rows`, and `scores` counts all."""
     if not n_rows:
         raise ValueError("X has no rows to compare.")
-    schema, old, xp = model.predictor.schema, model.baseline, backend.xp
-    rows = xp.arange(sample.n_rows)
-    new = Baseline.of(xp, schema, schema.match(sample), rows, old.marks)
-    new = new.with_scores(scores)
-    risk = _RISK / (3 * len(schema.fields) + 2)
-
-    checks = list(_score_checks(model, new.scores, _RISK / 4))
-    for name, field, before, after in zip(
-        schema.labels, schema.fields, old.counts, new.counts, strict=True
-    ):
-        checks.append(
-            _rate("missing", name, (before[-1], before.sum()), (after[-1], after.sum()), risk)
-        )
-        if field.levels:
-            n_before, n_after = before[:-1].sum(), after[:-1].sum()
-            expected = max(before[-2], field.unseen * n_before)
-            found = _rate("unseen", name, (expected, n_before), (after[-2], n_after), risk)
-            checks.append(found._replace(drifted=found.drifted and found.after > found.before))
-        checks.append(_shift(name, before[:N_BINS], after[:N_BINS], risk))
+    schema = model.predictor.schema
+    rows = backend.xp.arange(sample.n_rows)
+    batch = Baseline.of(backend.xp, schema, schema.match(sample), rows, model.baseline.marks)
+    checks = [*_score_checks(model, scores), *_column_checks(schema, model.baseline, batch)]
     return Drift(checks, n_rows)
 
 
-def _score_checks(model: Model, new: Array, risk: float) -> Iterator[Finding]:
+class _Share(NamedTuple):
+    """Some of `total` rows. `n_rows` may be an array, of several such shares."""
+
+    n_rows: Any
+    total: float
+
+    @property
+    def value(self) -> Any:
+        return self.n_rows / max(self.total, 1)
+
+
+def _score_checks(model: Model, new: Array) -> Iterator[Finding]:
     old = model.baseline.scores
     cutoff = moved([model.threshold], model.calibration, None).astype(np.float32)
-    alerts = (
-        len(old) if np.isinf(cutoff[0]) else int(grid_position(NUMPY, log_odds(NUMPY, cutoff))[0])
-    )
+    first_alert = len(old)
+    if np.isfinite(cutoff[0]):
+        first_alert = int(grid_position(NUMPY, log_odds(NUMPY, cutoff))[0])
     # The top must reach past the positives, and far past if only flattering scores are known.
-    share = np.clip(model.prevalence * (3 if model.validation is None else 1), _TOP_SHARE, 0.5)
-    top = int(np.searchsorted(np.cumsum(old), (1 - share) * old.sum()))
-    for check, first, least in (
-        ("alert rate", alerts, _LEAST_ALERT_RATIO),
-        ("top scores", top, _LEAST_TOP_RATIO),
+    reach = 3 * model.prevalence if model.validation is None else model.prevalence
+    top_share = np.clip(reach, _TOP_SHARE, 0.5)
+    first_top = int(np.searchsorted(np.cumsum(old), (1 - top_share) * old.sum()))
+    for check, first, least_ratio in (
+        ("alert rate", first_alert, _LEAST_ALERT_RATIO),
+        ("top scores", first_top, _LEAST_TOP_RATIO),
     ):
-        before, after = ((counts[first:].sum(), counts.sum()) for counts in (old, new))
-        shares = float(before[0] / before[1]), float(after[0] / after[1])
-        is_large = max(shares) >= least * min(shares)
-        yield Finding(check, None, *shares, is_large and _differ(before, after, risk))
+        before = _Share(old[first:].sum(), old.sum())
+        after = _Share(new[first:].sum(), new.sum())
+        drifted = _differ_by(least_ratio, before, after) & (_p_value(before, after) < _RISK / 4)
+        yield Finding(check, None, float(before.value), float(after.value), bool(drifted))
 
 
-def _rate(check: str, column: str, before: Any, after: Any, risk: float) -> Finding:
-    old, new = (float(count / max(total, 1)) for count, total in (before, after))
-    return Finding(
-        check,
-        column,
-        old,
-        new,
-        abs(new - old) >= _LEAST_RATE_CHANGE and _differ(before, after, risk),
-    )
+def _column_checks(schema: Schema, old: Baseline, new: Baseline) -> Iterator[Finding]:
+    risk = _RISK / 2 / (3 * len(schema.fields))
+    for j, (name, field) in enumerate(zip(schema.labels, schema.fields, strict=True)):
+        before = _Share(old.n_missing[j], old.counts[j].sum())
+        after = _Share(new.n_missing[j], new.counts[j].sum())
+        yield _rate("missing", name, before, after, risk)
+        if field.levels:
+            n_present = before.total - before.n_rows
+            expected = _Share(max(old.n_unknown[j], field.unseen * n_present), n_present)
+            unseen = _Share(new.n_unknown[j], after.total - after.n_rows)
+            found = _rate("unseen", name, expected, unseen, risk)
+            yield found._replace(drifted=found.drifted and found.after > found.before)
+        yield _shift(name, old.in_bins[j], new.in_bins[j], risk)
 
 
-def _differ(before: Any, after: Any, risk: float) -> bool:
-    """Whether two (count, total) differ beyond chance, by how their sum is shared."""
-    (a, n), (b, m) = before, after
-    if not n or not m:
-        return False
-    if a + b > (n + m) / 2:  # the test is sharp for the rarer outcome
-        a, b = n - a, m - b
-    share = m / (n + m)
-    tails = betainc(b, a + 1, share) if b else 1, betainc(a, b + 1, 1 - share) if a else 1
-    return bool(2 * min(tails) < risk)
+def _rate(check: str, column: str, before: _Share, after: _Share, risk: float) -> Finding:
+    is_large = abs(after.value - before.value) >= _LEAST_RATE_CHANGE
+    drifted = is_large and _p_value(before, after) < risk
+    return Finding(check, column, float(before.value), float(after.value), bool(drifted))
 
 
-def _shift(column: str, before: Array, after: Array, risk: float) -> Finding:
-    counts = np.array([before, after])[:, before + after > 0]
-    if counts.shape[1] < 2 or not counts.sum(axis=1).all():
+def _shift(column: str, old: Array, new: Array, risk: float) -> Finding:
+    """Each bin is tested, and so is each run of bins from the first, which a slow slide moves."""
+    counts = np.array([old, new])[:, old + new > 0]
+    n_bins = counts.shape[1]
+    if n_bins < 2 or not counts.sum(axis=1).all():
         return Finding("shift", column, 0.0, 0.0, False)
-    old, new = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
-    psi = float(((new - old) * np.log(new / old)).sum())
-    expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
-    # The likelihood-ratio statistic, which rare cells inflate less than they do Pearson's.
-    statistic = 2 * (counts * np.log(np.maximum(counts, 1) / expected)).sum()
-    is_real = chdtrc(counts.shape[1] - 1, statistic) < risk
-    return Finding("shift", column, 0.0, psi, bool(psi >= _LEAST_SHIFT and is_real))
+    old_shares, new_shares = (counts + 0.5) / (counts + 0.5).sum(axis=1, keepdims=True)
+    psi = float(((new_shares - old_shares) * np.log(new_shares / old_shares)).sum())
+
+    tested = np.hstack([counts, counts.cumsum(axis=1)[:, 1:-2]])
+    before = _Share(tested[0], old.sum())
+    after = _Share(tested[1], new.sum())
+    is_real = _p_value(before, after) < risk / tested.shape[1]
+    is_leap = _differ_by(_LEAST_BIN_RATIO, before, after)
+    is_leap &= np.abs(after.value - before.value) >= _LEAST_BIN_CHANGE
+    is_large = is_leap | (psi >= _LEAST_SHIFT)
+    return Finding("shift", column, 0.0, psi, bool((is_real & is_large).any()))
+
+
+def _differ_by(ratio: float, before: _Share, after: _Share) -> Array:
+    larger: Array = np.maximum(before.value, after.value)
+    differ: Array = larger >= ratio * np.minimum(before.value, after.value)
+    return differ
+
+
+def _p_value(before: _Share, after: _Share) -> Array:
+    """Of two shares being equal, by how their rows divide. It holds however few those are."""
+    if not before.total or not after.total:
+        return np.ones_like(before.n_rows, float)
+    # The test is sharp for the rarer outcome.
+    is_commoner = before.n_rows + after.n_rows > (before.total + after.total) / 2
+    n_before = np.where(is_commoner, before.total - before.n_rows, before.n_rows)
+    n_after = np.where(is_commoner, after.total - after.n_rows, after.n_rows)
+    chance = after.total / (before.total + after.total)
+    so_many_after = np.where(n_after > 0, betainc(n_after, n_before + 1, chance), 1)
+    so_many_before = np.where(n_before > 0, betainc(n_before, n_after + 1, 1 - chance), 1)
+    two_sided: Array = 2 * np.minimum(so_many_after, so_many_before)
+    return two_sided
+
+
+def _cells(finding: Finding) -> list[str]:
+    name = finding.check if finding.column is None else f"{finding.column}: {finding.check}"
+    if finding.check == "shift":
+        return [name, "", f"PSI {number(finding.after)}"]
+    return [name, percent(finding.before), percent(finding.after)]

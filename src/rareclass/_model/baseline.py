@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
-from rareclass._backend import Backend
+from rareclass._backend import Backend, runs
 from rareclass._calibration.curves import Histogram
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.random import Stream
 from rareclass._data.schema import Schema, to_float32
 from rareclass._data.table import Table
+from rareclass._model import bins
 from rareclass._sweep.scored import Scored
 
 SAMPLE_ROWS = 10_000
-N_BINS = 10
 _LITTLE_SEEN = 0.05
+_BLOCK_VALUES = 1 << 20  # of a sparse table, that are dense at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +29,10 @@ class Baseline:
 
     Attributes
     ----------
-    marks : float32, (columns, N_BINS - 1)
-        A numeric column's deciles, or a categorical one's commonest codes; NaN where unused.
-    counts : int64, (columns, N_BINS + 2)
-        Of sampled rows: between the deciles, or with each code and then any other; and last, those
-        with an unknown category, and with a missing value.
+    marks : float32, (columns, bins - 1)
+        What defines each column's bins; see `bins`.
+    counts : int64, (columns, bins + 2)
+        Of sampled rows: those in each bin, those with an unknown category, and those with no value.
     scores : float64
         The mean scores to expect of new rows, counted on the calibration's grid.
     """
@@ -44,34 +45,33 @@ class Baseline:
     def of(
         cls, xp: ArrayModule, schema: Schema, table: Table, rows: Array, marks: Array | None = None
     ) -> Baseline:
-        """Of some rows of a matched table, with no scores yet."""
-        values = move(to_float32(schema.column_values(table, rows)), xp).T.copy()
-        ranked = xp.sort(values)  # NaN goes last
-        n_present = to_host((ranked == ranked).sum(axis=1))
+        """Of some rows of a matched table, with no scores yet. With `marks`, in the same bins."""
         is_learning = marks is None
-        marks = _deciles(xp, ranked, n_present) if marks is None else marks
-
-        counts = np.zeros((len(marks), N_BINS + 2), np.int64)
-        counts[:, -1] = len(rows) - n_present
-        for j, field in enumerate(schema.fields):
-            known = ranked[j, : n_present[j]]
-            if not field.levels:
-                above = move(np.nan_to_num(marks[j], nan=np.inf, posinf=np.inf), xp)
-                counts[j, :N_BINS] = np.diff(
-                    to_host(xp.searchsorted(known, above)), prepend=0, append=len(known)
-                )
-                continue
-            tally = np.zeros(len(field.levels), np.int64)
-            if len(known):
-                tally += to_host(xp.bincount(known.astype(np.int64), None, len(tally)))
+        if marks is None:
+            marks = np.empty((len(schema.fields), bins.N_BINS - 1), np.float32)
+        baseline = cls(marks, np.zeros((len(marks), marks.shape[1] + 3), np.int64), np.zeros(0))
+        for j, known in enumerate(_known_values(xp, schema, table, rows)):
+            has_levels = bool(schema.fields[j].levels)
             if is_learning:
-                commonest = np.argsort(-tally, kind="stable")[: N_BINS - 1]
-                marks[j] = np.r_[commonest, np.full(N_BINS - 1 - len(commonest), np.nan)]
-            own = tally[marks[j][marks[j] >= 0].astype(int)]
-            counts[j, : len(own)], counts[j, N_BINS - 1] = own, len(known) - own.sum()
-            n_missing = int((table.select([j]).columns(rows)[0].factorize()[0] < 0).sum())
-            counts[j, -2:] = counts[j, -1] - n_missing, n_missing
-        return cls(marks, counts, np.zeros(0))
+                marks[j] = bins.level_marks(known) if has_levels else bins.number_marks(known)
+            count = bins.level_counts if has_levels else bins.number_counts
+            baseline.in_bins[j] = count(known, marks[j])
+            n_absent = len(rows) - len(known)
+            baseline.n_missing[j] = _n_missing(table, j, rows) if has_levels else n_absent
+            baseline.n_unknown[j] = n_absent - baseline.n_missing[j]
+        return baseline
+
+    @property
+    def in_bins(self) -> Array:
+        return self.counts[:, :-2]
+
+    @property
+    def n_unknown(self) -> Array:
+        return self.counts[:, -2]
+
+    @property
+    def n_missing(self) -> Array:
+        return self.counts[:, -1]
 
     def with_scores(self, counts: Array) -> Baseline:
         return replace(self, scores=counts)
@@ -108,6 +108,30 @@ def expected_scores(
     return sample.negative + cross_fit.positive * (sample.n_rows / cross_fit.n_rows)
 
 
-def _deciles(xp: ArrayModule, ranked: Array, n_present: Array) -> Array:
-    places = move(n_present[:, None] * np.arange(1, N_BINS) // N_BINS, xp)
-    return to_host(ranked[xp.arange(len(ranked))[:, None], places])
+def _known_values(xp: ArrayModule, schema: Schema, table: Table, rows: Array) -> Iterator[Array]:
+    """Each column's values in these rows, rising and without NaN."""
+    container, _ = table.source
+    if sparse.issparse(container):
+        return _known_sparse_values(schema, table, to_host(rows))
+    values = move(to_float32(schema.column_values(table, rows)), xp)
+    ranked = xp.sort(values.T.copy())  # NaN goes last
+    n_known = (ranked == ranked).sum(axis=1).tolist()
+    return (ranked[j, :n] for j, n in enumerate(n_known))
+
+
+def _known_sparse_values(schema: Schema, table: Table, rows: Array) -> Iterator[Array]:
+    blocks = [
+        sparse.csr_array(to_float32(schema.column_values(table, rows[run])))
+        for run in runs(len(rows), _BLOCK_VALUES // len(schema.fields) + 1)
+    ]
+    matrix = sparse.vstack(blocks).tocsc()
+    for entries in np.split(matrix.data, matrix.indptr[1:-1]):
+        known = np.sort(entries[entries == entries])
+        negative, positive = np.split(known, [np.searchsorted(known, 0)])
+        yield np.concatenate([negative, np.zeros(len(rows) - len(entries), np.float32), positive])
+
+
+def _n_missing(table: Table, position: int, rows: Array) -> int:
+    (column,) = table.select([position]).columns(rows)
+    codes, _ = column.factorize()
+    return int((codes < 0).sum())
