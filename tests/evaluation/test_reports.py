@@ -1,4 +1,4 @@
-"""Reports, plots, explanations and drift."""
+"""Reports, as text and as pages."""
 
 import html
 import os
@@ -8,16 +8,13 @@ import sys
 from html.parser import HTMLParser
 
 import numpy as np
-import pandas as pd
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import logit
+from numpy.testing import assert_array_equal
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, log_loss
-from sklearn.naive_bayes import GaussianNB
 
 import rareclass as rc
-from support import BARE, CPU_ONLY, mixed, quick, rare
+from support import CPU_ONLY, mixed, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -74,6 +71,19 @@ def nasty_page(tmp_path):
     return tmp_path / "report.html"
 
 
+@CPU_ONLY
+def test_a_failed_save_leaves_the_earlier_page(model, tmp_path, monkeypatch):
+    def fail(descriptor):
+        raise OSError("No space left on device")
+
+    page = tmp_path / "report.html"
+    page.write_text("earlier")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match="No space"):
+        rc.evaluate(model, X_NEW, Y_NEW).save_html(page)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
 def tags_of(page):
     tags, parser = [], HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
@@ -124,23 +134,6 @@ def test_without_matplotlib_the_page_has_its_tables(model, monkeypatch):
         report.sweep.plot()
 
 
-@pytest.mark.parametrize("kind", ["metrics", "cost", "precision_recall", "roc", "gains"])
-def test_a_curve_is_thinned_and_passes_through_the_chosen_point(rng, ax, kind):
-    y = rng.random(50_000) < 0.05
-    counts = rc.sweep(y, rng.normal(size=len(y)) + 2 * y, "all", costs=rc.Costs(fn=9))
-    point = counts.best("cost")
-    line = counts.plot(kind, "cost", ax=ax).lines[0]
-    expected = {
-        "metrics": (point.threshold, point.metric("precision")),
-        "cost": (point.threshold, point.cost),
-        "precision_recall": (point.metric("recall"), point.metric("precision")),
-        "roc": (1 - point.metric("specificity"), point.metric("recall")),
-        "gains": ((point.tp + point.fp) / len(y), point.metric("recall")),
-    }[kind]
-    assert 500 < len(line.get_xydata()) <= 1501
-    assert np.isclose(line.get_xydata(), expected).all(axis=1).any()
-
-
 @CPU_ONLY
 def test_the_other_plots_draw_their_numbers(model, ax):
     table = rc.reliability(Y_NEW, model.predict_proba(X_NEW)[:, 0], pos_label="fraud")
@@ -152,78 +145,3 @@ def test_the_other_plots_draw_their_numbers(model, ax):
     assert_array_equal(result.plot(ax=ax).lines[-2].get_xdata(), result.values())
     texts = rc.confusion([0, 0, 0, 1], [0, 0, 1, 1]).plot(ax=ax).texts
     assert [text.get_text().split()[0] for text in texts] == ["1", "0", "1", "2"]
-
-
-@pytest.mark.parametrize(
-    ("estimator", "scale"),
-    [
-        ("xgboost", "log-odds"),
-        ("logistic", "log-odds"),
-        ("tree", "probability"),
-        (["tree", "logistic"], "probability"),
-    ],
-)
-def test_reasons_add_up_on_the_stated_scale(estimator, scale):
-    params = {"n_estimators": 12} if estimator == "xgboost" else None
-    model, rows = quick(estimator=estimator, estimator_params=params, **BARE).fit(X, Y), X_NEW[:300]
-    found = model.explain(rows[rows.columns[::-1]], top=2)
-    each = np.array([member.predict_proba(rows)[:, 0] for member in model.estimators_])
-    expected = logit(each).mean(axis=0) if scale == "log-odds" else model.mean_score(rows)
-    assert (found.scale, found.columns) == (scale, X.columns.tolist())
-    assert_allclose(found.base + found.contributions.sum(axis=1), expected, atol=2e-4)
-    assert_allclose(found.disagreement, each.std(axis=0), atol=1e-5)
-
-    frame, riskiest = found.to_frame(), int(expected.argmax())
-    assert found.reasons(riskiest)[0][0] == frame["reason_1"][riskiest] in ("amount", "shop")
-    assert_array_equal(frame["contribution_1"], found.contributions.max(axis=1))
-    for importance in found.importance, model.importance():
-        assert "amount" in importance.columns[:2]
-        assert 0 < importance.spread[0] < importance.mean[0]
-    assert "add up to the mean" in repr(found)
-    assert len(model.explain(rows[:0]).to_frame()) == 0
-
-
-def test_objects_cannot_be_explained_but_can_be_evaluated():
-    model = quick(estimator=GaussianNB(), estimator_params=None).fit(*rare())
-    with pytest.raises(TypeError, match="classifier_"):
-        model.explain(rare()[0])
-    assert rc.evaluate(model, *rare()).importance is None
-
-
-def found(model, batch):
-    return {(finding.check, finding.column) for finding in model.drift(batch).findings}
-
-
-@pytest.mark.parametrize("options", [{}, BARE, {"threshold": rc.Costs(fn=20)}])
-def test_drift_is_quiet_on_fresh_samples_of_any_size(options):
-    def with_ids(frame, seed):
-        return frame.assign(
-            ids=np.random.default_rng(seed).integers(2000, size=len(frame)).astype(str)
-        )
-
-    model = quick(**options).fit(with_ids(X, 0), Y)
-    for seed, n_rows in enumerate([1, 30, 500, 6000, 40_000], 1):
-        assert not found(model, with_ids(mixed(n_rows, seed)[0], seed))
-    assert repr(model.drift(with_ids(X_NEW, 9))).startswith("No drift")
-
-
-def test_drift_names_the_column_and_survives_saving(model, tmp_path):
-    model.save(tmp_path / "model")
-    model = rc.load(tmp_path / "model")
-    assert found(model, X_NEW.assign(items=None)) == {("missing", "items")}
-    assert found(model, X_NEW.assign(wait=X_NEW["wait"] * 2)) == {("shift", "wait")}
-    assert ("unseen", "city") in found(model, X_NEW.assign(city=X_NEW["city"] + " 2"))
-    assert ("shift", "shop") in found(model, X_NEW[X_NEW["shop"].isin(list("defgh"))])
-    assert "items: missing" in repr(model.drift(X_NEW.assign(items=None)))
-
-
-def test_drift_catches_a_doubled_alert_rate_at_any_threshold(model):
-    batch = mixed(20_000, seed=3)[0]
-    for threshold in "f1", 0.1:
-        flagged = model.set_threshold(threshold).predict(batch) == "fraud"
-        doubled = pd.concat([batch[flagged], batch[flagged], batch[~flagged][flagged.sum() :]])
-        assert ("alert rate", None) in found(model, doubled)
-        assert not found(model, batch)
-    scores = model.mean_score(batch)
-    assert ("top scores", None) in found(model, batch[scores < np.quantile(scores, 0.96)])
-    assert not found(model.set_reference(doubled), doubled.sample(5000, random_state=0))

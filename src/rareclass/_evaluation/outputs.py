@@ -1,27 +1,72 @@
-"""Scores and decisions from any fitted classifier."""
+"""Scores and labels from any fitted classifier, through pipelines and searches."""
 
 from __future__ import annotations
 
+from copy import copy
 from typing import Any
 
-from rareclass._core.arrays import Array, to_host
+from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._data.labels import Labels
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._scoring.objects import as_numbers
 
 
+def is_pipeline(model: Any) -> bool:
+    return hasattr(model, "steps")
+
+
+def is_search(model: Any) -> bool:
+    return hasattr(model, "param_grid") or hasattr(model, "param_distributions")
+
+
+def decider_in(model: Any) -> Any:
+    """The classifier that makes a model's decisions."""
+    if hasattr(model, "best_estimator_"):
+        return decider_in(model.best_estimator_)
+    if is_search(model):
+        return decider_in(model.estimator)
+    return decider_in(model.steps[-1][1]) if is_pipeline(model) else model
+
+
 def ensemble_in(model: Any) -> RareClassEnsemble | None:
-    """The ensemble that makes a model's decisions, through a search or a pipeline."""
-    model = getattr(model, "best_estimator_", model)
-    if hasattr(model, "steps"):
-        return ensemble_in(model.steps[-1][1])
-    return model if isinstance(model, RareClassEnsemble) else None
+    decider = decider_in(model)
+    return decider if isinstance(decider, RareClassEnsemble) else None
+
+
+def snapshot(model: Any) -> Any:
+    """A model that scores as this one does now, whatever another thread then does to its policy."""
+    if ensemble_in(model) is None:
+        return model
+    if hasattr(model, "best_estimator_"):
+        return snapshot(model.best_estimator_)
+    still = copy(model)
+    if is_pipeline(model):
+        *preparation, (name, last) = model.steps
+        still.steps = [*preparation, (name, snapshot(last))]
+    return still
 
 
 def event_scores(model: Any, X: Any, event: Any) -> Array:
     """Probabilities if the model has them, and otherwise margins."""
-    position = to_host(model.classes_).tolist().index(event)
-    if isinstance(model, RareClassEnsemble):
-        return model.predict_proba(X)[:, position]
-    if hasattr(model, "predict_proba"):
-        return as_numbers(model.predict_proba(X))[:, position]
-    return as_numbers(model.decision_function(X)) * (1 if position else -1)
+    if not hasattr(model, "predict_proba"):
+        return event_margins(model, X, event)
+    chances: Array = model.predict_proba(X)
+    if ensemble_in(model) is None:  # ours may be lazy, and must stay so
+        chances = as_numbers(chances)
+    return chances[:, _position(model, event)]
+
+
+def event_margins(model: Any, X: Any, event: Any) -> Array:
+    margins = as_numbers(model.decision_function(X))
+    return margins if _position(model, event) else -margins
+
+
+def event_flags(model: Any, X: Any, event: Any, scores: Array) -> Array:
+    """Where `predict` gives the event, on the device of the same rows' `scores`."""
+    xp = module_of(scores)
+    return move(Labels.read(xp, model.predict(X), "The model's prediction").rows_of(event), xp)
+
+
+def _position(model: Any, event: Any) -> int:
+    classes: list[Any] = to_host(model.classes_).tolist()
+    return classes.index(event)

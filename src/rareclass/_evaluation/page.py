@@ -65,7 +65,8 @@ def _table(section: Section) -> str:
         return "".join(f"<{tag}>{escape(str(value))}</{tag}>" for value in values)
 
     rows = "".join(f"<tr>{cells('th', row[:1])}{cells('td', row[1:])}</tr>" for row in section.rows)
-    head, note = f"<thead><tr>{cells('th', section.header)}</tr></thead>", escape(section.note)
+    head = f"<thead><tr>{cells('th', section.header)}</tr></thead>"
+    note = escape(section.note)
     return f"<div><table>{head}<tbody>{rows}</tbody></table><small>{note}</small></div>\n"
 
 
@@ -73,14 +74,15 @@ def _image(name: str, draw: Callable[..., Any]) -> str:
     from matplotlib import rc_context
     from matplotlib.figure import Figure
 
-    figure, stream = Figure((4.6, 3.6), layout="constrained"), io.BytesIO()
+    figure = Figure((4.6, 3.6), layout="constrained")
+    stream = io.BytesIO()
     # The browser draws the text, so it does not matter which letters matplotlib's font lacks.
     with (
         rc_context({"svg.fonttype": "none", "svg.hashsalt": "rareclass"}),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        draw(figure.subplots())
+        draw(ax=figure.subplots())
         figure.savefig(stream, format="svg", metadata={"Date": None})
     data = base64.b64encode(stream.getvalue()).decode()
     return f'<img alt="Chart: {escape(name)}" src="data:image/svg+xml;base64,{data}">'

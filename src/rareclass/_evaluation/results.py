@@ -17,6 +17,16 @@ from rareclass._sweep.objective import check_confidence
 
 
 class Difference(NamedTuple):
+    """How far one model is ahead of another. Made by `Experiment.differences`.
+
+    Attributes
+    ----------
+    mean : float
+        Over the splits.
+    low, high : float
+        Its confidence interval; NaN if there is only one split.
+    """
+
     mean: float
     low: float
     high: float
@@ -39,11 +49,25 @@ class Experiment:
 
     @property
     def models(self) -> list[str]:
+        """The models' names, in the order given."""
         return list(dict.fromkeys(record["model"] for record in self.records))
 
     def values(self, column: str | None = None, model: str | None = None) -> Array:
-        """One model's value on each split. By default the headline, and the first model."""
-        column, model = column or self.metric, self.models[0] if model is None else model
+        """One model's value on each split.
+
+        Parameters
+        ----------
+        column : str, optional
+            A key of the records, such as "average_precision". By default the headline.
+        model : str, optional
+            One of `models`. By default the first.
+
+        Returns
+        -------
+        array
+        """
+        column = column or self.metric
+        model = self.models[0] if model is None else model
         check_choice("model", model, self.models)
         if column not in self.records[0]:
             raise ValueError(f"{column!r} is not one of {', '.join(self.records[0])}.")
@@ -56,6 +80,20 @@ class Experiment:
 
         Splits share rows, so more of them do not make a difference certain. The interval uses
         Nadeau and Bengio's variance, which has test rows / training rows added to 1 / splits.
+
+        Parameters
+        ----------
+        column : str, optional
+            A key of the records, such as "average_precision". By default the headline.
+        model : str, optional
+            The one of `models` to subtract the others from. By default the first.
+        confidence : float
+            That of the intervals.
+
+        Returns
+        -------
+        dict
+            A `Difference` for each other model, by name.
         """
         check_confidence(confidence)
         model = self.models[0] if model is None else model
@@ -63,21 +101,40 @@ class Experiment:
         found = {}
         for other in (name for name in self.models if name != model):
             gaps = self.values(column, model) - self.values(column, other)
-            mean, n, reach = float(gaps.mean()), len(gaps), math.nan
-            if n > 1:
-                error = gaps.std(ddof=1) * math.sqrt(1 / n + overlap)
-                reach = float(error * stdtrit(n - 1, (1 + confidence) / 2))
+            mean = float(gaps.mean())
+            reach = math.nan
+            if len(gaps) > 1:
+                error = gaps.std(ddof=1) * math.sqrt(1 / len(gaps) + overlap)
+                reach = float(error * stdtrit(len(gaps) - 1, (1 + confidence) / 2))
             found[other] = Difference(mean, mean - reach, mean + reach)
         return found
 
     def to_frame(self) -> Any:
-        """A pandas frame, with a row for each model and split."""
+        """The records as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each model and split.
+        """
         import pandas as pd
 
         return pd.DataFrame(self.records)
 
     def plot(self, column: str | None = None, ax: Any = None) -> Any:
-        """Each model's values, with lines that join those of one split."""
+        """Draw each model's values, with lines that join those of one split. Needs matplotlib.
+
+        Parameters
+        ----------
+        column : str, optional
+            A key of the records. By default the headline.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         values = {name: self.values(column, name) for name in self.models}
         return plots.distributions(values, column or self.metric, ax)
 
@@ -106,6 +163,5 @@ class Experiment:
 
     def _spread(self, column: str, model: str) -> str:
         values = self.values(column, model)
-        return number(values.mean()) + (
-            f" ({number(values.std(ddof=1))})" if len(values) > 1 else ""
-        )
+        mean = number(values.mean())
+        return f"{mean} ({number(values.std(ddof=1))})" if len(values) > 1 else mean

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,18 +21,44 @@ from rareclass._sweep.scored import ScoredInput
 
 @dataclass(frozen=True, eq=False)
 class RoundsCurve:
-    """Arrays with an entry for the first 1, 2, 3... rounds. Made by `rounds_curve`."""
+    """The quality of the first 1, 2, 3... rounds. Made by `rounds_curve`.
+
+    Attributes
+    ----------
+    n_rounds, average_precision, roc_auc : array
+        An entry for each number of rounds.
+    """
 
     n_rounds: Array
     average_precision: Array
     roc_auc: Array
 
     def to_frame(self) -> Any:
+        """The curve as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each number of rounds.
+        """
         import pandas as pd
 
         return pd.DataFrame(vars(self))
 
     def plot(self, metric: str = "average_precision", ax: Any = None) -> Any:
+        """Draw the curve. Needs matplotlib.
+
+        Parameters
+        ----------
+        metric : "average_precision" or "roc_auc"
+            What to draw against the number of rounds.
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         check_choice("metric", metric, ("average_precision", "roc_auc"))
         return plots.rounds(self.n_rounds, getattr(self, metric), metric, ax)
 
@@ -39,14 +66,33 @@ class RoundsCurve:
 def rounds_curve(
     model: RareClassEnsemble, X: Any, y: Any, sample_weight: Any = None
 ) -> RoundsCurve:
-    """How well the first few of a fitted model's rounds rank held-out rows."""
-    predictor, areas = model._fitted().predictor, []
+    """How well the first few of a fitted model's rounds rank held-out rows.
+
+    Parameters
+    ----------
+    model : RareClassEnsemble
+        Fitted.
+    X : array or table
+        Rows that the model did not train on.
+    y : array or series
+        Their labels, of both classes.
+    sample_weight : array or series, optional
+        A weight of 2 counts a row twice, and 0 leaves it out.
+
+    Returns
+    -------
+    RoundsCurve
+    """
+    model = copy(model)  # another thread may refit the original
+    predictor = model._fitted().predictor
+    labels = tuple(model.classes_.tolist())
+    check_aligned(X=X, y=y)
+    table = as_table(X)
+    areas = []
     with model._backend(X, y, sample_weight) as backend:
-        check_aligned(X=X, y=y)
-        table, labels = as_table(X), tuple(model.classes_.tolist())
         total = backend.xp.zeros(table.n_rows)
         given = ScoredInput(
-            y, total, sample_weight, model.pos_label_, None, labels, needs_both=True
+            y, total, sample_weight, model.pos_label_, labels=labels, needs_both=True
         )
         for members in zip(*(group.rounds() for group in predictor.groups), strict=True):
             total += move(Predictor(predictor.schema, members).score(backend, table), backend.xp)
