@@ -20,10 +20,12 @@ from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned
 from rareclass._selection.draws import Pool
 
+RARER, COMMONER = range(2)  # positions in `Classes.labels` and `Classes.sizes`
+
 
 @dataclass(frozen=True)
 class Classes:
-    labels: tuple[Any, Any]  # the rarer, and the other
+    labels: tuple[Any, Any]
     pool: Pool
 
     @property
@@ -31,7 +33,7 @@ class Classes:
         return len(self.pool.smaller), self.pool.n_larger
 
     def target(self, strategy: Any, changed: int) -> int:
-        """How many rows class number `changed` should end with."""
+        """How many rows the class `changed`, which is `RARER` or `COMMONER`, should end with."""
         if isinstance(strategy, Mapping):
             other = 1 - changed
             size = strategy.get(self.labels[changed], self.sizes[changed])
@@ -49,7 +51,8 @@ class Classes:
                 f"a dict of row counts, not {strategy!r}."
             )
         n_rarer, n_other = self.sizes
-        return max(1, round(n_rarer / float(ratio) if changed else n_other * float(ratio)))
+        n_rows = n_other * float(ratio) if changed == RARER else n_rarer / float(ratio)
+        return max(1, round(n_rows))
 
 
 class BaseSampler(BaseEstimator, ABC):
@@ -58,11 +61,37 @@ class BaseSampler(BaseEstimator, ABC):
     random_state: Any
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Choose the rows, and keep only `sample_indices_`.
+
+        Parameters
+        ----------
+        X : array or table
+            NumPy, CuPy, pandas, polars, Arrow or cuDF.
+        y : array or series
+            Two distinct labels.
+
+        Returns
+        -------
+        self
+        """
         self.fit_resample(X, y)
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
-        """The new (X, y). `sample_indices_` then has the row of `X` that each came from."""
+        """Resample the rows. `sample_indices_` then has the row of `X` that each came from.
+
+        Parameters
+        ----------
+        X : array or table
+            NumPy, CuPy, pandas, polars, Arrow or cuDF.
+        y : array or series
+            Two distinct labels.
+
+        Returns
+        -------
+        X, y
+            In the containers, dtypes and device that they came in.
+        """
         with select_backend("auto", None, X, y) as backend:
             check_aligned(X=X, y=y)
             labels = Labels.read(backend.xp, y, "y", length(X))
@@ -72,9 +101,8 @@ class BaseSampler(BaseEstimator, ABC):
             (other,) = (label for label in labels.classes.tolist() if label != rarer)
             is_rarer = labels.rows_of(rarer)
             classes = Classes((rarer, other), Pool.of(backend.xp, is_rarer, ~is_rarer))
-            X_new, y_new, rows = self._resample(
-                backend, X, y, classes, Stream(read_seed(self.random_state))
-            )
+            stream = Stream(read_seed(self.random_state))
+            X_new, y_new, rows = self._resample(backend, X, y, classes, stream)
             self.sample_indices_ = beside(rows, X, y)
         return X_new, y_new
 

@@ -8,7 +8,7 @@ from rareclass._backend import Backend
 from rareclass._core.arrays import Array
 from rareclass._core.random import Stream
 from rareclass._data.containers import take_rows, with_copies
-from rareclass.sampling._base import BaseSampler, Classes
+from rareclass.sampling._base import COMMONER, RARER, BaseSampler, Classes
 
 
 class RandomUnderSampler(BaseSampler):
@@ -20,6 +20,7 @@ class RandomUnderSampler(BaseSampler):
         Rarer class / other class afterwards, which may be above 1; or {label: rows}. If the data
         already meets it, nothing is dropped.
     random_state : int, optional
+        One seed gives the same rows on every device.
 
     Examples
     --------
@@ -35,14 +36,21 @@ class RandomUnderSampler(BaseSampler):
     def _resample(
         self, backend: Backend, X: Any, y: Any, classes: Classes, stream: Stream
     ) -> tuple[Any, Any, Array]:
-        rows = classes.pool.draw(backend.xp, [stream], classes.target(self.sampling_strategy, 1))[0]
+        n_kept = classes.target(self.sampling_strategy, COMMONER)
+        rows = classes.pool.draw(backend.xp, [stream], n_kept)[0]
         return take_rows(X, rows), take_rows(y, rows), rows
 
 
 class RandomOverSampler(BaseSampler):
     """Keeps every row, and appends copies of the rarer class's, drawn with replacement.
 
-    The parameters are those of `RandomUnderSampler`.
+    Parameters
+    ----------
+    sampling_strategy : float, "auto" or dict
+        Rarer class / other class afterwards, which "auto" makes 1; or {label: rows}. If the data
+        already meets it, nothing is added.
+    random_state : int, optional
+        One seed gives the same rows on every device.
     """
 
     def __init__(self, sampling_strategy: Any = "auto", *, random_state: Any = None) -> None:
@@ -52,8 +60,9 @@ class RandomOverSampler(BaseSampler):
     def _resample(
         self, backend: Backend, X: Any, y: Any, classes: Classes, stream: Stream
     ) -> tuple[Any, Any, Array]:
-        xp, (n_rarer, n_other) = backend.xp, classes.sizes
-        n_new = max(0, classes.target(self.sampling_strategy, 0) - n_rarer)
+        xp = backend.xp
+        n_rarer, n_other = classes.sizes
+        n_new = max(0, classes.target(self.sampling_strategy, RARER) - n_rarer)
         copied = classes.pool.smaller[stream.integers(xp, n_new, n_rarer)]
         rows = xp.concatenate([xp.arange(n_rarer + n_other), copied])
         return with_copies(X, copied), with_copies(y, copied), rows

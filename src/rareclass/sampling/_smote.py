@@ -18,7 +18,7 @@ from rareclass._data.columns import Column, Kind
 from rareclass._data.containers import holds_floats, take_rows, with_copies, with_values
 from rareclass._data.table import Table, as_table
 from rareclass._data.wrap import as_array
-from rareclass.sampling._base import BaseSampler, Classes
+from rareclass.sampling._base import RARER, BaseSampler, Classes
 
 _MOST_LEVELS = 64  # of a column, that distances tell apart
 _GPU_DISTANCES = 1 << 26  # held at a time
@@ -33,12 +33,14 @@ class SMOTE(BaseSampler):
     Parameters
     ----------
     sampling_strategy : float, "auto" or dict
-        As in `RandomUnderSampler`.
+        Rarer class / other class afterwards, which "auto" makes 1; or {label: rows}. If the data
+        already meets it, nothing is added.
     k_neighbors : int
-        With too few rows for that many, fewer are used, with a warning.
+        How many neighbours to choose from. With too few rows, fewer are used, with a warning.
     categorical_features : list of names or positions, optional
         Numeric columns that hold codes. Text and categorical columns need not be listed.
     random_state : int, optional
+        Makes the new rows repeatable.
 
     Examples
     --------
@@ -66,13 +68,16 @@ class SMOTE(BaseSampler):
         if issparse(X):
             raise TypeError("SMOTE needs a dense X; call X.toarray().")
         X = as_array(X) if isinstance(X, list | tuple | np.ma.MaskedArray) else X
-        xp, rarer, (n_rarer, n_other) = backend.xp, classes.pool.smaller, classes.sizes
-        n_new = max(0, classes.target(self.sampling_strategy, 0) - n_rarer)
+        xp = backend.xp
+        rarer = classes.pool.smaller
+        n_rarer, n_other = classes.sizes
+        n_new = max(0, classes.target(self.sampling_strategy, RARER) - n_rarer)
         every = xp.arange(n_rarer + n_other)
         if not n_new:
             return with_copies(X, rarer[:0]), with_copies(y, rarer[:0]), every
 
-        parents = as_table(own := take_rows(X, rarer), keep_types=True)
+        rarer_rows = take_rows(X, rarer)
+        parents = as_table(rarer_rows, keep_types=True)
         columns = parents.columns(slice(None))
         coded = self._coded(parents)
         numeric = [j for j, c in enumerate(columns) if c.kind is Kind.NUMBER and j not in coded]
@@ -81,9 +86,11 @@ class SMOTE(BaseSampler):
 
         # A row lies `gap` of the way from `near` to `far`, and at most half of it.
         pair = stream.integers(xp, n_new, n_rarer * k)
-        ends = pair // k, neighbours.ravel()[pair]
+        origin = pair // k
+        neighbour = neighbours.ravel()[pair]
         gap = stream.child(0).integers(xp, n_new, 1 << 53) * 2.0**-53
-        near, far = (xp.where(gap < 0.5, a, b) for a, b in (ends, ends[::-1]))
+        near = xp.where(gap < 0.5, origin, neighbour)
+        far = xp.where(gap < 0.5, neighbour, origin)
         gap = xp.minimum(gap, 1 - gap)
 
         sources = rarer[near]
@@ -94,18 +101,18 @@ class SMOTE(BaseSampler):
         else:
             values = {j: columns[j].numbers() for j in numeric}
             new = {
-                j: _between(v[near], v[far], gap, not holds_floats(own, j))
+                j: _between(v[near], v[far], gap, not holds_floats(rarer_rows, j))
                 for j, v in values.items()
             }
             X_new = with_values(with_copies(X, sources), len(every), new)
         return X_new, with_copies(y, sources), xp.concatenate([every, sources])
 
     def _coded(self, table: Table) -> set[int]:
-        names, coded = list(table.names or ()), set()
+        names = list(table.names or ())
+        coded = set()
         for column in () if self.categorical_features is None else self.categorical_features:
-            is_position = column in range(table.n_columns) and not isinstance(
-                column, bool | np.bool_
-            )
+            is_boolean = isinstance(column, bool | np.bool_)
+            is_position = column in range(table.n_columns) and not is_boolean
             if column not in names and not is_position:
                 raise ValueError(f"categorical_features has {column!r}, which is no column of X.")
             coded.add(names.index(column) if column in names else int(column))
@@ -128,7 +135,8 @@ def _space(columns: list[Column], numeric: list[int]) -> Array:
     """Coordinates for distances. As in SMOTE-NC, numbers keep their units, and another category is
     as far off as their median standard deviation. Times are scaled to that too.
     """
-    numbers, others = [], []
+    numbers = []
+    others = []
     for j, column in enumerate(columns):
         if j not in numeric and (column.kind.has_levels or column.kind is Kind.NUMBER):
             codes = column.factorize()[0] + 1
@@ -137,8 +145,10 @@ def _space(columns: list[Column], numeric: list[int]) -> Array:
             others.append((codes[:, None] == move(commonest, xp)) * 0.5**0.5)
             continue
         values = column.numbers().astype(np.float64)
-        xp, known = module_of(values), values[module_of(values).abs(values) < 1e100]
-        values = xp.where(xp.abs(values) < 1e100, values - (known.mean() if len(known) else 0), 0)
+        xp = module_of(values)
+        is_known = xp.abs(values) < 1e100
+        known = values[is_known]
+        values = xp.where(is_known, values - (known.mean() if len(known) else 0), 0)
         if j in numeric:
             numbers.append(values[:, None])
         else:
@@ -153,10 +163,10 @@ def _nearest(points: Array, k: int) -> Array:
     if xp is NUMPY:
         from sklearn.neighbors import NearestNeighbors
 
-        return (
-            NearestNeighbors(n_neighbors=k, n_jobs=-1).fit(points).kneighbors(return_distance=False)
-        )
-    squares, found = (points * points).sum(axis=1), []
+        index = NearestNeighbors(n_neighbors=k, n_jobs=-1).fit(points)
+        return np.asarray(index.kneighbors(return_distance=False))
+    squares = (points * points).sum(axis=1)
+    found = []
     for run in runs(len(points), max(1, _GPU_DISTANCES // len(points))):
         distances = squares - 2 * (points[run] @ points.T)  # less a constant for each row
         distances[xp.arange(len(distances)), xp.arange(run.start, run.stop)] = np.inf
@@ -192,11 +202,13 @@ def _grow_matrix(X: Any, parents: Array, near: Array, far: Array, gap: Array) ->
     """The same as the column-wise way, for a matrix of floats: in blocks that stay in cache."""
     xp = module_of(parents)
     out = xp.empty((X.shape[0] + len(near), X.shape[1]), parents.dtype)
-    out[: X.shape[0]], new = xp.asarray(X), out[X.shape[0] :]
+    out[: X.shape[0]] = xp.asarray(X)
+    new = out[X.shape[0] :]
     is_finite = bool(xp.isfinite(parents).all())
 
     def fill(run: slice) -> None:
-        start, share = parents[near[run]], gap[run][:, None].astype(parents.dtype)
+        start = parents[near[run]]
+        share = gap[run][:, None].astype(parents.dtype)
         with np.errstate(invalid="ignore"):
             values = start + (share * parents[far[run]] - share * start)
         new[run] = values if is_finite else xp.where(xp.isfinite(values), values, start)
