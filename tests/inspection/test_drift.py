@@ -104,7 +104,7 @@ CHANGES = [
 
 
 def test_drift_sees_flags_zeros_constants_and_minor_categories(tmp_path):
-    quick(estimator="native").fit(*lopsided(10_000, 0)).save(tmp_path / "model")
+    quick().fit(*lopsided(10_000, 0)).save(tmp_path / "model")
     model = rc.load(tmp_path / "model")
     batch, _ = lopsided(5000, 1)
     assert not found(model, batch)
@@ -117,7 +117,7 @@ def test_drift_sees_flags_zeros_constants_and_minor_categories(tmp_path):
 def test_false_alarms_by_simulation():
     alarms = []
     for seed in range(12):
-        model = quick(estimator="native").fit(*lopsided([1000, 4000][seed % 2], seed))
+        model = quick().fit(*lopsided([1000, 4000][seed % 2], seed))
         for n_rows in [1, 3, 10, 30, 100, 300, 1000, 3000] * 2:
             batch, _ = lopsided(n_rows, 100 + len(alarms))
             alarms.append(any(column for _, column in found(model, batch)))

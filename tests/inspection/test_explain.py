@@ -51,7 +51,7 @@ def test_objects_cannot_be_explained_but_can_be_evaluated():
     assert rc.evaluate(model, *rare()).importance is None
 
 
-@pytest.mark.parametrize("estimator", ["native", "logistic"])
+@pytest.mark.parametrize("estimator", ["xgboost", "logistic"])
 def test_reasons_speak_of_the_users_columns_however_the_model_reads_them(rng, estimator):
     n_rows = 8000
     frame = pd.DataFrame(
@@ -64,7 +64,8 @@ def test_reasons_speak_of_the_users_columns_however_the_model_reads_them(rng, es
     )
     is_risky = merchant % 40 == 0
     y = rng.random(n_rows) < np.where(is_risky, 0.7, 0.003)
-    model = quick(estimator=estimator, estimator_params=None, **BARE).fit(frame, y)
+    params = {"n_estimators": 12} if estimator == "xgboost" else None
+    model = quick(estimator=estimator, estimator_params=params, **BARE).fit(frame, y)
     rows = frame[is_risky][:40]
     found = model.explain(rows, top=9)
     each = [logit(member.predict_proba(rows)[:, 1]) for member in model.estimators_]

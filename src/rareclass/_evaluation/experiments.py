@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from time import perf_counter
 from typing import Any
 
@@ -14,33 +14,31 @@ from sklearn import clone
 from sklearn.exceptions import UndefinedMetricWarning
 
 from rareclass._backend import select_backend
-from rareclass._calibration.reliability import reliability
+from rareclass._calibration.reliability import tabulate
 from rareclass._core.array_module import ArrayModule
-from rareclass._core.arrays import Array, finished
-from rareclass._core.messages import warn_user
+from rareclass._core.arrays import finished
 from rareclass._core.progress import Verbose, progress
 from rareclass._core.random import Stream, read_seed, seed_of, seeded
 from rareclass._data.arguments import Data, other_and_event
-from rareclass._data.containers import length, take_rows
-from rareclass._data.costs import Costs
-from rareclass._data.labels import Labels, read_events
-from rareclass._data.vectors import read_groups
+from rareclass._data.containers import length
+from rareclass._data.costs import Costs, check_costs
+from rareclass._data.labels import Labels
 from rareclass._ensemble import RareClassEnsemble
+from rareclass._evaluation import peers
+from rareclass._evaluation.decisions import ceiling, ensemble_point, has_row_costs, predicted_point
 from rareclass._evaluation.outputs import ensemble_in, event_scores
 from rareclass._evaluation.results import Experiment
+from rareclass._evaluation.schedule import Schedule
+from rareclass._evaluation.training import some_rows, timed_fit
 from rareclass._model.policy import needs_row_costs
-from rareclass._selection.splits import (
-    Split,
-    check_cv,
-    chosen_splits,
-    lacks_a_class,
-    stratified_splits,
-)
-from rareclass._selection.splitters import class_masks, holdout_masks
-from rareclass._sweep.functions import confusion, sweep
-from rareclass._sweep.objective import Goal, Objective, UnreachableError
+from rareclass._sweep.counting import count
+from rareclass._sweep.curve import Sweep
+from rareclass._sweep.objective import Goal, Objective
+from rareclass._sweep.point import OperatingPoint
+from rareclass._sweep.scored import ScoredInput
 
 _USUAL_METRICS = ("precision", "recall", "f1", "mcc")
+_SPLITS, _MODELS, _TUNING = range(3)  # the children of an experiment's random stream
 
 
 def cross_validate(
@@ -58,24 +56,47 @@ def cross_validate(
     random_state: Any = None,
     verbose: Verbose = "auto",
 ) -> Experiment:
-    """Fit a copy of the model on each training part, and measure it on the rest.
+    """Fit a copy of the model on each training part, and measure its decisions on the rest.
 
     Sampling, calibration and the threshold all come from the training part.
 
     Parameters
     ----------
     model : RareClassEnsemble, or any scikit-learn classifier
+        It may be in a pipeline or a search. Its decisions are counted as in `evaluate`.
+    X : array or table
+        As the model takes it.
+    y : array or series
+        Two distinct labels.
     cv : int, splitter or list of (train, test)
-        A number gives stratified folds that keep groups whole, drawn afresh in each repeat.
+        A number gives stratified folds that keep groups whole.
+    n_repeats : int
+        How many times to draw those folds afresh. Other splits are made once.
     metric : str, callable, Costs or Objective, optional
         The headline, which also gets a ceiling: its best value at any threshold on the test labels.
-        By default what the model's threshold is tuned for, or else "f1".
-    groups, sample_weight, costs : optional
+        By default the cost if there are costs per row, or else what the model's threshold is tuned
+        for, or else "f1".
+    groups, sample_weight : array or series, optional
         They follow their rows into fitting and measuring.
+    costs : Costs, optional
+        They price the decisions. An ensemble also decides by costs per row, as in `evaluate`.
+    pos_label : label, optional
+        The event. By default the model's, or 1 for 0/1, -1/1 and boolean labels, or the rarer.
+    random_state : int, optional
+        Seeds the splits, and any model that has no seed of its own.
+    verbose : "auto" or bool
+        Whether to show a progress bar. "auto" shows one for long work in a terminal or notebook.
+
+    Returns
+    -------
+    Experiment
+        With a record for each split.
     """
+    stream = Stream(read_seed(random_state))
+    schedule = Schedule(stream.child(_SPLITS), cv, n_repeats)
     data = Data(X, y, sample_weight, groups, costs)
-    plan = _Plan(cv, n_repeats, math.nan, Stream(read_seed(random_state)))
-    return _run({"model": model}, data, plan, metric, pos_label, verbose)
+    contest = _Contest.of([model], data, metric, pos_label, stream, tunes_peers=False)
+    return contest.run({"model": model}, schedule, verbose)
 
 
 def compare(
@@ -94,29 +115,67 @@ def compare(
     random_state: Any = None,
     verbose: Verbose = "auto",
 ) -> Experiment:
-    """Fit and measure several models on the same splits. See `cross_validate` for the options.
+    """Fit and measure several models on the same splits.
+
+    Another library's model would be cut at one half, which flags hardly any rare events. So unless
+    it has a cutoff of its own, one is tuned for `metric` on its training rows, by cross-fitting.
 
     Parameters
     ----------
     models : dict of models by name, or one model
-        One model is compared with a single downsampled model and with ``XGBClassifier()`` on all
-        rows, each calibrated and with a threshold tuned in the same way.
+        Ensembles, or any scikit-learn classifiers. One model is compared with a single downsampled
+        model and with ``XGBClassifier()`` on all rows, each calibrated and tuned in the same way.
+    X : array or table
+        As the models take it.
+    y : array or series
+        Two distinct labels.
     n_repeats : int
-        Each repeat is a fresh `holdout` of `test_size`, or with `cv`, a fresh set of folds.
+        Each repeat is a fresh `holdout`, or with a number as `cv`, a fresh set of folds.
+    test_size : float
+        The share of rows in a holdout.
+    cv : int, splitter or list of (train, test), optional
+        Folds to use in place of holdouts, as in `cross_validate`.
+    metric : str, callable, Costs or Objective, optional
+        The headline, which also gets a ceiling: its best value at any threshold on the test labels.
+        By default the cost if there are costs per row, or else what the first ensemble's threshold
+        is tuned for, or else "f1".
+    groups, sample_weight : array or series, optional
+        They follow their rows into fitting and measuring. A group stays on one side of a split.
+    costs : Costs, optional
+        They price the decisions. With costs per row, ensembles decide by them as in `evaluate`,
+        and so do the tuned models, whose scores are calibrated for it.
+    pos_label : label, optional
+        The event. By default the first ensemble's, or 1 for 0/1, -1/1 and boolean labels, or the
+        rarer.
+    random_state : int, optional
+        Seeds the splits, and any model that has no seed of its own.
+    verbose : "auto" or bool
+        Whether to show a progress bar. "auto" shows one for long work in a terminal or notebook.
+
+    Returns
+    -------
+    Experiment
+        With a record for each model and split.
     """
-    models = models if isinstance(models, Mapping) else _with_baselines(models)
+    given = list(models.values()) if isinstance(models, Mapping) else [models]
+    if not given:
+        raise ValueError("models is empty.")
+    stream = Stream(read_seed(random_state))
+    schedule = Schedule(stream.child(_SPLITS), cv, n_repeats, test_size)
     data = Data(X, y, sample_weight, groups, costs)
-    plan = _Plan(cv, n_repeats, test_size, Stream(read_seed(random_state)))
-    return _run(models, data, plan, metric, pos_label, verbose)
+    contest = _Contest.of(given, data, metric, pos_label, stream, tunes_peers=True)
+    named = models if isinstance(models, Mapping) else _with_baselines(models, contest.goal)
+    return contest.run(named, schedule, verbose)
 
 
-def _with_baselines(model: Any) -> dict[str, Any]:
+def _with_baselines(model: Any, goal: Objective) -> dict[str, Any]:
     from xgboost import XGBClassifier
 
-    single = clone(model) if isinstance(model, RareClassEnsemble) else RareClassEnsemble()
+    is_ensemble = isinstance(model, RareClassEnsemble)
+    single = clone(model) if is_ensemble else RareClassEnsemble()
     single.set_params(n_estimators=1, sampler="uniform", class_weight=None)
-    if isinstance(single.threshold, Real):
-        single.set_params(threshold="f1")
+    if not is_ensemble or isinstance(single.threshold, Real):
+        single.set_params(threshold=replace(goal, confidence=None))
     plain = {"estimator_params": None, "sampler": None, "calibration": "sigmoid"}
     return {
         "ensemble" if ensemble_in(model) else "model": model,
@@ -126,131 +185,100 @@ def _with_baselines(model: Any) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class _Plan:
-    cv: Any
-    n_repeats: int
-    test_size: float
+class _Contest:
+    """The terms on which every model of an experiment is fitted and judged."""
+
+    data: Data
+    goal: Objective  # any costs in it are moved to `data`
+    event: Any
     stream: Stream
+    tunes_peers: bool
 
-    def splits(
-        self, xp: ArrayModule, data: Data, labels: Labels
-    ) -> Iterator[tuple[int, int, Split]]:
-        """Each with its repeat and fold. Splits that the user gave are made only once."""
-        if not isinstance(self.n_repeats, Integral) or self.n_repeats < 1:
-            raise ValueError(f"n_repeats must be 1 or more, not {self.n_repeats!r}.")
-        if self.cv is not None or math.isnan(self.test_size):
-            check_cv(self.cv)
-        codes, classes = (
-            read_groups(xp, data.groups, length(data.X)),
-            class_masks(xp, data.X, data.y),
-        )
-        splits: Iterable[Split]
-        for repeat in range(self.n_repeats if isinstance(self.cv, Integral | None) else 1):
-            stream = self.stream.child(0).child(repeat)
-            if self.cv is None:
-                splits = [holdout_masks(xp, data.X, data.y, self.test_size, None, codes, stream)]
-            elif isinstance(self.cv, Integral):
-                splits = stratified_splits(xp, int(self.cv), classes, codes, stream)
-            else:
-                splits = chosen_splits(xp, self.cv, data.X, data.y, data.groups, labels, codes)
-            for fold, split in enumerate(splits):
-                if not all((side & mask).any() for side in split for mask in classes):
-                    raise lacks_a_class(f"The training or test rows in split {fold}", "")
-                yield repeat, fold, split
+    @classmethod
+    def of(
+        cls,
+        models: Iterable[Any],
+        data: Data,
+        metric: Goal | None,
+        pos_label: Any,
+        stream: Stream,
+        *,
+        tunes_peers: bool,
+    ) -> _Contest:
+        first = next(filter(None, map(ensemble_in, models)), None)
+        if pos_label is None and first is not None:
+            pos_label = first.pos_label
+        goal = Objective.of(metric or _own_goal(first, check_costs(data.costs)))
+        if isinstance(goal.metric, Costs):
+            if metric or data.costs is None:
+                data = replace(data, costs=goal.metric)
+            goal = replace(goal, metric="cost")
+        data.check_rows(length(data.X))
+        with select_backend("auto", None, *data.arrays) as backend:
+            labels = Labels.read(backend.xp, data.y, "y", length(data.X))
+            _, event = other_and_event(labels.classes, labels.event(pos_label), labels.rarer)
+        return cls(data, goal, event, stream, tunes_peers)
 
+    @property
+    def headline(self) -> str:
+        return self.goal.metric if isinstance(self.goal.metric, str) else "metric"
 
-def _run(
-    models: Mapping[str, Any],
-    data: Data,
-    plan: _Plan,
-    metric: Any,
-    pos_label: Any,
-    verbose: Verbose,
-) -> Experiment:
-    if not models:
-        raise ValueError("models is empty.")
-    first = next(filter(None, map(ensemble_in, models.values())), None)
-    own: Any = None if first is None else first.threshold
-    pos_label = first.pos_label if first is not None and pos_label is None else pos_label
-    goal = Objective.of(metric or ("f1" if isinstance(own, Real | None) else own))
-    if isinstance(goal.metric, Costs):
-        costs = goal.metric if metric or data.costs is None else data.costs
-        data, goal = replace(data, costs=costs), replace(goal, metric="cost")
-    headline = goal.metric if isinstance(goal.metric, str) else "metric"
+    def run(self, models: Mapping[str, Any], schedule: Schedule, verbose: Verbose) -> Experiment:
+        records = []
+        with select_backend("auto", None, *self.data.arrays) as backend:
+            xp = backend.xp
+            turns = list(schedule.turns(xp, self.data))
+            for turn in progress(turns, len(turns), "Validating", "split", verbose):
+                train = some_rows(self.data, xp.flatnonzero(turn.train))
+                test = some_rows(self.data, xp.flatnonzero(turn.test))
+                seed = seed_of(self.stream.child(_MODELS).child(turn.repeat).child(turn.fold))
+                where = {"repeat": turn.repeat, "fold": turn.fold}
+                sizes = {"n_train": length(train.X), "n_test": length(test.X)}
+                for name, model in models.items():
+                    measures = self._trial(xp, seeded(model, seed, always=False), train, test)
+                    records.append({"model": name} | where | measures | sizes)
+        return Experiment(records, self.headline)
 
-    records = []
-    with select_backend("auto", None, *data.arrays) as backend:
-        data.check_rows(n_rows := length(data.X))
-        labels = Labels.read(backend.xp, data.y, "y", n_rows)
-        _, event = other_and_event(labels.classes, labels.event(pos_label), labels.rarer)
-        splits = list(plan.splits(backend.xp, data, labels))
-        for repeat, fold, masks in progress(splits, len(splits), "Validating", "split", verbose):
-            train, test = (_rows(data, backend.xp.flatnonzero(mask)) for mask in masks)
-            seed = seed_of(plan.stream.child(1).child(repeat).child(fold))
-            where = {"repeat": repeat, "fold": fold}
-            sizes = {"n_train": length(train.X), "n_test": length(test.X)}
-            for name, model in models.items():
-                fitted, seconds = _fit(seeded(model, seed, always=False), train, event)
-                measures = _measure(fitted, test, event, goal, headline)
-                records.append(
-                    {"model": name} | where | measures | {"fit_seconds": seconds} | sizes
-                )
-    return Experiment(records, headline)
-
-
-def _rows(data: Data, rows: Array) -> Data:
-    costs = None if data.costs is None else data.costs[rows]
-    return Data(**{name: take_rows(value, rows) for name, value in data.named.items()}, costs=costs)
-
-
-def _fit(model: Any, data: Data, event: Any) -> tuple[Any, float]:
-    options = {"sample_weight": data.sample_weight}
-    if (ensemble := ensemble_in(model)) is not None:
-        ensemble.set_params(pos_label=event, verbose=False)
-        uses_costs = needs_row_costs(ensemble.threshold) or ensemble.class_weight == "costs"
-        options |= {"groups": data.groups, "costs": data.costs if uses_costs else None}
-    prefix = f"{model.steps[-1][0]}__" if hasattr(model, "steps") else ""
-    arguments, start = {prefix + k: v for k, v in options.items() if v is not None}, perf_counter()
-    try:
-        model.fit(data.X, data.y, **arguments)
-    except UnreachableError as error:
-        if ensemble is None:
-            raise
-        warn_user(f"On one split, a model flags nobody. {error}")
-        ensemble.set_params(threshold=math.inf)
+    def _trial(self, xp: ArrayModule, model: Any, train: Data, test: Data) -> dict[str, Any]:
+        fit_seconds = timed_fit(model, train, self.event)
         start = perf_counter()
-        model.fit(data.X, data.y, **arguments)
-    finished(data.X)
-    return model, perf_counter() - start
+        scores = finished(event_scores(model, test.X, self.event))
+        score_seconds = perf_counter() - start
+
+        given = ScoredInput(test.y, scores, test.sample_weight, self.event, test.costs)
+        ensemble = ensemble_in(model)
+        with given.open() as parts:
+            if ensemble is not None and ensemble.pos_label_ == self.event:
+                point = ensemble_point(ensemble, parts, test.costs)
+            elif self.tunes_peers and not peers.has_own_cutoff(model, train.X, self.event):
+                stream = self.stream.child(_TUNING)
+                point = peers.tune(xp, model, train, self.event, self.goal, stream).point(given)
+            else:
+                point = predicted_point(model, test.X, given)
+            counts = count(parts).to_host()
+            overall = tabulate(parts, []) if hasattr(model, "predict_proba") else None
+        return self._metrics(point, counts) | {
+            "log_loss": math.nan if overall is None else overall.log_loss,
+            "brier_score": math.nan if overall is None else overall.brier_score,
+            **{name: getattr(point, name) for name in ("threshold", "tp", "fp", "fn", "tn")},
+            "score_seconds": score_seconds,
+            "fit_seconds": fit_seconds,
+        }
+
+    def _metrics(self, point: OperatingPoint, counts: Sweep) -> dict[str, float]:
+        names = _USUAL_METRICS if point.cost is None else (*_USUAL_METRICS, "cost", "savings")
+        with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):  # NaN tells
+            return {
+                self.headline: point.metric(self.goal.metric),
+                f"{self.headline}_ceiling": ceiling(counts, point, self.goal),
+                **{name: point.metric(name) for name in names},
+                "average_precision": counts.average_precision,
+                "roc_auc": counts.roc_auc,
+            }
 
 
-def _measure(model: Any, data: Data, event: Any, goal: Objective, headline: str) -> dict[str, Any]:
-    start = perf_counter()
-    scores = finished(event_scores(model, data.X, event))
-    seconds = perf_counter() - start
-
-    options = {"sample_weight": data.sample_weight, "pos_label": event}
-    if (ensemble := ensemble_in(model)) is not None and ensemble.pos_label_ == event:
-        threshold, flagged = ensemble.threshold_, scores >= ensemble.threshold_
-    else:
-        with select_backend("auto", None, scores) as backend:
-            threshold, flagged = (
-                math.nan,
-                read_events(backend.xp, data.y, event, model.predict(data.X))[1],
-            )
-    point = confusion(data.y, flagged, 1, costs=data.costs, **options)
-    counts = sweep(data.y, scores, costs=data.costs, **options)
-    try:
-        ceiling = counts.best(goal).value
-    except UnreachableError:
-        ceiling = math.nan
-
-    names = _USUAL_METRICS + ("cost", "savings") * (data.costs is not None)
-    with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):  # NaN says it
-        values = {headline: point.metric(goal.metric), f"{headline}_ceiling": ceiling}
-        values |= {name: point.metric(name) for name in names}
-    values |= {"average_precision": counts.average_precision, "roc_auc": counts.roc_auc}
-    table = reliability(data.y, scores, [], **options) if hasattr(model, "predict_proba") else None
-    values |= {name: getattr(table, name, math.nan) for name in ("log_loss", "brier_score")}
-    cells = {name: getattr(point, name) for name in ("tp", "fp", "fn", "tn")}
-    return values | {"threshold": threshold, **cells, "score_seconds": seconds}
+def _own_goal(ensemble: RareClassEnsemble | None, costs: Costs | None) -> Goal:
+    """What the decisions aim at."""
+    rule: Any = None if ensemble is None else ensemble.threshold
+    goal: Goal = "f1" if isinstance(rule, Real | None) else rule
+    return "cost" if has_row_costs(costs) and not needs_row_costs(goal) else goal
