@@ -8,7 +8,7 @@ from common import BARE, datasets, parse, print_header, print_row, split, timed
 from xgboost import XGBClassifier
 
 import rareclass as rc
-from rareclass._fit import samplers
+from rareclass._fit import hard
 from rareclass._learners.xgboost_params import DEFAULTS, HARD_DEFAULTS
 
 HARD = {"sampler": "hard", "sampling_strategy": 0.2}
@@ -67,7 +67,7 @@ def vary(data, threads):
         def make(options=options, **seed):
             return rc.RareClassEnsemble("native", **options, **seed)
 
-        with patch.dict(vars(samplers), constants):
+        with patch.dict(vars(hard), constants):
             runs = [run for splits in data.values() for run in measure(make, splits)]
         precision, _, _, seconds = np.mean(runs, axis=0)
         print_row(name, f"{precision:.4f}", f"{seconds:.2f}")

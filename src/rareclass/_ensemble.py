@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from copy import copy
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -15,26 +15,26 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from rareclass._backend import Backend, select_backend
-from rareclass._calibration.curves import FITTED, Histogram, fit_calibration, probability
-from rareclass._core.arrays import Array, is_dask, is_on_gpu, module_of, move
+from rareclass._calibration.curves import FITTED, Histogram, fit_calibration
+from rareclass._core.arrays import Array
 from rareclass._core.messages import check_choice
 from rareclass._core.progress import Verbose
 from rareclass._data.arguments import Data, check_trainable
-from rareclass._data.containers import take_rows
 from rareclass._data.costs import Costs, check_costs
-from rareclass._data.labels import as_labels
 from rareclass._data.table import as_table
-from rareclass._data.vectors import check_aligned
 from rareclass._files.model_file import read_model, write_model
-from rareclass._fit.fitting import check_settings, fit_model
+from rareclass._fit.config import FitConfig
+from rareclass._fit.run import Fitted, fit_model
 from rareclass._inspection import drift, explain
+from rareclass._inspection.batch import BatchSummary
 from rareclass._inspection.drift import Drift
 from rareclass._inspection.explain import Explanation, Importance
-from rareclass._model import policy
-from rareclass._model.baseline import Baseline, sample_rows, score_histogram
-from rareclass._model.round import Round, two_columns
+from rareclass._model import policy, predictions
+from rareclass._model.baseline import SAMPLE_ROWS, Baseline
+from rareclass._model.round import Round
 from rareclass._model.state import Model
-from rareclass._selection.draws import RoundRows
+from rareclass._sources import open_rows
+from rareclass._sources.interface import Part, Reader, Runtime
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
@@ -135,88 +135,107 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         sample_weight: Any = None,
         groups: Any = None,
         costs: Costs | None = None,
+        time: Any = None,
     ) -> Self:
         """Train the rounds, calibrate them and choose the threshold.
 
         Parameters
         ----------
-        X : NumPy or CuPy array, or pandas, polars, Arrow or cuDF table
-            Numbers, booleans, text, categories and times, with or without missing values.
-        y : array or series
-            Two distinct labels.
-        sample_weight : array or series, optional
+        X : table, array or path
+            Numbers, booleans, text, categories and times, with or without missing values: a NumPy,
+            SciPy or CuPy array; a pandas, polars, Arrow, cuDF or Dask table; or, read a part at a
+            time, a Parquet file or folder, a pyarrow dataset or a polars LazyFrame.
+        y : array, series or str
+            Two distinct labels, or the column of `X` that holds them, which is then no feature.
+        sample_weight : array, series or str, optional
             Followed through training, calibration and tuning. Rows of weight 0 are left out.
-        groups : array or series, optional
+        groups : array, series or str, optional
             Rows of one group stay on one side of every cross-fit split.
         costs : Costs, optional
             Fixed or per row, for ``threshold="cost"`` or ``class_weight="costs"``.
-        """
-        data = Data(X, y, sample_weight, groups, costs)
-        check_settings(self, data)
-        if is_dask(X):
-            from rareclass._dask.fitting import PartitionedFit
+        time : array, series or str, optional
+            When each row happened, as datetimes or numbers. Each fold is then a stretch of time,
+            and no round learns from the clock's position, which later rows will not share.
 
-            device = self._backend(X._meta).device
-            self._adopt(*PartitionedFit(self, data, device).run(), device)
-            return self
-        with self._backend(*data.arrays) as backend:
-            model, rows = fit_model(self, backend, data)
-            self._adopt(model, rows if is_on_gpu(X) else rows.to_host(), backend.device)
+        Returns
+        -------
+        RareClassEnsemble
+            This model, fitted.
+        """
+        data = Data(X, y, sample_weight, groups, costs, time)
+        check_choice("verbose", self.verbose, ("auto", True, False))
+        config = FitConfig.read(self.get_params(deep=False), data)
+        self._state = fit_model(config, data, self._runtime)
         return self
 
-    def mean_score(self, X: Any) -> Array:
-        """The float32 mean of the rounds' scores for the event. It ranks; it is no probability."""
-        predictor = self._fitted().predictor
-        if is_dask(X):
-            return self._lazily("mean_score", X, None, np.float32)
-        with self._backend(X) as backend:
-            return predictor.score(backend, as_table(X), verbose=self.verbose)
+    def mean_score(self, X: Any) -> Any:
+        """Score rows with the rounds alone. The result ranks them, but is no probability.
 
-    def predict_proba(self, X: Any) -> Array:
-        """Float64 probabilities, a column per entry of `classes_`."""
-        event = self._fitted().event
-        if is_dask(X):
-            return self._lazily("predict_proba", X, None, np.float64, 2)
-        with self._backend(X) as backend:
-            return self._probabilities(backend, X, lambda p: two_columns(p, event))
+        Parameters
+        ----------
+        X : table, array or path
+            Anything that `fit` takes, with the columns that it was given.
+
+        Returns
+        -------
+        float32 array
+            The mean of the rounds' scores for the event: CuPy's for GPU data, and lazy for Dask's.
+        """
+        return self._for_each_row(predictions.mean_scores, self._fitted(), Data(X), np.float32)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Give each row's probability of being in each class.
+
+        Parameters
+        ----------
+        X : table, array or path
+            As in `mean_score`.
+
+        Returns
+        -------
+        float64 array of shape (rows, 2)
+            A column for each entry of `classes_`.
+        """
+        work = predictions.class_probabilities
+        return self._for_each_row(work, self._fitted(), Data(X), np.float64, 2)
 
     def predict(self, X: Any, costs: Costs | None = None) -> Any:
-        """The user's labels: the event wherever its probability is at least `threshold_`.
+        """Give the event's label wherever its probability is at least `threshold_`.
 
-        With `costs`, fixed or per row, each row gets the decision of least expected loss instead.
-        CuPy has no text, so text labels come as a cuDF series for cuDF, and in NumPy otherwise.
+        Parameters
+        ----------
+        X : table, array or path
+            As in `mean_score`.
+        costs : Costs, optional
+            Fixed or per row. Each row then gets the decision of least expected loss instead.
+
+        Returns
+        -------
+        array
+            The user's labels. CuPy has no text, so text labels come as a cuDF series for cuDF,
+            and in NumPy otherwise.
         """
-        model = self._fitted()
-        check_costs(costs)
-        if costs is not None and costs.is_per_row and model.knows_row_costs:
-            raise ValueError(
-                "This model was trained with class_weight='costs', so its scores already count "
-                "each row's costs, and these would count them twice. Call predict without costs."
-            )
-        if costs is not None and model.calibration is None:
-            if costs.is_per_row or model.validation is None:
-                raise ValueError(f"costs need probabilities. {policy.NOT_A_PROBABILITY}")
-            return copy(self).set_threshold(costs).predict(X)
-        if is_dask(X):
-            return self._lazily("predict", X, costs, model.classes.dtype)
-        with self._backend(X) as backend:
-            if costs is None:
-                flagged = self._probabilities(backend, X, lambda p: p >= model.threshold)
-            else:
-                chances = self._probabilities(backend, X, lambda p: p)
-                costs.check_rows(len(chances), X=X)
-                flagged = move(costs.decide(chances), module_of(chances))
-            return as_labels(model.classes, flagged if model.event else ~flagged, X)
+        model, costs = policy.deciding_by(self._fitted(), check_costs(costs))
+        data = Data(X, costs=costs)
+        return self._for_each_row(predictions.labels, model, data, model.classes.dtype)
 
     def predict_band(self, X: Any) -> Any:
-        """The name of each row's band in `bands_`, in the same container as text labels."""
-        if (bands := self._fitted().bands) is None:
+        """Name the band of `bands_` that each row falls in.
+
+        Parameters
+        ----------
+        X : table, array or path
+            As in `mean_score`.
+
+        Returns
+        -------
+        array
+            The names, in the same container as text labels.
+        """
+        model = self._fitted()
+        if model.bands is None:
             raise ValueError("This model has no bands; call set_bands first.")
-        if is_dask(X):
-            return self._lazily("predict_band", X, None, object)
-        with self._backend(X) as backend:
-            codes = self._probabilities(backend, X, bands.codes_of)
-            return as_labels(np.array(bands.names, object), codes, X)
+        return self._for_each_row(predictions.band_names, model, Data(X), object)
 
     def set_threshold(
         self,
@@ -248,14 +267,14 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         if has_rows:
             if X is None or y is None or isinstance(threshold, Real):
                 raise ValueError("To tune on held-out rows, pass a metric with both X and y.")
-            with self._scored(Data(X, y, sample_weight, None, costs)) as rows:
+            with self._scored(model, Data(X, y, sample_weight, None, costs)) as rows:
                 counts = policy.on_scale(count(rows), model.calibration)
-        self._model = policy.with_rule(model, threshold, counts)
+        self._adopt(policy.with_rule(model, threshold, counts))
         return self
 
     def set_bands(self, bands: Bands | None) -> Self:
         """Give the model bands on the event's probability, for `predict_band`; None drops them."""
-        self._model = policy.with_bands(self._fitted(), bands)
+        self._adopt(policy.with_bands(self._fitted(), bands))
         return self
 
     def recalibrate(
@@ -279,10 +298,10 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         model = self._fitted()
         is_isotonic = model.calibration is not None and len(model.calibration.knots) > 0
         check_choice("method", method := method or FITTED[is_isotonic], FITTED)
-        with self._scored(Data(X, y, sample_weight, None, costs)) as rows:
+        with self._scored(model, Data(X, y, sample_weight, None, costs)) as rows:
             calibration = fit_calibration(method, rows.reduce(Histogram.of, Histogram.merged))
             counts = policy.on_scale(count(rows), calibration)
-        self._model = policy.rescaled(model, calibration, counts.prevalence, counts)
+        self._adopt(policy.rescaled(model, calibration, counts.prevalence, counts))
         return self
 
     def adjust_prevalence(self, prevalence: float) -> Self:
@@ -290,7 +309,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
         `validation_` is reweighted to match. The threshold and bands follow as in `recalibrate`.
         """
-        self._model = policy.at_prevalence(self._fitted(), prevalence)
+        self._adopt(policy.at_prevalence(self._fitted(), prevalence))
         return self
 
     def explain(self, X: Any, top: int = 3) -> Explanation:
@@ -305,23 +324,23 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
     def drift(self, X: Any) -> Drift:
         """Compare an unlabelled batch with the summary that was made at fit."""
-        scores = self.mean_score(X)
-        with self._backend(X) as backend:
-            sample = take_rows(X, sample_rows(backend.xp, len(scores), drift.BATCH_SAMPLE_ROWS))
-            counts = score_histogram(backend, scores).total
-            return drift.drift(self._fitted(), backend, as_table(sample), counts, len(scores))
+        model = self._fitted()
+        with self._open(model, Data(X)) as reader:
+            parts = reader.parts()
+            batch = BatchSummary.of(model, parts, drift.BATCH_SAMPLE_ROWS)
+            return drift.drift(model, parts.backend, *batch)
 
     def set_reference(self, X: Any) -> Self:
         """Make `drift` compare with these rows, which the model should not have trained on."""
-        model, scores = self._fitted(), self.mean_score(X)
-        schema, table = model.predictor.schema, as_table(X)
-        check_trainable(table.n_rows, table.n_columns)
-        with self._backend(X) as backend:
-            rows = sample_rows(backend.xp, table.n_rows)
-            summary = Baseline.of(backend.xp, schema, schema.match(table), rows)
-            self._model = replace(
-                model, baseline=summary.with_scores(score_histogram(backend, scores).total)
-            )
+        model = self._fitted()
+        schema = model.predictor.schema
+        with self._open(model, Data(X)) as reader:
+            check_trainable(*reader.shape)
+            parts = reader.parts()
+            sample, score_counts, _ = BatchSummary.of(model, parts, SAMPLE_ROWS)
+            xp = parts.backend.xp
+            baseline = Baseline.of(xp, schema, schema.match(sample), xp.arange(sample.n_rows))
+        self._adopt(replace(model, baseline=baseline.with_scores(score_counts)))
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -367,9 +386,9 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
     def estimators_samples_(self) -> list[Array]:
         """The row positions that each deployed round trained on."""
         self._fitted()
-        if self._rows is None:
+        if (rows := self._state.rows) is None:
             raise AttributeError("A model file does not record which rows its rounds trained on.")
-        return self._rows.as_list()
+        return rows.as_list()
 
     @property
     def n_features_in_(self) -> int:
@@ -388,7 +407,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
     def device_(self) -> str:
         """Where the model was fitted, or what `load` chose: "cpu" or "cuda:N"."""
         self._fitted()
-        return self._device
+        return self._state.device
 
     @property
     def engine_(self) -> str:
@@ -397,7 +416,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
             return self._fitted().predictor.engine(backend)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
+        return hasattr(self, "_state")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -408,50 +427,48 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
     def _fitted(self) -> Model:
         if not self.__sklearn_is_fitted__():
             raise NotFittedError("This RareClassEnsemble is not fitted yet; call fit first.")
-        return self._model
+        return self._state.model
 
-    def _adopt(self, model: Model, rows: RoundRows | None, device: str) -> None:
-        self._model, self._rows, self._device = model, rows, device
+    @property
+    def _model(self) -> Model:
+        return self._state.model
+
+    def _adopt(self, model: Model) -> None:
+        """The state is swapped in whole, so a call that reads it once never sees half a change."""
+        self._state = self._state._replace(model=model)
+
+    @property
+    def _runtime(self) -> Runtime:
+        return Runtime(self.device, self.n_jobs, self.verbose)
 
     def _backend(self, *inputs: Any) -> Backend:
         return select_backend(self.device, self.n_jobs, *inputs)
 
-    def _probabilities(self, backend: Backend, X: Any, finish: Callable[[Array], Array]) -> Array:
-        """`finish` of each block's event probabilities."""
-        model = self._fitted()
+    def _open(self, model: Model, data: Data) -> AbstractContextManager[Reader]:
+        return open_rows(data, self._runtime, model.predictor.schema.names)
 
-        def from_scores(scores: Array) -> Array:
-            return finish(probability(backend, model.calibration, scores))
+    def _for_each_row(
+        self, work: Callable[[Model, Part], Any], model: Model, data: Data, dtype: Any, *width: int
+    ) -> Any:
+        with self._open(model, data) as reader:
+            results = reader.parts().shown("Scoring").map(partial(work, model))
+            return results.concatenate(dtype, *width)
 
-        return model.predictor.score(backend, as_table(X), from_scores, verbose=self.verbose)
-
-    def _scored(self, data: Data) -> AbstractContextManager[Parts]:
+    def _scored(self, model: Model, data: Data) -> AbstractContextManager[Parts]:
         """Labelled rows of both classes, with their mean scores."""
-        check_aligned(X=data.X, y=data.y)
-        labels = tuple(self.classes_.tolist())
+        labels = model.classes.tolist()
         given = ScoredInput(
             data.y,
-            self.mean_score(data.X),
+            data.X,
             data.sample_weight,
-            self.pos_label_,
+            labels[model.event],
             data.costs,
-            labels,
+            tuple(labels),
             needs_both=True,
+            scorer=partial(predictions.mean_scores, model),
+            columns=model.predictor.schema.names,
         )
-        return given.open(self.device, self.n_jobs, keep=True)
-
-    def _for_workers(self) -> Self:
-        """A copy for Dask tasks, which each have one thread unless `n_jobs` says otherwise."""
-        own = copy(self)
-        own.n_jobs, own.verbose, own._rows = self.n_jobs or 1, False, None
-        return own
-
-    def _lazily(self, method: str, X: Any, costs: Costs | None, dtype: Any, *width: int) -> Any:
-        from rareclass._dask.scoring import lazily
-
-        if hasattr(X, "columns"):  # refuse the wrong columns now, and not on a worker
-            self._fitted().predictor.schema.match(as_table(X._meta))
-        return lazily(getattr(self._for_workers(), method), X, costs, dtype, *width)
+        return given.open(self.device, self.n_jobs, keep=True, verbose=self.verbose)
 
 
 def load(
@@ -473,5 +490,5 @@ def load(
     backend = select_backend(device)
     model, settings = read_model(path, trusted)
     ensemble = RareClassEnsemble(**settings, device=device)
-    ensemble._adopt(model, None, backend.device)
+    ensemble._state = Fitted(model, None, backend.device)
     return ensemble

@@ -28,10 +28,10 @@ PRIOR = {"calibration": "prior", "threshold": 0.5}
 def small_pilots(monkeypatch, device):
     if device == "emulated":
         monkeypatch.setattr(
-            "rareclass._fit.samplers.PILOT_PARAMS",
+            "rareclass._fit.hard.PILOT_PARAMS",
             {"n_estimators": 2, "learning_rate": 1, "max_depth": 2},
         )
-        monkeypatch.setattr("rareclass._fit.samplers.PILOT_ROUNDS", 1)
+        monkeypatch.setattr("rareclass._fit.hard.PILOT_ROUNDS", 1)
 
 
 def ensemble(estimator, **options):
@@ -76,12 +76,13 @@ def test_a_folds_pilot_never_sees_the_folds_rows(monkeypatch, rng):
     last_rows, train = [], NativeLearner.train
 
     def record(learner, samples):
-        last_rows.append(max(to_host(sample.rows).max() for sample in samples))
+        last_rows.extend(to_host(sample.rows).max() for sample in samples)
         return train(learner, samples)
 
     monkeypatch.setattr(NativeLearner, "train", record)
-    quick(sampler="hard", cv=[(np.arange(2000), np.arange(2000, 3000))]).fit(X, y)
-    assert [row < 2000 for row in last_rows] == [False, True]
+    splits = [(np.arange(2000), np.arange(2000, 3000))]
+    quick(estimator="tree", estimator_params=None, sampler="hard", cv=splits).fit(X, y)
+    assert [row < 2000 for row in last_rows] == [False] * 3 + [True] * 3
     on_noise = quick(sampler="hard", sampling_strategy=0.2).fit(X, rng.permutation(y))
     assert on_noise.validation_.roc_auc == pytest.approx(0.5, abs=0.06)
 

@@ -123,7 +123,7 @@ def test_one_seed_gives_one_model_everywhere(isa, seed, n_rows, n_numeric, n_lev
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RARECLASS_ISA", "baseline")
         patch.setattr("rareclass._backend.cpu_booster._STAGE_WORK", 1)
-        patch.setattr("rareclass._fit.rounds._BATCH_VALUES", 1)
+        patch.setattr("rareclass._fit.train._BATCH_VALUES", 1)
         plain = native(trees | {"n_estimators": 3}, n_jobs=1, device="cpu", **options).fit(X, y)
     assert_same_forest(model, plain)
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
 from rareclass._core.random import Stream, choose_each
-from rareclass._selection.draws import Pool
+from rareclass._selection.draws import Pool, n_drawn
 from rareclass._selection.splits import stratified_splits
 
 
@@ -64,7 +64,7 @@ def test_the_generator_is_pinned():
 def test_a_round_has_all_of_the_smaller_class_and_no_excluded_row(roles, ratio, seed):
     roles = np.array([*roles, "s", "l"])
     pool = Pool.of(np, roles == "s", roles == "l")
-    rows = pool.draw(np, [Stream(seed)], pool.n_drawn(ratio))[0]
+    rows = pool.draw(np, [Stream(seed)], n_drawn(len(pool.smaller), pool.n_larger, ratio))[0]
     n_smaller, n_larger = (roles == "s").sum(), (roles == "l").sum()
     drawn = np.clip(round(n_smaller / ratio), 1, n_larger)
     assert len(set(rows)) == len(rows)

@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import KFold
 
 import rareclass as rc
+from rareclass._learners.native import NativeLearner
 from rareclass._scoring.predictor import Predictor
+from same_model import assert_same_model
 from support import BARE, mixed, quick, rare
 
 dask = pytest.importorskip("dask")
@@ -37,15 +40,6 @@ def frame_in_pieces(frame=FRAME, cuts=CUTS):
 
 def parts(frame):
     return frame.drop(columns=["y", "w"]), frame["y"], frame["w"]
-
-
-def assert_same_model(found, expected, X):
-    assert_array_equal(found.estimators_samples_, expected.estimators_samples_)
-    assert_array_equal(found.predict_proba(X), expected.predict_proba(X))
-    assert (found.threshold_, found.prevalence_) == (expected.threshold_, expected.prevalence_)
-    assert found.drift(X).checks == expected.drift(X).checks
-    if expected.validation_ is not None:
-        assert found.validation_.to_frame().equals(expected.validation_.to_frame())
 
 
 @pytest.fixture(autouse=True)
@@ -100,7 +94,7 @@ def test_prediction_is_lazy_and_by_partition(monkeypatch):
     assert not calls
     for found, wanted in zip(results, expected, strict=True):
         assert_array_equal(found.compute(), wanted, strict=True)
-    assert sorted(calls) == sorted(np.diff(CUTS).tolist() * 5)
+    assert sorted(calls) == sorted([size for size in np.diff(CUTS).tolist() if size] * 5)
     with pytest.raises(ValueError, match="lacks columns"):
         model.predict(lazy.drop(columns="amount"))
 
@@ -132,8 +126,8 @@ def test_evaluate_tune_and_recalibrate_from_parquet(tmp_path):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda X, y: quick(sampler="hard").fit(X, y), "does not take sampler='hard'"),
-        (lambda X, y: quick().fit(X, y, groups=y), "does not take groups"),
+        (lambda X, y: quick(sampler=None).fit(X, y), "sampler=None needs all rows at once"),
+        (lambda X, y: quick(cv=KFold()).fit(X, y), "KFold as cv needs all rows at once"),
         (lambda X, y: quick().fit(X, y + (da.arange(3000) > 2000)), "3 values"),
         (
             lambda X, y: quick().fit(X, y[da.arange(3000, chunks=500) > 0]),
@@ -189,7 +183,7 @@ def die_once(block, marker, n_reads_first, block_info=None):
     return block
 
 
-@pytest.mark.parametrize("n_reads_first", [0, 1, 2], ids=["sampling", "cross-fitting", "counting"])
+@pytest.mark.parametrize("n_reads_first", [0, 1], ids=["sampling", "cross-fitting"])
 @on_a_cluster
 def test_a_worker_lost_during_a_fit(client, tmp_path, n_reads_first):
     lazy = da.from_array(X, (250, 4)).map_blocks(
@@ -197,7 +191,7 @@ def test_a_worker_lost_during_a_fit(client, tmp_path, n_reads_first):
     )
     with dask.config.set(scheduler=client):
         found = quick().fit(lazy, Y)
-    assert (tmp_path / "reads").stat().st_size > 3  # one reading more than the three passes
+    assert (tmp_path / "reads").stat().st_size > 2  # one reading more than the two passes
     assert_same_model(found, quick().fit(X, Y), X)
 
 
@@ -215,13 +209,56 @@ def test_a_worker_lost_during_scoring(client, tmp_path):
     assert counts.to_frame().equals(rc.sweep(Y, p[:, 1]).to_frame())
 
 
-@on_a_cluster
-def test_the_model_reaches_each_worker_once(client):
-    class Counted(rc.RareClassEnsemble):
-        def mean_score(self, X):
-            self.tag_ = getattr(self, "tag_", np.random.default_rng().integers(2**24))
-            return super().mean_score(X) if hasattr(X, "dask") else np.full(len(X), self.tag_, "f4")
+def tag_of_the_copy(model, part):
+    tag = vars(model).setdefault("tag", np.random.default_rng().integers(2**24))
+    return np.full(len(part.data.X), tag, np.float32)
 
-    model = Counted(**quick().get_params()).fit(X, Y)
-    lazy = model._lazily("mean_score", da.from_array(X, (50, 4)), None, np.float32)
-    assert len(pd.unique(lazy.compute(scheduler=client))) <= 2
+
+@on_a_cluster
+def test_the_model_reaches_each_worker_once(client, monkeypatch):
+    model = quick().fit(X, Y)
+    monkeypatch.setattr("rareclass._model.predictions.mean_scores", tag_of_the_copy)
+    tags = model.mean_score(da.from_array(X, (50, 4))).compute(scheduler=client)
+    assert len(tags) == len(X)
+    assert len(pd.unique(tags)) <= 2
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda model, X, y: model.fit(X, y),
+        lambda model, X, y: model.recalibrate(X, y),
+        lambda model, X, y: model.set_threshold("f1", X, y),
+        lambda model, X, y: model.predict(X, rc.Costs(fn=y + 1)).compute(),
+        lambda model, X, y: rc.sweep(y, X[0]),
+        lambda model, X, y: rc.reliability(y, X[0].clip(0, 1)),
+        lambda model, X, y: rc.Calibrator().fit(y, X[0]),
+    ],
+)
+def test_labels_in_another_order_are_refused(call):
+    frame = dd.from_pandas(pd.DataFrame(X).assign(y=Y), 3)
+    shuffled = frame["y"].map_partitions(lambda y: y.sample(frac=1, random_state=0))
+    with pytest.raises(ValueError, match="different indexes"):
+        call(quick().fit(X, Y), frame.drop(columns="y"), shuffled)
+
+
+def test_rows_that_change_order_between_readings_are_refused():
+    rng = np.random.default_rng(0)
+    frame = dd.from_pandas(pd.DataFrame(X).assign(y=Y), 3)
+    unsteady = frame.map_partitions(
+        lambda part: part.sample(frac=1, random_state=rng, ignore_index=True)
+    )
+    with pytest.raises(RuntimeError, match="changed between two readings"):
+        quick().fit(unsteady, "y")
+
+
+@pytest.mark.parametrize(("sampler", "n_readings"), [("uniform", 2), ("hard", 4)])
+def test_how_often_x_is_read_and_the_cuts_are_learnt(monkeypatch, sampler, n_readings):
+    readings = []
+    learners = []
+    make = NativeLearner.__init__
+    monkeypatch.setattr(NativeLearner, "__init__", lambda *a: learners.append(make(*a)))
+    lazy = da.from_array(X, (500, 4)).map_blocks(lambda x: readings.append(1) or x, meta=X[:0])
+    quick(estimator="native", sampler=sampler).fit(lazy, Y)
+    assert len(readings) == 6 * n_readings
+    assert len(learners) == n_readings // 2  # the rounds', and any pilots'

@@ -11,6 +11,7 @@ from rareclass._backend.cuda import CudaBackend
 from rareclass._backend.interface import Backend, Scorer
 from rareclass._backend.scheduling import runs, stop_if_cancelled
 from rareclass._core.arrays import is_dask, is_on_gpu
+from rareclass._core.on_disk import is_streamed
 
 __all__ = ["Backend", "Scorer", "runs", "select_backend", "stop_if_cancelled"]
 
@@ -27,6 +28,11 @@ def select_backend(device: str = "auto", n_jobs: int | None = None, *inputs: Any
         raise TypeError(
             "This call does not take Dask data, and would have to collect it all. Pass a sample "
             "that fits in memory, or apply the call to each partition."
+        )
+    if inputs and is_streamed(inputs[0]):
+        raise TypeError(
+            "This call needs its rows in memory, and X is a path, a dataset or a lazy frame. Read "
+            "the rows that you need first."
         )
     on_gpu = [value for value in inputs if is_on_gpu(value)]
     if device == "auto":

@@ -15,7 +15,7 @@ _QUIET_SECONDS = 2.0
 
 
 def progress(
-    steps: Iterable[Step], total: int, label: str, unit: str, verbose: Verbose
+    steps: Iterable[Step], total: int | None, label: str, unit: str, verbose: Verbose
 ) -> Iterable[Step]:
     """With "auto", a bar appears in a terminal or notebook once the work has taken a while."""
     if verbose == "auto":

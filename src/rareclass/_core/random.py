@@ -57,7 +57,7 @@ class Stream:
 
     def choose(self, xp: ArrayModule, k: int, n: int) -> Array:
         """k of range(n) without replacement, sorted, in O(k) draws."""
-        return choose_each(xp, [self], k, n)[0]
+        return choose_each(xp, [self], k, n).ravel()
 
 
 def choose_each(xp: ArrayModule, streams: Sequence[Stream], k: int, n: int) -> Array:
@@ -94,7 +94,8 @@ def seed_of(stream: Stream) -> int:
 
 
 def _remainder(x: Array, divisor: np.uint64) -> Array:
-    return x - x // divisor * divisor  # NumPy vectorises the division, but not %
+    remainder: Array = x - x // divisor * divisor  # NumPy vectorises the division, but not %
+    return remainder
 
 
 def _mix(counters: Array, key: np.uint64 | Array) -> Array:

@@ -2,34 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 from rareclass._core.arrays import Array
 from rareclass._core.messages import listed
+from rareclass._data.containers import column_labels, take_column, without_columns
 from rareclass._data.costs import Costs, check_costs
 from rareclass._data.vectors import check_aligned
+
+BESIDE_X = ("y", "sample_weight", "groups", "time", "split_by")
+_NO_FEATURES = ("y", "sample_weight", "groups")
 
 
 @dataclass(frozen=True)
 class Data:
-    """The arguments of `fit`, as the user passed them."""
+    """The arguments as the user passed them. Those in `BESIDE_X` may name a column of X."""
 
-    X: Any
-    y: Any
+    X: Any = None
+    y: Any = None
     sample_weight: Any = None
     groups: Any = None
     costs: Costs | None = None
+    time: Any = None
+    split_by: Any = None  # the time or the groups that a splitter holds
+
+    @property
+    def beside_X(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in BESIDE_X}
 
     @property
     def named(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "costs"}
+        """All but the costs."""
+        return {"X": self.X, **self.beside_X}
 
     @property
     def arrays(self) -> tuple[Any, ...]:
+        """Those that were given, with any costs cell by cell."""
         costs = check_costs(self.costs)
-        return *self.named.values(), *(() if costs is None else costs.cells)
+        cells = () if costs is None else costs.cells
+        return tuple(value for value in (*vars(self).values(), *cells) if _is_array(value))
+
+    @property
+    def column_names(self) -> dict[str, Any]:
+        """The column that each argument names, if it names one."""
+        return {name: value for name, value in vars(self).items() if _names_a_column(name, value)}
+
+    @property
+    def not_features(self) -> list[Any]:
+        return [column for name, column in self.column_names.items() if name in _NO_FEATURES]
+
+    def only(self, *names: str) -> Data:
+        return Data(**{name: getattr(self, name) for name in names})
+
+    def resolved(self) -> Data:
+        """With the columns in place of their names, and only the features left in X."""
+        if not (names := self.column_names):
+            return self
+        for argument, name in names.items():
+            check_is_column(argument, name, column_labels(self.X))
+        columns = {argument: take_column(self.X, name) for argument, name in names.items()}
+        return replace(self, X=without_columns(self.X, self.not_features), **columns)
 
     def check_rows(self, n_rows: int) -> None:
         check_aligned(**self.named)
@@ -37,9 +72,34 @@ class Data:
             self.costs.check_rows(n_rows, **self.named)
 
 
-def check_trainable(*shape: int) -> None:
+def _is_array(value: Any) -> bool:
+    return value is not None and not isinstance(value, Costs)
+
+
+def _names_a_column(argument: str, value: Any) -> bool:
+    if value is None or argument not in BESIDE_X:
+        return False
+    return isinstance(value, str) or (isinstance(value, Integral) and argument not in _NO_FEATURES)
+
+
+def check_is_column(argument: str, name: Any, present: Sequence[Any]) -> None:
+    if name not in present:
+        given = "The splitter's " if argument == "split_by" else f"{argument}="
+        raise ValueError(f"{given}{name!r} is not a column of X, which has {listed(present)}.")
+
+
+def check_has_columns(present: Sequence[str], fitted: Sequence[str] | None) -> None:
+    known = set(present)
+    if absent := [name for name in fitted or () if name not in known]:
+        raise ValueError(
+            f"X lacks columns that the model was fitted on: {listed(absent)}. Add them, or "
+            f"rename its columns ({listed(present)}) to match."
+        )
+
+
+def check_trainable(*shape: int | None) -> None:
     for size, unit in zip(shape, ("sample", "feature"), strict=True):
-        if not size:
+        if size == 0:
             raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
 
 

@@ -15,6 +15,7 @@ from rareclass._core.arrays import (
     Rows,
     device_of,
     is_cudf,
+    is_dask,
     is_on_gpu,
     module_of,
     move,
@@ -25,7 +26,9 @@ from rareclass._data.wrap import as_array, without_string_views
 
 
 def length(values: Any) -> int:
-    return values.shape[0] if hasattr(values, "shape") else len(values)
+    if hasattr(values, "shape"):
+        return int(values.shape[0])
+    return len(values if hasattr(values, "__len__") else as_array(values))
 
 
 def take_rows(values: Any, rows: Rows) -> Any:
@@ -57,10 +60,44 @@ def with_copies(values: Any, rows: Array) -> Any:
 
 
 def joined(parts: Sequence[Any]) -> Any:
-    """The rows of arrays, or of pandas or cuDF frames, one after another."""
-    if is_indexed(parts[0]):
-        return (get_cudf() if is_cudf(parts[0]) else get_pandas()).concat(parts, ignore_index=True)
-    return vstack(parts) if issparse(parts[0]) else module_of(parts[0]).concatenate(parts)
+    """The rows of arrays or of frames, one after another, in their own type."""
+    first = parts[0]
+    if is_indexed(first):
+        library = get_cudf() if is_cudf(first) else get_pandas()
+        return library.concat(parts, ignore_index=True)
+    if issparse(first):
+        return vstack(parts)
+    if isinstance(nw.from_native(first, pass_through=True), nw.DataFrame):
+        return nw.concat([nw.from_native(part, eager_only=True) for part in parts]).to_native()
+    return module_of(first).concatenate(parts)
+
+
+def column_labels(table: Any) -> Sequence[Any]:
+    """The columns' names, or an array's positions."""
+    if hasattr(table, "column_names"):
+        return list(table.column_names)
+    if hasattr(table, "columns"):
+        return list(table.columns)
+    table = table if hasattr(table, "shape") else as_array(table)
+    return table.dtype.names or range(table.shape[-1])
+
+
+def take_column(table: Any, label: Any) -> Any:
+    """The column that has one of `column_labels`."""
+    if not isinstance(column_labels(table), range):
+        return table[label]
+    if issparse(table):
+        return table.tocsr()[:, [label]].toarray().ravel()
+    return (table if is_dask(table) else as_array(table))[:, label]
+
+
+def without_columns(table: Any, labels: Sequence[Any]) -> Any:
+    if not labels:
+        return table
+    if is_indexed(table) or is_dask(table):
+        return table.drop(columns=list(labels))
+    kept = [j for j, label in enumerate(column_labels(table)) if label not in labels]
+    return take_columns(table, kept)
 
 
 def holds_floats(table: Any, position: int) -> bool:
@@ -73,7 +110,7 @@ def holds_floats(table: Any, position: int) -> bool:
         table = table[table.dtype.names[position]] if table.dtype.names else table[:, position]
     if table.dtype == object:
         return any(isinstance(value, float) and value == value for value in table)
-    return table.dtype.kind == "f"
+    return bool(table.dtype.kind == "f")
 
 
 def take_columns(table: Any, positions: Sequence[int]) -> Any:

@@ -6,11 +6,20 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from rareclass._core.arrays import Array, module_of
 from rareclass._core.messages import listed
 from rareclass._data.costs import Costs
+from rareclass._fit.config import FitConfig
+from rareclass._fit.population import PartRows, Population
+
+
+class RoundWeights(NamedTuple):
+    weights: Array | None
+    log_odds_added: float  # by scaling the classes
 
 
 @dataclass(frozen=True)
@@ -19,23 +28,17 @@ class Weighting:
     and keeps the weights' unit from acting as regularisation. Class weights then tilt the classes.
     """
 
-    rows: Array | None = None  # sample weights, times any costs per row
     tilt: float = 1.0  # an event's weight over another row's
+    uses_row_costs: bool = False
 
     @classmethod
-    def read(
-        cls,
-        class_weight: Any,
-        labels: tuple[Any, Any],
-        is_event: Array,
-        weights: Array | None,
-        costs: Costs | None,
-    ) -> Weighting:
-        """`labels` are the other class and the event."""
-        if isinstance(class_weight, str) and class_weight == "costs" and costs is not None:
+    def read(cls, config: FitConfig, costs: Costs | None, population: Population) -> Weighting:
+        class_weight = config.class_weight
+        if config.weighs_by_costs and costs is not None:
             if costs.is_per_row:
-                return cls._of_row_costs(is_event, weights, costs)
+                return cls(_tilt_of_row_costs(population), uses_row_costs=True)
             class_weight = costs
+        labels = population.labels
         pair: Any = None
         if class_weight is None:
             pair = 1, 1
@@ -48,28 +51,18 @@ class Weighting:
                 f"class_weight must be a dict of weights above 0 for {listed(labels)}, Costs, or "
                 f"'costs' with costs passed to fit; not {class_weight!r}."
             )
-        return cls(weights, pair[1] / pair[0])
+        return cls(pair[1] / pair[0])
 
-    @classmethod
-    def _of_row_costs(cls, is_event: Array, weights: Array | None, costs: Costs) -> Weighting:
-        xp = module_of(is_event)
-        stakes = xp.where(is_event, *costs.on(xp).weights[::-1])
-        if n_gains := int((stakes < 0).sum()):
-            raise ValueError(
-                f"On {n_gains:,} rows the wrong action costs less than the right one, so these "
-                "costs cannot be training weights. Clip them, or use them in the threshold only."
-            )
-        base = xp.ones(len(stakes)) if weights is None else weights
-        stakes = stakes * base
-        other, event = (float(stakes[s].sum() / base[s].sum()) for s in (~is_event, is_event))
-        if not other or not event:
-            raise ValueError("costs are zero for all of one class, so they cannot weight training.")
-        return cls(stakes, event / other)
+    def of_rows(self, rows: PartRows) -> Array | None:
+        """The sample weights, times any costs per row."""
+        if not self.uses_row_costs:
+            return rows.weights
+        return _stakes(rows) if rows.weights is None else _stakes(rows) * rows.weights
 
-    def of_round(self, is_event: Array, own: Array | None) -> tuple[Array | None, float]:
-        """A round's weights, from those of its rows; and the log-odds that the scaling adds."""
+    def for_round(self, is_event: Array, own: Array | None) -> RoundWeights:
+        """From the round's rows' `own` weights."""
         if own is None and self.tilt == 1:
-            return None, 0.0
+            return RoundWeights(None, 0.0)
         xp = module_of(is_event)
         own = xp.ones(len(is_event)) if own is None else own
         other, event = (float(own[side].mean()) for side in (~is_event, is_event))
@@ -80,4 +73,44 @@ class Weighting:
         share = int(is_event.sum()) / len(is_event)
         mean = 1 - share + share * self.tilt
         weights = own / xp.where(is_event, event * mean / self.tilt, other * mean)
-        return weights, math.log(self.tilt * other / event)
+        return RoundWeights(weights, math.log(self.tilt * other / event))
+
+
+def _stakes(rows: PartRows) -> Array:
+    """What the wrong action adds to each row's cost."""
+    assert rows.costs is not None
+    on_others, on_events = rows.costs.weights
+    return rows.backend.xp.where(rows.is_event, on_events, on_others)
+
+
+class _StakeSums(NamedTuple):
+    n_gains: int
+    stakes: Array  # of the other class, and of the event
+    weights: Array
+
+    @classmethod
+    def of(cls, rows: PartRows) -> _StakeSums:
+        stakes = _stakes(rows)
+        weights = rows.backend.xp.ones(len(rows)) if rows.weights is None else rows.weights
+
+        def by_class(values: Array) -> Array:
+            return np.array([float(values[side].sum()) for side in (~rows.is_event, rows.is_event)])
+
+        return cls(int((stakes < 0).sum()), by_class(stakes * weights), by_class(weights))
+
+    @classmethod
+    def merged(cls, parts: list[_StakeSums]) -> _StakeSums:
+        return cls._make(map(sum, zip(*parts, strict=True)))
+
+
+def _tilt_of_row_costs(population: Population) -> float:
+    sums = population.parts.reduce(_StakeSums.of, _StakeSums.merged)
+    if sums.n_gains:
+        raise ValueError(
+            f"On {sums.n_gains:,} rows the wrong action costs less than the right one, so these "
+            "costs cannot be training weights. Clip them, or use them in the threshold only."
+        )
+    other, event = sums.stakes / sums.weights
+    if not other or not event:
+        raise ValueError("costs are zero for all of one class, so they cannot weight training.")
+    return float(event / other)

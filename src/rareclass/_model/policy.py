@@ -5,22 +5,19 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from rareclass._backend.cpu import CpuBackend
 from rareclass._calibration.curves import moved, probability
 from rareclass._data.costs import Costs
+from rareclass._model.state import Model
 from rareclass._packed.calibration import Calibration
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.metrics import COST_METRICS, resolve
 from rareclass._sweep.objective import NEEDS_HELD_OUT_ROWS, Objective, Rule
-
-if TYPE_CHECKING:
-    from rareclass._model.state import Model
-
 
 NOT_A_PROBABILITY = (
     "This model has calibration=None, and its mean score is far from a probability. Fit it with "
@@ -66,6 +63,22 @@ def with_rule(model: Model, rule: Any, held_out: Sweep | None = None) -> Model:
             "Pass held-out rows: set_threshold(threshold, X, y)."
         )
     return replace(model, rule=rule, threshold=threshold)
+
+
+def deciding_by(model: Model, costs: Costs | None) -> tuple[Model, Costs | None]:
+    """A model, and any costs that then take the place of its threshold, for the least loss."""
+    if costs is None:
+        return model, None
+    if costs.is_per_row and model.knows_row_costs:
+        raise ValueError(
+            "This model was trained with class_weight='costs', so its scores already count each "
+            "row's costs, and these would count them twice. Call predict without costs."
+        )
+    if model.calibration is not None:
+        return model, costs
+    if costs.is_per_row or model.validation is None:
+        raise ValueError(f"costs need probabilities. {NOT_A_PROBABILITY}")
+    return with_rule(model, costs), None
 
 
 def with_bands(model: Model, bands: Bands | None) -> Model:

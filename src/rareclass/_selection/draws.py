@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from rareclass._backend import runs
 from rareclass._core.array_module import ArrayModule
-from rareclass._core.arrays import Array, device_of, module_of, to_host
-from rareclass._core.random import Stream, choose_each, seed_of
+from rareclass._core.arrays import Array, device_of, module_of, move, to_host
+from rareclass._core.random import Stream, choose_each
 
 _DRAWN_AT_ONCE = 1 << 18  # rows
 
@@ -19,8 +21,7 @@ def n_drawn(n_smaller: int, n_larger: int, ratio: float) -> int:
     return max(1, round(min(n_smaller / ratio, n_larger))) if ratio else n_larger
 
 
-@dataclass(frozen=True)
-class Pool:
+class Pool(NamedTuple):
     """The rows that rounds may draw from: all of the smaller class, and a share of the larger.
 
     The larger class is described by the rows that are *not* in it, which are few.
@@ -36,67 +37,86 @@ class Pool:
         others -= xp.arange(len(others))
         return cls(xp.flatnonzero(in_smaller), len(in_larger) - len(others), others)
 
-    def to_host(self) -> Pool:
-        return Pool(to_host(self.smaller), self.n_larger, to_host(self.larger_before))
+    @classmethod
+    def merged(cls, pools: list[Pool]) -> Pool:
+        """Those of adjacent parts, on the host."""
+        smaller = []
+        larger_before = []
+        n_rows = n_larger = 0
+        for pool in pools:
+            smaller.append(pool.smaller + n_rows)
+            larger_before.append(pool.larger_before + n_larger)
+            n_rows += pool.n_larger + len(pool.larger_before)
+            n_larger += pool.n_larger
+        return cls(np.concatenate(smaller), n_larger, np.concatenate(larger_before))
 
-    def n_drawn(self, ratio: float) -> int:
-        return n_drawn(len(self.smaller), self.n_larger, ratio)
+    def larger_at(self, ranks: Array) -> Array:
+        """The positions of the rows that have these ranks within the larger class."""
+        n_others_before = module_of(ranks).searchsorted(self.larger_before, ranks, side="right")
+        positions: Array = ranks + n_others_before
+        return positions
 
-    def draw(
-        self,
-        xp: ArrayModule,
-        streams: Sequence[Stream],
-        n_larger: int,
-        n_smaller: int | None = None,
-    ) -> Array:
-        """A row of sorted row positions for each stream. By default the smaller class is whole."""
-        ranks = choose_each(xp, streams, n_larger, self.n_larger)
-        larger = ranks + xp.searchsorted(self.larger_before, ranks, side="right")
-        size = len(self.smaller)
-        chosen = choose_each(xp, [stream.child(0) for stream in streams], n_smaller or size, size)
-        return xp.sort(xp.concatenate([self.smaller[chosen], larger], axis=1))
+    def draw(self, xp: ArrayModule, streams: Sequence[Stream], n_larger: int) -> Array:
+        """For each stream, a row of sorted positions: the smaller class, and some of the larger."""
+        larger = self.larger_at(draw_ranks(xp, streams, n_larger, self.n_larger))
+        smaller = self.smaller + xp.zeros((len(streams), 1), np.int64)
+        return xp.sort(xp.concatenate([smaller, larger], axis=1))
 
-    def larger(self, xp: ArrayModule) -> Array:
-        """The positions of all rows of the larger class."""
-        is_in = xp.ones(self.n_larger + len(self.larger_before), bool)
-        is_in[self.larger_before + xp.arange(len(self.larger_before))] = False
-        return xp.flatnonzero(is_in)
+
+def draw_ranks(xp: ArrayModule, streams: Sequence[Stream], k: int, n: int) -> Array:
+    """`choose_each`, a few streams at a time, so that its arrays stay in the cache."""
+    batches = runs(len(streams), max(1, _DRAWN_AT_ONCE // k))
+    return xp.concatenate([choose_each(xp, streams[batch], k, n) for batch in batches])
+
+
+class Ranks:
+    """Rows of sorted ranks below `n`, from which each part quickly finds those that it holds."""
+
+    def __init__(self, ranks: Array, n: int) -> None:
+        self._offsets = np.arange(len(ranks)) * n
+        self._keys = (ranks + move(self._offsets[:, None], module_of(ranks))).ravel()
+
+    def within(self, first: int, count: int) -> list[Array]:
+        """Of each row, those among the `count` ranks from `first`, counted from there."""
+        xp = module_of(self._keys)
+        starts = self._offsets + first
+        bounds = xp.searchsorted(self._keys, move(np.column_stack([starts, starts + count]), xp))
+        return [
+            self._keys[low:high] - start
+            for (low, high), start in zip(bounds.tolist(), starts.tolist(), strict=True)
+        ]
 
 
 @dataclass(frozen=True)
-class Draws:
-    """A set of rounds' rows. They are a function of the seed, so they are redrawn, not kept."""
+class Redraw:
+    """Uniform rounds' rows. They are a function of the seed, so they are redrawn, not kept."""
 
     pool: Pool
     n_drawn: int
-    n_rounds: int
-    stream: Stream
+    streams: Sequence[Stream]
 
-    def __iter__(self) -> Iterator[tuple[Array, int]]:
-        """Each round's rows, and a seed for its learner."""
-        for run in runs(self.n_rounds, max(1, _DRAWN_AT_ONCE // self.n_drawn)):
-            streams = [self.stream.child(number) for number in range(run.start, run.stop)]
-            with device_of(self.pool.smaller):
-                rows = self.pool.draw(module_of(self.pool.smaller), streams, self.n_drawn)
-            for number, stream in enumerate(streams):
-                yield rows[number], seed_of(stream)
+    def rows(self) -> list[Array]:
+        with device_of(self.pool.smaller):
+            drawn = self.pool.draw(module_of(self.pool.smaller), self.streams, self.n_drawn)
+            return [drawn[number] for number in range(len(drawn))]
 
 
 @dataclass(frozen=True)
 class RoundRows:
     """The rows that the deployed rounds trained on."""
 
-    drawn: Draws | list[Array]
+    drawn: Redraw | list[Array]
     n_learners: int
 
     def as_list(self) -> list[Array]:
-        drawn = self.drawn
-        return (drawn if isinstance(drawn, list) else [rows for rows, _ in drawn]) * self.n_learners
+        return (self.drawn if isinstance(self.drawn, list) else self.drawn.rows()) * self.n_learners
 
     def to_host(self) -> RoundRows:
         if isinstance(self.drawn, list):
             return RoundRows(list(map(to_host, self.drawn)), self.n_learners)
-        return RoundRows(replace(self.drawn, pool=self.drawn.pool.to_host()), self.n_learners)
+        smaller, n_larger, larger_before = self.drawn.pool
+        pool = Pool(to_host(smaller), n_larger, to_host(larger_before))
+        return RoundRows(replace(self.drawn, pool=pool), self.n_learners)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled model must open without a GPU."""

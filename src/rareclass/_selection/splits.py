@@ -50,22 +50,13 @@ def stratified_splits(
     `classes` holds the masks of the smaller and the larger class.
     """
     if groups is None:
-        unit, sizes = "row", [int(xp.count_nonzero(mask)) for mask in classes]
+        n_folds = usable_folds(n_folds, [int(xp.count_nonzero(mask)) for mask in classes], "row")
+        fold = deal_rows(xp, classes, (0, 0), n_folds, stream)
     else:
-        n_groups = int(groups.max()) + 1
-        counts = [xp.bincount(groups, mask.astype(np.float64)).astype(np.int64) for mask in classes]
-        unit, sizes = "group", [int(xp.count_nonzero(count)) for count in counts]
-    n_folds = usable_folds(n_folds, sizes, unit)
-
-    if groups is None:
-        fold = xp.zeros(len(classes[0]), np.min_scalar_type(n_folds))
-        for number, (mask, size) in enumerate(zip(classes, sizes, strict=True)):
-            fold[mask] = deal(xp, 0, size, n_folds, stream.child(number))
-    else:
-        # Dealt back and forth from the richest in the smaller class down, then by size.
-        order = xp.lexsort(xp.stack([_shuffle_keys(xp, n_groups, stream), -counts[1], -counts[0]]))
-        turn = xp.argsort(order) % (2 * n_folds)
-        fold = xp.minimum(turn, 2 * n_folds - 1 - turn).astype(np.min_scalar_type(n_folds))[groups]
+        n_folds, fold_of_group = deal_groups(
+            xp, count_by_group(xp, groups, classes), n_folds, stream
+        )
+        fold = fold_of_group[groups]
     for number in range(n_folds):
         yield fold != number, fold == number
 
@@ -84,7 +75,8 @@ def chosen_splits(
     xp: ArrayModule, cv: Any, X: Any, y: Any, groups: Any, labels: Labels, codes: Array | None
 ) -> Iterator[Split]:
     """From a splitter or a list. `labels` and `codes` are `y` and `groups`, once read."""
-    n_rows, pairs = len(labels.is_last), cv
+    n_rows = len(labels.is_last)
+    pairs = cv
     if isinstance(cv, Splitter):
         pairs = cv.masks(xp, X, y, groups)
     elif hasattr(cv, "split"):  # host code, so in place of GPU data it gets what it splits by
@@ -106,31 +98,64 @@ def _checked(
         if (train & test).any():
             raise ValueError(f"Split {number} of cv has rows on both sides; keep them apart.")
         if groups is not None and xp.isin(groups[test], groups[train]).any():
-            raise ValueError(
-                f"Split {number} of cv has groups on both sides. Use a number of folds, or a "
-                "splitter that respects groups."
-            )
+            raise splits_a_group(number)
         yield train, test
+
+
+def splits_a_group(number: int) -> ValueError:
+    return ValueError(
+        f"Split {number} of cv has groups on both sides. Use a number of folds, or a splitter "
+        "that respects groups."
+    )
 
 
 def lacks_a_class(where: str, or_else: str = f", {_NO_CROSS_FIT}") -> ValueError:
     return ValueError(f"{where} of cv lack one of the classes. Use other splits{or_else}.")
 
 
-def deal(xp: ArrayModule, start: int, stop: int, n_folds: int, stream: Stream) -> Array:
-    """The folds of a class's rows. A run of `n_folds` rows has them all, from a random one on."""
-    dtype, (first_run, skipped) = np.min_scalar_type(2 * n_folds), divmod(start, n_folds)
-    first = (stream.hash(xp.arange(first_run, -(-stop // n_folds))) % n_folds).astype(dtype)
-    folds = (first[:, None] + xp.arange(n_folds, dtype=dtype)) % n_folds
+def deal_rows(
+    xp: ArrayModule, classes: Sequence[Array], n_before: Iterable[int], n_folds: int, stream: Stream
+) -> Array:
+    """Each row's fold, by its rank in its class. `n_before` rows of each class came earlier."""
+    folds = xp.zeros(len(classes[0]), np.min_scalar_type(n_folds))
+    for number, (mask, first) in enumerate(zip(classes, map(int, n_before), strict=True)):
+        if size := int(xp.count_nonzero(mask)):
+            folds[mask] = _deal(xp, first, first + size, n_folds, stream.child(number))
+    return folds
+
+
+def count_by_group(xp: ArrayModule, groups: Array, masks: Sequence[Array]) -> Array:
+    """A row for each mask, with how many of its rows each group has."""
+    counts = [xp.bincount(groups, mask.astype(np.float64)) for mask in masks]
+    return xp.stack(counts).astype(np.int64)
+
+
+def deal_groups(xp: ArrayModule, counts: Array, n_folds: int, stream: Stream) -> tuple[int, Array]:
+    """How many folds there can be, and each group's, from `count_by_group` of the two classes.
+
+    Groups are dealt back and forth, from the richest in the smaller class down, then by size.
+    """
+    n_smaller = counts[0]
+    n_larger = counts[1]
+    sizes = [int(xp.count_nonzero(count)) for count in (n_smaller, n_larger)]
+    n_folds = usable_folds(n_folds, sizes, "group")
+    shuffled = stream.hash(xp.arange(len(n_smaller))).view(np.int64)
+    order = xp.lexsort(xp.stack([shuffled, -n_larger, -n_smaller]))
+    turn = xp.argsort(order) % (2 * n_folds)
+    return n_folds, xp.minimum(turn, 2 * n_folds - 1 - turn).astype(np.min_scalar_type(n_folds))
+
+
+def _deal(xp: ArrayModule, start: int, stop: int, n_folds: int, stream: Stream) -> Array:
+    """The folds of some ranks. A hand of `n_folds` ranks has them all, from a random one on."""
+    dtype = np.min_scalar_type(2 * n_folds)
+    first_hand, skipped = divmod(start, n_folds)
+    openers = (stream.hash(xp.arange(first_hand, -(-stop // n_folds))) % n_folds).astype(dtype)
+    folds: Array = (openers[:, None] + xp.arange(n_folds, dtype=dtype)) % n_folds
     return folds.ravel()[skipped : skipped + stop - start]
 
 
-def _shuffle_keys(xp: ArrayModule, count: int, stream: Stream) -> Array:
-    return stream.hash(xp.arange(count)).view(np.int64)
-
-
-def _mask(xp: ArrayModule, rows: Any, n_rows: int, number: int) -> Array:
-    rows = xp.asarray(rows)
+def _mask(xp: ArrayModule, side: Any, n_rows: int, number: int) -> Array:
+    rows = xp.asarray(side)
     if rows.dtype == bool and rows.shape == (n_rows,):
         return rows
     is_positions = rows.ndim == 1 and rows.dtype.kind in "iu" and len(rows) > 0

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -12,16 +11,16 @@ import numpy as np
 
 from rareclass._backend import select_backend
 from rareclass._core.array_module import ArrayModule
-from rareclass._core.arrays import Array, beside, move
+from rareclass._core.arrays import Array, beside
 from rareclass._core.messages import listed
 from rareclass._core.random import Stream, read_seed
-from rareclass._data.columns import Kind
 from rareclass._data.containers import length, take_rows
 from rareclass._data.costs import Costs
 from rareclass._data.labels import Labels
 from rareclass._data.table import as_table
 from rareclass._data.vectors import as_vector, check_aligned, group_codes
 from rareclass._selection.splits import Split, Splitter, stratified_splits
+from rareclass._selection.times import Stretches, TimeLine, gap_in_seconds, read_times
 
 
 class _Splitter(Splitter):
@@ -63,15 +62,16 @@ class TimeSplit(_Splitter):
     gap: Any = None
 
     def masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]:
+        times = _times(xp, X, groups if self.time is None else self.time, self.gap)
+        stretches = self._stretches(TimeLine.of_array(times))
+        return stretches.splits(stretches.blocks_of(times))
+
+    def _stretches(self, line: TimeLine) -> Stretches:
         self._check(1)
-        times, gap = _times(xp, X, groups if self.time is None else self.time, self.gap)
-        shares = np.arange(1, self.n_splits + 1) / (self.n_splits + 1)
-        starts = _cuts(xp, times, shares)
+        starts = line.cuts(np.arange(1, self.n_splits + 1) / (self.n_splits + 1))
         if len(set(starts)) < len(starts):
             raise ValueError(f"time has too few distinct values for {self.n_splits} splits.")
-        for start, end in zip(starts, [*starts[1:], None], strict=True):
-            test = times >= start
-            yield times < start - gap, test if end is None else test & (times < end)
+        return Stretches.forward(starts, gap_in_seconds(self.gap))
 
 
 @dataclass
@@ -157,9 +157,10 @@ def holdout_masks(
         raise ValueError("gap needs time.")
     classes = class_masks(xp, X, y)
     if time is not None:
-        times, gap = _times(xp, X, time, gap)
-        (start,) = _cuts(xp, times, np.array([1 - share]))
-        train, test = times < start - gap, times >= start
+        times = _times(xp, X, time, gap)
+        (start,) = TimeLine.of_array(times).cuts(np.array([1 - share]))
+        train = times < start - gap_in_seconds(gap)
+        test = times >= start
     else:
         codes = None if groups is None else group_codes(xp, _column(X, groups, "groups"))
         test = (
@@ -227,28 +228,5 @@ def _column(X: Any, given: Any, name: str) -> Any:
     return table.whole_column(names.index(given))
 
 
-def _times(xp: ArrayModule, X: Any, time: Any, gap: Any) -> tuple[Array, Any]:
-    """The times as numbers, and the gap in their unit."""
-    column = _column(X, time, "time")
-    if column.kind.has_levels:
-        raise TypeError(f"time holds {column.kind}; convert it to datetimes or numbers.")
-    times = move(column.numbers(), xp)
-    if missing := int((times != times).sum()):
-        raise ValueError(f"time has {missing:,} missing values; drop those rows.")
-    is_span, is_number = isinstance(gap, dt.timedelta | np.timedelta64), column.kind is Kind.NUMBER
-    if gap is not None and not (is_span != is_number and (is_span or isinstance(gap, Real))):
-        wanted = "a number" if is_number else "a timedelta"
-        raise TypeError(f"time holds {column.kind}, so gap must be {wanted}, not {gap!r}.")
-    gap = np.timedelta64(gap) / np.timedelta64(1, "s") if is_span else gap or 0
-    if not gap >= 0:
-        raise ValueError("gap cannot be negative.")
-    return times, gap
-
-
-def _cuts(xp: ArrayModule, times: Array, shares: Array) -> list[Any]:
-    """For each share, the time that has most nearly that share of the rows before it."""
-    ranked = xp.sort(times)
-    firsts = xp.flatnonzero(ranked[1:] != ranked[:-1]) + 1
-    if not len(firsts):
-        raise ValueError("time has only one value, so there is no earlier and later.")
-    return [ranked[firsts[(-xp.abs(firsts - s * len(times))).argmax()]].item() for s in shares]
+def _times(xp: ArrayModule, X: Any, time: Any, gap: Any) -> Array:
+    return read_times(xp, _column(X, time, "time"), gap)

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from rareclass._backend import Backend, runs, select_backend
+from rareclass._backend import Backend, runs
 from rareclass._core.arrays import Array, is_dask, is_on_gpu
 from rareclass._core.messages import listed
-from rareclass._data.costs import Costs, check_costs
+from rareclass._core.progress import Verbose
+from rareclass._data.arguments import Data
+from rareclass._data.containers import length
+from rareclass._data.costs import Costs
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned, read_scores, read_weights
+from rareclass._sources import open_rows
+from rareclass._sources.census import Census, PartLabels
+from rareclass._sources.interface import Part, Runtime
 
 Summary = TypeVar("Summary")
 
@@ -71,7 +78,10 @@ class Scored:
 
 @dataclass(frozen=True)
 class ScoredInput:
-    """The user's labels and scores, with whatever goes with them."""
+    """The user's labels and scores, with whatever goes with them.
+
+    With a `scorer`, `y_score` is the features, from any source, and each part is scored in turn.
+    """
 
     y_true: Any
     y_score: Any
@@ -80,29 +90,33 @@ class ScoredInput:
     costs: Costs | None = None
     labels: tuple[Any, Any] | None = None  # the only ones allowed
     needs_both: bool = False
-
-    @property
-    def arrays(self) -> tuple[Any, ...]:
-        cells = () if self.costs is None else self.costs.cells
-        return self.y_true, self.y_score, self.sample_weight, *cells
+    scorer: Callable[[Part], Any] | None = None
+    columns: Sequence[str] | None = None  # those that the scorer reads, if that is known
 
     @property
     def is_on_gpu(self) -> bool:
-        return any(not is_dask(value) and is_on_gpu(value) for value in self.arrays)
+        return any(not is_dask(value) and is_on_gpu(value) for value in self._data.arrays)
 
     @contextmanager
     def open(
-        self, device: str = "auto", n_jobs: int | None = None, keep: bool = False
+        self,
+        device: str = "auto",
+        n_jobs: int | None = None,
+        keep: bool = False,
+        verbose: Verbose = False,
     ) -> Iterator[Parts]:
-        """With `keep`, lazy scores are computed only once, and held by Dask's workers."""
-        check_costs(self.costs)
-        if any(map(is_dask, self.arrays)):
-            from rareclass._dask.scoring import ScoredPartitions
-
-            yield ScoredPartitions.of(self, device, n_jobs, keep)
-            return
-        with select_backend(device, n_jobs, *self.arrays) as backend:
-            yield self.read(backend)
+        """With `keep`, scores that come in parts are computed only once."""
+        with open_rows(self._data, Runtime(device, n_jobs, verbose), self.columns) as reader:
+            if reader.is_whole:
+                (whole,) = reader.parts().map(self._read_part).collect()
+                yield whole
+                return
+            labels = reader.parts("y", "sample_weight").map(partial(PartLabels.read, name="y_true"))
+            event = self.event(Census.take(labels).labels)
+            # Without the collections, which the workers must not be sent.
+            bare = ScoredInput(None, None, None, event, scorer=self.scorer)
+            scored = reader.parts().shown("Scoring").map(bare._read_part)
+            yield scored.keep() if keep else scored
 
     def event(self, labels: Labels) -> Any:
         if self.labels and not set(present := labels.classes.tolist()) <= set(self.labels):
@@ -125,3 +139,19 @@ class ScoredInput:
         if self.costs is not None:
             self.costs.check_rows(len(is_event), **named)
         return Scored.of(backend, is_event, scores, weights, self.costs)
+
+    @property
+    def _data(self) -> Data:
+        return Data(self.y_score, self.y_true, self.sample_weight, costs=self.costs)
+
+    def _read_part(self, part: Part) -> Scored | None:
+        data = part.data
+        scores = data.X
+        if self.scorer is not None:
+            data.check_rows(length(data.X))
+            scores = self.scorer(part)
+        own = replace(
+            self, y_true=data.y, y_score=scores, sample_weight=data.sample_weight, costs=data.costs
+        )
+        rows = own.read(part.backend, may_be_zero=not part.is_whole)
+        return rows if len(rows) else None

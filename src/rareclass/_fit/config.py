@@ -1,0 +1,134 @@
+"""The user's settings for a fit, checked before any work on the data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
+
+from rareclass._calibration.curves import FITTED
+from rareclass._core.messages import check_choice, warn_user
+from rareclass._core.random import Stream, read_seed
+from rareclass._data.arguments import Data
+from rareclass._data.costs import check_costs
+from rareclass._learners import Recipe, choose_learners
+from rareclass._model.policy import check_rule, needs_counts, needs_row_costs
+from rareclass._selection.splits import Splitter, check_cv
+from rareclass._sweep.objective import Rule
+
+REFERENCE, FOLDS, DEPLOYED, CROSS_FIT = range(4)  # a fit's random streams
+
+NO_CLOSED_FORM = (
+    "calibration='prior' cannot undo these rounds' weights, loss or margins in closed form. Use "
+    "'sigmoid', which measures their effect."
+)
+
+
+@dataclass(frozen=True)
+class FitConfig:
+    """The parameters of `RareClassEnsemble` that decide the model."""
+
+    estimator: Any
+    n_estimators: int
+    estimator_params: Mapping[str, Any] | None
+    sampler: Any
+    sampling_strategy: float
+    class_weight: Any
+    calibration: str | None
+    threshold: Rule
+    cv: Any
+    pos_label: Any
+    random_state: int  # a seed, drawn from what the user gave
+
+    @classmethod
+    def read(cls, params: Mapping[str, Any], data: Data) -> FitConfig:
+        own = {field.name: params[field.name] for field in fields(cls)}
+        own["random_state"] = read_seed(own["random_state"])
+        config = cls(**own)
+        config._check_settings()
+        config._check_arguments(data)
+        return config
+
+    @property
+    def stream(self) -> Stream:
+        return Stream(self.random_state)
+
+    @property
+    def is_hard(self) -> bool:
+        return isinstance(self.sampler, str) and self.sampler == "hard"
+
+    @property
+    def has_sampler_object(self) -> bool:
+        return hasattr(self.sampler, "fit_resample")
+
+    @property
+    def ratio(self) -> float:
+        """The smaller class over the larger, in the rows drawn for a round; 0 takes every row."""
+        takes_all = self.sampler is None or self.has_sampler_object
+        return 0.0 if takes_all else float(self.sampling_strategy)
+
+    @property
+    def needs_cross_fit(self) -> bool:
+        is_tuned = needs_counts(self.threshold, self.calibration is not None)
+        return is_tuned or self.calibration in FITTED
+
+    @property
+    def weighs_by_costs(self) -> bool:
+        return isinstance(self.class_weight, str) and self.class_weight == "costs"
+
+    def learns_row_costs(self, data: Data) -> bool:
+        return self.weighs_by_costs and data.costs is not None and data.costs.is_per_row
+
+    def recipes(self, device: str) -> list[Recipe]:
+        return choose_learners(self.estimator, self.estimator_params, device, self.is_hard)
+
+    def check_takes_parts(self) -> None:
+        """The one list of what a fit from files or from Dask refuses."""
+        has_own_splits = isinstance(self.cv, Integral | Splitter) or not self.needs_cross_fit
+        if self.sampler is None or self.has_sampler_object:
+            setting = f"sampler={self.sampler!r}"
+            instead = "'uniform' or 'hard'"
+        elif not has_own_splits:
+            setting = f"A {type(self.cv).__name__} as cv"
+            instead = "a number of folds, TimeSplit or GroupSplit"
+        else:
+            return
+        raise ValueError(
+            f"{setting} needs all rows at once, and these come in parts. Use {instead}, or fit on "
+            "a table in memory."
+        )
+
+    def _check_settings(self) -> None:
+        check_choice("calibration", self.calibration, (*FITTED, "prior", None))
+        if not self.has_sampler_object:
+            check_choice("sampler", self.sampler, ("uniform", "hard", None), "has fit_resample")
+        elif self.sampling_strategy != 1:
+            raise ValueError(
+                "sampling_strategy does not reach a sampler object; set it on the sampler."
+            )
+        if not isinstance(n_rounds := self.n_estimators, Integral) or int(n_rounds) < 1:
+            raise ValueError(f"n_estimators must be a whole number, 1 or more, not {n_rounds!r}.")
+        ratio = self.sampling_strategy
+        if not isinstance(ratio, Real) or not 0 < float(ratio) < math.inf:
+            raise ValueError(
+                f"sampling_strategy must be a ratio above 0, such as 0.2 for 1:5, not {ratio!r}."
+            )
+        check_rule(self.threshold)
+        check_cv(self.cv)
+
+    def _check_arguments(self, data: Data) -> None:
+        check_costs(data.costs)
+        if data.y is None:
+            raise ValueError("fit requires y to be passed, but the target y is None.")
+        tunes_for_costs = needs_row_costs(self.threshold)
+        if tunes_for_costs and data.costs is None:
+            raise ValueError("threshold asks for the lowest cost, so fit needs costs=Costs(...).")
+        if self.learns_row_costs(data) and self.calibration == "prior":
+            raise ValueError(NO_CLOSED_FORM)
+        if data.costs is not None and not (tunes_for_costs or self.weighs_by_costs):
+            warn_user(
+                f"threshold={self.threshold!r} takes no account of the costs passed to fit. Use "
+                "threshold='cost' to tune for them, or class_weight='costs' to train on them."
+            )

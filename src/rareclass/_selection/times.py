@@ -1,0 +1,136 @@
+"""The rows' times: exact quantiles over any number of parts, and splits between them."""
+
+from __future__ import annotations
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from rareclass._backend import select_backend
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._data.columns import Column, Kind
+from rareclass._selection.blocks import BlockSplits
+from rareclass._sources.interface import Source
+from rareclass._sources.memory import in_memory
+
+_PROBES = 256  # in a step of a search, so that eight steps settle all 64 bits of a time
+_INFINITY = int(np.float64(np.inf).view(np.int64))
+
+
+def read_times(xp: ArrayModule, column: Column, gap: Any = None) -> Array:
+    """As float64, with dates and durations in seconds. Any `gap` must be of the same kind."""
+    if column.kind.has_levels:
+        raise TypeError(f"time holds {column.kind}; convert it to datetimes or numbers.")
+    times = move(column.numbers(), xp).astype(np.float64, copy=False)
+    if n_missing := int(xp.count_nonzero(times != times)):
+        raise ValueError(f"time has {n_missing:,} missing values; drop those rows.")
+    holds_numbers = column.kind is Kind.NUMBER
+    is_fit = isinstance(gap, Real) and not _is_span(gap) if holds_numbers else _is_span(gap)
+    if gap is not None and not is_fit:
+        wanted = "a number" if holds_numbers else "a timedelta"
+        raise TypeError(f"time holds {column.kind}, so gap must be {wanted}, not {gap!r}.")
+    return times
+
+
+def gap_in_seconds(gap: Any) -> float:
+    """Or for times that are numbers, in their unit."""
+    length = np.timedelta64(gap) / np.timedelta64(1, "s") if _is_span(gap) else gap or 0
+    if not length >= 0:
+        raise ValueError("gap cannot be negative.")
+    return float(length)
+
+
+def _is_span(gap: Any) -> bool:
+    return isinstance(gap, dt.timedelta | np.timedelta64)
+
+
+class TimeLine:
+    """The times of one or more kinds of row. Each part sorts its own, and only counts meet."""
+
+    def __init__(self, times: Source[Sequence[Array]]) -> None:
+        self._sorted = times.map(_sort_each).keep()
+        self.sizes = self._count(np.array([np.inf]), "right")[:, 0]  # of each kind
+
+    @classmethod
+    def of_array(cls, times: Array) -> TimeLine:
+        return cls(in_memory(select_backend("auto", None, times), [times]))
+
+    def cuts(self, shares: Array) -> list[float]:
+        """For each share, the time that has most nearly that share of the rows before it."""
+        n_rows = self.sizes.sum()
+        wanted = shares * n_rows
+        around = self.first_beyond(np.ones(len(self.sizes)), wanted)
+        n_before, n_through = (self._count(around, side).sum(axis=0) for side in ("left", "right"))
+        if ((n_before == 0) & (n_through == n_rows)).any():
+            raise ValueError("time has only one value, so there is no earlier and later.")
+        is_end_nearer = (n_through - wanted < wanted - n_before) & (n_through < n_rows)
+        ranks = np.where(is_end_nearer | (n_before == 0), n_through, n_before)
+        return list(map(float, self.first_beyond(np.ones(len(self.sizes)), ranks)))
+
+    def first_beyond(self, worth: Array, totals: Array) -> Array:
+        """The first time by which the rows are worth more than each total. `worth` is by kind.
+
+        It searches the bits of a float64, which as signed magnitudes are in its order.
+        """
+        lows = [-_INFINITY - 1] * len(totals)  # not yet beyond
+        highs = [_INFINITY] * len(totals)
+        while any(high - low > 1 for low, high in zip(lows, highs, strict=True)):
+            probes = list(map(_between, lows, highs))
+            reached = worth @ self._count(_as_floats(probes).ravel(), "right")
+            n_short = (reached.reshape(-1, _PROBES) <= totals[:, None]).sum(axis=1)
+            for number, position in enumerate(n_short.clip(max=_PROBES - 1)):
+                highs[number] = probes[number][position]
+                if position:
+                    lows[number] = probes[number][position - 1]
+        return _as_floats(highs)
+
+    def _count(self, times: Array, side: str) -> Array:
+        return self._sorted.reduce(partial(_count_each, times, side), partial(np.sum, axis=0))
+
+
+def _sort_each(kinds: Sequence[Array]) -> list[Array]:
+    return [module_of(times).sort(times) for times in kinds]
+
+
+def _count_each(times: Array, side: str, kinds: Sequence[Array]) -> Array:
+    xp = module_of(kinds[0])
+    return np.array([to_host(xp.searchsorted(own, move(times, xp), side=side)) for own in kinds])
+
+
+def _between(low: int, high: int) -> list[int]:
+    """Evenly spaced, above `low` and up to `high`."""
+    return [high - (high - low) * step // _PROBES for step in reversed(range(_PROBES))]
+
+
+def _as_floats(keys: Sequence[Any]) -> Array:
+    signed = np.array(keys, np.int64)
+    floats: Array = np.copysign(np.abs(signed).view(np.float64), signed)
+    return floats
+
+
+@dataclass(frozen=True)
+class Stretches(BlockSplits):
+    """Blocks that are stretches of time. Each edge is the first time of the next."""
+
+    edges: Array
+
+    @classmethod
+    def forward(cls, starts: Sequence[float], gap: float) -> Stretches:
+        """Each split tests from its start to the next, and trains on what ended a gap before."""
+        first = np.array(starts)[:, None]
+        following = np.array([*starts[1:], np.inf])[:, None]
+        edges = np.union1d(first, first - gap)
+        begins = np.r_[-np.inf, edges]
+        ends = np.r_[edges, np.inf]
+        return cls(ends <= first - gap, (begins >= first) & (ends <= following), edges)
+
+    def blocks_of(self, times: Array) -> Array:
+        xp = module_of(times)
+        blocks = xp.searchsorted(move(self.edges, xp), times, side="right")
+        return blocks.astype(np.min_scalar_type(self.n_blocks))

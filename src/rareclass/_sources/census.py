@@ -1,0 +1,105 @@
+"""The first pass, which reads no features: which labels there are, and how many of each."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rareclass._backend import Backend
+from rareclass._core.array_module import NUMPY
+from rareclass._core.arrays import Array
+from rareclass._data.containers import length
+from rareclass._data.labels import Labels
+from rareclass._data.vectors import NO_WEIGHT, read_weights
+from rareclass._sources.interface import Part, Source
+
+
+@dataclass(frozen=True)
+class PartLabels:
+    """A part's labels and weights, checked."""
+
+    number: int
+    backend: Backend
+    labels: Labels
+    weights: Array | None
+
+    @classmethod
+    def read(cls, part: Part, name: str = "y") -> PartLabels:
+        data = part.data
+        xp = part.backend.xp
+        n_rows = None if data.X is None else length(data.X)
+        labels = Labels.read(xp, data.y, name, n_rows)
+        weights = read_weights(xp, data.sample_weight, len(labels.is_last), may_be_zero=True)
+        return cls(part.number, part.backend, labels, weights)
+
+
+class ClassSize(NamedTuple):
+    n_rows: int = 0
+    n_counted: int = 0  # those of positive weight
+    weight: float = 0
+
+
+class Census(NamedTuple):
+    """Those of separate parts add up."""
+
+    labels: Labels  # for its classes; it has no rows
+    sizes: dict[Any, ClassSize]  # by label
+
+    @classmethod
+    def take(cls, parts: Source[PartLabels]) -> Census:
+        census: Census | None = parts.reduce(cls._of, cls._merged)
+        if census is None:
+            raise ValueError("There are no rows; at least one is needed.")
+        if not any(size.n_counted for size in census.sizes.values()):
+            raise ValueError(NO_WEIGHT)
+        return census
+
+    def rarer(self) -> Any:
+        """The label on fewer rows; on a tie, the greater."""
+        return min(reversed(self.labels.classes.tolist()), key=lambda k: self.sizes[k].n_rows)
+
+    @classmethod
+    def _of(cls, part: PartLabels) -> Census:
+        count = part.backend.xp.count_nonzero
+        sizes = {}
+        for label in part.labels.classes.tolist():
+            is_own = part.labels.rows_of(label)
+            n_rows = int(count(is_own))
+            if part.weights is None:
+                sizes[label] = ClassSize(n_rows, n_rows, n_rows)
+            else:
+                weights = part.weights[is_own]
+                sizes[label] = ClassSize(n_rows, int(count(weights)), float(weights.sum()))
+        return cls(Labels(part.labels.name, part.labels.classes, np.zeros(0, bool)), sizes)
+
+    @classmethod
+    def _merged(cls, parts: list[Census]) -> Census:
+        classes = [part.labels.classes for part in parts]
+        if any(each.dtype == object for each in classes):
+            classes = [each.astype(object) for each in classes]
+        labels = Labels.read(NUMPY, np.concatenate(classes), parts[0].labels.name)
+        sizes = {}
+        for label in labels.classes.tolist():
+            pieces = [part.sizes.get(label, ClassSize()) for part in parts]
+            sizes[label] = ClassSize._make(map(sum, zip(*pieces, strict=True)))
+        return cls(labels, sizes)
+
+
+class RunningTotals(NamedTuple):
+    """Some whole-number counts, summed over the parts before each part, and over all of them."""
+
+    before: dict[int, Array]  # by a part's number
+    total: Array
+
+    @classmethod
+    def each(cls, counts: Source[tuple[int, Any]]) -> list[RunningTotals]:
+        """Each part gives its number, and a list of counts; there is a result for each entry."""
+        numbers, by_part = zip(*counts.collect(), strict=True)
+        own = np.array(by_part, np.int64).swapaxes(0, 1)
+        through = own.cumsum(axis=1)
+        return [
+            cls(dict(zip(numbers, before, strict=True)), total)
+            for before, total in zip(through - own, through[:, -1], strict=True)
+        ]

@@ -1,0 +1,157 @@
+"""Parquet files, pyarrow datasets and polars lazy frames, as runs of Arrow record batches."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rareclass._core.messages import listed
+
+try:
+    import pyarrow as pa
+    import pyarrow.dataset as ds
+    import pyarrow.fs
+except ImportError as error:
+    raise ModuleNotFoundError(
+        "Reading files needs pyarrow, which is rareclass's parquet extra.", name="pyarrow"
+    ) from error
+
+_BATCH_ROWS = 1 << 17
+_READ_BUFFER_BYTES = 1 << 20
+
+
+class TableOnDisk(NamedTuple):
+    name: str  # for messages
+    schema: Any
+    n_rows: int | None  # if it is known without a reading
+    batches: Callable[[list[str]], Iterator[Any]]  # of some columns, in the rows' order
+
+
+def open_table(X: Any, needed: Sequence[str] | None) -> TableOnDisk:
+    """Every file must have the `needed` columns; or if that is None, the same ones."""
+    if isinstance(X, str | os.PathLike):
+        return _from_files(os.fspath(X), _find_files(Path(X).expanduser()), needed, unify=True)
+    if not isinstance(X, ds.Dataset):
+        return _from_lazy_frame(X)
+    try:
+        X.get_fragments()
+    except ValueError:  # it has a filter, which its files know nothing of
+        return _from_dataset(X)
+    if isinstance(X, ds.FileSystemDataset):
+        return _from_files("The dataset", X, needed, unify=False)
+    return _from_dataset(X)
+
+
+def in_parts(batches: Iterable[Any], part_rows: int) -> Iterator[Any]:
+    """Tables of exactly `part_rows`, but for the last, whichever columns are being read."""
+    waiting: list[Any] = []
+    n_waiting = 0
+    for batch in batches:
+        waiting.append(batch)
+        n_waiting += len(batch)
+        while n_waiting >= part_rows:
+            table = pa.Table.from_batches(waiting)
+            yield table[:part_rows]
+            waiting = table[part_rows:].to_batches()
+            n_waiting -= part_rows
+    if n_waiting:
+        yield pa.Table.from_batches(waiting)
+
+
+def _find_files(path: Path) -> Any:
+    if not path.exists():
+        raise FileNotFoundError(f"{path} does not exist. X may name a Parquet file or a folder.")
+    partitioning = ds.HivePartitioning.discover(infer_dictionary=True)  # as in pandas
+    with _naming(str(path)):
+        dataset = ds.dataset(path, format="parquet", partitioning=partitioning)
+    if not dataset.files:
+        raise FileNotFoundError(f"The folder {path} has no Parquet files.")
+    return dataset
+
+
+def _from_files(name: str, dataset: Any, needed: Sequence[str] | None, unify: bool) -> TableOnDisk:
+    """With `unify`, a column's type is the narrowest that holds every file's."""
+    fragments = list(dataset.get_fragments())
+    stamps = [_stamp(fragment) for fragment in fragments]
+    schema = dataset.schema
+    n_rows = 0
+    for fragment in fragments:
+        with _naming(fragment.path):
+            own = fragment.physical_schema
+            n_rows += fragment.count_rows()
+        from_folders = ds.get_partition_keys(fragment.partition_expression)
+        _check_columns(fragment.path, [*own.names, *from_folders], dataset.schema.names, needed)
+        if unify and not own.equals(schema):
+            shared = [field for field in own if field.name in (needed or schema.names)]
+            with _naming(fragment.path):
+                schema = pa.unify_schemas([schema, pa.schema(shared)], promote_options="permissive")
+
+    options = {"schema": schema, "batch_size": _BATCH_ROWS, "batch_readahead": 1}
+    if isinstance(dataset.format, ds.ParquetFileFormat):  # or else a whole file may be held
+        options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(
+            pre_buffer=False, use_buffered_stream=True, buffer_size=_READ_BUFFER_BYTES
+        )
+
+    def batches(columns: list[str]) -> Iterator[Any]:
+        for fragment, stamp in zip(fragments, stamps, strict=True):
+            _check_unchanged(fragment, stamp)
+            with _naming(fragment.path):
+                yield from fragment.to_batches(columns=columns, **options)
+            _check_unchanged(fragment, stamp)
+
+    return TableOnDisk(name, schema, n_rows, batches)
+
+
+def _from_dataset(dataset: Any) -> TableOnDisk:
+    def batches(columns: list[str]) -> Iterator[Any]:
+        with _naming("The dataset"):
+            yield from dataset.to_batches(
+                columns=columns, batch_size=_BATCH_ROWS, batch_readahead=1, fragment_readahead=1
+            )
+
+    return TableOnDisk("The dataset", dataset.schema, None, batches)
+
+
+def _from_lazy_frame(frame: Any) -> TableOnDisk:
+    def batches(columns: list[str]) -> Iterator[Any]:
+        for piece in frame.select(columns).collect_batches(chunk_size=_BATCH_ROWS):
+            yield from piece.to_arrow().to_batches()
+
+    schema = frame.collect_schema().to_frame().to_arrow().schema
+    return TableOnDisk("The lazy frame", schema, None, batches)
+
+
+def _check_columns(
+    path: str, found: list[str], expected: list[str], needed: Sequence[str] | None
+) -> None:
+    lacking = [name for name in expected if name not in found and name in (needed or expected)]
+    if lacking:
+        raise ValueError(f"{path} lacks columns that other files have: {listed(lacking)}.")
+    if needed is None and (extra := [name for name in found if name not in expected]):
+        raise ValueError(f"{path} has columns that other files lack: {listed(extra)}.")
+
+
+def _stamp(fragment: Any) -> tuple[int, int | None]:
+    info = fragment.filesystem.get_file_info(fragment.path)
+    if info.type == pyarrow.fs.FileType.NotFound:
+        raise FileNotFoundError(f"{fragment.path} is missing.")
+    return info.size, info.mtime_ns
+
+
+def _check_unchanged(fragment: Any, stamp: tuple[int, int | None]) -> None:
+    if _stamp(fragment) != stamp:
+        raise RuntimeError(f"{fragment.path} changed while it was being read. Use a stable copy.")
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    """Arrow's errors often leave out the file."""
+    try:
+        yield
+    except (MemoryError, FileNotFoundError, PermissionError):
+        raise
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{name} cannot be read as part of X: {error}") from error
