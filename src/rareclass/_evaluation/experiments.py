@@ -29,7 +29,7 @@ from rareclass._evaluation.decisions import ceiling, ensemble_point, has_row_cos
 from rareclass._evaluation.outputs import ensemble_in, event_scores
 from rareclass._evaluation.results import Experiment
 from rareclass._evaluation.schedule import Schedule
-from rareclass._evaluation.training import some_rows, timed_fit
+from rareclass._evaluation.training import as_given_to, checked, some_rows, timed_fit
 from rareclass._model.policy import needs_row_costs
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
@@ -49,6 +49,7 @@ def cross_validate(
     *,
     n_repeats: int = 1,
     metric: Goal | None = None,
+    time: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
     costs: Costs | None = None,
@@ -66,17 +67,21 @@ def cross_validate(
         It may be in a pipeline or a search. Its decisions are counted as in `evaluate`.
     X : array or table
         As the model takes it.
-    y : array or series
-        Two distinct labels.
+    y : array, series or str
+        Two distinct labels, or the column of `X` that holds them, which is then no feature.
     cv : int, splitter or list of (train, test)
-        A number gives stratified folds that keep groups whole.
+        A number gives stratified folds that keep groups whole; or with `time`, that many stretches
+        of it after a first one.
     n_repeats : int
         How many times to draw those folds afresh. Other splits are made once.
     metric : str, callable, Costs or Objective, optional
         The headline, which also gets a ceiling: its best value at any threshold on the test labels.
         By default the cost if there are costs per row, or else what the model's threshold is tuned
         for, or else "f1".
-    groups, sample_weight : array or series, optional
+    time : array, series or str, optional
+        When each row happened, or the column of `X` that says so. Unless `cv` is a splitter, each
+        split then trains on earlier rows and tests on later ones. An ensemble's `fit` gets it too.
+    groups, sample_weight : array, series or str, optional
         They follow their rows into fitting and measuring.
     costs : Costs, optional
         They price the decisions. An ensemble also decides by costs per row, as in `evaluate`.
@@ -94,7 +99,7 @@ def cross_validate(
     """
     stream = Stream(read_seed(random_state))
     schedule = Schedule(stream.child(_SPLITS), cv, n_repeats)
-    data = Data(X, y, sample_weight, groups, costs)
+    data = checked(Data(X, y, sample_weight, groups, costs, time))
     contest = _Contest.of([model], data, metric, pos_label, stream, tunes_peers=False)
     return contest.run({"model": model}, schedule, verbose)
 
@@ -108,6 +113,7 @@ def compare(
     test_size: float = 1 / 3,
     cv: Any = None,
     metric: Goal | None = None,
+    time: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
     costs: Costs | None = None,
@@ -127,10 +133,11 @@ def compare(
         model and with ``XGBClassifier()`` on all rows, each calibrated and tuned in the same way.
     X : array or table
         As the models take it.
-    y : array or series
-        Two distinct labels.
+    y : array, series or str
+        Two distinct labels, or the column of `X` that holds them, which is then no feature.
     n_repeats : int
-        Each repeat is a fresh `holdout`, or with a number as `cv`, a fresh set of folds.
+        Each repeat is a fresh `holdout`, or with a number as `cv`, a fresh set of folds. With
+        `time`, each tests on its own stretch of the latest `test_size`, and folds are made once.
     test_size : float
         The share of rows in a holdout.
     cv : int, splitter or list of (train, test), optional
@@ -139,7 +146,10 @@ def compare(
         The headline, which also gets a ceiling: its best value at any threshold on the test labels.
         By default the cost if there are costs per row, or else what the first ensemble's threshold
         is tuned for, or else "f1".
-    groups, sample_weight : array or series, optional
+    time : array, series or str, optional
+        When each row happened, or the column of `X` that says so. Unless `cv` is a splitter, each
+        split then trains on earlier rows and tests on later ones. An ensemble's `fit` gets it too.
+    groups, sample_weight : array, series or str, optional
         They follow their rows into fitting and measuring. A group stays on one side of a split.
     costs : Costs, optional
         They price the decisions. With costs per row, ensembles decide by them as in `evaluate`,
@@ -162,7 +172,7 @@ def compare(
         raise ValueError("models is empty.")
     stream = Stream(read_seed(random_state))
     schedule = Schedule(stream.child(_SPLITS), cv, n_repeats, test_size)
-    data = Data(X, y, sample_weight, groups, costs)
+    data = checked(Data(X, y, sample_weight, groups, costs, time))
     contest = _Contest.of(given, data, metric, pos_label, stream, tunes_peers=True)
     named = models if isinstance(models, Mapping) else _with_baselines(models, contest.goal)
     return contest.run(named, schedule, verbose)
@@ -213,7 +223,6 @@ class _Contest:
             if metric or data.costs is None:
                 data = replace(data, costs=goal.metric)
             goal = replace(goal, metric="cost")
-        data.check_rows(length(data.X))
         with select_backend("auto", None, *data.arrays) as backend:
             labels = Labels.read(backend.xp, data.y, "y", length(data.X))
             _, event = other_and_event(labels.classes, labels.event(pos_label), labels.rarer)
@@ -224,17 +233,20 @@ class _Contest:
         return self.goal.metric if isinstance(self.goal.metric, str) else "metric"
 
     def run(self, models: Mapping[str, Any], schedule: Schedule, verbose: Verbose) -> Experiment:
+        inputs = {name: as_given_to(model, self.data) for name, model in models.items()}
         records = []
         with select_backend("auto", None, *self.data.arrays) as backend:
             xp = backend.xp
             turns = list(schedule.turns(xp, self.data))
             for turn in progress(turns, len(turns), "Validating", "split", verbose):
-                train = some_rows(self.data, xp.flatnonzero(turn.train))
-                test = some_rows(self.data, xp.flatnonzero(turn.test))
+                train_rows = xp.flatnonzero(turn.train)
+                test_rows = xp.flatnonzero(turn.test)
                 seed = seed_of(self.stream.child(_MODELS).child(turn.repeat).child(turn.fold))
                 where = {"repeat": turn.repeat, "fold": turn.fold}
-                sizes = {"n_train": length(train.X), "n_test": length(test.X)}
+                sizes = {"n_train": len(train_rows), "n_test": len(test_rows)}
                 for name, model in models.items():
+                    train = some_rows(inputs[name], train_rows)
+                    test = some_rows(inputs[name], test_rows)
                     measures = self._trial(xp, seeded(model, seed, always=False), train, test)
                     records.append({"model": name} | where | measures | sizes)
         return Experiment(records, self.headline)

@@ -92,12 +92,12 @@ def _cross_fit_scores(
 ) -> ScoredInput:
     rows = []
     scores = []
-    for turn in Schedule(stream, _N_FOLDS).turns(xp, data):
+    for turn in Schedule(stream, _N_FOLDS, trains_on_later_rows=True).turns(xp, data):
         member = clone(model, safe=False)
         timed_fit(member, some_rows(data, xp.flatnonzero(turn.train)), event)
         rows.append(xp.flatnonzero(turn.test))
         scores.append(move(event_scores(member, some_rows(data, rows[-1]).X, event), xp))
-    held_out = some_rows(replace(data, X=None), xp.concatenate(rows))
+    held_out = some_rows(data.only("y", "sample_weight", "costs"), xp.concatenate(rows))
     return ScoredInput(
         held_out.y, xp.concatenate(scores), held_out.sample_weight, event, held_out.costs
     )

@@ -18,6 +18,7 @@ from rareclass._calibration.reliability import Reliability, tabulate
 from rareclass._core.arrays import to_host
 from rareclass._core.atomic import write_atomically
 from rareclass._core.text import number, percent, printable, table
+from rareclass._data.arguments import Data
 from rareclass._data.costs import Costs
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned
@@ -221,9 +222,9 @@ def evaluate(
         It may be in a pipeline or a search. Its decisions are those of its `predict`.
     X : array or table
         As the model takes it.
-    y : array or series
-        The true labels.
-    sample_weight : array or series, optional
+    y : array, series or str
+        The true labels, or the column of `X` that holds them.
+    sample_weight : array, series or str, optional
         A weight of 2 counts a row twice, and 0 leaves it out. The report then has no intervals.
     costs : Costs, optional
         They price the decisions. With costs per row, an ensemble also decides by them, as in
@@ -248,14 +249,15 @@ def evaluate(
         costs = _own_costs(ensemble)
     labels = _other_and_event(model, pos_label)
 
-    given = _scored(model, X, y, sample_weight, costs, labels)
+    data = Data(X, y, sample_weight, costs=costs).resolved()
+    given = _scored(model, data, labels)
     with given.open(keep=True) as parts:
         if threshold is not None:
             point = threshold_point(parts, threshold)
         elif ensemble is not None:
             point = ensemble_point(ensemble, parts, costs)
         else:
-            point = predicted_point(model, X, given)
+            point = predicted_point(model, data.X, given)
         counts = count(parts).to_host()
         reliability = tabulate(parts)
         bands = None if ensemble is None else _band_counts(ensemble.bands_, parts)
@@ -269,12 +271,11 @@ def evaluate(
     return Report(labels, point, intervals, counts, reliability, bands, importance)
 
 
-def _scored(
-    model: Any, X: Any, y: Any, sample_weight: Any, costs: Costs | None, labels: tuple[Any, Any]
-) -> ScoredInput:
-    check_aligned(X=X, y=y)
+def _scored(model: Any, data: Data, labels: tuple[Any, Any]) -> ScoredInput:
+    check_aligned(X=data.X, y=data.y)
     _, event = labels
-    return ScoredInput(y, event_scores(model, X, event), sample_weight, event, costs, labels)
+    scores = event_scores(model, data.X, event)
+    return ScoredInput(data.y, scores, data.sample_weight, event, data.costs, labels)
 
 
 def _other_and_event(model: Any, pos_label: Any) -> tuple[Any, Any]:

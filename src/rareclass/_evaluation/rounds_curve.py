@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from rareclass._backend import select_backend
 from rareclass._core import plots
 from rareclass._core.arrays import Array, move
 from rareclass._core.messages import check_choice
+from rareclass._data.arguments import Data
 from rareclass._data.table import as_table
 from rareclass._data.vectors import check_aligned
 from rareclass._ensemble import RareClassEnsemble
@@ -74,9 +76,9 @@ def rounds_curve(
         Fitted.
     X : array or table
         Rows that the model did not train on.
-    y : array or series
-        Their labels, of both classes.
-    sample_weight : array or series, optional
+    y : array, series or str
+        Their labels, of both classes, or the column of `X` that holds them.
+    sample_weight : array, series or str, optional
         A weight of 2 counts a row twice, and 0 leaves it out.
 
     Returns
@@ -86,13 +88,14 @@ def rounds_curve(
     model = copy(model)  # another thread may refit the original
     predictor = model._fitted().predictor
     labels = tuple(model.classes_.tolist())
-    check_aligned(X=X, y=y)
-    table = as_table(X)
+    data = Data(X, y, sample_weight).resolved()
+    check_aligned(X=data.X, y=data.y)
+    table = as_table(data.X)
     areas = []
-    with model._backend(X, y, sample_weight) as backend:
+    with select_backend(model.device, model.n_jobs, *data.arrays) as backend:
         total = backend.xp.zeros(table.n_rows)
         given = ScoredInput(
-            y, total, sample_weight, model.pos_label_, labels=labels, needs_both=True
+            data.y, total, data.sample_weight, model.pos_label_, labels=labels, needs_both=True
         )
         for members in zip(*(group.rounds() for group in predictor.groups), strict=True):
             total += move(Predictor(predictor.schema, members).score(backend, table), backend.xp)

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import accumulate
 from numbers import Integral
+from operator import or_
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array
 from rareclass._core.random import Stream
 from rareclass._data.arguments import Data
-from rareclass._data.containers import length
+from rareclass._data.containers import length, take_rows
 from rareclass._data.labels import Labels
-from rareclass._data.vectors import read_groups
+from rareclass._data.vectors import as_vector, read_groups
 from rareclass._selection.splits import (
     Split,
     check_cv,
@@ -21,7 +25,8 @@ from rareclass._selection.splits import (
     lacks_a_class,
     stratified_splits,
 )
-from rareclass._selection.splitters import class_masks, holdout_masks
+from rareclass._selection.splitters import TimeSplit, class_masks, holdout_masks
+from rareclass._selection.times import read_times
 
 
 class Turn(NamedTuple):
@@ -35,12 +40,16 @@ class Turn(NamedTuple):
 
 @dataclass(frozen=True)
 class Schedule:
-    """The folds of `cv`; or if that is None and there is a `test_size`, holdouts."""
+    """The folds of `cv`; or if that is None and there is a `test_size`, holdouts.
+
+    If the rows have a time, and `cv` is no splitter, each split tests on a stretch of it.
+    """
 
     stream: Stream
     cv: Any
     n_repeats: int = 1
     test_size: float | None = None
+    trains_on_later_rows: bool = False  # as well as on earlier ones, as cross-fitting does
 
     def __post_init__(self) -> None:
         if not isinstance(self.n_repeats, Integral) or self.n_repeats < 1:
@@ -62,14 +71,79 @@ class Schedule:
         """Splits that chance has no part in are made only once."""
         groups = read_groups(xp, data.groups, length(data.X))
         if not isinstance(self.cv, Integral | None):
+            cv = self.cv
+            if isinstance(cv, TimeSplit) and cv.time is None:
+                cv = replace(cv, time=data.time)
             labels = Labels.read(xp, data.y, "y")
-            return [chosen_splits(xp, self.cv, data.X, data.y, data.groups, labels, groups)]
+            return [chosen_splits(xp, cv, data.X, data.y, data.groups, labels, groups)]
+        if data.time is not None:
+            splits = self._by_time(xp, data, classes)
+            if groups is not None:
+                splits = [_with_new_groups(xp, split, groups, classes) for split in splits]
+            return [[split] for split in splits] if self.cv is None else [splits]
         streams = map(self.stream.child, range(self.n_repeats))
         if self.cv is not None:
             return (stratified_splits(xp, int(self.cv), classes, groups, s) for s in streams)
-        share = self.test_size
-        assert share is not None
-        return ([holdout_masks(xp, data.X, data.y, share, None, groups, s)] for s in streams)
+        return ([self._holdout(xp, data, groups, stream)] for stream in streams)
+
+    def _holdout(self, xp: ArrayModule, data: Data, groups: Array | None, stream: Stream) -> Split:
+        assert self.test_size is not None
+        return holdout_masks(xp, data.X, data.y, self.test_size, data.time, groups, stream)
+
+    def _by_time(self, xp: ArrayModule, data: Data, classes: tuple[Array, Array]) -> list[Split]:
+        """In place of repeated holdouts, which would all be the same, one is cut into stretches."""
+        times = data.only("X", "time").resolved().time
+        if self.cv is None:
+            earlier, later = self._holdout(xp, data, None, self.stream)
+            stretches = [earlier, *_stretches(xp, times, later, self.n_repeats)]
+        else:
+            stretches = _stretches(xp, times, xp.ones(length(data.X), bool), int(self.cv) + 1)
+        stretches = _joined_until_both(stretches, classes)
+        if len(stretches) < 2:
+            raise ValueError(
+                "These rows cannot be split by time with both classes on each side. Add rows of "
+                "the rare class, or pass a splitter as cv."
+            )
+        if self.trains_on_later_rows:
+            return [(~stretch, stretch) for stretch in stretches]
+        return list(zip(accumulate(stretches, or_), stretches[1:], strict=False))
+
+
+def _stretches(xp: ArrayModule, times: Any, among: Array, most: int) -> list[Array]:
+    """Masks that cut some rows into about equal runs of time; fewer if the times are too few."""
+    rows = xp.flatnonzero(among)
+    own = read_times(xp, as_vector(take_rows(times, rows), "time"), None)
+    starts = xp.unique(xp.sort(own)[len(own) * xp.arange(most) // most])
+    numbers = xp.zeros(len(among), np.int64)
+    numbers[rows] = xp.searchsorted(starts, own, side="right")
+    return [numbers == number for number in range(1, len(starts) + 1)]
+
+
+def _joined_until_both(stretches: list[Array], classes: tuple[Array, Array]) -> list[Array]:
+    """A stretch that lacks a class joins the next one, and at the end the one before."""
+    joined = stretches[:1]
+    for stretch in stretches[1:]:
+        if _has_both(joined[-1], classes):
+            joined.append(stretch)
+        else:
+            joined[-1] = joined[-1] | stretch
+    if len(joined) > 1 and not _has_both(joined[-1], classes):
+        joined[-2:] = [joined[-2] | joined[-1]]
+    return joined
+
+
+def _with_new_groups(
+    xp: ArrayModule, split: Split, groups: Array, classes: tuple[Array, Array]
+) -> Split:
+    """Without the test rows whose group is trained on."""
+    train, test = split
+    test = test & ~xp.isin(groups, groups[train])
+    if not _has_both(test, classes):
+        raise ValueError(
+            "With both time and groups, a split tests on the later rows of new groups, and those "
+            "lack one of the classes. Pass only time if the groups are meant to recur."
+        )
+    return train, test
 
 
 def _has_both(rows: Array, classes: tuple[Array, Array]) -> bool:

@@ -3,21 +3,49 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from time import perf_counter
 from typing import Any
+
+from sklearn import clone
 
 from rareclass._core.arrays import Array, finished
 from rareclass._core.messages import warn_user
 from rareclass._data.arguments import Data
-from rareclass._data.containers import take_rows
+from rareclass._data.containers import column_labels, length, take_rows, without_columns
 from rareclass._evaluation.outputs import ensemble_in, is_pipeline, is_search
 from rareclass._model.policy import needs_row_costs
 from rareclass._sweep.objective import UnreachableError
 
 
+def checked(data: Data) -> Data:
+    """With the columns in place of their names, but for the clock's, which an ensemble wants."""
+    columns = data.resolved()
+    n_rows = length(columns.X)
+    columns.check_rows(n_rows)
+    for name, values in columns.beside_X.items():
+        if values is not None and length(values) != n_rows:
+            raise ValueError(
+                f"{name} has {length(values):,} values for {n_rows:,} rows; give one a row."
+            )
+    return replace(columns, time=data.time)
+
+
+def as_given_to(model: Any, data: Data) -> Data:
+    """A clock that is a column of X stays a name only if an ensemble will find it there."""
+    if "time" not in data.column_names:
+        return data
+    if ensemble_in(model) is not None and _keeps_the_clock(model, data):
+        return data
+    classifier = model.estimator if is_search(model) else model
+    X = data.X if is_pipeline(classifier) else without_columns(data.X, [data.time])
+    return replace(data.resolved(), X=X)
+
+
 def some_rows(data: Data, rows: Array) -> Data:
+    arrays = {name: values for name, values in data.named.items() if name not in data.column_names}
     costs = None if data.costs is None else data.costs[rows]
-    return Data(**{name: take_rows(value, rows) for name, value in data.named.items()}, costs=costs)
+    return replace(data, costs=costs, **{k: take_rows(v, rows) for k, v in arrays.items()})
 
 
 def timed_fit(model: Any, data: Data, event: Any) -> float:
@@ -43,6 +71,21 @@ def warn_unreachable(error: UnreachableError) -> None:
     warn_user(f"On one split, a model flags nobody. {error}")
 
 
+def _keeps_the_clock(model: Any, data: Data) -> bool:
+    """Whether its column still has its name after a pipeline's steps, found by trying them."""
+    if is_search(model):
+        return _keeps_the_clock(model.estimator, data)
+    if not is_pipeline(model):
+        return data.time in column_labels(data.X)
+    *preparation, (_, last) = model.steps
+    for _, step in preparation:
+        if hasattr(step, "fit_transform"):
+            if not isinstance(data.time, str):  # a position may come to mean another column
+                return False
+            data = replace(data, X=clone(step).fit_transform(data.X, data.y))
+    return _keeps_the_clock(last, data)
+
+
 def _fit_arguments(model: Any, data: Data) -> dict[str, Any]:
     """Named so that they reach the classifier, through any pipelines and searches."""
     if is_search(model):
@@ -55,6 +98,7 @@ def _fit_arguments(model: Any, data: Data) -> dict[str, Any]:
     arguments = {"sample_weight": data.sample_weight}
     if ensemble_in(model) is not None:
         arguments["groups"] = data.groups
+        arguments["time"] = data.time
         if needs_row_costs(model.threshold) or model.class_weight == "costs":
             arguments["costs"] = data.costs
     return {name: value for name, value in arguments.items() if value is not None}

@@ -28,6 +28,14 @@ class Sweep(CountTable):
         The counts when rows with ``score >= threshold`` are flagged.
     cost : float64 array or None
         The total cost at each threshold, if costs were given.
+    costs : Costs or None
+        Those behind `cost`, if they are fixed.
+    areas : (float, float)
+        `roc_auc` and `average_precision`, without a warning if they are undefined.
+    skips_negatives : bool
+        Whether only the positives' scores are among the thresholds.
+    is_cross_fit : bool
+        Whether this is a model's `validation_`, which cannot certify a bound.
     """
 
     def bootstrap(

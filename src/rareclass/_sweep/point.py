@@ -31,6 +31,8 @@ class OperatingPoint:
         The metric that `Sweep.best` optimised. None for a point from `confusion`.
     cost : float or None
         The total cost, if costs were given.
+    baseline_cost : float or None
+        That of flagging nobody or everybody, whichever is cheaper. Savings are measured from it.
     """
 
     threshold: float
