@@ -120,7 +120,7 @@ def test_false_alarms_by_simulation():
         model = quick().fit(*lopsided([1000, 4000][seed % 2], seed))
         for n_rows in [1, 3, 10, 30, 100, 300, 1000, 3000] * 2:
             batch, _ = lopsided(n_rows, 100 + len(alarms))
-            alarms.append(any(column for _, column in found(model, batch)))
+            alarms.append(model.drift(batch).drifted)
     assert sum(alarms) <= 0.01 * len(alarms)
 
 

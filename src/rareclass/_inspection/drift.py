@@ -23,6 +23,8 @@ BATCH_SAMPLE_ROWS = 100_000
 
 # A change must be beyond chance. Half of this risk goes to the scores, and half to the columns.
 _RISK = 0.01  # of a finding by chance, over all the checks of one call
+# Training rows only estimate the scores and the unseen levels of new ones, to within this ratio.
+_ESTIMATE_SLACK = 1.25
 
 # It must also be large enough to matter.
 _LEAST_RATE_CHANGE = 0.02
@@ -138,7 +140,8 @@ def _score_checks(model: Model, new: Array) -> Iterator[Finding]:
     ):
         before = _Share(old[first:].sum(), old.sum())
         after = _Share(new[first:].sum(), new.sum())
-        drifted = _differ_by(least_ratio, before, after) & (_p_value(before, after) < _RISK / 4)
+        is_real = _p_value(before, after, _ESTIMATE_SLACK) < _RISK / 4
+        drifted = is_real & _differ_by(least_ratio, before, after)
         yield Finding(check, None, float(before.value), float(after.value), bool(drifted))
 
 
@@ -152,14 +155,16 @@ def _column_checks(schema: Schema, old: Baseline, new: Baseline) -> Iterator[Fin
             n_present = before.total - before.n_rows
             expected = _Share(max(old.n_unknown[j], field.unseen * n_present), n_present)
             unseen = _Share(new.n_unknown[j], after.total - after.n_rows)
-            found = _rate("unseen", name, expected, unseen, risk)
+            found = _rate("unseen", name, expected, unseen, risk, _ESTIMATE_SLACK)
             yield found._replace(drifted=found.drifted and found.after > found.before)
         yield _shift(name, old.in_bins[j], new.in_bins[j], risk)
 
 
-def _rate(check: str, column: str, before: _Share, after: _Share, risk: float) -> Finding:
+def _rate(
+    check: str, column: str, before: _Share, after: _Share, risk: float, slack: float = 1
+) -> Finding:
     is_large = abs(after.value - before.value) >= _LEAST_RATE_CHANGE
-    drifted = is_large and _p_value(before, after) < risk
+    drifted = is_large and _p_value(before, after, slack) < risk
     return Finding(check, column, float(before.value), float(after.value), bool(drifted))
 
 
@@ -188,19 +193,23 @@ def _differ_by(ratio: float, before: _Share, after: _Share) -> Array:
     return differ
 
 
-def _p_value(before: _Share, after: _Share) -> Array:
-    """Of two shares being equal, by how their rows divide. It holds however few those are."""
+def _p_value(before: _Share, after: _Share, slack: float = 1) -> Array:
+    """Of two shares being within the ratio `slack`, by how their rows divide, however few."""
     if not before.total or not after.total:
         return np.ones_like(before.n_rows, float)
     # The test is sharp for the rarer outcome.
     is_commoner = before.n_rows + after.n_rows > (before.total + after.total) / 2
     n_before = np.where(is_commoner, before.total - before.n_rows, before.n_rows)
     n_after = np.where(is_commoner, after.total - after.n_rows, after.n_rows)
-    chance = after.total / (before.total + after.total)
-    so_many_after = np.where(n_after > 0, betainc(n_after, n_before + 1, chance), 1)
-    so_many_before = np.where(n_before > 0, betainc(n_before, n_after + 1, 1 - chance), 1)
+    so_many_after = _at_least(n_after, n_before, slack * after.total / before.total)
+    so_many_before = _at_least(n_before, n_after, slack * before.total / after.total)
     two_sided: Array = 2 * np.minimum(so_many_after, so_many_before)
     return two_sided
+
+
+def _at_least(n_heads: Array, n_tails: Array, odds: float) -> Array:
+    """The chance of so many heads in so many tosses."""
+    return np.where(n_heads > 0, betainc(n_heads, n_tails + 1, odds / (1 + odds)), 1)
 
 
 def _cells(finding: Finding) -> list[str]:
