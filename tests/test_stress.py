@@ -42,8 +42,7 @@ def test_two_thousand_columns(estimator, tmp_path):
 def test_a_text_column_with_a_million_values(tmp_path):
     X, y = rare(1_000_000, 2)
     X = pd.DataFrame(X).assign(key="k" + pd.Series(np.arange(len(y))).astype(str))
-    with pytest.warns(UserWarning, match="'key' of X has 1,000,000 distinct values"):
-        model = small("native").fit(X, y)
+    model = small("native").fit(X, y)
     model.save(tmp_path / "model")
     assert model.validation_.roc_auc > 0.85
     assert (tmp_path / "model").stat().st_size < 500_000
@@ -157,6 +156,14 @@ def test_numbers_read_as_text_are_named_at_fit_and_at_scoring(spoil, culprit):
     for call in lambda X: quick().fit(X, Y), quick().fit(TABLE, Y).predict:
         with pytest.raises(TypeError, match=f"column 'amount' of X.*{culprit}.*not plain numbers"):
             call(spoilt)
+
+
+@pytest.mark.parametrize("n_distinct", [50, 30_000])
+def test_numbers_among_which_one_value_is_text_are_named(n_distinct):
+    amounts = np.resize(np.arange(n_distinct) / 7, 30_000).astype(object)
+    amounts[-5] = "?"
+    with pytest.raises(TypeError, match=r"column 'amount' of X.*'\?' are not plain numbers"):
+        quick().fit(pd.DataFrame({"amount": amounts}), np.resize(Y, 30_000))
 
 
 def test_plain_numbers_that_come_as_text_at_scoring_are_read():

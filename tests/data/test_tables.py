@@ -8,16 +8,35 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from learnt import learn
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import rareclass as rc
+from rareclass._data.table import MOST_SPARSE_COLUMNS, as_table
 from support import BARE, CPU_ONLY, mixed, quick, rare
 
-pl = pytest.importorskip("polars")
 pytestmark = pytest.mark.devices
 
 FRAME, LABELS = mixed()
+
+
+class Polars:
+    """Imports polars on first use, so that only the cases which use it need it."""
+
+    def __getattr__(self, name):
+        return getattr(pytest.importorskip("polars"), name)
+
+
+pl = Polars()
+
+
+def to_polars(frame):
+    return pl.from_pandas(frame)
+
+
+def polars_frame(data):
+    return pl.DataFrame(data)
 
 
 def in_chunks(frame):
@@ -31,7 +50,7 @@ CONVERSIONS = {
     "pandas objects": lambda frame: frame.astype(object),
     "pandas nullable": lambda frame: frame.convert_dtypes(),
     "pandas on Arrow": lambda frame: pa.table(frame).to_pandas(types_mapper=pd.ArrowDtype),
-    "polars": pl.from_pandas,
+    "polars": to_polars,
     "polars enum": lambda f: pl.from_pandas(f).cast({"shop": pl.Enum(list("zhgfedcba"))}),
     "Arrow": in_chunks,
     "Arrow from polars": lambda f: pl.from_pandas(f).to_arrow(compat_level=pl.CompatLevel.newest()),
@@ -76,12 +95,11 @@ def test_each_kind_of_column_is_encoded_as_documented():
             "flag": pd.array([True, False, None], "boolean"),
             "text": ["b", "a", None],
             "money": [Decimal("1.5"), Decimal(2), None],
-            "day": [dt.date(1970, 1, 2), dt.date(1969, 12, 31), None],
             "wait": pd.to_timedelta(["1.5s", "1min", None]),
             "band": pd.cut([1, 7, np.nan], [0, 5, 10]),
         }
     )
-    expected = [[1, 1, 1.5, 86400, 1.5, 0], [0, 0, 2, -86400, 60, 1], [np.nan] * 6]
+    expected = [[1, 1, 1.5, 1.5, 0], [0, 0, 2, 60, 1], [np.nan] * 5]
     fitted = quick(**BARE).fit(pd.concat([X] * 9), [1, 0, 0] * 9)
     assert_array_equal(encode(fitted, X), expected)
     X["band"] = X["band"].map(str, na_action="ignore")
@@ -101,7 +119,7 @@ def test_each_kind_of_column_is_encoded_as_documented():
         sparse.csr_matrix,
         sparse.coo_array,
         lambda X: pd.DataFrame(X).astype(pd.SparseDtype(float, 0)),
-        lambda X: pl.DataFrame(X),
+        polars_frame,
     ],
 )
 def test_numeric_containers(convert):
@@ -156,7 +174,7 @@ def test_a_table_that_does_not_match_is_refused(model, change, message):
         model.predict(change(FRAME))
 
 
-@pytest.mark.parametrize("wrap", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("wrap", [pd.DataFrame, polars_frame, pa.table])
 @pytest.mark.parametrize("value", [[1, 2], {"a": 1}, dt.time(9)])
 def test_a_column_of_no_usable_type_is_refused_by_name(wrap, value):
     with pytest.raises(TypeError, match=r"column 'odd' of X holds.*drop it"):
@@ -179,15 +197,20 @@ def test_categories_are_learnt_as_sets_and_matched_by_value(rng):
 
 
 @pytest.mark.parametrize("name", FRAME.columns)
-def test_a_column_that_is_all_null_scores_whatever_its_type(model, name):
-    expected = encode(model, FRAME[:5])
-    expected[:, FRAME.columns.get_loc(name)] = np.nan
+def test_a_column_that_is_all_null_scores_whatever_its_type(model, name, device):
+    blanked = FRAME[:5].assign(**{name: FRAME[name][:5].mask(np.ones(5, bool))})
+    expected = encode(model, blanked)
+    schema = model._model.predictor.schema
+    assert np.isnan(
+        schema.column_values(as_table(blanked), slice(None))[:, FRAME.columns == name]
+    ).all()
     for empty in np.nan, None, pd.NaT, pd.Categorical([None] * 5), pd.array([None] * 5, "string"):
         assert_array_equal(encode(model, FRAME[:5].assign(**{name: empty})), expected)
-    for dtype in pl.Null, pl.String, pl.Int8:
-        X = pl.from_pandas(FRAME[:5]).with_columns(pl.lit(None, dtype).alias(name))
+    for dtype in pa.null(), pa.string(), pa.int8():
+        X = pa.table(FRAME[:5].drop(columns=name)).append_column(name, pa.nulls(5, dtype))
         assert_array_equal(encode(model, X), expected)
-        assert_array_equal(encode(model, X.to_arrow()), expected)
+        if device == "cpu":
+            assert_array_equal(encode(model, pl.from_arrow(X)), expected)
 
 
 @pytest.mark.parametrize("empty", [None, np.nan, pd.NaT])
@@ -208,16 +231,7 @@ def test_integer_categories_survive_becoming_floats():
 def test_an_identifier_column_cannot_leak_the_label(rng):
     y = rng.random(30_000) < 0.01
     X = pd.DataFrame({"id": rng.integers(10**5, size=len(y)).astype(str), "x": rng.random(len(y))})
-    with pytest.warns(UserWarning, match=r"column 'id' of X.*identifier"):
-        fitted = quick().fit(X, y)
-    assert fitted.validation_.roc_auc == pytest.approx(0.5, abs=0.06)
-
-
-def test_only_the_commonest_levels_are_kept():
-    X = pd.DataFrame({"c": np.r_[np.arange(5000).repeat(2), np.full(100, 4999)].astype(str)})
-    codes = encode(quick(**BARE).fit(X, X["c"] == "4999"), X)
-    assert np.nanmax(codes) == 4095
-    assert not np.isnan(codes[-1])
+    assert quick().fit(X, y).validation_.roc_auc == pytest.approx(0.5, abs=0.06)
 
 
 @pytest.mark.parametrize(
@@ -267,7 +281,7 @@ def test_infinity_and_overflow_rank_above_everything_at_fit_and_scoring(wrap):
 
 
 @CPU_ONLY
-@pytest.mark.parametrize("wrap", [np.asarray, np.asfortranarray, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize("wrap", [np.asarray, np.asfortranarray, pd.DataFrame, polars_frame])
 def test_the_table_is_never_copied_whole(rng, wrap):
     values = rng.standard_normal((400_000, 30), np.float32)
     X, y = wrap(values), values[:, 0] > 3
@@ -279,3 +293,41 @@ def test_the_table_is_never_copied_whole(rng, wrap):
     finally:
         tracemalloc.stop()
     assert peak < values.nbytes / 2
+
+
+@CPU_ONLY
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_learning_a_sparse_table_takes_memory_in_proportion_to_its_entries(rng, dtype):
+    n_rows = 20_000
+    cells = rng.integers(n_rows, size=100_000), rng.integers(20_000, size=100_000)
+    X = sparse.csr_array((rng.random(100_000).astype(dtype), cells))
+    tracemalloc.start()
+    try:
+        schema = learn(X, np.arange(n_rows) % 10 == 0).schema
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert schema.n_features == 20_000
+    assert peak < 25e6  # the sample alone would take 1.6 GB or more, were it dense
+
+
+@CPU_ONLY
+def test_a_sparse_table_is_learnt_as_its_dense_form_is(rng):
+    X = np.zeros((400, 5))
+    X[:, 0] = np.nan
+    X[:, 1] = 1.7e9 + rng.integers(60, size=400)
+    X[::2, 2] = 2**26 + rng.integers(60, size=200)
+    X[::7, 3] = np.nan
+    y = rng.random(400) < 0.1
+    dense = learn(X, y).schema
+    assert [bool(field.offset) for field in dense.fields] == [False, True, True, False, False]
+    assert learn(sparse.csr_array(X), y).schema == dense
+    encoded = [dense.encode(as_table(each), slice(None)) for each in (X, sparse.csr_array(X))]
+    assert_array_equal(*encoded)
+
+
+@CPU_ONLY
+def test_a_sparse_table_past_the_limit_is_refused():
+    X = sparse.eye_array(1000, 16 * MOST_SPARSE_COLUMNS, format="csr")
+    with pytest.raises(ValueError, match="1,048,576 columns, and the limit is 65,536"):
+        quick().fit(X, np.arange(1000) < 50)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import murmurhash3_32
 
 from emulator import cupy, machine
 
@@ -118,6 +119,16 @@ class Series(_Indexed):
     def dt(self):
         return self
 
+    @property
+    def str(self):
+        return _Strings(self._host.str)
+
+    def hash_values(self, method, seed):
+        assert method == "murmur3"
+        texts = self._host.to_numpy(object, na_value=None)
+        hashes = [2**32 - 1 if t is None else murmurhash3_32(t, seed, True) for t in texts]
+        return Series(np.array(hashes, np.uint32))
+
     def tz_convert(self, zone):
         return Series(self._host.dt.tz_convert(zone))
 
@@ -138,3 +149,25 @@ class Series(_Indexed):
     def factorize(self):
         codes, levels = self._host.factorize()
         return _on_device(codes), Index(levels)
+
+
+class _Strings:
+    def __init__(self, host):
+        self._host = host
+
+    def strip(self):
+        return Series(self._host.strip())
+
+    def slice(self, start, stop):
+        return Series(self._host.slice(start, stop))
+
+    def ljust(self, width):
+        return Series(self._host.ljust(width))
+
+    def len(self):
+        return Series(self._host.len().astype("Int32"))
+
+    def code_points(self):
+        """Of all the texts, end to end. Each is a character's UTF-8 bytes, as one number."""
+        codes = [int.from_bytes(character.encode()) for character in self._host.cat()]
+        return Series(np.array(codes, np.uint32).view(np.int32))

@@ -1,3 +1,4 @@
+import datetime as dt
 import json
 import os
 import pickle
@@ -80,8 +81,7 @@ def test_settings_that_are_code_are_left_out(tmp_path):
 
 def test_the_file_holds_no_rows_and_no_pickle(tmp_path):
     frame = X.assign(email=[f"person{i}@example.com" for i in range(len(X))])
-    with pytest.warns(UserWarning, match="identifier"):
-        quick().fit(frame, Y).save(tmp_path / "m")
+    quick().fit(frame, Y).save(tmp_path / "m")
     with zipfile.ZipFile(tmp_path / "m") as archive:
         assert b"person" not in archive.read("manifest.json")
         assert all(name.endswith(".npy") for name in archive.namelist()[1:])
@@ -226,3 +226,92 @@ def test_a_model_of_every_format_opens(isa, name):
     assert_allclose(loaded.predict_proba(rows)[:, 0], rows["probability"], rtol=1e-5)
     assert loaded.predict(rows).tolist() == rows["prediction"].tolist()
     assert loaded.predict_band(rows).tolist() == rows["band"].tolist()
+
+
+def test_a_model_of_format_1_can_be_saved_again(tmp_path):
+    old = rc.load(FIXTURES / "format1.rareclass")
+    rows = pd.read_parquet(FIXTURES / "format1.rows.parquet")
+    old.save(tmp_path / "m")
+    assert read_archive(tmp_path / "m")[0]["format_version"] == 2
+    again = rc.load(tmp_path / "m")
+    assert again._model.predictor.schema == old._model.predictor.schema
+    assert_array_equal(again.predict_proba(rows), old.predict_proba(rows))
+
+
+def test_format_1_keeps_its_names_for_levels_and_its_seconds(tmp_path):
+    manifest, arrays = read_archive(FIXTURES / "format1.rareclass")
+    levels = [
+        "True",
+        "False",
+        "2024-01-02 00:00:00",
+        "0.10000000149011612",
+        "7",
+        "b'x'",
+        "1 day, 0:00:00",
+        "Oslo",
+    ]
+    manifest["fields"][3] |= {"kind": "categories", "levels": levels}
+    write_archive(tmp_path / "old", manifest, arrays)
+    rc.load(tmp_path / "old").save(tmp_path / "new")
+
+    values = [
+        True,
+        False,
+        pd.Timestamp("2024-01-02"),
+        float(np.float32(0.1)),
+        7.0,
+        b"x",
+        dt.timedelta(1),
+        " OSLO",
+    ]
+    rows = X[:10].assign(
+        shop=pd.Categorical([*values, "07", "new"]), opened=pd.Timestamp("1970-01-02")
+    )
+    for name in "old", "new":
+        features = rc.load(tmp_path / name).estimators_[0].encode(rows)
+        assert_array_equal(features[:, 3], [*range(8), np.nan, np.nan])
+        assert_array_equal(features[:, 6], 86_400)
+
+
+def test_the_fixture_of_format_2_has_every_encoding_and_no_identifier():
+    manifest, arrays = read_archive(FIXTURES / "format2.rareclass")
+    encodings = {field["encoding"] for field in manifest["fields"]}
+    assert encodings >= {"number", "levels", "rates", "identifier", "time"}
+    assert any(name.endswith("/keys") for name in arrays)
+    assert "merchant-" not in json.dumps(manifest)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "change"),
+    [
+        ("keys", lambda a: a[::-1]),
+        ("keys", lambda a: a.astype(np.float64)),
+        ("rates", lambda a: a[:-1]),
+        ("rates", lambda a: a * np.nan),
+    ],
+)
+def test_bad_rates_under_a_good_checksum_are_refused(tmp_path, suffix, change):
+    manifest, arrays = read_archive(FIXTURES / "format2.rareclass")
+    name = next(name for name in arrays if name.startswith("columns/") and name.endswith(suffix))
+    write_archive(tmp_path / "m", manifest, arrays | {name: change(arrays[name])})
+    with pytest.raises(rc.ModelFileError, match="bad rates"):
+        rc.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("encoding", "change"),
+    [
+        ("time", {"reference": 0}),
+        ("time", {"cuts": [2, 1]}),
+        ("time", {"kind": "numbers"}),
+        ("levels", {"stand_in": 99}),
+        ("levels", {"stand_in": -1}),
+        ("number", {"encoding": "other"}),
+    ],
+)
+def test_bad_fields_under_a_good_checksum_are_refused(tmp_path, encoding, change):
+    manifest, arrays = read_archive(FIXTURES / "format2.rareclass")
+    next(field for field in manifest["fields"] if field["encoding"] == encoding).update(change)
+    write_archive(tmp_path / "m", manifest, arrays)
+    with pytest.raises(rc.ModelFileError, match="not a valid rareclass model"):
+        rc.load(tmp_path / "m")

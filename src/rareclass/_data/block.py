@@ -10,7 +10,8 @@ import numpy as np
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, Rows, move, to_host
 from rareclass._data.containers import take_columns, take_rows
-from rareclass._data.schema import Schema, to_float32
+from rareclass._data.offsets import to_float32
+from rareclass._data.schema import Schema
 from rareclass._data.table import Table
 
 
@@ -18,7 +19,10 @@ class Block:
     """`table` is matched to the schema. Arrays are on the device of `xp`."""
 
     def __init__(self, schema: Schema, table: Table, rows: Rows, xp: ArrayModule) -> None:
-        self._schema, self._table, self._rows, self.xp = schema, table, rows, xp
+        self._schema = schema
+        self._table = table
+        self._rows = rows
+        self.xp = xp
         self._encoded = schema.encode(table, rows)
 
     def __len__(self) -> int:
@@ -43,15 +47,18 @@ class Block:
 
     @cached_property
     def frame(self) -> Any:
-        """In pandas, with every fitted level in each categorical column."""
+        """The features in pandas, with every fitted level in each categorical one."""
         import pandas as pd
 
-        schema, labels, columns = self._schema, self._schema.labels, {}
-        for j, (field, values) in enumerate(
-            zip(schema.fields, to_host(self.float32).T, strict=True)
-        ):
-            if field.levels:
+        schema = self._schema
+        features = zip(
+            schema.feature_names, schema.column_of_feature, to_host(self.float32).T, strict=True
+        )
+        columns = {}
+        for name, position, values in features:
+            field = schema.fields[position]
+            if field.n_categories:
                 codes = np.nan_to_num(values, nan=-1).astype(np.int32)
                 values = pd.Categorical.from_codes(codes, field.levels)
-            columns[labels[j]] = values
+            columns[name] = values
         return pd.DataFrame(columns)

@@ -31,6 +31,10 @@ class Kind(StrEnum):
     def has_levels(self) -> bool:
         return self in (Kind.TEXT, Kind.CATEGORY)
 
+    @property
+    def is_time(self) -> bool:
+        return self in (Kind.DATETIME, Kind.ZONED)
+
 
 class Column(Protocol):
     """A column, left in its own library's memory until a block of it is needed."""
@@ -47,6 +51,8 @@ class Column(Protocol):
 
     def factorize(self) -> tuple[Array, list[Any]]:
         """Each row's position among the distinct values (-1 if missing), and those values."""
+
+    def is_missing(self) -> Array: ...
 
 
 class ArrayColumn:
@@ -67,7 +73,10 @@ class ArrayColumn:
             raise ValueError(f"Complex data not supported: split {self._name} into real columns.")
         if code in _KIND_OF_DTYPE:
             return _KIND_OF_DTYPE[code]
-        kinds = {self._kind_of(value) for value in self._factors[1]}
+        distinct = self._factors[1]
+        if set(map(type, distinct)) == {str}:
+            return Kind.TEXT
+        kinds = set(map(self._kind_of, distinct))
         if len(kinds) <= 1:
             return kinds.pop() if kinds else Kind.EMPTY
         if kinds <= {Kind.NUMBER, Kind.TEXT, Kind.CATEGORY}:
@@ -96,6 +105,9 @@ class ArrayColumn:
     def factorize(self) -> tuple[Array, list[Any]]:
         return self._factors
 
+    def is_missing(self) -> Array:
+        return self._factors[0] < 0
+
     @cached_property
     def _factors(self) -> tuple[Array, list[Any]]:
         if self.values.dtype.kind in "biufMm":
@@ -108,7 +120,7 @@ class ArrayColumn:
             code_of = dict.fromkeys(values, -1)
         except TypeError:
             raise unsupported(self._name, "lists, dicts or other containers") from None
-        distinct = [value for value in code_of if not _is_missing(value)]
+        distinct = [value for value in code_of if type(value) is str or not _is_missing(value)]
         code_of.update((value, code) for code, value in enumerate(distinct))
         return np.fromiter(map(code_of.__getitem__, values), np.intp, len(values)), distinct
 
@@ -162,7 +174,8 @@ class SeriesColumn:
 
     def factorize(self) -> tuple[Array, list[Any]]:
         series = self._series
-        if not self.kind.has_levels:
+        has_null_integers = series.dtype.is_integer() and series.null_count()  # NumPy's would round
+        if not self.kind.has_levels and not has_null_integers:
             return ArrayColumn(series.to_numpy(), self._name).factorize()
         if series.implementation.is_pandas():  # five times as fast as the portable way below
             codes, levels = series.to_native().factorize()
@@ -174,6 +187,11 @@ class SeriesColumn:
             distinct, range(len(distinct)), default=-1, return_dtype=nw.Int64
         )
         return codes.to_numpy(), distinct
+
+    def is_missing(self) -> Array:
+        if not self.kind.has_levels:
+            return np.isnan(self.numbers())
+        return np.asarray(self._series.is_null().to_numpy(), bool)
 
 
 _KIND_OF_DTYPE = {

@@ -1,117 +1,128 @@
-"""What all the rows of a column hold. Facts about separate partitions add up."""
+"""What all the rows of a column hold. Facts about separate parts add up."""
 
 from __future__ import annotations
 
-import re
-import unicodedata
-from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
 
 from rareclass._backend import runs
-from rareclass._core.arrays import module_of
-from rareclass._core.messages import listed, warn_user
-from rareclass._data.columns import Column, Kind
-from rareclass._data.table import MatrixTable, Table
+from rareclass._core.arrays import module_of, move
+from rareclass._data.columns import ArrayColumn, Column, Kind
+from rareclass._data.iso_dates import read_dates
+from rareclass._data.level_names import level_names
+from rareclass._data.misread import non_numbers
+from rareclass._data.table import MatrixTable, Table, describe
+from rareclass._data.tally import MOST_NAMES, LevelTally, Strata
+
+__all__ = ["ColumnFacts", "Strata"]
 
 _COUNTING_ROWS = 1 << 20  # levels are counted this many rows at a time
-_WHOLE = re.compile(r"\s*[-+]?\d+\s*")
-_NUMBER = re.compile(
-    r"\s*[-+(]?[$€£]?\s?[-+]?(\d+|\d{1,3}([,. ']\d{3})+)?([.,]\d+)?([eE][-+]?\d+)?\s?[%$€£)]?\s*"
-)
+_GLANCE = slice(0, 64)
 
 
-@dataclass
+@dataclass(frozen=True, eq=False)
 class ColumnFacts:
+    """All but the first two fields are about text and categories."""
+
+    name: str  # as messages refer to the column
     kind: Kind
-    counts: Counter[str] = field(default_factory=Counter)  # of each level
+    tally: LevelTally | None = None
     is_declared: bool = False  # as categorical, by its type
+    has_missing: bool = False
+    non_numbers: tuple[str, ...] = ()  # a few examples, if there are any
+    non_dates: tuple[str, ...] = ()  # likewise; blanks are not among them
+    date_kinds: frozenset[Kind] = frozenset()
+    has_untallied_dates: bool = False
 
     @classmethod
-    def of(cls, table: Table, position: int, sample: Column) -> ColumnFacts:
-        column = sample if isinstance(table, MatrixTable) else table.whole_column(position)
-        if column.kind.has_levels:
-            return cls._of_levels(column)
-        is_nan = table.xp.isnan
-        if is_nan(sample.numbers()).all() and is_nan(table.whole_column(position).numbers()).all():
-            return cls(Kind.EMPTY)
-        return cls(column.kind)
+    def of_table(cls, table: Table, strata: Strata | None = None) -> list[ColumnFacts]:
+        """The facts of each column of one part. With `strata`, levels can be given rates."""
+        if isinstance(table, MatrixTable):
+            table.check_width()
+        labels = range(table.n_columns) if table.names is None else map(str, table.names)
+        names = list(map(describe, labels))
+        if isinstance(table, MatrixTable):
+            kinds = (Kind.EMPTY if is_empty else Kind.NUMBER for is_empty in table.are_empty())
+            return list(map(cls, names, kinds))
+        return [_of_column(table.whole_column(j), name, strata) for j, name in enumerate(names)]
 
     @classmethod
-    def of_table(cls, table: Table) -> list[ColumnFacts]:
-        return [cls.of(table, j, first) for j, first in enumerate(table.columns(slice(0, 64)))]
+    def merged(cls, partitions: Sequence[Sequence[ColumnFacts]]) -> list[ColumnFacts]:
+        """The facts of each column of the parts together."""
+        return [_added(pieces) for pieces in zip(*partitions, strict=True)]
 
-    @classmethod
-    def merged(cls, partitions: list[list[ColumnFacts]]) -> list[ColumnFacts]:
-        merged = []
-        for position, pieces in enumerate(zip(*partitions, strict=True)):
-            kinds, counts = {piece.kind for piece in pieces} - {Kind.EMPTY}, Counter[str]()
-            if len(kinds) > 1 and not all(kind.has_levels for kind in kinds):
-                raise TypeError(
-                    f"Column number {position} of X holds {' and '.join(sorted(kinds))} in "
-                    "different partitions; give it one type."
-                )
-            for piece in pieces:
-                counts.update(piece.counts)
-            kind = Kind.CATEGORY if len(kinds) > 1 else next(iter(kinds), Kind.EMPTY)
-            merged.append(cls(kind, counts, any(piece.is_declared for piece in pieces)))
-        return merged
-
-    @classmethod
-    def _of_levels(cls, column: Column) -> ColumnFacts:
-        facts = cls(Kind.TEXT, is_declared=column.kind is Kind.CATEGORY)
-        for run in runs(len(column), _COUNTING_ROWS):
-            codes, values = column.take(run).factorize()
-            tally = module_of(codes).bincount(codes + 1, minlength=len(values) + 1)[1:].tolist()
-            for value, count in zip(values, tally, strict=True):
-                facts.counts[level_name(value)] += count
-            if not all(isinstance(value, str) for value in values):
-                facts.kind = Kind.CATEGORY
-        return facts if facts.counts else cls(Kind.EMPTY)
+    @property
+    def holds_iso_dates(self) -> bool:
+        return bool(self.date_kinds) and not self.non_dates and not self.is_declared
 
 
-def level_name(value: Any) -> str:
-    """A category's name. 3 and 3.0 share one, since a null turns integers into floats."""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return str(int(value))
-    return str(value)
+def _of_column(column: Column, name: str, strata: Strata | None) -> ColumnFacts:
+    if column.kind.has_levels:
+        counted = runs(len(column), _COUNTING_ROWS)
+        return _added(
+            [_of_levels(column.take(r), name, strata and strata.take(r)) for r in counted]
+        )
+    if _is_empty(column.take(_GLANCE)) and _is_empty(column):
+        return ColumnFacts(name, Kind.EMPTY, has_missing=len(column) > 0)
+    return ColumnFacts(name, column.kind)
 
 
-def folded(text: str) -> str:
-    """Without case, surrounding spaces, or Unicode's variant forms."""
-    return unicodedata.normalize("NFKC", text).strip().casefold()
+def _is_empty(column: Column) -> bool:
+    numbers = column.numbers()
+    return bool((numbers != numbers).all())
 
 
-def check_not_numbers(facts: ColumnFacts, name: str) -> None:
-    """A CSV reader makes text of a whole numeric column for one "?", "1,234" or "12%" in it."""
-    if facts.is_declared or len(facts.counts) < 20:
-        return
-    levels = list(facts.counts)[:10_000]
-    numbers = [level for level in levels if _is_number(level)]
-    if len(numbers) < 0.8 * len(levels):
-        return
-    message = (
-        f"{name} holds numbers as text, such as {listed(numbers[:2])}. {why_text(levels)}Convert "
-        "it to numbers, or if its values are codes, to a categorical type."
+def _of_levels(column: Column, name: str, strata: Strata | None) -> ColumnFacts:
+    is_declared = not isinstance(column, ArrayColumn) and column.kind is Kind.CATEGORY
+    facts = ColumnFacts(name, Kind.TEXT, is_declared=is_declared)
+    if not is_declared:
+        dates = read_dates(column.take(_GLANCE), name)
+        if dates.kinds or not dates.strays:
+            dates = read_dates(column, name)
+        facts = replace(facts, date_kinds=dates.kinds, non_dates=tuple(dates.strays))
+    # A short run of dates may yet prove to be a few levels of some other text.
+    if facts.holds_iso_dates and len(column) > MOST_NAMES:
+        return replace(facts, has_untallied_dates=True)
+
+    codes, values = column.factorize()
+    is_missing = codes < 0
+    if strata and strata.weights is not None:
+        is_missing &= move(strata.weights, module_of(codes)) > 0
+    if not values:
+        return ColumnFacts(name, Kind.EMPTY, has_missing=bool(is_missing.any()))
+    names = level_names(values, name)
+    return replace(
+        facts,
+        kind=Kind.TEXT if all(isinstance(value, str) for value in values) else Kind.CATEGORY,
+        tally=LevelTally.of(codes, names, strata),
+        has_missing=bool(is_missing.any()),
+        non_numbers=() if is_declared else tuple(non_numbers(names)),
     )
-    if 10 * sum(not _WHOLE.fullmatch(number) for number in numbers) > len(numbers):
-        raise TypeError(message)
-    if why_text(levels):  # or else someone chose to read these as text
-        warn_user(message)
 
 
-def why_text(values: list[Any]) -> str:
-    """A sentence that names the values which keep a column from being read as numbers, if any."""
-    culprits = []
-    for value in values:
-        try:
-            float(value)
-        except (TypeError, ValueError):
-            culprits.append(value)
-    return f"Values such as {listed(culprits[:3])} are not plain numbers. " if culprits else ""
+def _added(pieces: Sequence[ColumnFacts]) -> ColumnFacts:
+    if len(pieces) == 1:
+        return pieces[0]
+    name = pieces[0].name
+    kinds = {piece.kind for piece in pieces} - {Kind.EMPTY}
+    if len(kinds) > 1 and not all(kind.has_levels for kind in kinds):
+        raise TypeError(
+            f"{name} holds {' and '.join(sorted(kinds))} in different partitions; give it one type."
+        )
+    tallies = [piece.tally for piece in pieces if piece.tally]
+    return ColumnFacts(
+        name,
+        Kind.CATEGORY if len(kinds) > 1 else next(iter(kinds), Kind.EMPTY),
+        LevelTally.merged(tallies) if tallies else None,
+        is_declared=any(piece.is_declared for piece in pieces),
+        has_missing=any(piece.has_missing for piece in pieces),
+        non_numbers=_examples([piece.non_numbers for piece in pieces]),
+        non_dates=_examples([piece.non_dates for piece in pieces]),
+        date_kinds=frozenset(chain.from_iterable(piece.date_kinds for piece in pieces)),
+        has_untallied_dates=any(piece.has_untallied_dates for piece in pieces),
+    )
 
 
-def _is_number(text: str) -> bool:
-    return any(map(str.isdigit, text)) and bool(_NUMBER.fullmatch(text))
+def _examples(of_pieces: list[tuple[str, ...]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(chain.from_iterable(of_pieces)))[:3]

@@ -12,7 +12,7 @@ from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, is_cudf, module_of, move, to_host
 from rareclass._core.messages import listed
 from rareclass._data.columns import ArrayColumn, Column, exact_numbers
-from rareclass._data.facts import folded
+from rareclass._data.level_names import folded
 from rareclass._data.vectors import as_vector
 
 

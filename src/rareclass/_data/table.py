@@ -11,13 +11,15 @@ import numpy as np
 from narwhals.dependencies import get_pyarrow, is_pandas_dataframe
 from scipy.sparse import issparse
 
-from rareclass._core.array_module import ArrayModule
-from rareclass._core.arrays import Array, Rows, is_cudf, module_of, move
+from rareclass._core.array_module import NUMPY, ArrayModule
+from rareclass._core.arrays import Array, Rows, is_cudf, module_of, move, to_host
 from rareclass._data.columns import ArrayColumn, Column
 from rareclass._data.wrap import as_array, as_column
 
 # Up to this many rows, a frame of plain numbers is quicker to copy than to wrap column by column.
 _SMALL_FRAME_ROWS = 1024
+
+MOST_SPARSE_COLUMNS = 1 << 16
 
 Source: TypeAlias = tuple[Any, list[int] | None]
 """The user's own container, and which of its columns are in the table, if not all in order."""
@@ -33,6 +35,7 @@ class MatrixTable:
         self.names = names
         self.n_rows, self.n_columns = matrix.shape
         self.xp = module_of(matrix)
+        self.is_sparse = not isinstance(matrix, self.xp.ndarray)
         self._is_row_major = isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous
 
     def select(self, positions: list[int]) -> MatrixTable:
@@ -40,10 +43,36 @@ class MatrixTable:
 
     def matrix(self, rows: Rows) -> Array:
         rows = _beside(self, rows)
-        if self._is_row_major and not isinstance(rows, slice):
-            return self._matrix.take(rows, axis=0)  # quicker than indexing, in this layout only
-        block = self._matrix[rows]
-        return block if isinstance(block, self.xp.ndarray) else block.toarray()
+        block: Array
+        if self.is_sparse:
+            block = self._matrix[rows].toarray()
+        elif self._is_row_major and not isinstance(rows, slice):
+            block = self._matrix.take(rows, axis=0)  # quicker than indexing, in this layout only
+        else:
+            block = self._matrix[rows]
+        return block
+
+    def sparse_rows(self, rows: Rows) -> Any:
+        """Of a sparse matrix, in CSR."""
+        return self._matrix[_beside(self, rows)]
+
+    def are_empty(self) -> list[bool]:
+        """For each column, whether it is NaN in every row."""
+        if self.is_sparse:
+            columns_of_nans = self._matrix.indices[np.isnan(self._matrix.data)]
+            return list(np.bincount(columns_of_nans, minlength=self.n_columns) >= self.n_rows)
+        is_nan = self.xp.isnan
+        may_be = enumerate(to_host(is_nan(self._matrix[:64]).all(axis=0)))
+        return [at_first and bool(is_nan(self._matrix[:, j]).all()) for j, at_first in may_be]
+
+    def check_width(self) -> None:
+        """Rounds and scoring read dense blocks, whose cost grows with the columns."""
+        if self.is_sparse and self.n_columns > MOST_SPARSE_COLUMNS:
+            raise ValueError(
+                f"X is a sparse matrix of {self.n_columns:,} columns, and the limit is "
+                f"{MOST_SPARSE_COLUMNS:,}. Pass identifiers as columns of text in place of one-hot "
+                "columns, hash into fewer columns, or drop the rarest."
+            )
 
     def columns(self, rows: Rows) -> list[Column]:
         matrix = self.matrix(rows)
@@ -155,7 +184,7 @@ _ONE_FLOAT_TYPE = ({nw.Float32()}, {nw.Float64()})
 
 def _from_columns(values: list[Any], n_rows: int, names: Sequence[Any] | None) -> ColumnTable:
     labels = map(describe, names or range(len(values)))
-    xp = module_of(values[0]) if values else np
+    xp = module_of(values[0]) if values else NUMPY
     return ColumnTable(list(map(as_column, values, labels)), n_rows, names, xp)
 
 
@@ -177,7 +206,7 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def _names(frame: Any) -> list[Any]:
-    names = frame.columns.tolist()
+    names: list[Any] = frame.columns.tolist()
     if len(set(map(str, names))) < len(names):
         repeated = [name for name, count in Counter(map(str, names)).items() if count > 1]
         raise ValueError(f"X has duplicated column names: {repeated}. Rename or drop them.")

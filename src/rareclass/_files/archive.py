@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import math
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -82,3 +83,8 @@ def require(holds: Any, fault: str) -> None:
     """For checks on a file's contents."""
     if not holds:
         raise ValueError(fault)
+
+
+def finite(value: Any) -> float:
+    require(math.isfinite(value), "a number is not finite")
+    return float(value)

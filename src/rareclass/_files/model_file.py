@@ -7,7 +7,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.metadata import version
 from numbers import Integral
 from pathlib import Path
@@ -16,12 +16,11 @@ from typing import Any
 import numpy as np
 
 from rareclass._core.arrays import Array
-from rareclass._data.columns import Kind
 from rareclass._data.costs import Costs
-from rareclass._data.schema import Field, Schema
-from rareclass._files.archive import ModelFileError, read_archive, require, write_archive
+from rareclass._files.archive import ModelFileError, finite, read_archive, require, write_archive
 from rareclass._files.baseline_file import read_baseline, write_baseline
 from rareclass._files.group_file import read_group, write_group
+from rareclass._files.schema_file import read_schema, write_schema
 from rareclass._model.policy import check_rule, with_bands
 from rareclass._model.state import Model
 from rareclass._packed.calibration import Calibration
@@ -30,7 +29,7 @@ from rareclass._sweep.bands import Bands
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.objective import Objective
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # `device`, `n_jobs` and `verbose` belong to the machine, not to the model.
 _SETTINGS = (
@@ -47,8 +46,8 @@ _MALFORMED = (
 
 
 def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[str, Any]) -> None:
-    schema, groups = model.predictor.schema, []
-    arrays: dict[str, Array] = {}
+    columns, arrays = write_schema(model.predictor.schema)
+    groups = []
     for number, group in enumerate(model.predictor.groups):
         facts, own = write_group(group)
         groups.append(facts)
@@ -74,8 +73,7 @@ def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[st
         "classes": _plain(model.classes, "y's labels"),
         "classes_dtype": model.classes.dtype.str,
         "event": model.event,
-        "names": schema.names,
-        "fields": [asdict(field) for field in schema.fields],
+        **columns,
         "rounds": groups,
         "prevalence": model.prevalence,
         "knows_row_costs": model.knows_row_costs,
@@ -179,7 +177,8 @@ def _plain(value: Any, name: str) -> Any:
 
 
 def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> Model:
-    schema, groups = _schema(manifest), []
+    schema = read_schema(manifest, arrays)
+    groups = []
     for number, facts in enumerate(manifest["rounds"]):
         prefix = f"rounds/{number}/"
         own = {k.removeprefix(prefix): array for k, array in arrays.items() if k.startswith(prefix)}
@@ -191,7 +190,7 @@ def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> M
     classes, event = np.array(manifest["classes"], dtype), manifest["event"]
     require(classes.shape == (2,) and classes[0] != classes[1] and event in (0, 1), "bad labels")
 
-    prevalence, threshold = _finite(manifest["prevalence"]), float(arrays["threshold"])
+    prevalence, threshold = finite(manifest["prevalence"]), float(arrays["threshold"])
     require(0 < prevalence < 1 and threshold >= 0, "bad prevalence or threshold")
     check_rule(rule := _rule(manifest["rule"], threshold), has_held_out_rows=True)
     fitted = _calibration(arrays), _validation(arrays, manifest["validation"])
@@ -215,7 +214,7 @@ def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> M
 def _calibration(arrays: dict[str, Array]) -> Calibration | None:
     if not any(name.startswith("calibration/") for name in arrays):
         return None
-    slope, intercept = (_finite(arrays[f"calibration/{name}"]) for name in ("slope", "intercept"))
+    slope, intercept = (finite(arrays[f"calibration/{name}"]) for name in ("slope", "intercept"))
     knots, heights = (arrays[f"calibration/{name}"] for name in ("knots", "heights"))
     require(
         slope > 0
@@ -226,21 +225,6 @@ def _calibration(arrays: dict[str, Array]) -> Calibration | None:
         "bad calibration",
     )
     return Calibration(slope, intercept, knots, heights)
-
-
-def _schema(manifest: Any) -> Schema:
-    fields = tuple(
-        Field(
-            Kind(field["kind"]),
-            _texts(field["levels"]),
-            _finite(field["offset"]),
-            _finite(field["unseen"]),
-        )
-        for field in manifest["fields"]
-    )
-    names = None if manifest["names"] is None else _texts(manifest["names"])
-    require(names is None or len(names) == len(fields), "bad column names")
-    return Schema(fields, names)
 
 
 def _validation(arrays: dict[str, Array], facts: Any) -> Sweep | None:
@@ -261,14 +245,3 @@ def _validation(arrays: dict[str, Array], facts: Any) -> Sweep | None:
     costs = None if facts["costs"] is None else Costs(*map(float, facts["costs"]["costs"]))
     counts = Sweep(thresholds, tp, fp, (roc_auc, average_precision), cost, costs=costs)
     return replace(counts, is_cross_fit=bool(facts["is_cross_fit"]))
-
-
-def _texts(values: Any) -> tuple[str, ...]:
-    require(all(isinstance(value, str) for value in values), "a name is not text")
-    require(len(set(values)) == len(values), "a name is repeated")
-    return tuple(values)
-
-
-def _finite(value: Any) -> float:
-    require(math.isfinite(value), "a number is not finite")
-    return float(value)
