@@ -32,6 +32,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.pluginmanager.register(gpu_checks.SkipWithoutPackage())
+    config.pluginmanager.register(gpu_checks.FailuresAtOnce(config))
     if config.option.rehearse:
         config.pluginmanager.register(gpu_checks.MostCasesRun())
     if config.option.sanitized:

@@ -42,6 +42,19 @@ def _missing_package(error):
     return error and error.name
 
 
+class FailuresAtOnce:
+    """Prints a GPU case's failure when it happens, since the machine may go before the summary."""
+
+    def __init__(self, config):
+        self._config = config
+
+    def pytest_runtest_logreport(self, report):
+        terminal = self._config.pluginmanager.get_plugin("terminalreporter")
+        if terminal and report.failed and "gpu" in report.keywords:
+            crash = getattr(report.longrepr, "reprcrash", report.longrepr)
+            terminal.write_line(f"\nFAILED {report.nodeid}\n{crash}")
+
+
 class _SessionCheck:
     """Fails the session unless `verdict`, which gives (passed, lines to print), says otherwise."""
 

@@ -8,6 +8,8 @@
 //   - two threads of a block using a word between barriers, unless both read or both are atomic;
 //   - two blocks writing a global word, unless both are atomic;
 //   - a barrier that some of the block's threads never reach.
+#undef _FORTIFY_SOURCE  // its longjmp refuses to change stacks
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <memory>
@@ -40,25 +42,33 @@ struct Word {
 const char *const kSharedRace = "race on shared memory", *const kGlobalRace = "race on global memory";
 constexpr size_t kStackBytes = 32 * 1024;
 
+// Where a coroutine goes on. Unlike swapcontext, a jump there makes no system call.
+struct Place {
+    jmp_buf buffer;
+};
+
 struct Launch {
     void (*kernel)(const uint64_t*);
     const uint64_t* arguments;
     unsigned blocks, threads, block = 0, thread = 0;
-    bool flush_subnormals;
     Region shared, stack{};
     std::vector<Region> arrays;
     std::vector<std::vector<Word>> global;  // per array; watched from its first write on
     std::vector<Word> words;
     int64_t epoch = 0;
-    std::vector<ucontext_t> contexts;
-    ucontext_t scheduler;
+    std::vector<Place> places;  // per thread
+    Place scheduler;
     bool finished = false;
 };
 
 Launch* launch;
 std::string fault;
 
-void yield() { swapcontext(&launch->contexts[launch->thread], &launch->scheduler); }
+void jump(Place& from, Place& to) {
+    if (!_setjmp(from.buffer)) _longjmp(to.buffer, 1);
+}
+
+void yield() { jump(launch->places[launch->thread], launch->scheduler); }
 
 void fail(const char* what) {
     fault = std::string(what) + " in block " + std::to_string(launch->block) + ", thread " +
@@ -110,29 +120,32 @@ T add(T* address, T value) {
     return std::exchange(*address, *address + value);
 }
 
+// One coroutine serves the thread of its number in every block.
 void run_thread() {
-#ifdef __x86_64__
-    if (launch->flush_subnormals) _mm_setcsr(_mm_getcsr() | 0x8040);  // as -ftz=true does
-#endif
-    launch->kernel(launch->arguments);
-    launch->finished = true;
-    yield();
+    for (;;) {
+        yield();
+        launch->kernel(launch->arguments);
+        launch->finished = true;
+    }
+}
+
+void start_thread(char* stack) {
+    ucontext_t context;
+    getcontext(&context);
+    context.uc_stack.ss_sp = stack;
+    context.uc_stack.ss_size = kStackBytes;
+    makecontext(&context, run_thread, 0);
+    if (!_setjmp(launch->scheduler.buffer)) setcontext(&context);
 }
 
 void run_block(char* stacks) {
     Launch& l = *launch;
     l.words.assign((l.shared.end - l.shared.begin + 3) / 4, {});
-    for (unsigned t = 0; t < l.threads; ++t) {
-        getcontext(&l.contexts[t]);
-        l.contexts[t].uc_stack.ss_sp = stacks + t * kStackBytes;
-        l.contexts[t].uc_stack.ss_size = kStackBytes;
-        makecontext(&l.contexts[t], run_thread, 0);
-    }
     for (unsigned n_finished = 0; n_finished == 0; ++l.epoch) {  // from barrier to barrier
         for (l.thread = l.threads; l.thread-- > 0;) {
             const auto stack = reinterpret_cast<uintptr_t>(stacks + l.thread * kStackBytes);
             l.stack = {stack, stack + kStackBytes};
-            swapcontext(&l.scheduler, &l.contexts[l.thread]);
+            jump(l.scheduler, l.places[l.thread]);
             if (!fault.empty()) return;
             n_finished += std::exchange(l.finished, false);
         }
@@ -152,16 +165,23 @@ extern "C" const char* run(void (*kernel)(const uint64_t*), const uint64_t* argu
     l.arguments = arguments;
     l.blocks = blocks;
     l.threads = threads;
-    l.flush_subnormals = flush_subnormals;
     l.shared = {shared, shared + shared_bytes};
     l.arrays.assign(arrays, arrays + n_arrays);
     l.global.resize(n_arrays);
-    l.contexts.resize(threads);
+    l.places.resize(threads);
     const std::unique_ptr<char[]> stacks(new char[threads * kStackBytes]);
 
     fault.clear();
     launch = &l;
+    for (; l.thread < threads; ++l.thread) start_thread(stacks.get() + l.thread * kStackBytes);
+#ifdef __x86_64__
+    const unsigned modes = _mm_getcsr();
+    if (flush_subnormals) _mm_setcsr(modes | 0x8040);  // as -ftz=true does
+#endif
     for (; l.block < blocks && fault.empty(); ++l.block) run_block(stacks.get());
+#ifdef __x86_64__
+    _mm_setcsr(modes);
+#endif
     launch = nullptr;
     return fault.c_str();
 }
