@@ -212,6 +212,12 @@ def test_a_date_in_random_order_keeps_a_coarse_position(rng, is_risky):
     assert roc_auc_score(is_risky(days), rates) > 0.98
 
 
+def test_a_date_that_parts_the_classes_is_cut_between_them():
+    y = np.arange(200) < 20
+    frame = pd.DataFrame({"t": START + pd.to_timedelta(30 * y, "s")})
+    assert_array_equal(learn(frame, y).features(frame)[:, 0], y)
+
+
 def test_whether_a_date_is_missing_stays_a_feature(rng):
     closed = pd.Series(times_of(rng.uniform(0, 180, 500))).mask(rng.random(500) < 0.1)
     learnt = learn(pd.DataFrame({"closed": closed}), closed.isna())

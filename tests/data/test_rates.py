@@ -71,6 +71,17 @@ def test_a_level_in_another_case_is_matched(learnt):
     assert_array_equal(learnt.features(" " + X.map(str.upper)), learnt.features(X))
 
 
+@pytest.mark.parametrize("n_levels", [300, 6000])
+def test_numbered_levels_are_matched_in_any_type(n_levels):
+    frame, y = merchants(n_levels)
+    numbers = frame.map(lambda name: int(name[1:]))
+    learnt = learn(numbers.astype("category"), y)
+    assert learnt.rates
+    floats = numbers.astype(float)
+    for other in numbers, floats, numbers.astype(str), floats.astype(str):
+        assert_array_equal(learnt.features(other), learnt.features(numbers.astype("category")))
+
+
 @pytest.mark.parametrize("used", [[1, 1, 1, 1, 1], [1, 0, 1, 1, 0]])
 def test_a_training_row_is_counted_on_the_other_blocks_in_use(learnt, used):
     used = np.array(used, bool)
@@ -172,6 +183,7 @@ def test_the_schema_is_the_same_in_any_container_and_parts(rng, container, n_lev
     frame, y = merchants(n_levels)
     frame = frame.mask(rng.random(frame.shape) < 0.1)
     weights = rng.random(len(y))
+    weights[:700] = 0
     whole = learn(frame, y, weights=weights)
     parted = learn(CONTAINERS[container](frame), y, weights=weights, ends=[0, 1, 700, 15_000])
     assert whole.rates

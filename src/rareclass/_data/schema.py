@@ -154,6 +154,8 @@ class Schema:
             features = matrix.astype(np.float32)
             for feature, offset in self._offsets.items():
                 features[:, feature] = matrix[:, feature].astype(np.float64) - offset
+        for feature in self._empty_features:
+            features[:, feature] = np.nan
         return features
 
     def _each_feature(self, columns: list[Column]) -> Iterator[Values]:
@@ -200,6 +202,10 @@ class Schema:
         """Of the features that have one."""
         fields = enumerate(self.fields[j] for j, _ in self._features)
         return {i: own.offset for i, own in fields if isinstance(own, NumberField) and own.offset}
+
+    @cached_property
+    def _empty_features(self) -> list[int]:
+        return [i for i, (j, _) in enumerate(self._features) if self.fields[j].kind is Kind.EMPTY]
 
     @cached_property
     def _is_numeric(self) -> bool:

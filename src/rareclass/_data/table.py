@@ -43,14 +43,12 @@ class MatrixTable:
 
     def matrix(self, rows: Rows) -> Array:
         rows = _beside(self, rows)
-        block: Array
-        if self.is_sparse:
-            block = self._matrix[rows].toarray()
-        elif self._is_row_major and not isinstance(rows, slice):
+        if self._is_row_major and not isinstance(rows, slice):
             block = self._matrix.take(rows, axis=0)  # quicker than indexing, in this layout only
         else:
             block = self._matrix[rows]
-        return block
+        dense: Array = block.toarray() if self.is_sparse else block
+        return dense
 
     def sparse_rows(self, rows: Rows) -> Any:
         """Of a sparse matrix, in CSR."""

@@ -106,7 +106,8 @@ class LevelTally:
 
     @property
     def level_of_entry(self) -> Array:
-        return np.cumsum(_is_new(self.keys)) - 1
+        levels: Array = np.cumsum(_is_new(self.keys)) - 1
+        return levels
 
     def by_level(self, values: Array) -> Array:
         """The sum of each level's entries."""

@@ -92,13 +92,12 @@ class RateField(Field):
         return "rate", "count"
 
     def values(self, column: Column, name: str) -> Values:
-        keys = _Keys.of(column, self.kind, self.is_loose, name)
+        keys = self._keys(column, name)
         _, is_known = self._find(keys.distinct)
         return keys.for_rows(keys.xp.where(is_known, _group_of(keys.distinct), np.nan))
 
     def features(self, column: Column, name: str) -> list[Values]:
-        plain = column.column if isinstance(column, TrainingColumn) else column
-        keys = _Keys.of(plain, self.kind, self.is_loose, name)
+        keys = self._keys(column.column if isinstance(column, TrainingColumn) else column, name)
         levels, is_known = self._find(keys.distinct)
         if isinstance(column, TrainingColumn):
             levels = keys.for_rows(keys.xp.where(is_known, levels, -1).astype(np.float64))
@@ -119,6 +118,14 @@ class RateField(Field):
             xp.where(is_missing, np.nan, xp.where(is_known, rates, self.prior)),
             xp.where(is_missing, np.nan, xp.where(is_known, counts, self.typical_count)),
         ]
+
+    def _keys(self, column: Column, name: str) -> _Keys:
+        keys = _Keys.of(column, self.kind, self.is_loose, name)
+        if self.kind is Kind.CATEGORY and not self.is_loose:
+            # Numbers and dates may have become text, which spells them in many ways.
+            unknown = np.flatnonzero(~self._find(keys.distinct)[1])
+            keys.distinct[unknown] = keys_of([loose_name(keys.names[i]) for i in unknown])
+        return keys
 
     def _find(self, keys: Array) -> tuple[Array, Array]:
         """A position for each key, and whether the key is there."""
@@ -195,16 +202,22 @@ class _Keys:
 
     distinct: Array
     codes: Array
+    names: list[str]  # none if a GPU made the keys
 
     @classmethod
     def of(cls, column: Column, kind: Kind, is_loose: bool, name: str) -> Self:
-        if isinstance(column, CudfColumn) and not is_loose and column.can_hash:
+        if (
+            kind is Kind.TEXT
+            and not is_loose
+            and isinstance(column, CudfColumn)
+            and column.can_hash
+        ):
             keys = column.keys()
             xp = module_of(keys)
-            return cls(keys, xp.where(column.is_missing(), -1, xp.arange(len(keys))))
+            return cls(keys, xp.where(column.is_missing(), -1, xp.arange(len(keys))), [])
         codes, values = read_levels(column, kind, name)
         names = level_names(values, name)
-        return cls(keys_of(list(map(loose_name, names)) if is_loose else names), codes)
+        return cls(keys_of(list(map(loose_name, names)) if is_loose else names), codes, names)
 
     @property
     def xp(self) -> ArrayModule:
