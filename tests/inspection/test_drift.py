@@ -113,6 +113,27 @@ def test_drift_sees_flags_zeros_constants_and_minor_categories(tmp_path):
         assert {each for each in findings if each[1]} == {("shift", column)}
 
 
+def payments(start, n_days, seed):
+    """In time order. Events are commoner at night, and on new accounts."""
+    rng = np.random.default_rng(seed)
+    seconds = np.sort(rng.integers(n_days * 86_400, size=8000))
+    paid_at = pd.Timestamp(start) + pd.to_timedelta(seconds, "s")
+    age = rng.integers(1, 2000, 8000)
+    frame = pd.DataFrame({"paid_at": paid_at, "opened": paid_at - pd.to_timedelta(age, "D")})
+    return frame, rng.random(8000) < 0.01 + 0.1 * (paid_at.hour < 5) + 0.3 * (age < 100)
+
+
+def test_a_later_clock_is_no_drift_but_other_hours_and_ages_are():
+    model = quick().fit(*payments("2023-01-01", 90, 0))
+    later, _ = payments("2024-03-01", 20, 1)
+    assert not found(model, later)
+    assert not {column for _, column in found(model, later[:100])} - {None}  # a few hours
+    at_midnight = later.apply(lambda times: times.dt.floor("D"))
+    assert ("shift", "paid_at") in found(model, at_midnight)
+    older = later.assign(opened=later["opened"] - pd.Timedelta(days=900))
+    assert ("shift", "opened") in found(model, older)
+
+
 @CPU_ONLY
 def test_false_alarms_by_simulation():
     alarms = []

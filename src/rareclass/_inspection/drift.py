@@ -12,10 +12,13 @@ from scipy.special import betainc
 from rareclass._backend import Backend
 from rareclass._calibration.curves import grid_position, log_odds, moved
 from rareclass._core.array_module import NUMPY
-from rareclass._core.arrays import Array
+from rareclass._core.arrays import Array, module_of
 from rareclass._core.text import number, percent, table
+from rareclass._data.columns import Column
+from rareclass._data.fields import read_numbers
 from rareclass._data.schema import Schema
 from rareclass._data.table import Table
+from rareclass._data.time_fields import TimeField
 from rareclass._model.baseline import Baseline
 from rareclass._model.state import Model
 
@@ -34,6 +37,9 @@ _LEAST_BIN_CHANGE = 0.005
 _LEAST_ALERT_RATIO = 1.5
 _LEAST_TOP_RATIO = 2.0
 _TOP_SHARE = 0.01
+
+_DAY = 86_400  # seconds
+_LEAST_DAYS = 7  # in a batch whose hours are compared; over fewer, they depend on when it began
 
 
 class Finding(NamedTuple):
@@ -107,10 +113,11 @@ def drift(model: Model, backend: Backend, sample: Table, scores: Array, n_rows: 
     if not n_rows:
         raise ValueError("X has no rows to compare.")
     schema = model.predictor.schema
+    sample = schema.match(sample)
     rows = backend.xp.arange(sample.n_rows)
-    batch = Baseline.of(backend.xp, schema, schema.match(sample), rows, model.baseline.marks)
-    checks = [*_score_checks(model, scores), *_column_checks(schema, model.baseline, batch)]
-    return Drift(checks, n_rows)
+    batch = Baseline.of(backend.xp, schema, sample, rows, model.baseline.marks)
+    by_column = _column_checks(schema, model.baseline, batch, sample)
+    return Drift([*_score_checks(model, scores), *by_column], n_rows)
 
 
 class _Share(NamedTuple):
@@ -145,7 +152,9 @@ def _score_checks(model: Model, new: Array) -> Iterator[Finding]:
         yield Finding(check, None, float(before.value), float(after.value), bool(drifted))
 
 
-def _column_checks(schema: Schema, old: Baseline, new: Baseline) -> Iterator[Finding]:
+def _column_checks(
+    schema: Schema, old: Baseline, new: Baseline, sample: Table
+) -> Iterator[Finding]:
     risk = _RISK / 2 / (3 * len(schema.fields))
     for j, (name, field) in enumerate(zip(schema.labels, schema.fields, strict=True)):
         before = _Share(old.n_missing[j], old.counts[j].sum())
@@ -157,7 +166,19 @@ def _column_checks(schema: Schema, old: Baseline, new: Baseline) -> Iterator[Fin
             unseen = _Share(new.n_unknown[j], after.total - after.n_rows)
             found = _rate("unseen", name, expected, unseen, risk, _ESTIMATE_SLACK)
             yield found._replace(drifted=found.drifted and found.after > found.before)
-        yield _shift(name, old.in_bins[j], new.in_bins[j], risk)
+        if not isinstance(field, TimeField) or _is_comparable(field, sample.whole_column(j), name):
+            yield _shift(name, old.in_bins[j], new.in_bins[j], risk)
+
+
+def _is_comparable(field: TimeField, column: Column, name: str) -> bool:
+    """Whether a shift in a column of datetimes would say more than that time has passed."""
+    if "position" in field.parts or "gap" in field.parts:
+        return True
+    if "hour" not in field.parts:
+        return False
+    seconds = read_numbers(column, field.kind, name)
+    days = module_of(seconds).floor(seconds[seconds == seconds] / _DAY)
+    return len(module_of(days).unique(days)) >= _LEAST_DAYS
 
 
 def _rate(

@@ -6,21 +6,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
-from rareclass._backend import Backend, runs
+from rareclass._backend import Backend
 from rareclass._calibration.curves import Histogram
 from rareclass._core.array_module import ArrayModule
-from rareclass._core.arrays import Array, move, to_host
+from rareclass._core.arrays import Array, move
 from rareclass._core.random import Stream
+from rareclass._data.columns import ArrayColumn
 from rareclass._data.schema import Schema, to_float32
-from rareclass._data.table import Table
+from rareclass._data.table import MatrixTable, Table
 from rareclass._model import bins
 from rareclass._sweep.scored import Scored
 
 SAMPLE_ROWS = 10_000
 _LITTLE_SEEN = 0.05
-_BLOCK_VALUES = 1 << 20  # of a sparse table, that are dense at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,28 +109,27 @@ def expected_scores(
 
 def _known_values(xp: ArrayModule, schema: Schema, table: Table, rows: Array) -> Iterator[Array]:
     """Each column's values in these rows, rising and without NaN."""
-    container, _ = table.source
-    if sparse.issparse(container):
-        return _known_sparse_values(schema, table, to_host(rows))
+    if isinstance(table, MatrixTable) and table.is_sparse:
+        return _known_sparse_values(schema, table, rows)
     values = move(to_float32(schema.column_values(table, rows)), xp)
     ranked = xp.sort(values.T.copy())  # NaN goes last
     n_known = (ranked == ranked).sum(axis=1).tolist()
     return (ranked[j, :n] for j, n in enumerate(n_known))
 
 
-def _known_sparse_values(schema: Schema, table: Table, rows: Array) -> Iterator[Array]:
-    blocks = [
-        sparse.csr_array(to_float32(schema.column_values(table, rows[run])))
-        for run in runs(len(rows), _BLOCK_VALUES // len(schema.fields) + 1)
-    ]
-    matrix = sparse.vstack(blocks).tocsc()
-    for entries in np.split(matrix.data, matrix.indptr[1:-1]):
-        known = np.sort(entries[entries == entries])
-        negative, positive = np.split(known, [np.searchsorted(known, 0)])
-        yield np.concatenate([negative, np.zeros(len(rows) - len(entries), np.float32), positive])
+def _known_sparse_values(schema: Schema, table: MatrixTable, rows: Array) -> Iterator[Array]:
+    """Only one column is dense at a time."""
+    matrix = table.sparse_rows(rows).tocsc()
+    matrix.sum_duplicates()
+    by_column = np.split(matrix.data, matrix.indptr[1:-1])
+    for name, field, entries in zip(schema.labels, schema.fields, by_column, strict=True):
+        with_zero = ArrayColumn(np.append(entries, entries.dtype.type(0)), name)
+        values = to_float32(np.broadcast_to(field.values(with_zero, name), len(with_zero)))
+        order = np.argsort(values)[: np.count_nonzero(values == values)]  # NaN goes last
+        n_rows = np.append(np.ones(len(entries), int), len(rows) - len(entries))
+        yield np.repeat(values[order], n_rows[order])
 
 
 def _n_missing(table: Table, position: int, rows: Array) -> int:
     (column,) = table.select([position]).columns(rows)
-    codes, _ = column.factorize()
-    return int((codes < 0).sum())
+    return int(column.is_missing().sum())
