@@ -66,7 +66,9 @@ void grow(Booster& self, nb::handle trees) {
     const Trees out{writable<int32_t>(trees, "feature"), writable<int32_t>(trees, "left"),
                     writable<float>(trees, "value"), writable<float>(trees, "cover"),
                     writable<float>(trees, "gain"), writable<uint8_t>(trees, "missing_right"),
-                    reinterpret_cast<Listed*>(writable<uint64_t>(trees, "listed"))};
+                    reinterpret_cast<Listed*>(writable<uint64_t>(trees, "listed")),
+                    writable<float>(trees, "least_cut"), writable<float>(trees, "most_cut"),
+                    writable<bool>(trees, "saw_missing")};
     const auto n_trees = int32_t(member<int32_t>(trees, "nodes_per_tree").size);
     int32_t* sizes = writable<int32_t>(trees, "nodes_per_tree");
     nb::gil_scoped_release release;

@@ -39,5 +39,6 @@ inline Rows rows_of(const Matrix& x, size_t n_features) {
 }
 
 void bind_booster(nb::module_& m);
+void bind_rounds(nb::module_& m);
 
 }  // namespace rareclass

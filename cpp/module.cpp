@@ -13,7 +13,7 @@
 namespace rareclass {
 namespace {
 
-// Calls use() with a view of a rareclass._scoring.forest.Forest that has passed its checks.
+// Calls use() with a view of a rareclass._packed.forest.Forest that has passed its checks.
 template <class Use>
 void with_forest(nb::handle source, Use use) {
     auto ints = [&](const char* name) { return member<int32_t>(source, name); };
@@ -50,7 +50,7 @@ struct Scorer {
     std::unique_ptr<bitsliced::Engine> fused;
 };
 
-// `source` is a rareclass._backend.gaps.GapTable.
+// `source` is a rareclass._packed.gaps.GapTable.
 template <class Score, class Sum>
 void bin_negatives(nb::handle source, const Vector<const Score>& scores,
                    const Vector<const bool>& is_event,
@@ -72,7 +72,7 @@ void def_bin_negatives(nb::module_& m) {
           "is_event"_a.noconvert(), "weights"_a.noconvert().none(), "bins"_a.noconvert());
 }
 
-// `source` is a rareclass._calibration.curves.Calibration.
+// `source` is a rareclass._packed.calibration.Calibration.
 void calibrate_all(const Vector<const float>& scores, nb::handle source, const Vector<double>& out) {
     const auto knots = member<double>(source, "knots"), heights = member<double>(source, "heights");
     const Curve curve{nb::cast<double>(source.attr("slope")), nb::cast<double>(source.attr("intercept")),
@@ -115,4 +115,5 @@ NB_MODULE(_kernels, m) {
     def_bin_negatives<double, int64_t>(m);
     def_bin_negatives<double, double>(m);
     bind_booster(m);
+    bind_rounds(m);
 }

@@ -5,10 +5,13 @@ from rareclass._packed.boosting import Batch, Features, Trees
 from rareclass._packed.calibration import Calibration
 from rareclass._packed.forest import Forest
 from rareclass._packed.gaps import GapTable
+from rareclass._packed.linear import LinearTerms
+from rareclass._packed.surveyed import SurveyNodes
 
 BLOCK_ROWS: int
 LARGEST_VALUE: float
 MAX_CATEGORIES: int
+ROUNDS_TOGETHER: int
 
 def instruction_sets() -> list[str]: ...
 def validate_forest(forest: Forest) -> None: ...
@@ -24,6 +27,15 @@ def bin_negatives(
 ) -> None: ...
 def bin_rows(
     features: Features, x: NDArray[np.floating], out: NDArray[np.uint16], instruction_set: str
+) -> None: ...
+def survey_splits(
+    nodes: SurveyNodes,
+    x: NDArray[np.float32],
+    nearest: NDArray[np.float32],
+    saw_missing: NDArray[np.bool_],
+) -> None: ...
+def score_linear(
+    rounds: LinearTerms, x: NDArray[np.floating], out: NDArray[np.float32]
 ) -> None: ...
 
 class Booster:

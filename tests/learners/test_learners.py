@@ -2,16 +2,22 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from packaging.version import Version
 from scipy.special import expit
 from sklearn.base import BaseEstimator, clone
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -22,7 +28,7 @@ from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import rareclass as rc
-from rareclass._learners import classic
+from rareclass._learners import classic, objects
 from support import BARE, CPU_ONLY, mixed, rare
 
 pytestmark = pytest.mark.devices
@@ -41,6 +47,12 @@ def xgboost(**params):
     return import_module("xgboost").XGBClassifier(**{"n_estimators": 10, "max_depth": 3} | params)
 
 
+def dropout():
+    """From XGBoost 3.3, plain trees take a rate, and naming the booster is deprecated."""
+    is_named = Version(import_module("xgboost").__version__) < Version("3.3")
+    return xgboost(rate_drop=0.1, booster="dart" if is_named else None)
+
+
 def lightgbm(**params):
     return import_module("lightgbm").LGBMClassifier(n_estimators=10, verbose=-1, **params)
 
@@ -51,6 +63,16 @@ def pipeline():
     return make_pipeline(
         make_column_transformer((numbers, ["amount"]), (text, ["shop", "city"])),
         LogisticRegression(),
+    )
+
+
+def reloaded(model, folder):
+    """Trusting whatever types the file names."""
+    model.save(folder / "model")
+    with pytest.raises(rc.ModelFileError, match="trusted=") as caught:
+        rc.load(folder / "model")
+    return rc.load(
+        folder / "model", trusted=str(caught.value).split("trusted=")[1].split("'")[1::2]
     )
 
 
@@ -65,7 +87,7 @@ LEARNERS = {
     "list": (lambda: ["logistic", "tree"], "linear, fused"),
     "XGBoost": (xgboost, "fused"),
     "own loss": (lambda: xgboost(objective=logistic_loss), "fused"),
-    "dropout": (lambda: xgboost(booster="dart"), "objects"),
+    "dropout": (dropout, "objects"),
     "LightGBM": (lightgbm, "objects"),
     "random forest": (lambda: RandomForestClassifier(10, max_depth=6), "fused"),
     "histogram boosting": (lambda: HistGradientBoostingClassifier(max_iter=10), "objects"),
@@ -99,7 +121,7 @@ def test_every_learner_takes_a_mixed_table_with_weights(name):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: LogisticRegression(C=0.1),
+        lambda: LogisticRegression(fit_intercept=False),
         lambda: DecisionTreeClassifier(max_depth=7, random_state=1),
         lambda: RandomForestClassifier(20, random_state=1),
         lambda: xgboost(objective=logistic_loss, tree_method="approx", device="cpu"),
@@ -120,6 +142,7 @@ def test_one_round_on_all_rows_is_the_classifier_itself(make):
 def test_packed_trees_agree_with_scikit_learn_on_their_own_input(
     isa, monkeypatch, estimator, columns
 ):
+    params = {"device": "cpu"} if isinstance(estimator, str) else None  # cuML has its own fit
     seen = []
     for kind in RandomForestClassifier, DecisionTreeClassifier:
 
@@ -130,10 +153,94 @@ def test_packed_trees_agree_with_scikit_learn_on_their_own_input(
 
         monkeypatch.setattr(kind, "fit", fit)
     X = FRAME.iloc[:, columns]
-    model = rc.RareClassEnsemble(estimator, n_jobs=1, **ONE).fit(X, LABELS)
+    model = rc.RareClassEnsemble(estimator, estimator_params=params, n_jobs=1, **ONE)
+    model.fit(X, LABELS)
     assert_allclose(model.mean_score(X), seen[-1], atol=1e-6)
     (member,) = model.estimators_
     assert_allclose(member.to_xgboost().inplace_predict(member.encode(X)), seen[-1], atol=1e-6)
+
+
+@CPU_ONLY
+@pytest.mark.parametrize("kind", [DecisionTreeClassifier, RandomForestClassifier])
+def test_trees_that_split_on_sets_of_categories_predict_as_themselves(rng, kind):
+    if "categorical_features" not in kind().get_params():
+        pytest.skip("needs scikit-learn 1.10")
+    codes = rng.integers(12, size=(2000, 1)).astype(np.float32)
+    y = rng.random(2000) < np.where(codes[:, 0] % 3, 0.02, 0.4)
+    classifier = kind(categorical_features=[0], max_depth=2, random_state=0)
+    found = rc.RareClassEnsemble(classifier, **ONE).fit(codes, y).predict_proba(codes)
+    assert_allclose(found, classifier.fit(codes, y).predict_proba(codes), atol=1e-6)
+
+
+@pytest.mark.parametrize("wrong_round", [0, 2])
+def test_one_round_that_packs_wrongly_keeps_all_as_objects(monkeypatch, wrong_round):
+    def fit():
+        return small(DecisionTreeClassifier(max_depth=3), **BARE).fit(X, Y)
+
+    packed = fit()
+    converted, convert = [], objects.from_trees
+
+    def misread(*arguments):
+        converted.append(forest := convert(*arguments))
+        is_wrong = len(converted) == wrong_round + 1
+        return replace(forest, value=forest.value / 2) if is_wrong else forest
+
+    monkeypatch.setattr(objects, "from_trees", misread)
+    kept = fit()
+    assert (packed.engine_.split()[0], kept.engine_) == ("fused", "objects")
+    assert_allclose(kept.mean_score(X), packed.mean_score(X), atol=1e-6)
+
+
+@pytest.mark.parametrize("n_rounds", [1, 9])
+def test_a_linear_score_has_the_same_bits_in_any_batch_and_on_any_device(rng, n_rounds):
+    far = 1e6 + rng.normal(size=(700, 40))  # whose terms cancel, which lays rounding bare
+    y = far[:, :9].sum(axis=1) > 9e6 + 4
+    model = small("logistic", n_estimators=n_rounds, estimator_params={"device": "cpu"}, **BARE)
+    scores = model.fit(far, y).mean_score(far)
+    assert len(np.unique(scores)) > 500
+    assert_array_equal([model.mean_score(row[None])[0] for row in far[:200]], scores[:200])
+    assert_array_equal(model.mean_score(np.asfortranarray(far)), scores)
+    assert_array_equal(model.set_params(device="cpu").mean_score(far), scores)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        ("logistic", {"C": 0.01}),
+        ("forest", {"criterion": "log_loss", "max_samples": 30, "max_leaf_nodes": None}),
+        ("tree", {"max_features": None}),
+    ],
+)
+def test_settings_mean_the_same_on_every_device_and_raise_no_warning(name, params):
+    X, y = rare(900, n_features=9)  # for rounds of under 128 rows
+    here, on_cpu = (
+        small(name, estimator_params=params | device, **BARE).fit(X, y)
+        for device in ({}, {"device": "cpu"})
+    )
+    assert np.abs(here.mean_score(X) - on_cpu.mean_score(X)).mean() < 0.1
+    if name == "logistic":
+        assert here.mean_score(X).std() < 0.1  # which only so strong a penalty gives
+
+
+@pytest.mark.devices("emulated", "gpu")
+def test_cuml_is_told_to_try_every_feature():
+    params = classic.read_params("forest", {"max_features": None}, "cuda:0")
+    assert classic.build("forest", params, seed=0, n_threads=1, n_rows=500).max_features is None
+
+
+@CPU_ONLY
+@pytest.mark.parametrize(
+    "names", [['a"b', "c:d,e", "[f]{g}", "h\n"], ["a b", "a_b", "a<b", ""], ["é", "東京", "x", "y"]]
+)
+@pytest.mark.parametrize(
+    "make", [lightgbm, lambda: VotingClassifier([("a", lightgbm())], voting="soft")]
+)
+def test_lightgbm_takes_any_column_name(tmp_path, names, make):
+    frame = pd.DataFrame(X, columns=names)
+    model = small(make(), **BARE).fit(frame, Y)
+    assert_array_equal(model.mean_score(frame), small(make(), **BARE).fit(X, Y).mean_score(X))
+    assert_array_equal(reloaded(model, tmp_path).mean_score(frame), model.mean_score(frame))
 
 
 def test_logistic_imputes_encodes_and_scales_inside_each_round():
@@ -271,10 +378,9 @@ def test_objects_load_only_once_their_types_are_trusted(tmp_path, make):
     model = small(make()).fit(FRAME, LABELS)
     model.save(tmp_path / "model")
     for trusted in (), ["builtins.print"], True:
-        with pytest.raises(rc.ModelFileError, match=f"trusted=.*{type(make()).__name__}") as caught:
+        with pytest.raises(rc.ModelFileError, match=f"trusted=.*{type(make()).__name__}"):
             rc.load(tmp_path / "model", trusted=trusted)
-    names = str(caught.value).split("trusted=")[1].split("'")[1::2]
-    loaded = rc.load(tmp_path / "model", trusted=names)
+    loaded = reloaded(model, tmp_path)
     assert_array_equal(loaded.predict_proba(FRAME), model.predict_proba(FRAME))
     with pytest.raises(ValueError, match="<unsaved"):
         clone(loaded).fit(FRAME, LABELS)

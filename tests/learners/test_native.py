@@ -15,7 +15,6 @@ from rareclass._core.arrays import move
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
 from rareclass._learners import Offsets, RoundContext, Sample, choose_learners
-from rareclass._learners.cuts import weighted_cuts
 from rareclass._packed.forest import DTYPES
 from support import BARE, CPU_ONLY, mixed, quick, rare
 
@@ -180,18 +179,6 @@ def test_extreme_values_and_missingness_alone_can_be_split():
     for chosen in range(4):
         y = np.arange(120) // 30 == chosen
         assert_array_equal(native(n_estimators=1, sampler=None, **BARE).fit(x, y).predict(x), y)
-
-
-@CPU_ONLY
-def test_cuts_are_weighted_quantiles_and_a_common_value_takes_one_bin(rng):
-    even = rng.permutation(6400).astype(np.float32)
-    sample = np.column_stack([even, np.maximum(even - 5760, 0), np.full(6400, np.nan, "f4")])
-    none = np.zeros(3, np.int32)
-    _, n_bins, cuts = weighted_cuts(sample, np.ones(6400, int), none, 64)
-    assert_array_equal(cuts[0, :63], np.arange(100, 6400, 100))
-    assert (cuts[1, 0], n_bins.tolist()) == (1, [65, 65, 2])
-    cuts = weighted_cuts(sample, np.where(even < 640, 9, 1), none, 2).cuts
-    assert cuts[0, 0] == 640
 
 
 @pytest.mark.parametrize(

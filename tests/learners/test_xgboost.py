@@ -5,11 +5,16 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import support
 from rareclass._learners.xgboost_rounds import XGBoostLearner
-from support import BARE, mixed, quick, rare
+from support import BARE, mixed, rare
 
 xgb = pytest.importorskip("xgboost")
 pytestmark = pytest.mark.devices
+
+
+def quick(trees=None, **settings):
+    return support.quick(trees, estimator="xgboost", **settings)
 
 
 @pytest.fixture
@@ -26,8 +31,15 @@ def boosters(monkeypatch):
     return trained
 
 
-def mean_prediction(boosters, X):
-    return np.mean([booster.inplace_predict(X) for booster in boosters], axis=0, dtype=float)
+def assert_rounds_match(model, boosters, X):
+    """On each round's own rows. Elsewhere its cuts are centred, and its blind spots filled."""
+    assert len(boosters) == len(model.estimators_)
+    event = np.searchsorted(model.classes_, model.pos_label_)
+    for member, booster, rows in zip(
+        model.estimators_, boosters, model.estimators_samples_, strict=True
+    ):
+        expected = booster.inplace_predict(member.encode(X)[rows])
+        assert_allclose(member.predict_proba(X)[rows, event], expected, rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -41,41 +53,45 @@ def mean_prediction(boosters, X):
 )
 def test_scores_match_the_trained_boosters(isa, boosters, trees):
     X, y = mixed()
-    model = quick(trees, sampling_strategy=0.3, **BARE).fit(X, y)
-    encoded = model.estimators_[0].encode(X)
+    model = quick(trees, sampling_strategy=0.3, n_jobs=1, **BARE).fit(X, y)
     assert model.engine_.startswith("fused")
-    assert_allclose(model.mean_score(X), mean_prediction(boosters, encoded), rtol=0, atol=1e-6)
+    assert_rounds_match(model, boosters, X)
 
 
-def test_deep_trees_and_many_categories_match_through_the_walk(boosters, rng):
-    X = pd.DataFrame({"x": rng.normal(size=9000), "c": rng.integers(700, size=9000).astype(str)})
+def test_deep_trees_match_through_the_walk(boosters, rng):
+    X = pd.DataFrame({"x": rng.normal(size=9000), "c": rng.integers(14, size=9000).astype(str)})
     trees = {"max_depth": 40, "n_estimators": 3, "colsample_bynode": 1, "min_child_weight": 0}
-    model = quick(trees, **BARE).fit(X, rng.random(9000) < 0.4)
-    encoded = model.estimators_[0].encode(X)
+    model = quick(trees, n_jobs=1, **BARE).fit(X, rng.random(9000) < 0.4)
     assert model.engine_.startswith("walk")
-    assert_allclose(model.mean_score(X), mean_prediction(boosters, encoded), rtol=0, atol=1e-6)
+    assert_rounds_match(model, boosters, X)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_values_on_a_split_and_one_step_either_side(isa, boosters, dtype):
+def test_values_on_a_split_and_one_step_either_side(isa, dtype):
     X, y = rare(n_features=2)
     model = quick(**BARE).fit(X, y)
+    boosters = [member.to_xgboost() for member in model.estimators_]
     cuts = boosters[0].trees_to_dataframe()["Split"].dropna().to_numpy(np.float32).astype(dtype)
     values = np.concatenate([cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf)])
     probe = np.column_stack([values, values])
-    assert_allclose(model.mean_score(probe), mean_prediction(boosters, probe), rtol=0, atol=1e-6)
+    expected = np.mean([booster.inplace_predict(probe) for booster in boosters], axis=0)
+    assert_allclose(model.mean_score(probe), expected, rtol=0, atol=1e-6)
     assert_array_equal([model.mean_score(row[None])[0] for row in probe], model.mean_score(probe))
 
 
 def test_a_round_converts_back_with_its_shap_values(boosters):
     X, y = mixed()
-    (member,) = quick(n_estimators=1, sampling_strategy=0.5, **BARE).fit(X, y).estimators_
+    model = quick(n_estimators=1, sampling_strategy=0.5, **BARE).fit(X, y)
+    (member,) = model.estimators_
     original, rebuilt = boosters[0], member.to_xgboost()
     matrix = xgb.DMatrix(member.encode(X), feature_types=original.feature_types)
     assert_allclose(rebuilt.predict(matrix), member.predict_proba(X)[:, 0], rtol=0, atol=1e-6)
-    for option in "pred_leaf", "pred_contribs":
-        expected = original.predict(matrix, **{option: True})
-        assert_allclose(rebuilt.predict(matrix, **{option: True}), expected, atol=1e-5)
+    own_rows = matrix.slice(model.estimators_samples_[0])
+    leaves = original.predict(own_rows, pred_leaf=True)
+    assert_array_equal(rebuilt.predict(own_rows, pred_leaf=True), leaves)
+    shap = rebuilt.predict(own_rows, pred_contribs=True)
+    assert_allclose(shap.sum(axis=1), original.predict(own_rows, output_margin=True), atol=1e-5)
+    assert_allclose(shap[:, -1], original.predict(own_rows, pred_contribs=True)[:, -1], atol=1e-5)
     assert rebuilt.get_score(importance_type="gain") == original.get_score(importance_type="gain")
 
 
@@ -88,13 +104,42 @@ def test_rounds_share_cuts_that_resolve_the_rare_tail(boosters, rng):
     assert model.predict([[0.99], [0.997], [0.9995]]).tolist() == [False, False, True]
 
 
+def test_xgboost_cuts_where_the_native_booster_does(monkeypatch):
+    built, build = [], XGBoostLearner._matrix
+
+    def record(learner, *arguments, **arrays):
+        built.append((learner, build(learner, *arguments, **arrays)))
+        return built[-1][1]
+
+    monkeypatch.setattr(XGBoostLearner, "_matrix", record)
+    X, y = rare(n_features=3)
+    X[:, 1:] = X[:, 1:].round() * [1, 0]
+    quick(n_estimators=1, **BARE).fit(X, y)
+    learner, matrix = built[-1]
+    shared = learner._population.features
+    starts, found = matrix.get_quantile_cut()
+    assert shared.n_bins[0] == 65
+    for j, n_bins in enumerate(shared.n_bins):
+        cuts = found[starts[j] : starts[j + 1]]
+        assert_array_equal(cuts[np.abs(cuts) < 1e37], shared.cuts[j, : n_bins - 2])
+
+
 def test_rounds_may_meet_values_that_the_cuts_never_saw(boosters):
     X, y = rare(40_000)
     X = pd.DataFrame({"x": X[:, 0], "sparse": np.nan, "c": "common"})
     X.loc[np.flatnonzero(y == 0)[:2], ["sparse", "c"]] = [5.0, "scarce"]
-    model = quick(sampler=None, **BARE).fit(X, y)
-    encoded = model.estimators_[0].encode(X)
-    assert_allclose(model.mean_score(X), mean_prediction(boosters, encoded), rtol=0, atol=1e-6)
+    assert_rounds_match(quick(sampler=None, n_jobs=1, **BARE).fit(X, y), boosters, X)
+
+
+def test_scarce_categories_do_not_hide_one_with_evidence():
+    """Those of two rows are all of one class, so they sort beyond it unless they are penalised."""
+    scarce = np.arange(40).repeat(2)
+    level = np.r_[scarce, np.full(100, 40), np.arange(41, 45).repeat(100)]
+    y = np.r_[scarce < 20, np.arange(100) < 90, np.arange(400) % 10 == 0]
+    X = pd.DataFrame({"c": pd.Categorical(level)})
+    stump = {"n_estimators": 1, "max_depth": 1, "colsample_bynode": 1}
+    scores = quick(stump, sampler=None, n_estimators=1, **BARE).fit(X, y).mean_score(X)
+    assert scores[level == 40].min() > scores[level > 40].max()
 
 
 def test_constraints_take_column_names():

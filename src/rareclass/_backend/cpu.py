@@ -70,13 +70,14 @@ class CpuBackend:
         return thread_count(self._n_jobs)
 
     def blocks(self, n_rows: int, n_columns: int) -> list[slice]:
-        if n_rows <= _SMALL_BATCH_ROWS:
+        if n_rows <= _SMALL_BATCH_ROWS and n_rows * n_columns <= _MOST_BLOCK_VALUES:
             return [slice(0, n_rows)]
         # Eight or more a thread: the threads finish together, and the blocks in flight, which
         # may be converted copies, are a small part of the table.
         size = max(n_rows // (8 * self.n_threads), _SMALL_BATCH_ROWS)
         size = min(size, _MOST_BLOCK_ROWS, _MOST_BLOCK_VALUES // n_columns)
-        return runs(n_rows, max(1, size // _kernels.BLOCK_ROWS) * _kernels.BLOCK_ROWS)
+        whole_blocks = size // _kernels.BLOCK_ROWS * _kernels.BLOCK_ROWS  # of the fused engine
+        return runs(n_rows, whole_blocks or max(1, size))
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         return on_threads(work, items, self.n_threads if len(items) > 1 else 1)

@@ -22,11 +22,18 @@ class Nodes(NamedTuple):
     mirrored: list[int]  # their children change places
 
 
+class Ranks(NamedTuple):
+    """The order in which trees were shown a categorical feature's bins."""
+
+    of_bin: Array
+    default: int  # which the uncommon ones share
+
+
 class Binning(NamedTuple):
     """Trees that were fitted on bin numbers, and on ranks for categories."""
 
     cuts: Array  # see `Features`
-    ranks: dict[int, tuple[Array, int]]  # per categorical feature: each bin's, and the default
+    ranks: dict[int, Ranks]  # per categorical feature
 
 
 def from_trees(model: Any, n_categories: Array, fitted_on: Binning | Design | None) -> Forest:
@@ -50,13 +57,6 @@ def from_trees(model: Any, n_categories: Array, fitted_on: Binning | Design | No
     else:
         nodes = Nodes(tested, _just_above(threshold), gather("missing_go_to_left") == 0, {}, [])
     feature, value, missing_right, sets, mirrored = nodes
-    for node in [node for node, codes in sets.items() if not len(codes)]:
-        # Only missing values go one way. XGBoost cannot load an empty set, so list the other side.
-        sets[node], missing_right[node] = (
-            np.arange(n_categories[feature[node]]),
-            not missing_right[node],
-        )
-        children[node] = children[node, ::-1].copy()
     children[mirrored] = children[mirrored, ::-1]
 
     counts = gather("value")[:, 0]
@@ -101,7 +101,7 @@ def _from_design(
     design: Design, column: Array, threshold: Array, is_split: Array, n_categories: Array
 ) -> Nodes:
     feature = np.r_[design.numeric, design.flagged][column]
-    if_missing = np.r_[design.means.astype(np.float32), design.codes < 0][column]
+    if_missing = np.r_[design.fills.astype(np.float32), design.codes < 0][column]
     is_flag = column >= len(design.numeric)
     value = np.where(
         is_flag, 2 * LARGEST_VALUE * (n_categories[feature] == 0), _just_above(threshold)

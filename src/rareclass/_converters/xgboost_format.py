@@ -72,6 +72,7 @@ def to_booster(forest: Forest) -> Booster:
         objective, base_score = "reg:squarederror", "[0E0]"
         divisor = np.where(forest.feature < 0, forest.n_averaged, 1).astype(np.float32)
         forest = replace(forest, value=forest.value / divisor)
+    forest = _without_empty_sets(forest)
     ends = np.cumsum(forest.nodes_per_tree)
     set_starts = np.concatenate([[0], np.cumsum(forest.set_size)])
     trees = [
@@ -100,6 +101,14 @@ def to_booster(forest: Forest) -> Booster:
     }
     document = json.dumps({"learner": learner, "version": [3, 2, 0]})
     return xgb.Booster(model_file=bytearray(document, "ascii"))
+
+
+def _without_empty_sets(forest: Forest) -> Forest:
+    """XGBoost cannot load an empty set, so such a split lists a code that no row has."""
+    is_empty = (forest.n_codes > 0) & (forest.set_size == 0)
+    places = np.cumsum(forest.set_size)[is_empty]
+    categories = np.insert(forest.categories, places, forest.n_codes[is_empty])
+    return replace(forest, set_size=forest.set_size + is_empty, categories=categories)
 
 
 def _tree(forest: Forest, number: int, nodes: slice, set_starts: Array) -> dict[str, Any]:

@@ -16,8 +16,11 @@ from rareclass._scoring.design import Design
 from rareclass._scoring.linear import PER_ROUND, Linear
 from rareclass._scoring.objects import Form, Member, Objects
 from rareclass._scoring.predictor import RoundSet
+from rareclass._scoring.substitutes import Substitutes
 
+# By their names in the file. Both are in the order of their classes' fields.
 _DESIGN = {"numeric": "int64", "means": "float64", "flagged": "int64", "codes": "int64"}
+_SUBSTITUTES = {"typical": "float32", "learns_missing": "bool", "stand_ins": "int64"}
 
 
 def write_group(group: RoundSet) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -31,7 +34,14 @@ def write_group(group: RoundSet) -> tuple[dict[str, Any], dict[str, Array]]:
     classifiers = [member.classifier for member in members]
     arrays = {"classifiers": np.frombuffer(_dump(classifiers), np.uint8)}
     for number, member in enumerate(members):
-        own = vars(member.design) if member.design else {}
+        own: dict[str, Array] = {}
+        if member.design:
+            own |= zip(_DESIGN, vars(member.design).values(), strict=True)
+        if member.substitutes:
+            found = member.substitutes
+            own |= zip(
+                _SUBSTITUTES, (found.typical, found.learns_missing, found.codes), strict=True
+            )
         arrays |= {f"{number}/{name}": array for name, array in own.items()}
     scales = [member.scale for member in members]
     facts = {"type": _type_name(classifiers[0]), "form": members[0].form, "scales": scales}
@@ -51,7 +61,8 @@ def read_group(
     for number, (classifier, scale) in enumerate(zip(classifiers, facts["scales"], strict=True)):
         require(_type_name(classifier) == facts["type"] and math.isfinite(scale), "bad classifier")
         design = _design(arrays, number, len(n_categories)) if form is Form.DESIGN else None
-        members.append(Member(classifier, form, design, scale))
+        substitutes = _substitutes(arrays, number, n_categories)
+        members.append(Member(classifier, form, design, scale, substitutes))
     require(members, "no rounds")
     return Objects(tuple(members))
 
@@ -78,15 +89,35 @@ def _linear(arrays: dict[str, Array], n_categories: Array) -> Linear:
 
 
 def _design(arrays: dict[str, Array], number: int, n_features: int) -> Design:
-    design = Design(*(arrays[f"{number}/{name}"] for name in _DESIGN))
+    design = Design(*_vectors(arrays, number, _DESIGN))
     columns = np.r_[design.numeric, design.flagged]
     require(
-        all(a.dtype == _DESIGN[name] and a.ndim == 1 for name, a in vars(design).items())
-        and (len(design.numeric), len(design.flagged)) == (len(design.means), len(design.codes))
+        (len(design.numeric), len(design.flagged)) == (len(design.fills), len(design.codes))
         and ((columns >= 0) & (columns < n_features)).all(),
         "bad encoding",
     )
     return design
+
+
+def _substitutes(arrays: dict[str, Array], number: int, n_categories: Array) -> Substitutes | None:
+    """Objects that prepare their own rows have none, nor do any in format 1."""
+    if f"{number}/typical" not in arrays:
+        return None
+    typical, learns_missing, codes = _vectors(arrays, number, _SUBSTITUTES)
+    require(len(typical) == len(learns_missing) == len(n_categories), "bad substitutes")
+    require(len(codes) == n_categories.sum(), "bad substitutes")
+    require(((codes >= 0) & (codes < n_categories.repeat(n_categories))).all(), "bad substitutes")
+    is_code = (typical >= 0) & (typical < n_categories)
+    require(np.where(n_categories > 0, is_code, np.isfinite(typical)).all(), "bad substitutes")
+    return Substitutes(n_categories, typical, learns_missing, codes)
+
+
+def _vectors(arrays: dict[str, Array], number: int, dtypes: dict[str, str]) -> list[Array]:
+    """One member's arrays with these names and types."""
+    vectors = [arrays[f"{number}/{name}"] for name in dtypes]
+    for vector, (name, dtype) in zip(vectors, dtypes.items(), strict=True):
+        require(vector.dtype == dtype and vector.ndim == 1, f"bad {name}")
+    return vectors
 
 
 def _skops() -> Any:
@@ -103,7 +134,7 @@ def _skops() -> Any:
 def _dump(classifiers: list[Any]) -> bytes:
     skops = _skops()
     try:
-        data = skops.dumps(classifiers)
+        data: bytes = skops.dumps(classifiers)
         skops.loads(data, trusted=skops.get_untrusted_types(data=data))  # these are our own
     except Exception as error:  # skops raises whatever the object's own code does
         raise TypeError(

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from rareclass._backend import Backend
-from rareclass._core.arrays import Array, module_of
+from rareclass._core.arrays import Array, module_of, move
 from rareclass._data.block import Block
 from rareclass._data.schema import Schema
 from rareclass._data.table import Table
+from rareclass._learners.population import Population
+from rareclass._learners.reference import Tally, feature_columns
 
 if TYPE_CHECKING:
     from rareclass._scoring.predictor import RoundSet
@@ -62,8 +64,16 @@ class RoundContext:
 
     backend: Backend
     schema: Schema
-    reference: Sample  # for quantile cuts: its integer weights make the classes count equally
+    reference: Sample  # see `Population`; its integer weights make the classes count equally
     labels: tuple[Any, Any] = (0, 1)  # the user's: the other class, and the event
+    prevalence: float | None = None  # of the event in all rows; by default, as in the reference
+    _populations: dict[int, Population] = field(default_factory=dict, init=False, repr=False)
+
+    def population(self, max_bin: int = 64) -> Population:
+        """What the reference shows, learnt once for all the learners that share this context."""
+        if max_bin not in self._populations:
+            self._populations[max_bin] = self._learn_population(max_bin)
+        return self._populations[max_bin]
 
     def block(self, sample: Sample) -> Block:
         return Block(self.schema, sample.table, sample.rows, self.backend.xp)
@@ -71,6 +81,17 @@ class RoundContext:
     def features(self, sample: Sample) -> Array:
         """The sample's rows as a float32 matrix on the backend's device."""
         return self.block(sample).float32
+
+    def _learn_population(self, max_bin: int) -> Population:
+        table = self.reference.table
+        is_event = move(self.reference.is_event, table.xp)
+        weights = move(self.reference.weights, table.xp)
+        prevalence = float(is_event.mean()) if self.prevalence is None else self.prevalence
+        event_is_larger = prevalence > 0.5
+        is_smaller = ~is_event if event_is_larger else is_event
+        columns = feature_columns(self.schema, table, self.reference.rows)
+        tallies = (Tally.of(column, weights, is_smaller) for column in columns)
+        return Population.of(tallies, self.schema.n_categories, max_bin, event_is_larger)
 
 
 class Learner(Protocol):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from numbers import Integral, Real
 from typing import Any
@@ -14,11 +14,11 @@ from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._data.table import Table
 from rareclass._learners import xgboost_params
-from rareclass._learners.cuts import learn_features
 from rareclass._learners.interface import RoundContext, Sample
 from rareclass._learners.xgboost_params import canonical, default_min_child_weight
 from rareclass._packed.boosting import Batch, TreeParams
 from rareclass._packed.forest import Forest
+from rareclass._packed.surveyed import SurveyedForest
 
 MOST_ROWS = 1 << 27  # in a round; beyond, 31-bit sums leave a gradient too few steps
 
@@ -60,8 +60,11 @@ class NativeLearner:
     margin_shift, takes_offsets = 0.0, True
 
     def __init__(self, params: dict[str, Any], context: RoundContext) -> None:
-        self._params, self._context, self._backend = params, context, context.backend
-        self._features = learn_features(context, int(params["max_bin"]))
+        self._params = params
+        self._context = context
+        self._backend = context.backend
+        self._population = context.population(int(params["max_bin"]))
+        self._features = self._population.features
         n_features = np.float32(context.schema.n_features)  # XGBoost rounds this way
         self._settings = TreeParams(
             int(params["max_depth"]),
@@ -69,8 +72,15 @@ class NativeLearner:
             *(float(params[name]) for name in TreeParams._fields[2:]),
         )
 
-    def train(self, samples: Sequence[Sample]) -> Iterable[Forest]:
-        return self._backend.boost(self._batch(samples))
+    def train(self, samples: Sequence[Sample]) -> Iterator[Forest]:
+        batch = self._batch(samples)
+        for number, forest in enumerate(self._backend.boost(batch)):
+            assert isinstance(forest, SurveyedForest)
+            bins = batch.bins[batch.rows[batch.starts[number] : batch.starts[number + 1]]]
+            is_missing = bins == 0
+            bins -= 1  # which leaves a category's code
+            substitutes = self._population.substitutes(bins, samples[number].is_event, is_missing)
+            yield self._population.settle(forest, substitutes)
 
     def _batch(self, samples: Sequence[Sample]) -> Batch:
         xp = self._backend.xp
@@ -130,33 +140,37 @@ class NativeLearner:
 
     def _bin_once(self, samples: Sequence[Sample]) -> tuple[Array, Array]:
         """The bins of the distinct rows, and the position among them of each sample's rows."""
-        xp, n_binned = self._backend.xp, 0
-        bins, positions = [], []
+        xp = self._backend.xp
+        n_binned = 0
+        parts = []
+        positions = []
         for table, group in groupby(samples, lambda sample: sample.table):
             drawn = xp.concatenate([sample.rows for sample in group])
             rows, position = _distinct(xp, drawn, table.n_rows)
-            bins.append(self._bin(table, rows))
+            parts.append((table, rows, n_binned))
             positions.append(position + n_binned)
             n_binned += len(rows)
-        return bins[0] if len(bins) == 1 else xp.concatenate(bins), xp.concatenate(positions)
+        bins = xp.empty((n_binned, self._context.schema.n_features), np.uint16)
+        for table, rows, start in parts:
+            self._bin(table, rows, bins[start : start + len(rows)])
+        return bins, xp.concatenate(positions)
 
-    def _bin(self, table: Table, rows: Array) -> Array:
+    def _bin(self, table: Table, rows: Array, bins: Array) -> None:
         backend = self._backend
-        bins = backend.xp.empty((len(rows), self._context.schema.n_features), np.uint16)
 
         def fill(block: slice) -> None:
             values = move(self._context.schema.encode(table, rows[block]), backend.xp)
             bins[block] = backend.bin_rows(self._features, values)
 
-        for _ in backend.map(fill, backend.blocks(len(rows), table.n_columns)):
+        for _ in backend.map(fill, backend.blocks(len(rows), bins.shape[1])):
             pass
-        return bins
 
 
 def _distinct(xp: ArrayModule, drawn: Array, n_rows: int) -> tuple[Array, Array]:
     """`unique` with its inverse. Marking the table's rows is quicker, unless they are many."""
     if n_rows > 8 * len(drawn):
-        return xp.unique(drawn, return_inverse=True)
+        rows, positions = xp.unique(drawn, return_inverse=True)
+        return rows, positions
     is_drawn = xp.zeros(n_rows, bool)
     is_drawn[drawn] = True
     return xp.flatnonzero(is_drawn), xp.cumsum(is_drawn)[drawn] - 1

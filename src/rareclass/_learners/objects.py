@@ -12,15 +12,18 @@ import numpy as np
 from sklearn import clone, config_context
 from sklearn.utils import get_tags
 
+from rareclass._backend.survey import survey
 from rareclass._converters.sklearn_format import from_trees
 from rareclass._converters.xgboost_format import feature_types, from_booster
-from rareclass._core.arrays import to_host
+from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.random import seeded
+from rareclass._data.block import Block
+from rareclass._learners.constraints import feature_signs
 from rareclass._learners.interface import RoundContext, Sample
 from rareclass._learners.xgboost_params import by_position
 from rareclass._learners.xgboost_rounds import check_device
 from rareclass._packed.forest import Forest
-from rareclass._scoring.design import Design
+from rareclass._scoring.design import Design, is_unusable
 from rareclass._scoring.linear import Linear
 from rareclass._scoring.objects import (
     Form,
@@ -31,10 +34,14 @@ from rareclass._scoring.objects import (
     parts_of,
     works_on_gpu,
 )
+from rareclass._scoring.substitutes import Substitutes
 
 _TREES = {"DecisionTreeClassifier", "RandomForestClassifier", "ExtraTreesClassifier"}
 _LINEAR = {"LogisticRegression", "LogisticRegressionCV", "LinearSVC", "RidgeClassifier"}
 _SCORERS = ("predict_proba", "decision_function", "predict")
+_SIGNS = ("monotone_constraints", "monotonic_cst")  # LightGBM's and scikit-learn's settings
+_CHECKED_ROWS = 1024  # on which a packed round must agree with its object
+_MOST_DIFFERENCE = 1e-4  # in probability, of which float32 sums may lose a little
 
 
 def check_classifier(classifier: Any) -> None:
@@ -50,7 +57,8 @@ class ObjectLearner:
     """See `Learner`."""
 
     def __init__(self, classifier: Any, context: RoundContext) -> None:
-        self._context, self._n_categories = context, context.schema.n_categories
+        self._context = context
+        self._n_categories = context.schema.n_categories
         self._template = template = clone(classifier, safe=False)
         self._is_xgboost = library_of(template) == "xgboost"
         self._last = template.steps[-1][1] if hasattr(template, "steps") else template
@@ -64,15 +72,17 @@ class ObjectLearner:
                 coded = {code: weights.get(label, 1) for code, label in enumerate(context.labels)}
                 part.set_params(class_weight=coded)
         if self._is_xgboost:
-            names = context.schema.names or range(len(self._n_categories))
             given = {k: v for k, v in template.get_params().items() if "_constraints" in k and v}
             template.set_params(
-                **by_position(given, names),
+                **by_position(given, context.schema),
                 device=template.device or context.backend.device,
                 enable_categorical=bool(self._n_categories.any()),
                 feature_types=feature_types(self._n_categories) or None,
             )
         self._form = self._choose_form()
+        if self._form is not Form.ORIGINAL:
+            self._population = context.population()
+            self._move_signs_to_features()
 
     @property
     def margin_shift(self) -> float:
@@ -87,11 +97,23 @@ class ObjectLearner:
             shift += math.log(tilt)
         return shift
 
-    def train(self, samples: Sequence[Sample]) -> Iterator[Forest | Linear | Objects]:
+    def train(self, samples: Sequence[Sample]) -> Iterator[Objects]:
+        """Each round keeps its object until `Objects.join` finds that all could be packed."""
         backend = self._context.backend
         if self._is_xgboost and self._template.n_jobs is None and len(samples) >= backend.n_threads:
             return backend.map_rounds(lambda s: self._train(s, 1), samples, self._template.device)
         return (self._train(sample, backend.n_threads) for sample in samples)
+
+    def _move_signs_to_features(self) -> None:
+        schema = self._context.schema
+        if np.array_equal(schema.column_of_feature, np.arange(len(schema.labels))):
+            return
+        for part in parts_of(self._template):
+            if library_of(part) in ("lightgbm", "sklearn"):
+                params = part.get_params(deep=False)
+                for name in _SIGNS:
+                    if params.get(name) is not None:
+                        part.set_params(**{name: feature_signs(params[name], schema)})
 
     def _choose_form(self) -> Form:
         parts, schema = parts_of(self._template), self._context.schema
@@ -101,13 +123,16 @@ class ObjectLearner:
             return Form.ORIGINAL
         is_plain = all(library_of(part) in ("sklearn", "cuml") for part in parts)
         if not is_plain or getattr(self._template, "categorical_features", None) is not None:
-            return Form.FRAME if schema.names or self._n_categories.any() else Form.MATRIX
+            if not schema.names and not self._n_categories.any():
+                return Form.MATRIX
+            is_fussy = any(library_of(part) in ("lightgbm", "xgboost") for part in parts)
+            return Form.PLAIN_FRAME if is_fussy else Form.FRAME
         takes_nan = (
             library_of(self._last) == "sklearn" and get_tags(self._last).input_tags.allow_nan
         )
         return Form.MATRIX if takes_nan and not self._n_categories.any() else Form.DESIGN
 
-    def _train(self, sample: Sample, n_threads: int) -> Forest | Linear | Objects:
+    def _train(self, sample: Sample, n_threads: int) -> Objects:
         model = seeded(self._template, sample.seed, always=False)
         if library_of(model) in ("xgboost", "lightgbm") and model.n_jobs is None:
             model.set_params(n_jobs=n_threads)
@@ -121,42 +146,75 @@ class ObjectLearner:
             model.set_params(base_score=1 / (1 + math.exp(-offsets.base_margin)))
             arrays["base_margin"] = offsets.base_margin + offsets.margins
 
-        block, design = self._context.block(sample), None
-        if self._form is Form.DESIGN:
-            design = Design.learn(block.float32, self._n_categories)
-        member = Member(model, self._form, design)
+        block = self._context.block(sample)
+        substitutes = self._substitutes(block, sample.is_event)
+        member = Member(model, self._form)
+        if substitutes and self._form is Form.DESIGN:
+            member = replace(member, design=Design.learn(block.float32, substitutes))
         arrays = {k: a if works_on_gpu(model) else to_host(a) for k, a in arrays.items()}
         with config_context(enable_metadata_routing=False):
             model.fit(member.input(block), arrays.pop("y"), **arrays)
+        member = replace(member, substitutes=substitutes)
 
         if not hasattr(model, "predict_proba") and hasattr(model, "decision_function"):
             # Margins come in any unit. Two standard deviations become about 98%.
             member = replace(member, scale=2 / (float(member.margins(block).std()) or 2))
-        return self._pack(member, block.float32) or Objects((member,))
+        if self._is_xgboost:
+            check_device(model.get_booster(), model.device)
+        return Objects((replace(member, packed=self._pack(member, sample, block)),))
+
+    def _substitutes(self, block: Block, is_event: Array) -> Substitutes | None:
+        if self._form is Form.ORIGINAL:
+            return None
+        features = block.float32
+        is_missing = is_unusable(features) if self._form is Form.DESIGN else None
+        return self._population.substitutes(features, is_event, is_missing)
 
     def _takes_weights(self) -> bool:
         loss = getattr(self._last, "objective", None) if self._is_xgboost else None
         function = loss if callable(loss) else self._last.fit
         return "sample_weight" in inspect.signature(function).parameters
 
-    def _pack(self, member: Member, features: Any) -> Forest | Linear | None:
-        model, name = member.classifier, type(member.classifier).__name__
+    def _pack(self, member: Member, sample: Sample, block: Block) -> Forest | Linear | None:
+        """The round as arrays, if it is of a known kind and they predict what the object does."""
+        if member.substitutes is None:
+            return None
+        packed = self._convert(member, member.substitutes, block)
+        if packed is None or not self._agrees(packed, member, sample):
+            return None
+        if isinstance(packed, Linear):
+            return packed
+        surveyed = survey(packed, block.float32)
+        return self._population.settle(surveyed, member.substitutes, has_own_cuts=True)
+
+    def _convert(
+        self, member: Member, substitutes: Substitutes, block: Block
+    ) -> Forest | Linear | None:
+        model = member.classifier
         if self._is_xgboost:
-            check_device(model.get_booster(), model.device)
             return (
                 from_booster(model.get_booster(), self._n_categories) if _is_plain(model) else None
             )
         if library_of(model) not in ("sklearn", "cuml"):
             return None
+        name = type(model).__name__
         if name in _LINEAR and member.design:
-            weights, intercept = (
-                to_host(as_numbers(a)).ravel() * member.scale
-                for a in (model.coef_, model.intercept_)
-            )
-            return Linear.of(member.design, weights, intercept[0], self._n_categories, features)
-        if name in _TREES and member.form is not Form.FRAME:
+            weights = to_host(as_numbers(model.coef_)).ravel() * member.scale
+            intercept = to_host(as_numbers(model.intercept_)).item() * member.scale
+            return Linear.of(member.design, weights, intercept, substitutes, block.float32)
+        # From scikit-learn 1.10, trees can split on sets of categories, which are not converted.
+        has_sets = np.any(getattr(model, "is_categorical_", False))
+        if name in _TREES and member.form is not Form.FRAME and not has_sets:
             return from_trees(member.for_cpu().classifier, self._n_categories, member.design)
         return None
+
+    def _agrees(self, packed: Forest | Linear, member: Member, sample: Sample) -> bool:
+        backend = self._context.backend
+        rows = sample.rows[:: math.ceil(len(sample.rows) / _CHECKED_ROWS)]
+        block = Block(self._context.schema, sample.table, rows, backend.xp)
+        scorer = backend.compile(packed) if isinstance(packed, Forest) else packed.compile(backend)
+        difference = scorer(member.features(block)) - move(member.probability(block), backend.xp)
+        return bool((backend.xp.abs(difference) <= _MOST_DIFFERENCE).all())
 
 
 def _is_plain(model: Any) -> bool:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from ast import literal_eval
+from collections.abc import Mapping
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
+
+from rareclass._data.schema import Schema
+from rareclass._learners.constraints import feature_sets, feature_signs
 
 # docs/quality.md has the measurements behind these.
 DEFAULTS = {
@@ -96,27 +100,27 @@ def read_params(given: Mapping[str, Any] | None, device: str) -> dict[str, Any]:
     return params
 
 
-def by_position(params: dict[str, Any], names: Sequence[Any]) -> dict[str, Any]:
-    """Rewrite constraints in XGBoost's positional form, since it never sees the column names."""
-
-    def position(column: Any) -> int:
-        if column in names:
-            return names.index(column)
-        if column in range(len(names)):
-            return int(column)
-        raise ValueError(f"A constraint in estimator_params names {column!r}, which X lacks.")
-
+def by_position(params: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    """Rewrite constraints on the user's columns as XGBoost's text, which counts features."""
     params = dict(params)
-    signs = params.get("monotone_constraints", "")
-    if isinstance(signs, Mapping):
-        sign_at = {position(column): sign for column, sign in signs.items()}
-        signs = [sign_at.get(j, 0) for j in range(len(names))]
-    if not isinstance(signs, str):
-        params["monotone_constraints"] = f"({','.join(map(str, signs))})"
-    sets = params.get("interaction_constraints", "")
-    if not isinstance(sets, str):
-        params["interaction_constraints"] = str([list(map(position, each)) for each in sets])
+    if signs := _constraint(params, "monotone_constraints"):
+        params["monotone_constraints"] = f"({','.join(map(str, feature_signs(signs, schema)))})"
+    if sets := _constraint(params, "interaction_constraints"):
+        params["interaction_constraints"] = str(feature_sets(sets, schema))
     return params
+
+
+def _constraint(params: dict[str, Any], name: str) -> Any:
+    """Takes it out of the settings, as a mapping or a list. XGBoost also allows them as text."""
+    given = params.pop(name, ())
+    if isinstance(given, str):
+        try:
+            given = literal_eval(given.strip() or "()")
+        except (SyntaxError, ValueError) as error:
+            raise ValueError(f"estimator_params[{name!r}] cannot be read: {given!r}.") from error
+    if isinstance(given, Integral):  # "(1)" has one sign
+        return [given]
+    return given if isinstance(given, Mapping) else list(given)
 
 
 def _remedy(name: str) -> str:

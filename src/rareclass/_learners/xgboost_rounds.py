@@ -14,15 +14,20 @@ import numpy as np
 from scipy.special import expit
 
 from rareclass._backend import stop_if_cancelled
+from rareclass._backend.survey import survey
 from rareclass._converters.xgboost_format import feature_types, from_booster
 from rareclass._core.arrays import Array, move, to_host
+from rareclass._kernels import LARGEST_VALUE
 from rareclass._learners.interface import RoundContext, Sample
 from rareclass._learners.xgboost_params import by_position, default_min_child_weight
+from rareclass._packed.boosting import Features
 from rareclass._packed.forest import Forest
+from rareclass._scoring.substitutes import Substitutes
 
 if TYPE_CHECKING:
     from xgboost import Booster, QuantileDMatrix
 
+_MOST_BINS = 1 << 15
 _TRAIN_ON_CPU = "or train the rounds on the CPU with estimator_params={'device': 'cpu'}."
 
 
@@ -51,10 +56,12 @@ class XGBoostLearner:
 
     @_plain_errors()
     def __init__(self, params: dict[str, Any], context: RoundContext) -> None:
-        self._context, schema = context, context.schema
-        self._params = by_position(params, schema.names or range(len(schema.fields)))
+        self._context = context
+        self._params = by_position(params, context.schema)
         self._n_trees = self._params.pop("n_estimators")
-        self._n_categories = schema.n_categories
+        self._n_categories = context.schema.n_categories
+        self._population = context.population(min(self._params["max_bin"], _MOST_BINS))
+        self._most_scarce = _most_scarce(self._params)
 
         self.device: str = self._params["device"]
         if self.device != "cpu":
@@ -62,24 +69,29 @@ class XGBoostLearner:
         # On a GPU, reading the reference's cuts may copy them, which two threads must not both do.
         self._building = nullcontext() if self.device == "cpu" else threading.Lock()
 
-        # The reference fixes how many categories a feature has, so it must hold the last one.
-        xp, sample = context.backend.xp, context.features(context.reference)
-        assert context.reference.weights is not None
-        weights = context.reference.weights / context.reference.weights.mean()
-        last = np.where(self._n_categories > 0, self._n_categories - 1, np.nan).astype(np.float32)
-        sample = xp.concatenate([sample, move(last[None], xp)])
-        weights = xp.concatenate([weights, weights.min().reshape(1)])
-        self._reference = self._matrix(None, data=sample, weight=weights)
+        landmarks = _landmarks(self._population.features)
+        self._params["max_bin"] = len(landmarks) + 1
+        self._reference = self._matrix(None, data=move(landmarks, context.backend.xp))
 
     @property
     def margin_shift(self) -> float:
         return math.log(float(self._params.get("scale_pos_weight", 1)))
 
     def train(self, samples: Sequence[Sample]) -> Iterator[Forest]:
-        def train(sample: Sample) -> Forest:
-            return from_booster(self.boost(sample), self._n_categories)
+        return self._context.backend.map_rounds(self._train, samples, self.device)
 
-        return self._context.backend.map_rounds(train, samples, self.device)
+    def _train(self, sample: Sample) -> Forest:
+        forest = from_booster(self.boost(sample), self._n_categories)
+        features, substitutes = self._prepared(sample)
+        return self._population.settle(survey(forest, features), substitutes)
+
+    def _prepared(self, sample: Sample) -> tuple[Array, Substitutes]:
+        """The features that XGBoost is given, and the round's substitutes."""
+        features = self._context.features(sample)
+        substitutes = self._population.substitutes(
+            features, sample.is_event, most_scarce=self._most_scarce
+        )
+        return substitutes.recoded(features), substitutes
 
     @_plain_errors()
     def boost(self, sample: Sample) -> Booster:
@@ -89,7 +101,7 @@ class XGBoostLearner:
         n_events = int(sample.is_event.sum())
         n_rare = min(n_events, len(sample.rows) - n_events)
         params.setdefault("min_child_weight", default_min_child_weight(n_rare))
-        features = self._context.features(sample)
+        features, _ = self._prepared(sample)
         arrays = {"label": sample.is_event, "weight": sample.weights}
         if offsets := sample.offsets:
             params["base_score"] = float(expit(offsets.base_margin))  # which only scoring uses
@@ -122,6 +134,30 @@ class XGBoostLearner:
                 enable_categorical=True,
                 nthread=1,
             )
+
+
+def _most_scarce(params: dict[str, Any]) -> float:
+    """How many categories with hardly any rows a feature may have, before they are made one.
+
+    XGBoost sorts a node's categories by their leaf weights, and tries a few from each end. From 3.5
+    it sorts without the penalties, so categories of a row or two fill both ends, and hide those
+    that have evidence behind them.
+    """
+    import xgboost as xgb
+
+    version = tuple(map(int, re.findall(r"\d+", xgb.__version__)[:2]))
+    return math.inf if version < (3, 5) else float(params["max_cat_threshold"])
+
+
+def _landmarks(features: Features) -> Array:
+    """Rows from which XGBoost learns the shared cuts, and how many categories each feature has.
+
+    Given bins to spare, it cuts at each distinct value but the lowest. Its last bin is closed, so
+    the highest value is one that no row exceeds.
+    """
+    lowest = np.full((1, len(features.cuts)), -LARGEST_VALUE, np.float32)
+    numbers = np.concatenate([lowest, features.cuts.T.clip(max=LARGEST_VALUE)])
+    return np.where(features.n_categories > 0, features.n_categories - 1, numbers).astype("f4")
 
 
 def check_device(booster: Booster, device: str) -> None:

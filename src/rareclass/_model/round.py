@@ -35,24 +35,54 @@ class Round:
     """
 
     def __init__(self, predictor: Predictor, classes: Array, event: int) -> None:
-        self._predictor, self._event, (self._group,) = predictor, event, predictor.groups
+        self._predictor = predictor
+        self._event = event
+        (self._group,) = predictor.groups
         self.classes_ = classes
 
     def predict_proba(self, X: Any) -> Array:
-        """This round's uncalibrated probabilities, a column per entry of `classes_`."""
+        """This round's uncalibrated probabilities.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns that the ensemble was fitted on.
+
+        Returns
+        -------
+        array of shape (rows, 2)
+            A column for each entry of `classes_`, on the device of `X`.
+        """
         with select_backend("auto", None, X) as backend:
             return self._predictor.score(
                 backend, as_table(X), lambda s: two_columns(s, self._event)
             )
 
     def to_xgboost(self) -> Booster:
-        """A round of trees as an ``xgboost.Booster``. It scores the event, on `encode`'s output."""
+        """A round of packed trees in XGBoost's form, for SHAP or a model server.
+
+        Returns
+        -------
+        xgboost.Booster
+            It gives this round's probability of the event, from the output of `encode`.
+        """
         if not isinstance(self._group, Forest):
             raise TypeError(f"{self!r} is not made of packed trees.")
         return to_booster(self._group)
 
     def encode(self, X: Any) -> Array:
-        """The table as the trees see it: a float32 matrix, with codes for categories."""
+        """The table as the trees see it.
+
+        Parameters
+        ----------
+        X : table
+            Rows with the columns that the ensemble was fitted on.
+
+        Returns
+        -------
+        array of shape (rows, features)
+            Float32, with codes for categories and NaN for missing values, on the device of `X`.
+        """
         with select_backend("auto", None, X) as backend:
             return self._predictor.apply(backend, as_table(X), lambda block: block.float32)
 

@@ -11,11 +11,13 @@ import numpy as np
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._packed.forest import Forest
+from rareclass._packed.surveyed import FINDINGS, SurveyedForest
 
 _NODE_ARRAYS = {
     **dict.fromkeys(("feature", "left"), "int32"),
     **dict.fromkeys(("value", "cover", "gain"), "float32"),
     "missing_right": "uint8",
+    **FINDINGS,
 }
 
 
@@ -76,6 +78,9 @@ class Trees(NamedTuple):
     gain: Array
     missing_right: Array
     listed: Array
+    least_cut: Array
+    most_cut: Array
+    saw_missing: Array
 
     @classmethod
     def empty(cls, xp: ArrayModule, batch: Batch, n_rounds: int, n_trees: int) -> Trees:
@@ -86,8 +91,8 @@ class Trees(NamedTuple):
             **{name: xp.empty(shape, dtype) for name, dtype in _NODE_ARRAYS.items()},
         )
 
-    def forest(self, n_categories: Array) -> Forest:
-        """Their packed forest, on the host."""
+    def forest(self, n_categories: Array) -> SurveyedForest:
+        """Their forest, on the host."""
         xp, sizes = module_of(self.feature), to_host(self.nodes_per_tree)
         is_used: Any = (0, slice(int(sizes.sum())))
         if len(sizes) > 1:
@@ -102,7 +107,7 @@ class Trees(NamedTuple):
             bins = np.sort(to_host(self.listed[is_used][move(has_set, xp)]).view(np.uint16))
             set_size[has_set] = np.count_nonzero(bins, axis=1)
             categories = bins[bins > 0].astype(np.int32) - 1
-        return Forest(
+        return SurveyedForest(
             n_categories=n_categories,
             trees_per_round=np.full(len(sizes), sizes.shape[1], np.int32),
             nodes_per_tree=sizes.ravel(),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
@@ -64,6 +64,8 @@ class Forest:
     gain: Array
     is_averaged: bool = False
 
+    node_arrays: ClassVar[tuple[str, ...]] = _NODE_ARRAYS
+
     @classmethod
     def of(cls, arrays: Mapping[str, Any], is_averaged: bool = False) -> Forest:
         """From arrays of any numeric types."""
@@ -71,15 +73,15 @@ class Forest:
         return cls(**typed, is_averaged=is_averaged)
 
     @classmethod
-    def join(cls, parts: Sequence[Forest]) -> Forest:
+    def join(cls, parts: Sequence[Self]) -> Self:
         """One forest with the rounds of all the parts, which share their features."""
-        names = DTYPES.keys() - {"n_categories"}
+        names = ("trees_per_round", "nodes_per_tree", "categories", *parts[0].node_arrays)
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in names
         }
         return replace(parts[0], **joined)
 
-    def rounds(self) -> list[Forest]:
+    def rounds(self) -> list[Self]:
         """A forest for each round, sharing this one's memory."""
         tree_ends = np.cumsum(self.trees_per_round)[:-1]
         node_ends = np.cumsum(self.nodes_per_tree)[tree_ends - 1]
@@ -88,12 +90,47 @@ class Forest:
             "trees_per_round": list(self.trees_per_round[:, None]),
             "nodes_per_tree": np.split(self.nodes_per_tree, tree_ends),
             "categories": np.split(self.categories, set_ends),
-            **{name: np.split(getattr(self, name), node_ends) for name in _NODE_ARRAYS},
+            **{name: np.split(getattr(self, name), node_ends) for name in self.node_arrays},
         }
         return [
             replace(self, **dict(zip(pieces, arrays, strict=True)))
             for arrays in zip(*pieces.values(), strict=True)
         ]
+
+    @property
+    def n_codes(self) -> Array:
+        """For each node, how many categories its feature has; 0 at a numeric split or a leaf."""
+        return np.where(self.feature >= 0, self.n_categories[self.feature], 0)
+
+    @property
+    def is_numeric(self) -> Array:
+        """For each node, whether it is a split on a number."""
+        is_numeric: Array = (self.feature >= 0) & (self.n_codes == 0)
+        return is_numeric
+
+    @property
+    def first_side(self) -> Array:
+        """For each node, where its part of `sides` starts."""
+        n_codes = self.n_codes
+        first: Array = np.cumsum(n_codes, dtype=np.int64) - n_codes
+        return first
+
+    @property
+    def sides(self) -> Array:
+        """For each categorical split in turn, whether each of its feature's codes goes right."""
+        sides = np.zeros(self.n_codes.sum(), bool)
+        sides[self.first_side.repeat(self.set_size) + self.categories] = True
+        return sides
+
+    def with_sides(self, sides: Array) -> Self:
+        """The same trees, with the sets that other `sides` make."""
+        listed = np.flatnonzero(sides)
+        first_side = self.first_side
+        set_size = np.diff(np.searchsorted(listed, first_side), append=len(listed))
+        categories = listed - first_side.repeat(set_size)
+        return replace(
+            self, set_size=set_size.astype("int32"), categories=categories.astype("int32")
+        )
 
     @property
     def n_rounds(self) -> int:

@@ -1,58 +1,72 @@
-"""Imputing, encoding and scaling, for learners that take only finite numbers."""
+"""Imputing and encoding, for learners that take only finite numbers."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._kernels import LARGEST_VALUE
-
-_MOST_LEVELS = 256  # of one column; the rarer ones share the baseline
+from rareclass._scoring.substitutes import Substitutes
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
     """From encoded features to a dense matrix. It is fitted on one round, and held on the host.
 
-    The matrix has each numeric feature, with its mean in place of missing and infinite values, and
+    The matrix has each numeric feature, with its fill in place of missing and infinite values, and
     then a flag for each (feature, code) pair: a category, or with code -1, a missing value.
     """
 
     numeric: Array
-    means: Array
+    fills: Array
     flagged: Array
     codes: Array
 
     @classmethod
-    def learn(cls, features: Array, n_categories: Array) -> Design:
-        xp, numeric = module_of(features), np.flatnonzero(n_categories == 0)
-        values, is_missing = split_missing(features)
-        n_present = len(features) - to_host(is_missing.sum(axis=0))
-        means = to_host(values.sum(axis=0))[numeric] / np.maximum(n_present[numeric], 1)
-        pairs = [(j, -1) for j in np.flatnonzero(n_present < len(features)).tolist()]
-        for j in np.flatnonzero(n_categories).tolist():
-            counts = to_host(xp.bincount(values[:, j].astype(np.int64), 1.0 * ~is_missing[:, j]))
-            commonest = np.sort(np.argsort(-counts, kind="stable")[:_MOST_LEVELS])
-            pairs += [(j, code) for code in commonest if counts[code]]
-        return cls(numeric, means, *np.array(pairs, np.int64).reshape(-1, 2).T)
+    def learn(
+        cls, features: Array, substitutes: Substitutes, numeric: Array | None = None
+    ) -> Design:
+        """With a flag for all that the round has, and by default every number.
+
+        The fill is the round's mean where it learns from missing values, or else the typical value.
+        """
+        xp = module_of(features)
+        n_categories = substitutes.n_categories
+        if numeric is None:
+            numeric = np.flatnonzero(n_categories == 0)
+        learnt = np.flatnonzero(substitutes.learns_missing)
+        fills = substitutes.typical.astype(np.float64)
+        fills[learnt] = _means(features[:, move(learnt, xp)])
+        missing = np.union1d(learnt, np.flatnonzero(to_host(xp.isnan(features).any(axis=0))))
+        feature_of_category = np.arange(len(n_categories)).repeat(n_categories)
+        return cls(
+            numeric=numeric,
+            fills=fills[numeric],
+            flagged=np.concatenate([missing, feature_of_category[substitutes.is_own]]),
+            codes=np.r_[np.full(len(missing), -1), substitutes.codes[substitutes.is_own]],
+        )
 
     def matrix(self, features: Array) -> Array:
+        """Float64, from float32 features."""
         xp = module_of(features)
-        numeric, means, flagged, codes = (move(array, xp) for array in vars(self).values())
-        values, is_missing = split_missing(features)
-        numbers = xp.where(is_missing[:, numeric], means, values[:, numeric])
-        flags = xp.where(is_missing[:, flagged], -1, values[:, flagged]) == codes
-        flags &= is_missing[:, flagged] | (codes >= 0)
+        numeric, fills, flagged, codes = (move(array, xp) for array in vars(self).values())
+        numbers = features[:, numeric]
+        numbers = xp.where(is_unusable(numbers), fills, numbers)
+        values = features[:, flagged]
+        flags = xp.where(codes < 0, is_unusable(values), values == codes)
         return xp.concatenate([numbers, flags.astype(np.float64)], axis=1)
 
 
-def split_missing(features: Array) -> tuple[Any, Any]:
-    """Float64 values with 0 for the missing and the infinite, and a mask of those."""
-    xp = module_of(features)
-    with np.errstate(over="ignore"):
-        values = features.astype(np.float32, copy=False)  # as in training
-    is_missing = ~(xp.abs(values) < np.float32(LARGEST_VALUE))
-    return xp.where(is_missing, 0, values).astype(np.float64), is_missing
+def _means(features: Array) -> Array:
+    """Of each column's finite values; 0 if it has none."""
+    is_usable = ~is_unusable(features)
+    sums = module_of(features).where(is_usable, features, 0).astype(np.float64).sum(axis=0)
+    means: Array = to_host(sums) / np.maximum(to_host(is_usable.sum(axis=0)), 1)
+    return means
+
+
+def is_unusable(features: Array) -> Array:
+    """Which float32 values are missing or infinite."""
+    return ~(module_of(features).abs(features) < np.float32(LARGEST_VALUE))

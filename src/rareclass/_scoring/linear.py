@@ -1,4 +1,4 @@
-"""Linear rounds, with their preprocessing folded in, so that one matrix product scores them all."""
+"""Linear rounds, with their preprocessing folded in, so that one kernel scores them all."""
 
 from __future__ import annotations
 
@@ -7,11 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rareclass._backend import Backend
+from rareclass._backend import Backend, Scorer, runs
+from rareclass._backend.linear import LinearScorer
 from rareclass._core.arrays import Array, module_of, move, to_host
-from rareclass._scoring.design import Design, split_missing
+from rareclass._scoring.design import Design, is_unusable
+from rareclass._scoring.substitutes import Substitutes
 
 PER_ROUND = ("intercepts", "slopes", "if_missing", "centres", "sizes", "levels")
+_BLOCK_VALUES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,25 +45,45 @@ class Linear:
 
     @classmethod
     def of(
-        cls, design: Design, weights: Array, intercept: float, n_categories: Array, sample: Array
+        cls,
+        design: Design,
+        weights: Array,
+        intercept: float,
+        substitutes: Substitutes,
+        sample: Array,
     ) -> Linear:
         """One round, from the weights of a design's columns and its training features."""
-        slopes, if_missing, levels = (
-            np.zeros((n, 1)) for n in (len(n_categories), len(n_categories), n_categories.sum())
-        )
+        n_categories = substitutes.n_categories
+        first_category = substitutes.first_category
         own, flags = np.split(weights, [len(design.numeric)])
-        slopes[design.numeric, 0], if_missing[design.numeric, 0] = own, own * design.means
-        is_level, starts = design.codes >= 0, np.cumsum(n_categories) - n_categories
-        if_missing[design.flagged[~is_level], 0] += flags[~is_level]
-        levels[(starts[design.flagged] + design.codes)[is_level], 0] = flags[is_level]
-        zeros = np.zeros_like(slopes)
+        is_level = design.codes >= 0
+
+        slopes = np.zeros(len(n_categories))
+        slopes[design.numeric] = own
+        levels = np.zeros(n_categories.sum())
+        levels[(first_category[design.flagged] + design.codes)[is_level]] = flags[is_level]
+        levels = levels[first_category.repeat(n_categories) + substitutes.codes]
+
+        if_missing = np.zeros(len(n_categories))
+        if_missing[design.numeric] = own * design.fills
+        is_learnt = ~is_level & substitutes.learns_missing[design.flagged]
+        if_missing[design.flagged[is_learnt]] += flags[is_learnt]
+        as_typical = np.flatnonzero((n_categories > 0) & ~substitutes.learns_missing)
+        typical = first_category[as_typical] + substitutes.typical[as_typical].astype(np.int64)
+        if_missing[as_typical] = levels[typical]
+
+        zeros = np.zeros((len(n_categories), 1))
         linear = cls(
-            n_categories, np.array([[intercept]]), slopes, if_missing, zeros, zeros, levels
+            n_categories=n_categories,
+            intercepts=np.array([[intercept]], np.float64),
+            slopes=slopes[:, None],
+            if_missing=if_missing[:, None],
+            centres=zeros,
+            sizes=zeros,
+            levels=levels[:, None],
         )
-        terms = linear.terms(sample)
-        centres = terms.mean(axis=0)
-        sizes = module_of(terms).abs(terms - centres).mean(axis=0)
-        return replace(linear, centres=to_host(centres)[:, None], sizes=to_host(sizes)[:, None])
+        centred = replace(linear, centres=linear._mean_terms(sample, lambda terms: terms))
+        return replace(centred, sizes=centred._mean_terms(sample, module_of(sample).abs))
 
     @classmethod
     def join(cls, parts: Sequence[Linear]) -> Linear:
@@ -75,43 +98,48 @@ class Linear:
 
     @property
     def n_rounds(self) -> int:
-        return self.intercepts.shape[1]
+        return len(self.intercepts[0])
 
     @property
     def is_constant(self) -> bool:
         return not (self.slopes.any() or self.if_missing.any() or self.levels.any())
 
     def terms(self, features: Array) -> Array:
-        """Each row's term for each feature, less its centre, as a mean over the rounds."""
+        """Each float32 row's term for each feature, less its centre, as a mean over the rounds."""
         xp = module_of(features)
         mean = {name: move(getattr(self, name).mean(axis=1), xp) for name in PER_ROUND}
-        values, is_missing = split_missing(features)
+        is_missing = is_unusable(features)
+        values = xp.where(is_missing, 0, features).astype(np.float64)
         terms = values * mean["slopes"]
-        for j, rows in self._level_rows(values):
-            terms[:, j] = mean["levels"][rows]
-        return xp.where(is_missing, mean["if_missing"], terms) - mean["centres"]
+        first_category = np.cumsum(self.n_categories) - self.n_categories
+        for j in np.flatnonzero(self.n_categories).tolist():
+            terms[:, j] = mean["levels"][values[:, j].astype(np.int64) + int(first_category[j])]
+        centred: Array = xp.where(is_missing, mean["if_missing"], terms) - mean["centres"]
+        return centred
 
-    def compile(self, backend: Backend) -> Callable[[Array], Array]:
-        xp = backend.xp
-        intercepts, slopes, if_missing, *_, levels = (move(getattr(self, n), xp) for n in PER_ROUND)
+    def compile(self, backend: Backend) -> Scorer:
+        """Lays out the lines of terms that _backend/kernels/linear.hpp reads."""
+        is_numeric = self.n_categories == 0
+        n_lines = 1 + np.maximum(self.n_categories, 1)
+        first_line = 1 + np.cumsum(n_lines) - n_lines
+        lines = np.empty((1 + n_lines.sum(), self.n_rounds))
+        is_level = np.r_[False, (~is_numeric).repeat(n_lines)]
+        is_level[first_line] = False
+        lines[0] = self.intercepts[0]
+        lines[first_line] = self.if_missing
+        lines[first_line[is_numeric] + 1] = self.slopes[is_numeric]
+        lines[is_level] = self.levels
+        return LinearScorer(backend.xp, self.n_categories, first_line, lines)
 
-        def score(features: Array) -> Array:
-            values, is_missing = split_missing(features)
-            margins = values @ slopes + intercepts
-            if is_missing.any():
-                margins += is_missing.astype(np.float64) @ if_missing
-            for j, rows in self._level_rows(values):
-                margins += levels[rows] * ~is_missing[:, j : j + 1]
-            return sigmoid(margins).mean(axis=1).astype(np.float32)
-
-        return score
-
-    def _level_rows(self, values: Array) -> list[tuple[int, Array]]:
-        starts = (np.cumsum(self.n_categories) - self.n_categories).tolist()
-        categorical = np.flatnonzero(self.n_categories).tolist()
-        return [(j, values[:, j].astype(np.int64) + starts[j]) for j in categorical]
+    def _mean_terms(self, sample: Array, measure: Callable[[Array], Array]) -> Array:
+        """A column with each feature's mean of `measure(terms)`, taken a block at a time."""
+        total = module_of(sample).zeros(sample.shape[1])
+        for rows in runs(len(sample), max(1, _BLOCK_VALUES // sample.shape[1])):
+            total += measure(self.terms(sample[rows])).sum(axis=0)
+        return to_host(total)[:, None] / len(sample)
 
 
 def sigmoid(margins: Array) -> Array:
     xp = module_of(margins)
-    return 1 / (1 + xp.exp(xp.minimum(-margins, 700)))
+    probabilities: Array = 1 / (1 + xp.exp(xp.minimum(-margins, 700)))
+    return probabilities

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -12,8 +13,10 @@ import numpy as np
 
 from rareclass._core.arrays import Array, finished, module_of, move, to_host
 from rareclass._data.containers import on_host
+from rareclass._packed.forest import Forest
 from rareclass._scoring.design import Design
-from rareclass._scoring.linear import sigmoid
+from rareclass._scoring.linear import Linear, sigmoid
+from rareclass._scoring.substitutes import Substitutes
 
 if TYPE_CHECKING:
     from rareclass._data.block import Block
@@ -24,6 +27,7 @@ class Form(StrEnum):
 
     ORIGINAL = "original"  # the user's own rows, for a pipeline that prepares them itself
     FRAME = "frame"  # pandas, with numbers and categoricals
+    PLAIN_FRAME = "plain frame"  # the same, with names that LightGBM and XGBoost accept
     MATRIX = "matrix"  # float32, with codes for categories
     DESIGN = "design"  # finite numbers only
 
@@ -36,16 +40,25 @@ class Member:
     form: Form
     design: Design | None = None
     scale: float = 1.0  # of its margins, if it gives no probabilities
+    substitutes: Substitutes | None = None
+    packed: Forest | Linear | None = None  # the same round as arrays, until rounds are joined
 
     def input(self, block: Block) -> Any:
         """On the host, unless the classifier works on a GPU."""
         stays = works_on_gpu(self.classifier)
         if self.form is Form.ORIGINAL:
             return finished(block.original) if stays else on_host(block.original)
-        if self.form is Form.FRAME:
-            return block.frame
-        matrix = block.float32 if self.design is None else self.design.matrix(block.float32)
+        features = self.features(block)
+        if self.form in (Form.FRAME, Form.PLAIN_FRAME):
+            frame = _with_values(block.frame, to_host(block.float32), to_host(features))
+            is_plain = self.form is Form.PLAIN_FRAME
+            return frame.set_axis(_plain_names(frame.columns), axis=1) if is_plain else frame
+        matrix = features if self.design is None else self.design.matrix(features)
         return finished(matrix) if stays else to_host(matrix)
+
+    def features(self, block: Block) -> Array:
+        features = block.float32
+        return features if self.substitutes is None else self.substitutes.in_features(features)
 
     def probability(self, block: Block) -> Array:
         if hasattr(self.classifier, "predict_proba"):
@@ -69,8 +82,16 @@ class Objects:
     is_constant = False
 
     @classmethod
-    def join(cls, parts: Sequence[Objects]) -> Objects:
-        return cls(tuple(member for part in parts for member in part.members))
+    def join(cls, parts: Sequence[Objects]) -> Forest | Linear | Objects:
+        """Packed if every round could be, since one learner's rounds are scored together."""
+        members = [member for part in parts for member in part.members]
+        packed: list[Any] = [member.packed for member in members]
+        if all(isinstance(each, Forest) for each in packed):
+            if len({each.n_averaged for each in packed}) == 1:
+                return Forest.join(packed)
+        elif all(isinstance(each, Linear) for each in packed):
+            return Linear.join(packed)
+        return cls(tuple(replace(member, packed=None) for member in members))
 
     def rounds(self) -> list[Objects]:
         return [Objects((member,)) for member in self.members]
@@ -120,6 +141,28 @@ def as_numbers(output: Any) -> Array:
     """A classifier's output, in whatever container, as float64 where it lies."""
     output = finished(output).to_cupy() if hasattr(output, "to_cupy") else finished(output)
     return module_of(output).asarray(output).astype(np.float64)
+
+
+def _with_values(frame: Any, held: Array, wanted: Array) -> Any:
+    """A frame with the features `wanted`, from one with those `held`."""
+    import pandas as pd
+
+    frame = frame.copy(deep=False)
+    for j in np.flatnonzero(((wanted != held) & ~np.isnan(wanted)).any(axis=0)).tolist():
+        values: Any = wanted[:, j]
+        if isinstance(dtype := frame.dtypes.iloc[j], pd.CategoricalDtype):
+            codes = np.nan_to_num(values, nan=-1).astype(np.int32)
+            values = pd.Categorical.from_codes(codes, dtype=dtype)
+        frame.isetitem(j, values)
+    return frame
+
+
+def _plain_names(names: Sequence[str]) -> list[str]:
+    """With underscores for spaces and signs. If any then clash, each ends with its position."""
+    plain = [re.sub(r"[^\w.-]", "_", name) or "_" for name in names]
+    if len(set(plain)) == len(plain):
+        return plain
+    return [f"{name}_{position}" for position, name in enumerate(plain)]
 
 
 def _for_cpu(part: Any) -> Any:

@@ -43,7 +43,10 @@ class Predictor:
         scores = [scorer(block) for _, scorer in self._scorers(backend)]
         if len(scores) == 1:
             return scores[0]
-        return backend.xp.stack(scores).astype(np.float64).mean(axis=0).astype(np.float32)
+        total = backend.xp.zeros(len(block))
+        for each in scores:  # in order, which a reduction does not promise
+            total += each
+        return (total / len(scores)).astype(np.float32)
 
     def score(
         self,
@@ -103,4 +106,4 @@ def _compile(backend: Backend, group: RoundSet) -> Compiled:
     if isinstance(group, Objects):
         return "objects", group.compile()
     scorer = backend.compile(group) if isinstance(group, Forest) else group.compile(backend)
-    return getattr(scorer, "engine", "linear"), lambda block: scorer(block.features)
+    return scorer.engine, lambda block: scorer(block.features)

@@ -169,13 +169,15 @@ extern "C" __global__ void grow_trees(
     const float* base_margins, const int32_t* least_hessians, const uint32_t* seeds,
     uint64_t* pairs, int32_t* orders, int32_t* sampled, int32_t n_cells, int32_t first_tree,
     int32_t n_trees, int64_t capacity, int32_t* nodes_per_tree, int32_t* feature, int32_t* left,
-    float* value, float* cover, float* gain, uint8_t* missing_right, uint64_t* listed) {
+    float* value, float* cover, float* gain, uint8_t* missing_right, uint64_t* listed,
+    float* least_cut, float* most_cut, bool* saw_missing) {
     const int64_t r = blockIdx.x, start = starts[r];
     const auto n_rows = int32_t(starts[r + 1] - start);
     const Features features{n_categories, n_bins, cuts, n_features, width};
     const Settings settings{max_depth, n_sampled, learning_rate, reg_lambda, gamma, subsample};
     const Round round{steps[r], base_margins[r], least_hessians[r], seeds[r]};
-    const Trees out{feature, left, value, cover, gain, missing_right, reinterpret_cast<Listed*>(listed)};
+    const Trees out{feature, left, value, cover, gain, missing_right, reinterpret_cast<Listed*>(listed),
+                    least_cut, most_cut, saw_missing};
     Shared* shared = reinterpret_cast<Shared*>(shared_memory);
     Block block{features, settings, penalty_of(settings, round), bins, n_rows, n_cells,
                 rows + start, is_event + start, weights + start, margins + start, pairs + start,

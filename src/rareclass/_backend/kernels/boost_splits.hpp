@@ -111,7 +111,14 @@ struct Split {
     int32_t bin;    // numbers in higher bins go right; zero for categories
     Listed listed;  // the categories that go right
     Pair right;     // the sum on that side
+    uint16_t least_bin, most_bin;  // any `bin` from one to the other parts the node's rows alike
+    bool saw_missing;
 };
+
+// For a search to start from.
+PORTABLE Split no_split(int32_t feature, const Pair* histogram) {
+    return {0, feature, 0, 0, {0, 0}, 0, 0, 0, histogram[0] != 0};
+}
 
 // Of equal scores, the first feature wins.
 PORTABLE bool beats(const Split& a, const Split& b) {
@@ -132,25 +139,34 @@ PORTABLE bool goes_right(const Split& split, uint32_t bin) {
     return bin ? (((a - kOnes) & ~a) | ((b - kOnes) & ~b)) & kOnes << 15 : split.missing_right;
 }
 
-// As in XGBoost, a run of empty bins goes to the side of the missing values. A caller that knows
-// the best score passes it as `known`, and the search stops there.
+// Notes the empty bins on both sides of a numeric split's cut.
+PORTABLE Split with_empty_bins(Split split, const Pair* histogram, int32_t n_bins) {
+    int32_t least = split.bin, most = split.bin;
+    while (least > 1 && !histogram[least]) --least;
+    while (most + 1 < n_bins && !histogram[most + 1]) ++most;
+    split.least_bin = uint16_t(least);
+    split.most_bin = uint16_t(most);
+    return split;
+}
+
+// A caller that knows the best score passes it as `known`, and the search stops there.
 PORTABLE Split split_numbers(int32_t feature, const Pair* histogram, int32_t n_bins, Pair total,
                              Penalty penalty, float known = 0) {
     const Scoring scoring = scoring_of(total, penalty);
-    Split best{0, feature, 1, 0, {0, 0}, 0};
+    Split best = no_split(feature, histogram);
     auto settles = [&](Pair right, int32_t bin, int32_t missing_right) {
         const float score = split_score(right, scoring);
         if (score < known || score <= best.score) return false;
-        best = {score, feature, missing_right, bin, {0, 0}, right};
+        best = {score, feature, missing_right, bin, {0, 0}, right, 0, 0, best.saw_missing};
         return score == known;
     };
     Pair right = total;
     for (int32_t bin = 1; bin < n_bins; ++bin)
-        if (settles(right -= histogram[bin], bin, 1)) return best;
+        if (settles(right -= histogram[bin], bin, 1)) return with_empty_bins(best, histogram, n_bins);
     right = 0;
     for (int32_t bin = n_bins - 1; bin > 1 && histogram[0]; --bin)
         if (settles(right += histogram[bin], bin - 1, 0)) break;
-    return best;
+    return with_empty_bins(best, histogram, n_bins);
 }
 
 // With few categories, each against the rest. Otherwise those with the lowest or the highest
@@ -158,10 +174,11 @@ PORTABLE Split split_numbers(int32_t feature, const Pair* histogram, int32_t n_b
 PORTABLE Split split_categories(int32_t feature, const Pair* histogram, int32_t n_bins, Pair total,
                                 Penalty penalty) {
     const Scoring scoring = scoring_of(total, penalty);
-    Split best{0, feature, 0, 0, {0, 0}, 0};
+    Split best = no_split(feature, histogram);
     auto consider = [&](Pair right, Listed listed, int32_t missing_right) {
         const float score = split_score(right, scoring);
-        if (score > best.score) best = {score, feature, missing_right, 0, listed, right};
+        if (score > best.score)
+            best = {score, feature, missing_right, 0, listed, right, 0, 0, best.saw_missing};
     };
     const int32_t n_categories = n_bins - 1;
     if (n_categories < kLeastSorted) {

@@ -34,11 +34,13 @@ struct Round {
     uint32_t seed;
 };
 
-struct Trees {  // the arrays of a packed forest
+struct Trees {  // the arrays of a surveyed forest
     int32_t *feature, *left;
     float *value, *cover, *gain;
     uint8_t* missing_right;
     Listed* listed;  // written for categorical splits only
+    float *least_cut, *most_cut;
+    bool* saw_missing;
 };
 
 struct Node {
@@ -94,9 +96,13 @@ PORTABLE int32_t grow_tree(Device& device, const Features& features, const Setti
             out.missing_right[i] = !is_leaf && split.missing_right;
             out.cover[i] = float(hessian(node.sum)) / round.steps;
             out.gain[i] = is_leaf ? 0 : gain;
-            const int64_t cut = int64_t(split.feature) * features.width + split.bin - 1;
+            const float* cuts = features.cuts + int64_t(split.feature) * features.width;
+            const bool has_cut = !is_leaf && split.bin;
             if (is_leaf) out.value[i] = tree ? step : step + round.base_margin;
-            else out.value[i] = split.bin ? features.cuts[cut] : 0;
+            else out.value[i] = has_cut ? cuts[split.bin - 1] : 0;
+            out.least_cut[i] = has_cut ? cuts[split.least_bin - 1] : 0;
+            out.most_cut[i] = has_cut ? cuts[split.most_bin - 1] : 0;
+            out.saw_missing[i] = !is_leaf && split.saw_missing;
             if (!is_leaf && !split.bin) out.listed[i] = split.listed;
         }
         if (is_leaf) {

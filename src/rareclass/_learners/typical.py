@@ -1,0 +1,87 @@
+"""Each feature's typical value, and where a round needs it in place of another.
+
+The larger class stands for the population. A round holds too few of its rows to do so: half of a
+balanced round is the rare class, so what is usual there is often the riskiest.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._learners.cuts import Gaps
+from rareclass._learners.reference import Tally
+
+_MOST_ORDINARY_LIFT = 1.5
+_MIDDLING = 0.4, 0.5  # of the population, when its categories are in order of their lift
+_PRIOR_ROWS = 2  # of the smaller class, which draw a lift towards 1
+
+# A round learns what a missing value means from this many, or from half of either class.
+_LEAST_MISSING, _LEAST_MISSING_IN_SMALLER = 20, 5
+
+
+def typical_number(tally: Tally, gaps: Gaps) -> float:
+    """The population's median; or if the smaller class crowds there, the nearest ordinary value."""
+    xp = module_of(tally.values)
+    if not len(tally.values):
+        return 0.0
+    edges = move(np.concatenate([[0], gaps.n_below, [len(tally.values)]]), xp)
+    n_larger = to_host(tally.n_larger[edges])
+    if not n_larger[-1]:
+        return float(tally.values[len(tally.values) // 2])
+
+    lifts = _lifts(np.diff(to_host(tally.n_smaller[edges])), np.diff(n_larger))
+    median = (n_larger[-1] + 1) // 2
+    nearest = np.clip(median, n_larger[:-1] + 1, n_larger[1:])  # each bin's row, counted from 1
+    is_ordinary = (lifts <= _MOST_ORDINARY_LIFT) & (np.diff(n_larger) > 0)
+    best = np.lexsort([np.abs(nearest - median), ~is_ordinary])[0]
+    position = xp.searchsorted(tally.n_larger, move(nearest[[best]], xp)) - 1
+    return float(tally.values[position][0])
+
+
+def typical_category(tally: Tally) -> float:
+    """The commonest of the categories whose risk is middling for the population."""
+    n_larger = np.diff(to_host(tally.n_larger))
+    if not n_larger.any():
+        return 0.0
+    lifts = _lifts(np.diff(to_host(tally.n_smaller)), n_larger)
+    order = np.lexsort([-n_larger, lifts])
+    first, last = np.searchsorted(np.cumsum(n_larger[order]) / n_larger.sum(), _MIDDLING)
+    middling = order[first : last + 1]
+    return float(tally.values[int(middling[n_larger[middling].argmax()])])
+
+
+def learns_missing(is_missing: Array, is_smaller: Array) -> Array:
+    """For each feature, whether a round's rows lack it often enough to learn from."""
+    if not is_missing.any():
+        return np.zeros(is_missing.shape[1], bool)
+    n_smaller = int(is_smaller.sum())
+    n_larger = len(is_smaller) - n_smaller
+    n_missing = to_host(is_missing.sum(axis=0))
+    in_smaller = to_host(is_missing[is_smaller].sum(axis=0))
+    is_enough: Array = n_missing >= _LEAST_MISSING
+    is_enough |= in_smaller >= min(_LEAST_MISSING_IN_SMALLER, n_smaller / 2)
+    is_enough |= n_missing - in_smaller >= n_larger / 2
+    return is_enough
+
+
+def stand_ins(counts: Array, typical: int, most_scarce: float) -> Array:
+    """For each category of a feature, the code that a round with these counts takes for it.
+
+    Scarce categories become one if there are over `most_scarce`. They have so few rows that, among
+    this many categories, chance alone would fill several with one class.
+    """
+    codes = np.arange(len(counts))
+    least_rows = int(np.count_nonzero(counts)).bit_length() - 2
+    scarce = np.flatnonzero((counts > 0) & (counts < least_rows))
+    if len(scarce) > most_scarce:
+        codes[scarce] = scarce[0]
+    codes[counts == 0] = codes[typical if counts[typical] else counts.argmax()]
+    return codes
+
+
+def _lifts(n_smaller: Array, n_larger: Array) -> Array:
+    """Each group's rows of the smaller class, over what its share of the population would give."""
+    expected = n_larger * (n_smaller.sum() / n_larger.sum())
+    lifts: Array = (n_smaller + _PRIOR_ROWS) / (expected + _PRIOR_ROWS)
+    return lifts
