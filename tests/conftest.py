@@ -33,10 +33,10 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.pluginmanager.register(gpu_checks.SkipWithoutPackage())
     config.pluginmanager.register(gpu_checks.FailuresAtOnce(config))
-    if config.option.rehearse:
-        config.pluginmanager.register(gpu_checks.MostCasesRun())
     if config.option.sanitized:
         config.pluginmanager.register(gpu_checks.EveryKernelRuns())
+    elif config.option.rehearse:
+        config.pluginmanager.register(gpu_checks.MostCasesRun())
 
 
 @pytest.fixture(params=_kernels.instruction_sets())
