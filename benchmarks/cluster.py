@@ -6,22 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dask.dataframe as dd
-import numpy as np
-import pandas as pd
 import psutil
-from common import parse, print_header, print_row, synthetic, timed
+from common import parse, print_header, print_row, timed
 from distributed import Client, LocalCluster
 
 import rareclass as rc
-
-FILE_ROWS = 250_000
-
-
-def write(folder, n_files, prevalence):
-    for number in range(n_files):
-        X, y = synthetic(FILE_ROWS, prevalence, seed=number)
-        frame = pd.DataFrame(X).add_prefix("x").assign(y=y.astype(np.int8))
-        frame.to_parquet(folder / f"{number:05}.parquet", compression=None, use_dictionary=False)
+from files import FILE_ROWS, write
 
 
 @contextmanager

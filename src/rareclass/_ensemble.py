@@ -71,9 +71,12 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         the mean score itself.
     threshold : float, str, callable, Costs or Objective
         A cutoff on the event's probability, or a goal to tune it for, as in `Sweep.best`.
+    bands : Bands, optional
+        Cutoffs on that probability, for `predict_band`.
     cv : int, splitter or list of (train, test)
-        The cross-fit splits. A number gives stratified folds that keep groups whole. Unused if
-        neither the calibration nor the threshold needs cross-fit scores.
+        The cross-fit splits. A number gives folds that share out each class, and keep together
+        neighbours, copies, groups and stretches of time. Unused if neither the calibration nor
+        the threshold needs cross-fit scores.
     pos_label : label, optional
         The event. By default 1 for 0/1, -1/1 and boolean labels, and otherwise the rarer label.
     device : "auto", "cpu", "cuda" or "cuda:N"
@@ -106,6 +109,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         class_weight: Any = None,
         calibration: str | None = "sigmoid",
         threshold: Rule = "f1",
+        bands: Bands | None = None,
         cv: Any = 5,
         pos_label: Any = None,
         device: str = "auto",
@@ -121,6 +125,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         self.class_weight = class_weight
         self.calibration = calibration
         self.threshold = threshold
+        self.bands = bands
         self.cv = cv
         self.pos_label = pos_label
         self.device = device
@@ -245,7 +250,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         sample_weight: Any = None,
         costs: Costs | None = None,
     ) -> Self:
-        """Change `threshold_` without a refit.
+        """Change `threshold_` without a refit. It sets `threshold` too, so a refit keeps the goal.
 
         Parameters
         ----------
@@ -254,9 +259,14 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
             costs give their closed form if the model is calibrated, and other goals are tuned on
             `validation_`.
         X, y, sample_weight, costs : optional
-            Held-out rows to tune on. A confidence needs them, and so do costs per row.
+            Held-out rows to tune on, as in `fit`. A confidence needs them, and so do costs per row.
+
+        Returns
+        -------
+        RareClassEnsemble
+            This model.
         """
-        model, counts = self._fitted(), None
+        model = self._fitted()
         has_rows = any(value is not None for value in (X, y, sample_weight, costs))
         if has_rows and isinstance(threshold, Costs) and threshold.is_per_row:
             costs = threshold
@@ -264,17 +274,31 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         elif has_rows and isinstance(threshold, Costs) and costs is None:
             costs = threshold
         policy.check_rule(threshold, has_held_out_rows=has_rows)
+        counts = None
         if has_rows:
             if X is None or y is None or isinstance(threshold, Real):
                 raise ValueError("To tune on held-out rows, pass a metric with both X and y.")
-            with self._scored(model, Data(X, y, sample_weight, None, costs)) as rows:
+            with self._scored(model, Data(X, y, sample_weight, costs=costs)) as rows:
                 counts = policy.on_scale(count(rows), model.calibration)
         self._adopt(policy.with_rule(model, threshold, counts))
+        self.threshold = threshold
         return self
 
     def set_bands(self, bands: Bands | None) -> Self:
-        """Give the model bands on the event's probability, for `predict_band`; None drops them."""
+        """Change `bands_` without a refit. It sets `bands` too, so a refit keeps them.
+
+        Parameters
+        ----------
+        bands : Bands or None
+            Cutoffs on the event's probability, for `predict_band`. None drops them.
+
+        Returns
+        -------
+        RareClassEnsemble
+            This model.
+        """
         self._adopt(policy.with_bands(self._fitted(), bands))
+        self.bands = bands
         return self
 
     def recalibrate(
@@ -292,13 +316,21 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
+        X, y, sample_weight, costs
+            Rows that the model did not train on, as in `fit`.
         method : "sigmoid" or "isotonic", optional
             By default, "isotonic" if the present curve is, and otherwise "sigmoid".
+
+        Returns
+        -------
+        RareClassEnsemble
+            This model.
         """
         model = self._fitted()
         is_isotonic = model.calibration is not None and len(model.calibration.knots) > 0
-        check_choice("method", method := method or FITTED[is_isotonic], FITTED)
-        with self._scored(model, Data(X, y, sample_weight, None, costs)) as rows:
+        method = method or ("isotonic" if is_isotonic else "sigmoid")
+        check_choice("method", method, FITTED)
+        with self._scored(model, Data(X, y, sample_weight, costs=costs)) as rows:
             calibration = fit_calibration(method, rows.reduce(Histogram.of, Histogram.merged))
             counts = policy.on_scale(count(rows), calibration)
         self._adopt(policy.rescaled(model, calibration, counts.prevalence, counts))
@@ -308,22 +340,62 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         """Make the probabilities right for rows among which the event has another share.
 
         `validation_` is reweighted to match. The threshold and bands follow as in `recalibrate`.
+
+        Parameters
+        ----------
+        prevalence : float
+            The event's new share, between 0 and 1.
+
+        Returns
+        -------
+        RareClassEnsemble
+            This model.
         """
         self._adopt(policy.at_prevalence(self._fitted(), prevalence))
         return self
 
     def explain(self, X: Any, top: int = 3) -> Explanation:
-        """Each row's reasons, by column. It takes milliseconds a row, so pass the flagged ones."""
+        """Give each row's reasons. It takes milliseconds a row, so pass the flagged ones.
+
+        Parameters
+        ----------
+        X : table or array
+            Rows in memory.
+        top : int
+            How many columns to name for each row.
+
+        Returns
+        -------
+        Explanation
+            Each column's contribution to each row's score.
+        """
         predictor = self._fitted().predictor
         with self._backend(X) as backend:
             return explain.explain(predictor, backend, as_table(X), top, self.verbose)
 
     def importance(self) -> Importance:
-        """Each column's share of what the rounds learnt, with its spread over them."""
+        """Rank the columns by how much the rounds learnt from them.
+
+        Returns
+        -------
+        Importance
+            Each column's share, with its spread over the rounds.
+        """
         return explain.importance(self._fitted().predictor)
 
     def drift(self, X: Any) -> Drift:
-        """Compare an unlabelled batch with the summary that was made at fit."""
+        """Compare an unlabelled batch with the rows that the model was fitted on.
+
+        Parameters
+        ----------
+        X : table, array or path
+            As in `mean_score`.
+
+        Returns
+        -------
+        Drift
+            Every check, and those that found a change.
+        """
         model = self._fitted()
         with self._open(model, Data(X)) as reader:
             parts = reader.parts()
@@ -331,7 +403,18 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
             return drift.drift(model, parts.backend, *batch)
 
     def set_reference(self, X: Any) -> Self:
-        """Make `drift` compare with these rows, which the model should not have trained on."""
+        """Make `drift` compare with other rows.
+
+        Parameters
+        ----------
+        X : table, array or path
+            Rows that the model did not train on, as in `mean_score`.
+
+        Returns
+        -------
+        RareClassEnsemble
+            This model.
+        """
         model = self._fitted()
         schema = model.predictor.schema
         with self._open(model, Data(X)) as reader:
@@ -344,7 +427,13 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
         return self
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, atomically. `rareclass.load` opens it."""
+        """Write the model to one file, atomically. `rareclass.load` opens it.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. Its folder must exist.
+        """
         write_model(path, self._fitted(), self.get_params(deep=False))
 
     @property
@@ -355,7 +444,8 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
     @property
     def pos_label_(self) -> Any:
         """The event's label."""
-        return self.classes_.tolist()[self._fitted().event]
+        model = self._fitted()
+        return model.classes.tolist()[model.event]
 
     @property
     def threshold_(self) -> float:
@@ -364,7 +454,7 @@ class RareClassEnsemble(ClassifierMixin, BaseEstimator):
 
     @property
     def bands_(self) -> Bands | None:
-        """The bands from `set_bands`, on the present scale."""
+        """The bands, on the present scale."""
         return self._fitted().bands
 
     @property
@@ -478,9 +568,18 @@ def load(
 
     Parameters
     ----------
+    path : str or path
+        The file.
+    device : "auto", "cpu", "cuda" or "cuda:N"
+        Where the model is to run, as in `RareClassEnsemble`.
     trusted : list of str
         For a model with classifier objects as rounds, the full names of the types that it may
         create. Without them, the error lists the names. No other model runs code from its file.
+
+    Returns
+    -------
+    RareClassEnsemble
+        The fitted model.
 
     Raises
     ------
@@ -489,6 +588,6 @@ def load(
     """
     backend = select_backend(device)
     model, settings = read_model(path, trusted)
-    ensemble = RareClassEnsemble(**settings, device=device)
+    ensemble = RareClassEnsemble(**settings, bands=model.bands, device=device)
     ensemble._state = Fitted(model, None, backend.device)
     return ensemble

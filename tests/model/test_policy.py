@@ -1,10 +1,13 @@
 """Bands, and keeping thresholds on a model's present scale."""
 
+from copy import copy
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 
 import rareclass as rc
 from support import BARE, quick, rare
@@ -142,3 +145,41 @@ def test_recalibrating_gives_a_bare_model_probabilities_and_a_failure_changes_no
     with pytest.raises(rc.UnreachableError):
         model.recalibrate(X, model.mean_score(X) <= np.quantile(model.mean_score(X), 0.05))
     assert_array_equal(model.predict_proba(X), before)
+
+
+def test_a_policy_survives_a_refit_a_clone_and_a_file(tmp_path):
+    X, y = rare()
+    costs, bands = rc.Costs(fp=1, fn=99), rc.Bands([0.1, 0.5])
+    model = quick().fit(X, y).set_threshold(costs).set_bands(bands)
+    model.save(tmp_path / "model")
+    for again in model, clone(model), rc.load(tmp_path / "model"):
+        again.fit(X[::2], y[::2])
+        assert (again.threshold_, again.bands_) == (0.01, bands)
+    assert set(rc.cross_validate(model, X, y, 2).values("threshold")) == {0.01}
+
+
+def test_a_policy_that_needs_held_out_rows_stops_a_refit():
+    X, y = rare()
+    certified = rc.Objective("recall", max_fpr=0.1, confidence=0.9)
+    model = quick().fit(X, y).set_threshold(certified, *rare(seed=1))
+    with pytest.raises(ValueError, match="only held-out rows can certify"):
+        model.fit(X, y)
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba", "predict_band"])
+def test_a_call_reads_the_fitted_state_once(monkeypatch, method):
+    """Another thread changes the model's scale right after every reading."""
+    X, y = rare()
+    model = quick().fit(X, y).set_bands(rc.Bands([0.1]))
+    expected = getattr(model, method)(X)
+    adjusted = copy(model).adjust_prevalence(0.4)
+    fitted = rc.RareClassEnsemble._fitted
+
+    def read_then_change(ensemble):
+        state = fitted(ensemble)
+        vars(ensemble).update(vars(adjusted))
+        return state
+
+    monkeypatch.setattr(rc.RareClassEnsemble, "_fitted", read_then_change)
+    assert_array_equal(getattr(model, method)(X), expected)
+    assert model.prevalence_ == 0.4

@@ -14,8 +14,9 @@ from rareclass._core.random import Stream, read_seed
 from rareclass._data.arguments import Data
 from rareclass._data.costs import check_costs
 from rareclass._learners import Recipe, choose_learners
-from rareclass._model.policy import check_rule, needs_counts, needs_row_costs
+from rareclass._model.policy import check_bands, check_rule, needs_counts, needs_row_costs
 from rareclass._selection.splits import Splitter, check_cv
+from rareclass._sweep.bands import Bands
 from rareclass._sweep.objective import Rule
 
 REFERENCE, FOLDS, DEPLOYED, CROSS_FIT = range(4)  # a fit's random streams
@@ -38,6 +39,7 @@ class FitConfig:
     class_weight: Any
     calibration: str | None
     threshold: Rule
+    bands: Bands | None
     cv: Any
     pos_label: Any
     random_state: int  # a seed, drawn from what the user gave
@@ -116,6 +118,7 @@ class FitConfig:
                 f"sampling_strategy must be a ratio above 0, such as 0.2 for 1:5, not {ratio!r}."
             )
         check_rule(self.threshold)
+        check_bands(self.bands, self.calibration is not None)
         check_cv(self.cv)
 
     def _check_arguments(self, data: Data) -> None:

@@ -16,8 +16,11 @@ from rareclass._data.labels import Labels
 from rareclass._fit.config import FOLDS, FitConfig
 from rareclass._fit.population import PartRows, Population
 from rareclass._selection.blocks import BlockSplits, in_blocks
+from rareclass._selection.draws import Pool
 from rareclass._selection.groups import GroupCounts, GroupValues
+from rareclass._selection.runs import fold_by_runs, n_runs
 from rareclass._selection.splits import (
+    TooFewToFoldError,
     chosen_splits,
     deal_groups,
     deal_rows,
@@ -29,10 +32,35 @@ from rareclass._selection.times import Stretches, TimeLine
 from rareclass._sources.census import RunningTotals
 from rareclass._sources.interface import Part, Reader, Source, merged
 
+_USUAL_FOLDS = 5  # where the user's `cv` gives none, since a level's rate is taken out of fold
+_LEAST_BLOCKS = 2  # that a split trains on, for the same reason
+_BLOCKS_IN_A_STRETCH = 3
+_MOST_FOLD_SHARE = 0.6  # of a class, unless there are only two folds
+
 
 class Folds(NamedTuple):
     splits: BlockSplits
     blocks: Source[Array]  # each row's
+    follow_order: bool = False  # they are runs of adjacent rows
+
+    @property
+    def are_in_time_order(self) -> bool:
+        """Whether every block's rows are later than those of the block before."""
+        return isinstance(self.splits, Stretches)
+
+    def class_sizes(self, parts: Source[PartRows], sides: list[Array]) -> list[RunningTotals]:
+        """Of the smaller and the larger class, in each of some sets of blocks."""
+        return RunningTotals.each(parts.map(partial(_class_sizes, sides), self.blocks))
+
+
+def _class_sizes(sides: list[Array], rows: PartRows, blocks: Array) -> tuple[int, list[list[int]]]:
+    count = rows.backend.xp.count_nonzero
+    classes = rows.classes
+    sizes = []
+    for side in sides:
+        is_inside = in_blocks(blocks, side)
+        sizes.append([int(count(mask & is_inside)) for mask in classes])
+    return rows.number, sizes
 
 
 def with_splitter_column(config: FitConfig, data: Data) -> Data:
@@ -41,61 +69,148 @@ def with_splitter_column(config: FitConfig, data: Data) -> Data:
     if not config.needs_cross_fit or not isinstance(cv, TimeSplit | GroupSplit):
         return data
     if isinstance(cv, GroupSplit):
-        name, choices = "groups", (cv.groups, data.groups)
+        name = "groups"
+        choices = [cv.groups, data.groups]
     else:
-        name, choices = "time", (cv.time, data.groups if data.time is None else data.time)
+        name = "time"
+        choices = [cv.time, data.time, data.groups]
     given = next((choice for choice in choices if choice is not None), None)
     if given is None:
         raise ValueError(f"This splitter needs {name}: a column's name, an array, or {name}=.")
     return replace(data, split_by=given)
 
 
-def choose_folds(config: FitConfig, population: Population, reader: Reader, data: Data) -> Folds:
-    cv = config.cv
-    parts = population.parts
-    stream = config.stream.child(FOLDS)
-    if not config.needs_cross_fit:
-        no_splits = np.zeros((0, 1), bool)
-        return Folds(BlockSplits(no_splits, no_splits), parts.map(_one_block))
-    if isinstance(cv, Integral) and data.groups is not None:
-        return _by_group(parts, "groups", int(cv), stream)
-    if isinstance(cv, Integral):
-        return _dealt(population, int(cv), stream)
+class FoldMaker:
+    """Makes the folds that the user's `cv`, `groups` and `time` ask for."""
 
-    if isinstance(cv, GroupSplit):
-        cv._check(2)
-        folds = _by_group(parts, "split_by", cv.n_splits, Stream(read_seed(cv.random_state)))
-    elif isinstance(cv, TimeSplit):
-        stretches = cv._stretches(TimeLine(parts.map(_split_by)))
-        folds = Folds(stretches, parts.map(partial(_stretch_of, stretches)).keep())
-    else:
-        return _listed(cv, parts, reader)
-    if data.groups is not None and data.groups is not data.split_by:
-        _check_groups_are_whole(folds, parts)
-    return folds
+    def __init__(self, config: FitConfig, population: Population, data: Data) -> None:
+        self._config = config
+        self._population = population
+        self._parts = population.parts
+        self._data = data
+        self._stream = config.stream.child(FOLDS)
+        (self._ranks,) = RunningTotals.each(self._parts.map(_sizes))
+
+    @property
+    def has_free_hand(self) -> bool:
+        """Whether nothing that the user gave says which rows belong together."""
+        is_chosen = self._config.needs_cross_fit and not isinstance(self._config.cv, Integral)
+        return not is_chosen and self._data.groups is None and self._data.time is None
+
+    def make(self, reader: Reader, may_follow_order: bool = True) -> Folds:
+        cv = self._config.cv
+        if not self._config.needs_cross_fit:
+            folds = self._k_fold_if_possible(_USUAL_FOLDS, may_follow_order)
+            no_splits = np.zeros((0, folds.splits.n_blocks), bool)
+            return folds._replace(splits=replace(folds.splits, trains=no_splits, tests=no_splits))
+        if isinstance(cv, Integral):
+            folds = self._k_fold(int(cv), may_follow_order)
+        else:
+            folds = self._chosen(cv, reader)
+        if folds.splits.trains.sum(axis=1).min() >= _LEAST_BLOCKS:
+            return folds
+        return _subdivided(folds, self._k_fold_if_possible(_USUAL_FOLDS, may_follow_order))
+
+    def _k_fold_if_possible(self, n_folds: int, may_follow_order: bool) -> Folds:
+        try:
+            return self._k_fold(n_folds, may_follow_order)
+        except TooFewToFoldError:
+            return Folds(BlockSplits.k_fold(1), self._parts.map(_one_block))
+
+    def _k_fold(self, n_folds: int, may_follow_order: bool) -> Folds:
+        """The first kind of folds that keeps together what it must, and shares out both classes."""
+        n_smaller = self._population.n_smaller
+        n_folds = usable_folds(n_folds, (n_smaller, self._population.n_larger), "row")
+        has_groups = self._data.groups is not None
+        if self._data.time is not None:
+            folds = self._by_time(n_folds)
+            folds = _with_whole_groups(folds, self._parts) if has_groups else folds
+            if self._is_even(folds, most=_MOST_FOLD_SHARE if has_groups else 0.999):
+                return folds
+            if not has_groups:
+                raise TooFewToFoldError(
+                    "Nearly all rows of one class have the same time, so no stretch of time can be "
+                    "held out. Fit without time, or give cv your own splits."
+                )
+        if has_groups:
+            return _by_group(self._parts, "groups", n_folds, self._stream)
+        if may_follow_order and n_smaller >= 2 * n_runs(n_folds):
+            blocks = self._parts.map(partial(_runs_of, self._ranks, n_folds)).keep()
+            folds = Folds(BlockSplits.k_fold(n_folds), blocks, follow_order=True)
+            if self._is_even(folds, _MOST_FOLD_SHARE):
+                return folds
+        blocks = self._parts.map(partial(_deal_part, self._ranks, n_folds, self._stream)).keep()
+        return Folds(BlockSplits.k_fold(n_folds), blocks)
+
+    def _by_time(self, n_folds: int) -> Folds:
+        """A stretch for each fold, equally long by the measure of `fold_by_runs`.
+
+        Each has a few blocks, so that most rows have earlier blocks to take their rates from.
+        """
+        line = TimeLine(self._parts.map(_times_by_class))
+        n_blocks = n_folds * _BLOCKS_IN_A_STRETCH
+        starts = line.first_beyond(0.5 / line.sizes, np.arange(n_blocks) / n_blocks)
+        begins = np.unique(starts)
+        fold_of_block = np.searchsorted(np.unique(starts[::_BLOCKS_IN_A_STRETCH]), begins, "right")
+        is_held_out = np.unique(fold_of_block)[:, None] == fold_of_block
+        stretches = Stretches(~is_held_out, is_held_out, begins[1:])
+        blocks = self._parts.map(partial(_stretch_of, "times", stretches))
+        return Folds(stretches, blocks.keep())
+
+    def _is_even(self, folds: Folds, most: float) -> bool:
+        sizes = folds.class_sizes(self._parts, list(folds.splits.tests))
+        largest = np.max([fold.total / self._ranks.total for fold in sizes])
+        return bool(largest <= max(most, min(1.5 / len(sizes), 0.75)))
+
+    def _chosen(self, cv: Any, reader: Reader) -> Folds:
+        parts = self._parts
+        if isinstance(cv, GroupSplit):
+            cv._check(2)
+            folds = _by_group(parts, "split_by", cv.n_splits, Stream(read_seed(cv.random_state)))
+        elif isinstance(cv, TimeSplit):
+            stretches = cv._stretches(TimeLine(parts.map(_split_by)))
+            folds = Folds(stretches, parts.map(partial(_stretch_of, "split_by", stretches)).keep())
+        else:
+            return _listed(cv, parts, reader)
+        if self._data.groups is not None and self._data.groups is not self._data.split_by:
+            _check_groups_are_whole(folds, parts)
+        return folds
+
+
+def _sizes(rows: PartRows) -> tuple[int, list[list[int]]]:
+    return rows.number, [[int(rows.backend.xp.count_nonzero(mask)) for mask in rows.classes]]
 
 
 def _one_block(rows: PartRows) -> Array:
     return rows.backend.xp.zeros(len(rows), np.uint8)
 
 
-def _dealt(population: Population, n_folds: int, stream: Stream) -> Folds:
-    n_folds = usable_folds(n_folds, (population.n_smaller, population.n_larger), "row")
-    (ranks,) = RunningTotals.each(population.parts.map(_class_sizes))
-    blocks = population.parts.map(partial(_deal_part, ranks, n_folds, stream))
-    return Folds(BlockSplits.k_fold(n_folds), blocks.keep())
-
-
-def _class_sizes(rows: PartRows) -> tuple[int, list[list[int]]]:
-    return rows.number, [[int(rows.backend.xp.count_nonzero(mask)) for mask in rows.classes]]
+def _runs_of(ranks: RunningTotals, n_folds: int, rows: PartRows) -> Array:
+    pool = Pool.of(rows.backend.xp, *rows.classes)
+    return fold_by_runs(pool, ranks.before[rows.number], ranks.total, n_folds)
 
 
 def _deal_part(ranks: RunningTotals, n_folds: int, stream: Stream, rows: PartRows) -> Array:
     return deal_rows(rows.backend.xp, rows.classes, ranks.before[rows.number], n_folds, stream)
 
 
+# In the next few, `field` names the one of `PartRows` that holds the times or the groups.
+
+
+def _times_by_class(rows: PartRows) -> list[Array]:
+    assert rows.times is not None
+    return [rows.times[mask] for mask in rows.classes]
+
+
+def _split_by(rows: PartRows) -> list[Array]:
+    return [rows.split_by]
+
+
+def _stretch_of(field: str, stretches: Stretches, rows: PartRows) -> Array:
+    return stretches.blocks_of(getattr(rows, field))
+
+
 def _by_group(parts: Source[PartRows], field: str, n_folds: int, stream: Stream) -> Folds:
-    """`field` is the one of `PartRows` that holds the groups."""
     groups = parts.reduce(partial(_classes_by_group, field), GroupCounts.merged)
     n_folds, folds = deal_groups(parts.backend.xp, groups.counts, n_folds, stream)
     blocks = parts.map(partial(_fold_of_group, field, groups.labelled(folds)))
@@ -110,12 +225,30 @@ def _fold_of_group(field: str, folds: GroupValues, rows: PartRows) -> Array:
     return folds.of_rows(getattr(rows, field))
 
 
-def _split_by(rows: PartRows) -> list[Array]:
-    return [rows.split_by]
+def _count_sides(folds: Folds, parts: Source[PartRows], sides: list[Array]) -> GroupCounts:
+    """How many rows each group has in each of some sets of blocks."""
+    return merged(parts.map(partial(_sides_by_group, sides), folds.blocks), GroupCounts.merged)
 
 
-def _stretch_of(stretches: Stretches, rows: PartRows) -> Array:
-    return stretches.blocks_of(rows.split_by)
+def _sides_by_group(sides: list[Array], rows: PartRows, blocks: Array) -> GroupCounts:
+    assert rows.groups is not None
+    return GroupCounts.of(rows.groups, [in_blocks(blocks, side) for side in sides])
+
+
+def _with_whole_groups(folds: Folds, parts: Source[PartRows]) -> Folds:
+    """Each group goes to the fold that has most of its rows."""
+    groups = _count_sides(folds, parts, list(folds.splits.tests))
+    chosen = groups.counts.argmax(axis=0).astype(np.min_scalar_type(len(folds.splits)))
+    blocks = parts.map(partial(_fold_of_group, "groups", groups.labelled(chosen)))
+    return Folds(BlockSplits.k_fold(len(folds.splits)), blocks.keep())
+
+
+def _check_groups_are_whole(folds: Folds, parts: Source[PartRows]) -> None:
+    splits = folds.splits
+    counts = _count_sides(folds, parts, [*splits.trains, *splits.tests]).counts
+    for number in range(len(splits)):
+        if ((counts[number] > 0) & (counts[len(splits) + number] > 0)).any():
+            raise splits_a_group(number)
 
 
 def _listed(cv: Any, parts: Source[PartRows], reader: Reader) -> Folds:
@@ -135,15 +268,17 @@ def _listed(cv: Any, parts: Source[PartRows], reader: Reader) -> Folds:
     return Folds(splits, parts.map(lambda _: blocks))
 
 
-def _check_groups_are_whole(folds: Folds, parts: Source[PartRows]) -> None:
-    splits = folds.splits
-    count = partial(_sides_by_group, [*splits.trains, *splits.tests])
-    counts = merged(parts.map(count, folds.blocks), GroupCounts.merged).counts
-    for number in range(len(splits)):
-        if ((counts[number] > 0) & (counts[len(splits) + number] > 0)).any():
-            raise splits_a_group(number)
+def _subdivided(folds: Folds, inner: Folds) -> Folds:
+    """The same splits, with each block cut up by the inner folds."""
+    n_inner = inner.splits.n_blocks
+    trains, tests = (
+        side.repeat(n_inner, axis=1) for side in (folds.splits.trains, folds.splits.tests)
+    )
+    blocks = folds.blocks.map(partial(_inner_block, n_inner, trains.shape[1]), inner.blocks)
+    return Folds(BlockSplits(trains, tests), blocks.keep(), inner.follow_order)
 
 
-def _sides_by_group(sides: list[Array], rows: PartRows, blocks: Array) -> GroupCounts:
-    assert rows.groups is not None
-    return GroupCounts.of(rows.groups, [in_blocks(blocks, side) for side in sides])
+def _inner_block(n_inner: int, n_blocks: int, outer: Array, inner: Array) -> Array:
+    dtype = np.min_scalar_type(n_blocks)
+    blocks: Array = outer.astype(dtype) * n_inner + inner.astype(dtype)
+    return blocks

@@ -16,6 +16,7 @@ import numpy as np
 
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._data.containers import take_rows
+from rareclass._data.rates import LevelRates
 from rareclass._data.table import as_table
 from rareclass._fit.gather import FitPart, Pick
 from rareclass._fit.samplers import BatchRows, DrawnRound, Uniform
@@ -88,6 +89,7 @@ class Hard(Uniform):
 
     def draw(self, rows: BatchRows, picks: Sequence[Pick], rounds: slice) -> Iterator[DrawnRound]:
         xp = rows.context.backend.xp
+        table = rows.table(self.plan)
         for pick, stream in zip(picks, self.plan.streams(rounds), strict=True):
             assert pick.chances is not None
             is_event = rows.gathered.is_event[pick.rows]
@@ -107,15 +109,19 @@ class Hard(Uniform):
             margins = self.true_log_odds - base + log_odds_added + thinning
             offsets = Offsets(base, margins, weights_without_offsets)
             seed = int(stream.keys(2)[1]) % 2**31
-            sample = Sample(rows.table, pick.rows, is_event, weights, seed, offsets)
+            sample = Sample(table, pick.rows, is_event, weights, seed, offsets)
             yield DrawnRound(sample, pick.rows, base)
 
 
 def harden(
-    samplers: list[Uniform], pilots: list[Predictor], parts: Source[FitPart], true_log_odds: float
+    samplers: list[Uniform],
+    pilots: list[Predictor],
+    rates: LevelRates,
+    parts: Source[FitPart],
+    true_log_odds: float,
 ) -> tuple[list[Hard], Source[FitPart]]:
     """One pass over X. Returns hard samplers, and the parts with what those need."""
-    hardness = parts.shown("Weighing").map(partial(_grade, samplers, pilots)).keep()
+    hardness = parts.shown("Weighing").map(partial(_grade, samplers, pilots, rates)).keep()
     counts = hardness.reduce(_counts, partial(np.sum, axis=0))
     chances = [_chances(own, each.n_drawn) for own, each in zip(counts, samplers, strict=True)]
     sums = RunningTotals.each(hardness.map(partial(_sums, chances)))
@@ -126,9 +132,11 @@ def harden(
     return hard, parts.map(_with_hardness, hardness)
 
 
-def _grade(samplers: list[Uniform], pilots: list[Predictor], part: FitPart) -> Hardness:
+def _grade(
+    samplers: list[Uniform], pilots: list[Predictor], rates: LevelRates, part: FitPart
+) -> Hardness:
     xp = part.backend.xp
-    table = as_table(part.X)
+    plain = pilots[0].schema.match(as_table(part.X))
 
     def grade_of(scores: Array) -> Array:
         hardness = 1 - scores if part.rows.event_is_larger else scores
@@ -136,6 +144,7 @@ def _grade(samplers: list[Uniform], pilots: list[Predictor], part: FitPart) -> H
 
     by_plan = []
     for sampler, pilot in zip(samplers, pilots, strict=True):
+        table = rates.training_table(plain, part.blocks, sampler.plan.is_used)
         smaller, larger = (
             move(pilot.score(part.backend, table, grade_of, xp.flatnonzero(mask)), xp)
             for mask in sampler.plan.classes(part.rows, part.blocks)

@@ -1,21 +1,26 @@
-"""What the first pass over X brings back, apart from rounds' rows: facts, and three samples."""
+"""What the first pass over X brings back, apart from rounds' rows: facts, and four samples."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
 
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array
 from rareclass._core.random import Stream
-from rareclass._data.facts import ColumnFacts
+from rareclass._data.facts import ColumnFacts, Strata
 from rareclass._data.table import as_table
 from rareclass._fit.gather import FitPart, Gathered, Pick
 from rareclass._fit.plan import RoundsPlan
-from rareclass._model.baseline import rows_to_score, sample_rows
+from rareclass._model.baseline import sample_rows
 from rareclass._selection.draws import Pool, Ranks
 
 _REFERENCE_ROWS = 2_000, 20_000  # the least and the most that are taken from a class
+_SCORED_ROWS = 10_000, 200_000  # the same, in all
+_SCORED_EVENTS = 400  # and so about as many alerts
+_NEIGHBOURS = 1000  # pairs
 
 
 class Overview(NamedTuple):
@@ -33,48 +38,65 @@ class Samples(NamedTuple):
     """The picks of an overview."""
 
     reference: Array  # both classes alike, for the schema and the cuts
-    to_score: Array  # for the scores that `drift` expects
-    to_describe: Array  # for the values that it expects
+    to_score: Array  # the classes in proportion, for the scores to expect of new rows
+    to_describe: Array  # for the values that `drift` expects
+    neighbours: Array  # pairs of adjacent rows
 
     @classmethod
     def of(cls, gathered: Gathered) -> Samples:
         return cls._make(pick.rows for pick in gathered.picks)
 
 
-@dataclass
+class _Draws(NamedTuple):
+    by_class: list[tuple[Ranks, Ranks]]  # in the smaller and in the larger
+    by_position: list[Ranks]
+
+
+@dataclass(frozen=True)
 class OverviewRequest:
     """Takes a part's piece of the `Overview`."""
 
     everything: RoundsPlan
     n_rows: int
     stream: Stream
-    _ranks: dict[str, list[Ranks]] | None = None
+    _drawn: dict[str, _Draws] = field(default_factory=dict, init=False)  # once in each process
 
     def __call__(self, part: FitPart) -> Overview:
         xp = part.backend.xp
-        table = as_table(part.X, keep_types=True)
-        of_smaller, of_larger, *of_all = self._drawn(xp, part.backend.device)
+        if part.backend.device not in self._drawn:
+            self._drawn[part.backend.device] = self._draw(xp)
+        draws = self._drawn[part.backend.device]
 
         pool = Pool.of(xp, *part.rows.classes)
         smaller_before, larger_before = self.everything.ranks.before[part.rows.number].tolist()
-        (smaller,) = of_smaller.within(smaller_before, len(pool.smaller))
-        (larger,) = of_larger.within(larger_before, pool.n_larger)
-        reference = xp.sort(xp.concatenate([pool.smaller[smaller], pool.larger_at(larger)]))
-        others = [ranks.within(part.first_row, table.n_rows)[0] for ranks in of_all]
-        picks = [Pick(rows) for rows in (reference, *others)]
-        return Overview(ColumnFacts.of_table(table), Gathered.take(part, picks))
+        picks = []
+        for of_smaller, of_larger in draws.by_class:
+            (smaller,) = of_smaller.within(smaller_before, len(pool.smaller))
+            (larger,) = of_larger.within(larger_before, pool.n_larger)
+            picks.append(
+                Pick(xp.sort(xp.concatenate([pool.smaller[smaller], pool.larger_at(larger)])))
+            )
+        for positions in draws.by_position:
+            (rows,) = positions.within(part.first_row, len(part.rows))
+            picks.append(Pick(rows))
+        n_blocks = len(self.everything.is_used)
+        strata = Strata(part.blocks, n_blocks, part.rows.is_event, part.rows.weights)
+        facts = ColumnFacts.of_table(as_table(part.X, keep_types=True), strata)
+        return Overview(facts, Gathered.take(part, picks))
 
-    def _drawn(self, xp: ArrayModule, device: str) -> list[Ranks]:
-        """Drawn once in each process."""
-        if self._ranks is None or device not in self._ranks:
-            plan = self.everything
-            least, most = _REFERENCE_ROWS
-            size = min(max(plan.n_smaller, least), most)
-            draws = [
-                (self.stream.child(0).choose(xp, size, plan.n_smaller), plan.n_smaller),
-                (self.stream.choose(xp, size, plan.n_larger), plan.n_larger),
-                (rows_to_score(xp, self.n_rows, plan.n_smaller), self.n_rows),
-                (sample_rows(xp, self.n_rows), self.n_rows),
-            ]
-            self._ranks = {device: [Ranks(ranks.reshape(1, -1), n) for ranks, n in draws]}
-        return self._ranks[device]
+    def _draw(self, xp: ArrayModule) -> _Draws:
+        n_smaller = self.everything.n_smaller
+        n_larger = self.everything.n_larger
+
+        def by_class(stream: Stream, of_smaller: int, of_larger: int) -> tuple[Ranks, Ranks]:
+            smaller = stream.child(0).choose(xp, of_smaller, n_smaller)
+            larger = stream.choose(xp, of_larger, n_larger)
+            return Ranks.of_one(smaller, n_smaller), Ranks.of_one(larger, n_larger)
+
+        size = int(np.clip(n_smaller, *_REFERENCE_ROWS))
+        reference = by_class(self.stream, size, size)
+        size = int(np.clip(_SCORED_EVENTS * n_larger // n_smaller, *_SCORED_ROWS))
+        to_score = by_class(self.stream.child(1), -(-size * n_smaller // n_larger), size)
+        firsts = self.stream.child(2).choose(xp, _NEIGHBOURS, self.n_rows - 1)
+        positions = sample_rows(xp, self.n_rows), xp.union1d(firsts, firsts + 1)
+        return _Draws([reference, to_score], [Ranks.of_one(own, self.n_rows) for own in positions])

@@ -13,6 +13,7 @@ from rareclass._core.arrays import Array, is_on_gpu, move, to_host
 from rareclass._core.random import seed_of, seeded
 from rareclass._data.containers import as_pandas_or_array, on_host, take_rows
 from rareclass._data.labels import Labels, as_labels
+from rareclass._data.rates import LevelRates
 from rareclass._data.table import Table, as_table
 from rareclass._fit.gather import FitPart, Gathered, Pick
 from rareclass._fit.plan import RoundsPlan
@@ -32,9 +33,14 @@ class BatchRows(NamedTuple):
     """What a sampler makes its rounds' samples from."""
 
     gathered: Gathered
-    table: Table
+    plain: Table
+    rates: LevelRates
     context: RoundContext
     takes_offsets: bool  # every learner does
+
+    def table(self, plan: RoundsPlan) -> Table:
+        """As the plan's rounds are to see it."""
+        return self.rates.training_table(self.plain, self.gathered.blocks, plan.is_used)
 
 
 class Sampler(Protocol):
@@ -83,11 +89,12 @@ class Uniform:
 
     def draw(self, rows: BatchRows, picks: Sequence[Pick], rounds: slice) -> Iterator[DrawnRound]:
         log_odds = self._log_odds(self.n_drawn)
+        table = rows.table(self.plan)
         for pick, stream in zip(picks, self.plan.streams(rounds), strict=True):
             is_event = rows.gathered.is_event[pick.rows]
             own = take_rows(rows.gathered.weights, pick.rows)
             weights = self.weighting.for_round(is_event, own).weights
-            sample = Sample(rows.table, pick.rows, is_event, weights, seed_of(stream))
+            sample = Sample(table, pick.rows, is_event, weights, seed_of(stream))
             yield DrawnRound(sample, pick.rows, log_odds)
 
     def _log_odds(self, n_larger: int) -> float:
@@ -126,7 +133,7 @@ class Resampled:
     def draw(self, rows: BatchRows, picks: Sequence[Pick], rounds: slice) -> Iterator[DrawnRound]:
         candidates = picks[0].rows
         X = rows.gathered.X
-        if len(candidates) < rows.table.n_rows:
+        if len(candidates) < rows.plain.n_rows:
             X = take_rows(X, candidates)
         y = as_labels(np.array(rows.context.labels), rows.gathered.is_event[candidates], None)
         if library_of(self.sampler) != "rareclass":
@@ -152,10 +159,18 @@ class Resampled:
         origins = candidates
         if len(getattr(sampler, "sample_indices_", ())) == table.n_rows:
             origins = candidates[move(sampler.sample_indices_, xp)]
+            table = rows.rates.training_table(
+                table, rows.gathered.blocks[origins], self.plan.is_used
+            )
         elif rows.gathered.weights is not None:
             raise ValueError(
                 f"{type(sampler).__name__} has no sample_indices_, so weights cannot follow "
                 "their rows through it. Use a sampler from rareclass.sampling, or no weights."
+            )
+        elif rows.rates:
+            raise ValueError(
+                f"{type(sampler).__name__} has no sample_indices_, so a row's own label could not "
+                "be kept out of its identifiers' rates. Use a sampler from rareclass.sampling."
             )
         own = take_rows(rows.gathered.weights, origins)
         weights = self.weighting.for_round(is_event, own).weights

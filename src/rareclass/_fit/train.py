@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rareclass._backend import Backend
-from rareclass._core.arrays import Array, move
+from rareclass._core.arrays import Array, module_of, move
 from rareclass._core.progress import Verbose, progress
+from rareclass._data.rates import LevelRates
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
 from rareclass._fit.gather import FitPart, Gathered
@@ -69,6 +72,7 @@ class TrainedRound(NamedTuple):
     by_learner: Sequence[RoundSet]
     log_odds: float  # that its learners saw, by their own settings too; NaN if that is unknown
     rows: Array | None  # among all rows, for a deployed round whose rows cannot be redrawn
+    watched: Array | None  # which of the watched rows it trained on
 
 
 @dataclass(frozen=True)
@@ -76,10 +80,13 @@ class SharedByRounds:
     """What a `RoundContext` is made from, on any machine."""
 
     schema: Schema
+    rates: LevelRates
+    n_blocks: int
     gathered: Gathered
     reference_rows: Array
     labels: tuple[Any, Any]
     prevalence: float
+    watched: Array | None  # sorted positions among all rows
 
     def context(self, backend: Backend) -> RoundContext:
         """Both classes weigh the same in the reference, since quantiles of all rows would put the
@@ -89,7 +96,9 @@ class SharedByRounds:
         is_event = move(self.gathered.is_event, backend.xp)[rows]
         n_events = int(is_event.sum())
         weights = backend.xp.where(is_event, len(rows) - n_events, n_events)
-        reference = Sample(as_table(self.gathered.X), rows, is_event, weights)
+        plain = as_table(self.gathered.X, keep_types=True)
+        table = self.rates.training_table(plain, self.gathered.blocks, np.ones(self.n_blocks, bool))
+        reference = Sample(table, rows, is_event, weights)
         return RoundContext(backend, self.schema, reference, self.labels)
 
 
@@ -112,31 +121,43 @@ class Trainer:
     def __call__(self, gathered: Gathered) -> list[TrainedRound]:
         context, learners = self._learners(gathered.backend)
         takes_offsets = all(learner.takes_offsets for learner in learners)
-        rows = BatchRows(gathered, as_table(gathered.X), context, takes_offsets)
-        drawn: list[DrawnRound] = []
-        used: list[Array | None] = []
+        rows = BatchRows(
+            gathered,
+            context.schema.match(as_table(gathered.X)),
+            self._shared.rates,
+            context,
+            takes_offsets,
+        )
+        drawn: list[tuple[Sampler, DrawnRound]] = []
         picks = iter(gathered.picks)
         for sampler, rounds in self._batches[gathered.batch].ranges:
-            is_kept = sampler.plan.number == 0 and type(sampler) is not Uniform
-            for each in sampler.draw(rows, list(islice(picks, rounds.stop - rounds.start)), rounds):
-                drawn.append(each)
-                used.append(gathered.position_of(each.rows) if is_kept else None)
+            own = list(islice(picks, rounds.stop - rounds.start))
+            drawn += [(sampler, each) for each in sampler.draw(rows, own, rounds)]
 
         label = "Training"
         if len(self._batches) > 1:
             label += f" {gathered.batch + 1}/{len(self._batches)}"
-        trained = _train_all(learners, [each.sample for each in drawn])
+        trained = _train_all(learners, [each.sample for _, each in drawn])
+        trained = progress(trained, len(drawn), label, "round", self._verbose)
         shifts = {learner.margin_shift for learner in learners}
         shift = shifts.pop() if len(shifts) == 1 else math.nan
-        return [
-            TrainedRound(by_learner, each.log_odds + shift, own)
-            for by_learner, each, own in zip(
-                progress(trained, len(drawn), label, "round", self._verbose),
-                drawn,
-                used,
-                strict=True,
+        results = []
+        for by_learner, (sampler, each) in zip(trained, drawn, strict=True):
+            positions = gathered.position_of(each.rows)
+            is_kept = sampler.plan.number == 0 and type(sampler) is not Uniform
+            kept = positions if is_kept else None
+            results.append(
+                TrainedRound(by_learner, each.log_odds + shift, kept, self._watched(positions))
             )
-        ]
+        return results
+
+    def _watched(self, positions: Array) -> Array | None:
+        if self._shared.watched is None:
+            return None
+        xp = module_of(positions)
+        watched = move(self._shared.watched, xp)
+        nearest = xp.minimum(xp.searchsorted(watched, positions), len(watched) - 1)
+        return nearest[watched[nearest] == positions]
 
     def _learners(self, backend: Backend) -> tuple[RoundContext, list[Learner]]:
         with self._making:
@@ -146,7 +167,7 @@ class Trainer:
             return self._made[backend.device]
 
 
-def _train_all(learners: list[Learner], samples: list[Sample]) -> Iterator[Sequence[RoundSet]]:
+def _train_all(learners: list[Learner], samples: list[Sample]) -> Iterable[Sequence[RoundSet]]:
     """Each sample's rounds, one from each learner."""
     *earlier, last = learners
     done = [list(learner.train(samples)) for learner in earlier]

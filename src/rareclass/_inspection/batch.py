@@ -33,7 +33,7 @@ class BatchSummary(NamedTuple):
         (starts,) = RunningTotals.each(scored.map(_size))
         n_rows = int(starts.total)
         positions = sample_rows(parts.backend.xp, n_rows, sample_size)
-        take = partial(_take, starts, Ranks(positions.reshape(1, -1), n_rows))
+        take = partial(_take, starts, Ranks.of_one(positions, n_rows))
         sample = parts.shown("Sampling").reduce(take, joined)
         return cls(as_table(sample), score_counts, n_rows)
 

@@ -81,14 +81,19 @@ def deciding_by(model: Model, costs: Costs | None) -> tuple[Model, Costs | None]
     return with_rule(model, costs), None
 
 
+def check_bands(bands: Bands | None, is_calibrated: bool) -> None:
+    if bands is None:
+        return
+    if not isinstance(bands, Bands):
+        raise TypeError(f"bands must be rareclass.Bands or None, not {bands!r}.")
+    if bands.needs_probabilities and not is_calibrated:
+        raise ValueError(f"Bands from costs need probabilities. {NOT_A_PROBABILITY}")
+    if not all(0 <= cutoff <= 1 or cutoff == math.inf for cutoff in bands.cutoffs):
+        raise ValueError(f"A model's bands cut probabilities, from 0 to 1, unlike {bands}.")
+
+
 def with_bands(model: Model, bands: Bands | None) -> Model:
-    if bands is not None:
-        if not isinstance(bands, Bands):
-            raise TypeError(f"bands must be rareclass.Bands or None, not {bands!r}.")
-        if bands.needs_probabilities and model.calibration is None:
-            raise ValueError(f"Bands from costs need probabilities. {NOT_A_PROBABILITY}")
-        if not all(0 <= cutoff <= 1 or cutoff == math.inf for cutoff in bands.cutoffs):
-            raise ValueError(f"A model's bands cut probabilities, from 0 to 1, unlike {bands}.")
+    check_bands(bands, model.calibration is not None)
     return replace(model, bands=bands)
 
 

@@ -76,6 +76,10 @@ class Ranks:
         self._offsets = np.arange(len(ranks)) * n
         self._keys = (ranks + move(self._offsets[:, None], module_of(ranks))).ravel()
 
+    @classmethod
+    def of_one(cls, ranks: Array, n: int) -> Ranks:
+        return cls(ranks.reshape(1, len(ranks)), n)
+
     def within(self, first: int, count: int) -> list[Array]:
         """Of each row, those among the `count` ranks from `first`, counted from there."""
         xp = module_of(self._keys)

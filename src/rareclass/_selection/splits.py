@@ -61,10 +61,14 @@ def stratified_splits(
         yield fold != number, fold == number
 
 
+class TooFewToFoldError(ValueError):
+    """A class cannot be shared out among two or more folds."""
+
+
 def usable_folds(n_folds: int, sizes: Sequence[int], unit: str) -> int:
     """`sizes` are how many rows or groups each class is in."""
     if min(sizes) < 2:
-        raise ValueError(
+        raise TooFewToFoldError(
             f"One class of y is in a single {unit} (1 sample), and cross-fitting needs it in two. "
             f"Add data, {_NO_CROSS_FIT}."
         )

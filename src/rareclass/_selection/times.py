@@ -14,6 +14,7 @@ import numpy as np
 from rareclass._backend import select_backend
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._data import iso_dates
 from rareclass._data.columns import Column, Kind
 from rareclass._selection.blocks import BlockSplits
 from rareclass._sources.interface import Source
@@ -25,16 +26,15 @@ _INFINITY = int(np.float64(np.inf).view(np.int64))
 
 def read_times(xp: ArrayModule, column: Column, gap: Any = None) -> Array:
     """As float64, with dates and durations in seconds. Any `gap` must be of the same kind."""
-    if column.kind.has_levels:
-        raise TypeError(f"time holds {column.kind}; convert it to datetimes or numbers.")
-    times = move(column.numbers(), xp).astype(np.float64, copy=False)
+    numbers, kind = iso_dates.read_times(column, "time")
+    times = move(numbers, xp).astype(np.float64, copy=False)
     if n_missing := int(xp.count_nonzero(times != times)):
         raise ValueError(f"time has {n_missing:,} missing values; drop those rows.")
-    holds_numbers = column.kind is Kind.NUMBER
+    holds_numbers = kind is Kind.NUMBER
     is_fit = isinstance(gap, Real) and not _is_span(gap) if holds_numbers else _is_span(gap)
     if gap is not None and not is_fit:
         wanted = "a number" if holds_numbers else "a timedelta"
-        raise TypeError(f"time holds {column.kind}, so gap must be {wanted}, not {gap!r}.")
+        raise TypeError(f"time holds {kind}, so gap must be {wanted}, not {gap!r}.")
     return times
 
 

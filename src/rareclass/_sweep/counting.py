@@ -54,6 +54,14 @@ def count(parts: Parts, thresholds: str | Array = "positives") -> Sweep:
     return count_from(parts, parts.reduce(survey_of, merge_surveys), given)
 
 
+def count_also_at(parts: Parts, thresholds: Array) -> Sweep:
+    """At the usual thresholds, and at those of a sorted host array."""
+    xp = parts.backend.xp
+    survey = parts.reduce(survey_of, merge_surveys)
+    every = reduce(xp.union1d, [tally.levels for tally in survey.tallies], move(thresholds, xp))
+    return count_from(parts, survey, every)
+
+
 def count_from(parts: Parts, survey: Survey, given: Array | None = None) -> Sweep:
     """The pass over the negatives."""
     xp = parts.backend.xp

@@ -211,7 +211,8 @@ class CountTable:
         top = float(defined.max())
         scale = float(xp.abs(defined).max()) if objective.is_cost else abs(top)
         as_good = top - _TIE * scale if math.isfinite(top) else top
-        winner = int((merits >= as_good).argmax())
+        winners = xp.flatnonzero(merits >= as_good)
+        winner = int(winners[-1 if self._spends_budget(objective) else 0])
         return Optimum(int(positions[winner]), values[winner].item())
 
     def __len__(self) -> int:
@@ -265,10 +266,16 @@ class CountTable:
             )
         return self.with_costs(costs), replace(objective, metric="cost")
 
+    def _spends_budget(self, objective: Objective) -> bool:
+        """Whether the lowest of tied thresholds wins: on new rows, more alerts catch more."""
+        has_budget = bool(objective.bounds.keys() & {"max_alerts", "max_alert_rate", "max_fpr"})
+        return self.is_cross_fit and objective.metric == "recall" and has_budget
+
     def _candidates(self, objective: Objective) -> Array:
         xp = module_of(self.tp)
         is_candidate = xp.ones(len(self), bool)
-        if isinstance(objective.metric, str) and not objective.is_cost:
+        is_named = isinstance(objective.metric, str) and not objective.is_cost
+        if is_named and not self._spends_budget(objective):
             # A threshold that adds only false alarms cannot win.
             is_candidate[2:] = self.tp[2:] != self.tp[1:-1]
         return xp.flatnonzero(is_candidate)

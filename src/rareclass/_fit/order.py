@@ -1,0 +1,70 @@
+"""What a sample of the columns tells about the rows' order, and about the clock."""
+
+from __future__ import annotations
+
+from rareclass._backend import runs
+from rareclass._core.arrays import Array, module_of, move
+from rareclass._data.columns import Kind
+from rareclass._data.facts import ColumnFacts
+from rareclass._data.iso_dates import read_times
+from rareclass._data.table import Table
+
+_LEAST_LEVELS = 5  # with fewer, each fills several runs, and so every fold has it
+_COLUMNS_AT_ONCE = 256
+_DATES = (Kind.DATETIME, Kind.ZONED)
+
+
+def is_sorted_by_category(facts: list[ColumnFacts], table: Table, neighbours: Array) -> bool:
+    """Whether each level of some column has its rows together, and no dates are in order.
+
+    A run of rows would then hold out levels that new rows will have. `neighbours` are pairs of
+    adjacent rows, in order.
+    """
+    is_sorted = False
+    for position, own in enumerate(facts):
+        holds_dates = own.kind in _DATES or own.holds_iso_dates
+        if not holds_dates and not own.kind.has_levels:
+            continue
+        (column,) = table.select([position]).columns(neighbours)
+        if holds_dates:
+            if _rises_or_falls(read_times(column, own.name)[0]):
+                return False
+            continue
+        codes, levels = column.factorize()
+        n_changes = int((codes[1:] != codes[:-1]).sum())
+        has_long_levels = _LEAST_LEVELS <= len(levels) < 0.75 * len(codes)
+        is_sorted |= has_long_levels and n_changes < 1.1 * len(levels)
+    return is_sorted
+
+
+def clock_columns(facts: list[ColumnFacts], table: Table, rows: Array, times: Array) -> list[int]:
+    """The columns that tell the time: the clock itself, or a counter that keeps step with it.
+
+    A column that steps much more seldom, such as a flag for new rules, is a feature like any other.
+    """
+    xp = module_of(times)
+    order = xp.argsort(times)
+    ranked = times[order]
+    is_later = ranked[1:] != ranked[:-1]
+    n_ticks = int(is_later.sum())
+
+    def keeps_step(values: Array) -> bool:
+        in_order = move(values, xp)[order]
+        before = in_order[:-1][is_later]
+        after = in_order[1:][is_later]
+        return bool((after >= before).all()) and 2 * int((after > before).sum()) > n_ticks
+
+    clocks = []
+    for run in runs(len(facts), _COLUMNS_AT_ONCE):
+        columns = table.select(list(range(len(facts))[run])).columns(rows)
+        for position, (own, column) in enumerate(zip(facts[run], columns, strict=True), run.start):
+            is_readable = own.holds_iso_dates or not (own.kind.has_levels or own.kind is Kind.EMPTY)
+            if is_readable and keeps_step(read_times(column, own.name)[0]):
+                clocks.append(position)
+    return clocks
+
+
+def _rises_or_falls(values: Array) -> bool:
+    rises = int((values[1:] > values[:-1]).sum())
+    falls = int((values[1:] < values[:-1]).sum())
+    return rises + falls > 0 and min(rises, falls) == 0
