@@ -38,7 +38,11 @@ from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.scored import ScoredInput
 
 _USUAL_METRICS = ("precision", "recall", "f1", "mcc")
-_SPLITS, _MODELS, _TUNING = range(3)  # the children of an experiment's random stream
+
+# The children of an experiment's random stream.
+_SPLITS = 0
+_MODELS = 1
+_TUNING = 2
 
 
 def cross_validate(

@@ -20,7 +20,9 @@ from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned
 from rareclass._selection.draws import Pool
 
-RARER, COMMONER = range(2)  # positions in `Classes.labels` and `Classes.sizes`
+# Positions in `Classes.labels` and `Classes.sizes`.
+RARER = 0
+COMMONER = 1
 
 
 @dataclass(frozen=True)
