@@ -19,17 +19,17 @@ include_directories(src/rareclass/_backend/kernels)
 # Without contraction into fused multiply-adds, every instruction set gives the same bits.
 set(KERNEL_OPTIONS -Wall -Wextra -ffp-contract=off -fno-trapping-math)
 
-nanobind_add_module(_kernels NOMINSIZE NB_SUPPRESS_WARNINGS
+nanobind_add_module(_compiled NOMINSIZE NB_SUPPRESS_WARNINGS
   cpp/module.cpp cpp/forest.cpp cpp/walk.cpp cpp/bitsliced.cpp cpp/booster.cpp
   cpp/bind_booster.cpp cpp/bind_rounds.cpp)
-target_compile_options(_kernels PRIVATE ${KERNEL_OPTIONS})
+target_compile_options(_compiled PRIVATE ${KERNEL_OPTIONS})
 
 # Sources that are built once per instruction set. instruction_sets.hpp chooses among them at run time.
 function(add_instruction_set name)
   add_library(block_${name} OBJECT cpp/bitsliced_block.cpp cpp/booster_lanes.cpp)
   target_compile_definitions(block_${name} PRIVATE RARECLASS_KERNEL=k_${name})
   target_compile_options(block_${name} PRIVATE ${KERNEL_OPTIONS} ${ARGN})
-  target_link_libraries(_kernels PRIVATE block_${name})
+  target_link_libraries(_compiled PRIVATE block_${name})
 endfunction()
 
 add_instruction_set(baseline)
@@ -40,4 +40,4 @@ if(TARGET_IS_X86_64)
   add_instruction_set(avx512 -mavx512f -mavx512dq -mprefer-vector-width=512)
 endif()
 
-install(TARGETS _kernels LIBRARY DESTINATION rareclass)
+install(TARGETS _compiled LIBRARY DESTINATION rareclass/_kernels)

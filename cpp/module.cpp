@@ -86,7 +86,7 @@ void calibrate_all(const Vector<const float>& scores, nb::handle source, const V
 }  // namespace
 }  // namespace rareclass
 
-NB_MODULE(_kernels, m) {
+NB_MODULE(_compiled, m) {
     using namespace rareclass;
 
     m.attr("BLOCK_ROWS") = bitsliced::kBlockRows;
