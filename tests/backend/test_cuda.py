@@ -189,7 +189,7 @@ def test_wide_tables(cp, rng, n_features, engine):
     model = quick(trees, **BARE).fit(X, np.arange(600) % 2)
     scores = model.mean_score(X[:70])
     with select_backend("cuda") as backend:
-        scorer = backend.compile(model._model.predictor.groups[0])
+        scorer = backend.compile(model._fitted().predictor.groups[0])
         assert_array_equal(scorer(cp.asarray(X[:70])).get(), scores)
         if cp.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"] == machine.SHARED_LIMIT:
             assert scorer.engine == f"{engine} (cuda)"

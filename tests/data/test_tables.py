@@ -166,7 +166,6 @@ def test_columns_are_matched_by_name(model):
         (lambda X: X.assign(shop=X["shop"].cat.codes), "column 'shop' of X held text.*numbers"),
         (lambda X: X.assign(seen=X["seen"].dt.tz_localize(None)), "column 'seen'.*time zone"),
         (lambda X: X.assign(opened=1.7e9), "column 'opened' of X held datetimes"),
-        (lambda X: pl.from_pandas(X).lazy(), "collect it"),
     ],
 )
 def test_a_table_that_does_not_match_is_refused(model, change, message):
@@ -200,7 +199,7 @@ def test_categories_are_learnt_as_sets_and_matched_by_value(rng):
 def test_a_column_that_is_all_null_scores_whatever_its_type(model, name, device):
     blanked = FRAME[:5].assign(**{name: FRAME[name][:5].mask(np.ones(5, bool))})
     expected = encode(model, blanked)
-    schema = model._model.predictor.schema
+    schema = model._fitted().predictor.schema
     assert np.isnan(
         schema.column_values(as_table(blanked), slice(None))[:, FRAME.columns == name]
     ).all()

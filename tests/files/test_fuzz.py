@@ -64,7 +64,7 @@ def test_mutated_forests(model, rng):
     rows.flat[rng.integers(rows.size, size=500)] = rng.choice(ODD_NUMBERS, 500)
     accepted = 0
     for case in range(4 * N_CASES):
-        forest = model._model.predictor.groups[case % 2 * 2]
+        forest = model._fitted().predictor.groups[case % 2 * 2]
         for name in rng.choice(list(DTYPES), rng.integers(1, 3), replace=False):
             forest = replace(forest, **{name: mutated(rng, getattr(forest, name))})
         try:

@@ -234,7 +234,7 @@ def test_a_model_of_format_1_can_be_saved_again(tmp_path):
     old.save(tmp_path / "m")
     assert read_archive(tmp_path / "m")[0]["format_version"] == 2
     again = rc.load(tmp_path / "m")
-    assert again._model.predictor.schema == old._model.predictor.schema
+    assert again._fitted().predictor.schema == old._fitted().predictor.schema
     assert_array_equal(again.predict_proba(rows), old.predict_proba(rows))
 
 

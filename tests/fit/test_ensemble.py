@@ -199,9 +199,10 @@ def test_cross_fit_rounds_train_only_on_their_side(rounds):
 
 
 @pytest.mark.parametrize("cv", [3, GroupKFold(3)])
-def test_groups_stop_copies_from_flattering_the_validation(rng, cv):
-    groups = np.arange(600).repeat(5)
-    X, y = rng.normal(size=(600, 4))[groups], (rng.random(600) < 0.15)[groups]
+def test_groups_stop_near_copies_from_flattering_the_validation(rng, cv):
+    groups = rng.permutation(np.arange(600).repeat(5))
+    X = rng.normal(size=(600, 4))[groups] + rng.normal(0, 0.001, (3000, 4))
+    y = (rng.random(600) < 0.15)[groups]
     trees = {"max_depth": 8, "n_estimators": 30}
     assert quick(trees).fit(X, y).validation_.roc_auc > 0.9
     assert quick(trees, cv=cv).fit(X, y, groups=groups).validation_.roc_auc < 0.62

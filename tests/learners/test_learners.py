@@ -286,8 +286,9 @@ class Recorder(BaseEstimator):
 def test_categories_reach_an_object_as_categories_from_any_library():
     polars = pytest.importorskip("polars")
     for X in FRAME, polars.from_pandas(FRAME):
-        given = small(Recorder(), **BARE).fit(X, LABELS).estimators_[0].classifier_.X_
-        assert given.columns.tolist() == FRAME.columns.tolist()
+        model = small(Recorder(), **BARE).fit(X, LABELS)
+        given = model.estimators_[0].classifier_.X_
+        assert given.columns.tolist() == model._fitted().predictor.schema.feature_names
         assert given["shop"].cat.categories.tolist() == list("abcdefgh")
         assert given["city"].dtype == "category"
 

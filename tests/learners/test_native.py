@@ -90,7 +90,7 @@ def test_the_trees_are_xgboosts(isa, seed):
 
 def assert_same_forest(model, other):
     for name in DTYPES:
-        found, expected = (getattr(m._model.predictor.groups[0], name) for m in (model, other))
+        found, expected = (getattr(m._fitted().predictor.groups[0], name) for m in (model, other))
         assert_array_equal(found, expected, strict=True, err_msg=name)
 
 
@@ -149,7 +149,7 @@ def test_sampling_rows_and_features(rng):
     X[:, 5] += 3 * y
     stumps = {"n_estimators": 200, "max_depth": 1, "learning_rate": 0}
     trees = stumps | {"subsample": 0.3, "colsample_bynode": 0.25}
-    forest = native(trees, n_estimators=1, **BARE).fit(X, y)._model.predictor.groups[0]
+    forest = native(trees, n_estimators=1, **BARE).fit(X, y)._fitted().predictor.groups[0]
     roots = np.cumsum(forest.nodes_per_tree) - forest.nodes_per_tree
     assert forest.cover[roots].mean() == pytest.approx(0.3 * 250, rel=0.02)
     assert forest.cover[roots].std() == pytest.approx(np.sqrt(1000 * 0.3 * 0.7) / 4, rel=0.2)

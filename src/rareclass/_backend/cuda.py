@@ -55,6 +55,10 @@ class CudaBackend:
         self._has_cudf = any(map(is_cudf, inputs))
         self.device = f"cuda:{self._number}"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker that is sent a part uses its own GPU."""
+        return CudaBackend, (None, self._n_jobs, ())
+
     def __enter__(self) -> Self:
         cuda = self.xp.cuda
         with ExitStack() as stack:

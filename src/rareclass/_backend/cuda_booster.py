@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def boost(cupy: CuPy, batch: Batch) -> list[Forest]:
         _LAUNCH_VALUES // (batch.most_rows * settings.n_sampled),
     )
 
-    def grow(trees: slice) -> list[Forest]:
+    def grow(trees: slice) -> Sequence[Forest]:
         out = Trees.empty(cupy, batch, n_rounds, trees.stop - trees.start)
         launch(
             cupy,

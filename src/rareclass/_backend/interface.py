@@ -33,7 +33,9 @@ class Backend(Protocol):
     """
 
     device: str
-    xp: ArrayModule
+
+    @property
+    def xp(self) -> ArrayModule: ...
 
     @property
     def n_threads(self) -> int:

@@ -22,17 +22,17 @@ from rareclass._core.messages import warn_user
 from rareclass._data.arguments import Data, check_trainable
 from rareclass._data.containers import joined
 from rareclass._data.facts import ColumnFacts
-from rareclass._data.rates import LevelRates
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
 from rareclass._fit.alignment import PairedScores, align
 from rareclass._fit.config import NO_CLOSED_FORM, REFERENCE, FitConfig
 from rareclass._fit.copies import ClassSample, find_copies
 from rareclass._fit.cross_fit import HeldOut, SplitScorer, cross_fit
+from rareclass._fit.encoding import learn_encoding
 from rareclass._fit.folds import FoldMaker, Folds, with_splitter_column
 from rareclass._fit.gather import FitPart, Gathered, read_fit_parts
 from rareclass._fit.hard import harden, pilot_of, pilot_recipes
-from rareclass._fit.order import clock_columns, is_sorted_by_category
+from rareclass._fit.order import is_sorted_by_category
 from rareclass._fit.overview import OverviewRequest, Samples
 from rareclass._fit.plan import RoundsPlan, leaves_rows_unseen, make_plans
 from rareclass._fit.population import PartRows, Population
@@ -139,22 +139,19 @@ class _Fit:
             samplers = [Resampled(plan, self._weighting, config.sampler) for plan in plans]
 
         batches = make_batches(samplers, self._reader)
-        request = OverviewRequest(plans[0], population.n_rows, config.stream.child(REFERENCE))
+        request = OverviewRequest(
+            plans[0], population.n_rows, config.stream.child(REFERENCE), folds.are_in_time_order
+        )
         parts = read_fit_parts(self._reader, population, folds, self._weighting)
         overview, *rows = parts.shown("Sampling").regroup([request, *batches])
         ((facts, gathered),) = overview.collect()
 
         samples = Samples.of(gathered)
-        table = as_table(gathered.X, keep_types=True)
-        reference = samples.reference
-        clocks = []
-        if gathered.times is not None:
-            clocks = clock_columns(facts, table, reference, gathered.times[reference])
-        schema = Schema.of(facts, table, reference, clocks, gathered.is_event[reference])
+        schema, rates = learn_encoding(facts, gathered, parts, folds)
         is_watched = can_be_aligned and len(folds.splits)
         shared = SharedByRounds(
             schema,
-            LevelRates.of(facts, schema),
+            rates,
             folds.splits.n_blocks,
             gathered,
             samples.reference,

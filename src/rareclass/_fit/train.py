@@ -157,7 +157,8 @@ class Trainer:
         xp = module_of(positions)
         watched = move(self._shared.watched, xp)
         nearest = xp.minimum(xp.searchsorted(watched, positions), len(watched) - 1)
-        return nearest[watched[nearest] == positions]
+        found: Array = nearest[watched[nearest] == positions]
+        return found
 
     def _learners(self, backend: Backend) -> tuple[RoundContext, list[Learner]]:
         with self._making:

@@ -1,0 +1,155 @@
+"""The estimator's methods that change its decisions without a refit."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from functools import partial
+from numbers import Real
+from typing import Any, Self
+
+from rareclass._calibration.curves import FITTED, Histogram, fit_calibration
+from rareclass._core.messages import check_choice
+from rareclass._data.arguments import Data
+from rareclass._data.costs import Costs
+from rareclass._ensemble.fitted import FittedState
+from rareclass._model import policy, predictions
+from rareclass._model.state import Model
+from rareclass._sweep.bands import Bands
+from rareclass._sweep.counting import count
+from rareclass._sweep.objective import Rule
+from rareclass._sweep.scored import Parts, ScoredInput
+
+
+class Deciding(FittedState):
+    """Thresholds, bands and calibration."""
+
+    threshold: Rule
+    bands: Bands | None
+
+    def set_threshold(
+        self,
+        threshold: Rule,
+        X: Any = None,
+        y: Any = None,
+        sample_weight: Any = None,
+        costs: Costs | None = None,
+    ) -> Self:
+        """Change `threshold_` without a refit. It sets `threshold` too, so a refit keeps the goal.
+
+        Parameters
+        ----------
+        threshold : float, str, callable, Costs or Objective
+            A cutoff on the event's probability, or a goal to tune it for. Without rows, fixed
+            costs give their closed form if the model is calibrated, and other goals are tuned on
+            `validation_`.
+        X, y, sample_weight, costs : optional
+            Held-out rows to tune on, as in `fit`. A confidence needs them, and so do costs per row.
+
+        Returns
+        -------
+        RareClassEnsemble
+            This model.
+        """
+        model = self._fitted()
+        has_rows = any(value is not None for value in (X, y, sample_weight, costs))
+        if has_rows and isinstance(threshold, Costs) and threshold.is_per_row:
+            costs = threshold
+            threshold = "cost"
+        elif has_rows and isinstance(threshold, Costs) and costs is None:
+            costs = threshold
+        policy.check_rule(threshold, has_held_out_rows=has_rows)
+        counts = None
+        if has_rows:
+            if X is None or y is None or isinstance(threshold, Real):
+                raise ValueError("To tune on held-out rows, pass a metric with both X and y.")
+            with self._scored(model, Data(X, y, sample_weight, costs=costs)) as rows:
+                counts = policy.on_scale(count(rows), model.calibration)
+        self._adopt(policy.with_rule(model, threshold, counts))
+        self.threshold = threshold
+        return self
+
+    def set_bands(self, bands: Bands | None) -> Self:
+        """Change `bands_` without a refit. It sets `bands` too, so a refit keeps them.
+
+        Parameters
+        ----------
+        bands : Bands or None
+            Cutoffs on the event's probability, for `predict_band`. None drops them.
+
+        Returns
+        -------
+        RareClassEnsemble
+            This model.
+        """
+        self._adopt(policy.with_bands(self._fitted(), bands))
+        self.bands = bands
+        return self
+
+    def recalibrate(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        costs: Costs | None = None,
+        method: str | None = None,
+    ) -> Self:
+        """Fit the calibration again on later rows, which also replace `validation_`.
+
+        A threshold that was tuned is tuned again on these rows. One that was given as a number
+        moves, so that it flags the same rows as before, and so do such bands.
+
+        Parameters
+        ----------
+        X, y, sample_weight, costs
+            Rows that the model did not train on, as in `fit`.
+        method : "sigmoid" or "isotonic", optional
+            By default, "isotonic" if the present curve is, and otherwise "sigmoid".
+
+        Returns
+        -------
+        RareClassEnsemble
+            This model.
+        """
+        model = self._fitted()
+        is_isotonic = model.calibration is not None and len(model.calibration.knots) > 0
+        method = method or ("isotonic" if is_isotonic else "sigmoid")
+        check_choice("method", method, FITTED)
+        with self._scored(model, Data(X, y, sample_weight, costs=costs)) as rows:
+            calibration = fit_calibration(method, rows.reduce(Histogram.of, Histogram.merged))
+            counts = policy.on_scale(count(rows), calibration)
+        self._adopt(policy.rescaled(model, calibration, counts.prevalence, counts))
+        return self
+
+    def adjust_prevalence(self, prevalence: float) -> Self:
+        """Make the probabilities right for rows among which the event has another share.
+
+        `validation_` is reweighted to match. The threshold and bands follow as in `recalibrate`.
+
+        Parameters
+        ----------
+        prevalence : float
+            The event's new share, between 0 and 1.
+
+        Returns
+        -------
+        RareClassEnsemble
+            This model.
+        """
+        self._adopt(policy.at_prevalence(self._fitted(), prevalence))
+        return self
+
+    def _scored(self, model: Model, data: Data) -> AbstractContextManager[Parts]:
+        """Labelled rows of both classes, with their mean scores."""
+        labels = model.classes.tolist()
+        given = ScoredInput(
+            data.y,
+            data.X,
+            data.sample_weight,
+            labels[model.event],
+            data.costs,
+            tuple(labels),
+            needs_both=True,
+            scorer=partial(predictions.mean_scores, model),
+            columns=model.predictor.schema.names,
+        )
+        return given.open(self.device, self.n_jobs, keep=True, verbose=self.verbose)

@@ -1,0 +1,60 @@
+"""The estimator's methods that compare new rows with old ones."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, Self
+
+from rareclass._data.arguments import Data, check_trainable
+from rareclass._ensemble.fitted import FittedState
+from rareclass._inspection import drift
+from rareclass._inspection.batch import BatchSummary
+from rareclass._inspection.drift import Drift
+from rareclass._model.baseline import SAMPLE_ROWS, Baseline
+
+
+class Monitoring(FittedState):
+    """Drift, and what it is measured from."""
+
+    def drift(self, X: Any) -> Drift:
+        """Compare an unlabelled batch with the rows that the model was fitted on.
+
+        Parameters
+        ----------
+        X : table, array or path
+            As in `mean_score`.
+
+        Returns
+        -------
+        Drift
+            Every check, and those that found a change.
+        """
+        model = self._fitted()
+        with self._open(model, Data(X)) as reader:
+            parts = reader.parts()
+            batch = BatchSummary.of(model, parts, drift.BATCH_SAMPLE_ROWS)
+            return drift.drift(model, parts.backend, *batch)
+
+    def set_reference(self, X: Any) -> Self:
+        """Make `drift` compare with other rows.
+
+        Parameters
+        ----------
+        X : table, array or path
+            Rows that the model did not train on, as in `mean_score`.
+
+        Returns
+        -------
+        RareClassEnsemble
+            This model.
+        """
+        model = self._fitted()
+        schema = model.predictor.schema
+        with self._open(model, Data(X)) as reader:
+            check_trainable(*reader.shape)
+            parts = reader.parts()
+            sample, score_counts, _ = BatchSummary.of(model, parts, SAMPLE_ROWS)
+            xp = parts.backend.xp
+            baseline = Baseline.of(xp, schema, schema.match(sample), xp.arange(sample.n_rows))
+        self._adopt(replace(model, baseline=baseline.with_scores(score_counts)))
+        return self

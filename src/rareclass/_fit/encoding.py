@@ -1,0 +1,25 @@
+"""Learning how columns become features, from what the first pass brought back."""
+
+from __future__ import annotations
+
+from rareclass._data.facts import ColumnFacts
+from rareclass._data.rates import LevelRates
+from rareclass._data.schema import Schema
+from rareclass._data.table import as_table
+from rareclass._fit.folds import Folds
+from rareclass._fit.gather import FitPart, Gathered
+from rareclass._fit.order import clock_columns
+from rareclass._fit.overview import Samples
+from rareclass._sources.interface import Source
+
+
+def learn_encoding(
+    facts: list[ColumnFacts], gathered: Gathered, parts: Source[FitPart], folds: Folds
+) -> tuple[Schema, LevelRates]:
+    table = as_table(gathered.X, keep_types=True)
+    reference = Samples.of(gathered).reference
+    clocks = []
+    if gathered.times is not None:
+        clocks = clock_columns(facts, table, reference, gathered.times[reference])
+    schema = Schema.of(facts, table, reference, clocks, gathered.is_event[reference])
+    return schema, LevelRates.of(facts, schema)
