@@ -43,10 +43,11 @@ def coverage(rng, trials):
             for _ in range(trials):
                 counts = rc.sweep(*binormal(rng, int(n_events / PREVALENCE), PREVALENCE))
                 for confidence, values in found.items():
-                    best = counts.search(
-                        rc.Objective(metric, confidence=confidence, **{name: level})
-                    )
-                    values.append(truth(counts.thresholds[best[0]])[name] if best else np.nan)
+                    goal = rc.Objective(metric, confidence=confidence, **{name: level})
+                    try:
+                        values.append(truth(counts.best(goal).threshold)[name])
+                    except ValueError:
+                        values.append(np.nan)
             plain, sure = map(np.array, found.values())
             sign = 1 if "min" in name else -1
             shares = *(sign * v < sign * level for v in (plain, sure)), np.isnan(sure)

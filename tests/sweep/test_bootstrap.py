@@ -21,8 +21,9 @@ def binormal(rng, n_rows, prevalence=0.02, separation=2.5):
 def point_of(shares, n_rows):
     """The true counts and costs of so many rows, for the shares of (tp, fp, fn, tn)."""
     tp, fp, fn, tn = n_rows * np.asarray(shares)
-    trivial = COSTS.of_counts(0, 0, tp + fn, fp + tn), COSTS.of_counts(tp + fn, fp + tn, 0, 0)
-    return rc.OperatingPoint(1, tp, fp, fn, tn, None, COSTS.of_counts(tp, fp, fn, tn), min(trivial))
+    trivial = COSTS._of_counts(0, 0, tp + fn, fp + tn), COSTS._of_counts(tp + fn, fp + tn, 0, 0)
+    cost = COSTS._of_counts(tp, fp, fn, tn)
+    return rc.OperatingPoint(1, tp, fp, fn, tn, None, cost, min(trivial))
 
 
 def sweep_of(tp, fp, fn, tn):

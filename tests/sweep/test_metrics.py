@@ -1,3 +1,4 @@
+from dataclasses import replace
 from fractions import Fraction
 from functools import partial
 
@@ -49,7 +50,7 @@ def test_the_optimum_over_all_scores_is_at_a_positive(name, rows):
     everywhere = rc.sweep(*rows, "all")
     values = everywhere.metric(name)
     first_best = np.flatnonzero(values >= np.nanmax(values) - 1e-12)[0]
-    expected = everywhere.point(first_best).with_value(values[first_best])
+    expected = replace(everywhere.point(first_best), value=values[first_best])
     assert everywhere.best(name) == rc.sweep(*rows).best(name) == expected
 
 

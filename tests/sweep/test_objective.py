@@ -106,7 +106,7 @@ def test_searching_cannot_certify_a_precision_that_no_threshold_has(rng):
     objective, fooled, tempted = rc.Objective(min_precision=0.3, confidence=0.9), 0, 0
     for _ in range(400):
         counts = rc.sweep(rng.random(3000) < 0.2999, rng.random(3000))
-        fooled += counts.search(objective) is not None
+        fooled += counts._search(objective) is not None
         z = (counts.tp - 0.3 * (n := counts.tp + counts.fp))[1:] / np.sqrt(0.21 * n[1:])
         tempted += z.max() > 1.28  # a test at each threshold by itself
     assert 0 < fooled < 40 < 200 < tempted

@@ -42,7 +42,7 @@ class Data:
     def arrays(self) -> tuple[Any, ...]:
         """Those that were given, with any costs cell by cell."""
         costs = check_costs(self.costs)
-        cells = () if costs is None else costs.cells
+        cells = () if costs is None else costs._cells
         return tuple(value for value in (*vars(self).values(), *cells) if _is_array(value))
 
     @property
@@ -69,7 +69,7 @@ class Data:
     def check_rows(self, n_rows: int) -> None:
         check_aligned(**self.named)
         if self.costs is not None:
-            self.costs.check_rows(n_rows, **self.named)
+            self.costs._check_rows(n_rows, **self.named)
 
 
 def _is_array(value: Any) -> bool:

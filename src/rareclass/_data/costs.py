@@ -146,10 +146,10 @@ class Costs:
     @property
     def is_per_row(self) -> bool:
         """Whether any cell has a value for each row."""
-        return not all(isinstance(cell, float) for cell in self.cells)
+        return not all(isinstance(cell, float) for cell in self._cells)
 
     @property
-    def cells(self) -> tuple[Any, ...]:
+    def _cells(self) -> tuple[Any, ...]:
         """(fp, fn, tp, tn)."""
         return self.fp, self.fn, self.tp, self.tn
 
@@ -159,14 +159,14 @@ class Costs:
 
         Where one action always wins it is 0 or infinity, and for fixed costs a warning says why.
         """
-        with select_backend("auto", None, *self.cells) as backend:
+        with select_backend("auto", None, *self._cells) as backend:
             alarm, miss = self._stakes(backend.xp)
             if ((alarm < 0) & (miss < 0)).any():
                 raise ValueError(
                     "These costs have no threshold: with fp < tn and fn < tp, the wrong action is "
                     "the cheaper one. Write gains as negative costs, or use decide."
                 )
-            cutoffs = beside(_cutoffs(backend.xp, alarm, miss), *self.cells)
+            cutoffs = beside(_cutoffs(backend.xp, alarm, miss), *self._cells)
         if self.is_per_row:
             return cutoffs
         if reason := self._why_one_action_wins():
@@ -194,7 +194,7 @@ class Costs:
         -------
         negatives, positives : float
         """
-        alarm, miss = self.fixed("counts").weights
+        alarm, miss = self._fixed("counts").weights
         if keep not in ("positives", "negatives"):
             raise ValueError(f"keep must be 'positives' or 'negatives', not {keep!r}.")
         if keep == "positives":
@@ -215,7 +215,7 @@ class Costs:
         """
 
         def losses(xp: ArrayModule, p: Array) -> Any:
-            fp, fn, tp, tn = self.on(xp).cells
+            fp, fn, tp, tn = self._on(xp)._cells
             return p * fn + (1 - p) * tn, p * tp + (1 - p) * fp
 
         if_passed, if_flagged = self._of_probability(probability, losses)
@@ -311,19 +311,19 @@ class Costs:
         sums = self._sums(y_true, flagged, sample_weight, pos_label)
         return savings(sums.cost, sums.baseline_cost)
 
-    def of_counts(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
+    def _of_counts(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
         """The total cost of a confusion matrix."""
-        self.fixed("confusion counts")
+        self._fixed("confusion counts")
         return fp * self.fp + fn * self.fn + tp * self.tp + tn * self.tn
 
-    def of_rows(self, is_event: Array, weights: Array | None) -> tuple[Array, Array]:
+    def _of_rows(self, is_event: Array, weights: Array | None) -> tuple[Array, Array]:
         """Each row's weighted cost if passed, and if flagged."""
         xp = module_of(is_event)
-        fp, fn, tp, tn = self.on(xp).cells
+        fp, fn, tp, tn = self._on(xp)._cells
         scale = 1.0 if weights is None else weights
         return xp.where(is_event, fn, tn) * scale, xp.where(is_event, tp, fp) * scale
 
-    def fixed(self, purpose: str) -> Self:
+    def _fixed(self, purpose: str) -> Self:
         if self.is_per_row:
             raise ValueError(
                 f"Costs per row cannot be applied to {purpose}. Pass them with the rows, as "
@@ -331,13 +331,13 @@ class Costs:
             )
         return self
 
-    def check_rows(self, n_rows: int, **others: Any) -> None:
+    def _check_rows(self, n_rows: int, **others: Any) -> None:
         """Refuse costs per row that do not pair up with other arguments."""
         if self.is_per_row and len(self) != n_rows:
             raise ValueError(f"costs has {len(self):,} values for {n_rows:,} rows; give one a row.")
         check_aligned(**others, **self._indexed)
 
-    def on(self, xp: ArrayModule) -> Costs:
+    def _on(self, xp: ArrayModule) -> Costs:
         """The same costs, in arrays of `xp`."""
         return self._changed(lambda cell: move(cell, xp))
 
@@ -348,7 +348,7 @@ class Costs:
         return (len(self),)
 
     def __len__(self) -> int:
-        return next((len(cell) for cell in self.cells if not isinstance(cell, float)), 1)
+        return next((len(cell) for cell in self._cells if not isinstance(cell, float)), 1)
 
     def __getitem__(self, rows: Any) -> Costs:
         rows = rows[0] if isinstance(rows, tuple) else rows
@@ -360,24 +360,24 @@ class Costs:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Costs) or self.is_per_row or other.is_per_row:
             return self is other
-        return self.cells == other.cells
+        return self._cells == other._cells
 
     def __hash__(self) -> int:
-        return id(self) if self.is_per_row else hash(self.cells)
+        return id(self) if self.is_per_row else hash(self._cells)
 
     def __repr__(self) -> str:
-        shown = (f"{c:g}" if isinstance(c, float) else "<per row>" for c in self.cells)
+        shown = (f"{c:g}" if isinstance(c, float) else "<per row>" for c in self._cells)
         return f"Costs({', '.join(map('{}={}'.format, CELLS, shown))})"
 
     def _changed(self, change: Any) -> Costs:
         changed = Costs()  # the cells were checked when they came in
-        for name, cell in zip(CELLS, self.cells, strict=True):
+        for name, cell in zip(CELLS, self._cells, strict=True):
             object.__setattr__(changed, name, cell if isinstance(cell, float) else change(cell))
         return changed
 
     def _stakes(self, xp: ArrayModule) -> tuple[Array, Array]:
         """What the wrong action adds to the cost of a negative, and of a positive."""
-        fp, fn, tp, tn = self.on(xp).cells
+        fp, fn, tp, tn = self._on(xp)._cells
         return xp.asarray(fp - tn), xp.asarray(fn - tp)
 
     def _why_one_action_wins(self) -> str | None:
@@ -389,24 +389,24 @@ class Costs:
 
     def _of_probability(self, probability: Any, compute: Any) -> tuple[Any, ...]:
         is_number = isinstance(probability, Real)
-        inputs = probability, *self.cells
+        inputs = probability, *self._cells
         with select_backend("auto", None, *inputs) as backend:
             values = [probability] if is_number else probability
             p = read_probabilities(backend.xp, values, "probability")
             if not is_number:
-                self.check_rows(len(p), probability=probability)
+                self._check_rows(len(p), probability=probability)
             results = [beside(result, *inputs) for result in compute(backend.xp, p)]
         return tuple(r.item() if is_number and not self.is_per_row else r for r in results)
 
     def _sums(self, y: Any, flagged: Any, weights: Any, pos_label: Any) -> _Sums:
-        with select_backend("auto", None, y, flagged, weights, *self.cells) as backend:
+        with select_backend("auto", None, y, flagged, weights, *self._cells) as backend:
             xp = backend.xp
             is_event, flags = read_events(xp, y, pos_label, flagged)
-            self.check_rows(len(is_event), y_true=y, flagged=flagged, sample_weight=weights)
+            self._check_rows(len(is_event), y_true=y, flagged=flagged, sample_weight=weights)
             weights = read_weights(xp, weights, len(is_event))
-            if_passed, if_flagged = self.of_rows(is_event, weights)
+            if_passed, if_flagged = self._of_rows(is_event, weights)
             return _Sums(
-                cost=float(xp.where(flags, if_flagged, if_passed).sum()),
+                cost=float(xp.where(xp.asarray(flags), if_flagged, if_passed).sum()),
                 baseline_cost=min(float(if_passed.sum()), float(if_flagged.sum())),
                 n_rows=len(is_event) if weights is None else float(weights.sum()),
             )

@@ -67,7 +67,7 @@ def stated_cutoff(model: Any) -> float | None:
 
 def ceiling(counts: Sweep, point: OperatingPoint, goal: Objective) -> float:
     """The best value in hindsight: at any threshold, or by decisions that beat them all."""
-    best = counts.search(goal)
+    best = counts._search(goal)
     values = [] if best is None else [best.value]
     if math.isnan(point.threshold) and goal._allows(point._counts).all():
         values.append(point.metric(goal.metric))

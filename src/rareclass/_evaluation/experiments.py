@@ -222,7 +222,7 @@ class _Contest:
         first = next(filter(None, map(ensemble_in, models)), None)
         if pos_label is None and first is not None:
             pos_label = first.pos_label
-        goal = Objective.of(metric or _own_goal(first, check_costs(data.costs)))
+        goal = Objective._of(metric or _own_goal(first, check_costs(data.costs)))
         if isinstance(goal.metric, Costs):
             if metric or data.costs is None:
                 data = replace(data, costs=goal.metric)

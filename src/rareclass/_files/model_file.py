@@ -145,7 +145,7 @@ def _name(choice: Any) -> Any:
 def _plain_rule(rule: Any) -> Any:
     """None for what JSON cannot hold, which is read back as the fitted threshold."""
     if isinstance(rule, Costs):
-        return {"costs": rule.cells}
+        return {"costs": rule._cells}
     if isinstance(rule, Objective):
         bounds = {name: level for name, level in rule.bounds.items() if level < math.inf}
         options = _plain(bounds | {"confidence": rule.confidence}, "threshold")

@@ -109,7 +109,7 @@ def _read_part(config: FitConfig, part: Part) -> _Arguments:
     labels = PartLabels.read(part)
     n_rows = len(labels.labels.is_last)
     part.data.check_rows(n_rows)
-    costs = None if part.data.costs is None else part.data.costs.on(part.backend.xp)
+    costs = None if part.data.costs is None else part.data.costs._on(part.backend.xp)
     return _Arguments(labels, _read_keys(config, part, n_rows), costs)
 
 

@@ -43,7 +43,7 @@ class Weighting:
         if class_weight is None:
             pair = 1, 1
         elif isinstance(class_weight, Costs):
-            pair = class_weight.fixed("class_weight, which takes 'costs' for those").weights
+            pair = class_weight._fixed("class_weight, which takes 'costs' for those").weights
         elif isinstance(class_weight, Mapping) and class_weight.keys() <= set(labels):
             pair = [class_weight.get(label, 1) for label in labels]
         if not pair or not all(isinstance(w, Real) and 0 < float(w) < math.inf for w in pair):

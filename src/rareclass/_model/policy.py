@@ -30,7 +30,7 @@ def check_rule(rule: Any, *, has_held_out_rows: bool = False) -> None:
         if rule.confidence and not has_held_out_rows:
             raise ValueError(NEEDS_HELD_OUT_ROWS)
     elif isinstance(rule, Costs):
-        rule.fixed("a threshold without its rows")
+        rule._fixed("a threshold without its rows")
     elif isinstance(rule, str) or callable(rule):
         if rule not in COST_METRICS:
             resolve(rule, "threshold")

@@ -35,14 +35,14 @@ def labels(model: Model, part: Part) -> Any:
         flagged = _of_probabilities(model, part, lambda p: p >= model.threshold)
     else:
         chances = event_probabilities(model, part)
-        costs.check_rows(len(chances), X=X)
+        costs._check_rows(len(chances), X=X)
         flagged = move(costs.decide(chances), module_of(chances))
     return as_labels(model.classes, flagged if model.event else ~flagged, X)
 
 
 def band_names(model: Model, part: Part) -> Any:
     assert model.bands is not None
-    codes = _of_probabilities(model, part, model.bands.codes_of)
+    codes = _of_probabilities(model, part, model.bands._codes_of)
     return as_labels(np.array(model.bands.names, object), codes, part.data.X)
 
 

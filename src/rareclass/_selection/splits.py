@@ -23,7 +23,7 @@ class Splitter(ABC):
     """One of rareclass's own, which works on the data's device."""
 
     @abstractmethod
-    def masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]: ...
+    def _masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]: ...
 
 
 def check_cv(cv: Any) -> None:
@@ -82,7 +82,7 @@ def chosen_splits(
     n_rows = len(labels.is_last)
     pairs = cv
     if isinstance(cv, Splitter):
-        pairs = cv.masks(xp, X, y, groups)
+        pairs = cv._masks(xp, X, y, groups)
     elif hasattr(cv, "split"):  # host code, so in place of GPU data it gets what it splits by
         pairs = cv.split(
             np.broadcast_to(0, (n_rows, 1)) if is_on_gpu(X) else X,

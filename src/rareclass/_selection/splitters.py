@@ -33,7 +33,7 @@ class _Splitter(Splitter):
         """Pairs of (train, test) row positions, as scikit-learn's splitters give."""
         with select_backend("auto", None, X, y, groups) as backend:
             xp = backend.xp
-            pairs = [tuple(map(xp.flatnonzero, pair)) for pair in self.masks(xp, X, y, groups)]
+            pairs = [tuple(map(xp.flatnonzero, pair)) for pair in self._masks(xp, X, y, groups)]
         return ((beside(train, X), beside(test, X)) for train, test in pairs)
 
     def _check(self, least: int) -> None:
@@ -61,7 +61,7 @@ class TimeSplit(_Splitter):
     n_splits: int = 5
     gap: Any = None
 
-    def masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]:
+    def _masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]:
         times = _times(xp, X, groups if self.time is None else self.time, self.gap)
         stretches = self._stretches(TimeLine.of_array(times))
         return stretches.splits(stretches.blocks_of(times))
@@ -90,7 +90,7 @@ class GroupSplit(_Splitter):
     n_splits: int = 5
     random_state: Any = 0
 
-    def masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]:
+    def _masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]:
         self._check(2)
         column = _column(X, groups if self.groups is None else self.groups, "groups")
         stream, classes = Stream(read_seed(self.random_state)), class_masks(xp, X, y)
@@ -128,7 +128,7 @@ def holdout(
         sides = holdout_masks(xp, X, y, test_size, time, groups, stream, gap)
         for each in extra:
             if isinstance(each, Costs):
-                each.check_rows(length(X), X=X)
+                each._check_rows(length(X), X=X)
             else:
                 _column(X, each, "extra")
         rows = list(map(xp.flatnonzero, sides))

@@ -59,7 +59,7 @@ class DaskReader:
         self._X = data.X
         self._leader = next(filter(is_dask, data.arrays))
 
-        cells = {} if data.costs is None else dict(zip(CELLS, data.costs.cells, strict=True))
+        cells = {} if data.costs is None else dict(zip(CELLS, data.costs._cells, strict=True))
         fixed = {name: cell for name, cell in cells.items() if isinstance(cell, float)}
         self._fixed_costs = None if data.costs is None else fixed
         per_row = data.named | {name: cells[name] for name in cells.keys() - fixed.keys()}

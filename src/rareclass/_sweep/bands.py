@@ -165,7 +165,7 @@ class Bands:
             scores = backend.comparable(read_scores(backend.xp, y_score, "y_score"))
             if self.needs_probabilities:
                 check_probabilities(scores, "y_score")
-            codes: Array = beside(self.codes_of(scores.astype(np.float64)), y_score)
+            codes: Array = beside(self._codes_of(scores.astype(np.float64)), y_score)
         return codes
 
     def assign(self, y_score: Any) -> Any:
@@ -209,7 +209,7 @@ class Bands:
         rows = events - np.diff(counts.fp[positions])
         return {name: (rows[k].item(), events[k].item()) for k, name in enumerate(self.names)}
 
-    def codes_of(self, scores: Array) -> Array:
+    def _codes_of(self, scores: Array) -> Array:
         """`codes`, for checked float64 scores."""
         xp = module_of(scores)
         found = xp.searchsorted(move(np.array(self.cutoffs), xp), scores, side="right")

@@ -131,15 +131,15 @@ class Bootstrap:
         costs = metric if isinstance(metric, Costs) else self.costs
         if costs is None:
             raise ValueError(_NEEDS_FIXED_COSTS)
-        cost: Array = costs.of_counts(*counts)
+        cost: Array = costs._of_counts(*counts)
         n_events = counts.tp + counts.fn
         n_others = counts.fp + counts.tn
         if metric == "average_cost":
             cost = cost / (n_events + n_others)
         if metric != "savings":
             return cost
-        if_passed = costs.of_counts(0, 0, n_events, n_others)
-        if_flagged = costs.of_counts(n_events, n_others, 0, 0)
+        if_passed = costs._of_counts(0, 0, n_events, n_others)
+        if_flagged = costs._of_counts(n_events, n_others, 0, 0)
         baseline = np.minimum(if_passed, if_flagged)
         saved: Array = (baseline - cost) / np.where(baseline == 0, np.nan, np.abs(baseline))
         return saved
@@ -160,7 +160,7 @@ def bootstrap(
 
     point = table.best(goal)
     table, objective = table._posed(goal)
-    if objective.is_cost and table.costs is None:
+    if objective._is_cost and table.costs is None:
         raise ValueError(_NEEDS_FIXED_COSTS)
     table = _thinned(table, point.threshold)
     winners, optimism = _choose_again(table, objective, rng, n_resamples)
@@ -231,9 +231,9 @@ def _choose_again(
         cells[is_filled] = rng.multinomial(n_rows, shares)
         tp, fp = cells.cumsum(axis=1)
         resample = replace(table, tp=tp, fp=fp)
-        if objective.is_cost and table.costs is not None:
+        if objective._is_cost and table.costs is not None:
             resample = resample.with_costs(table.costs)
-        if found := resample.search(objective):
+        if found := resample._search(objective):
             winners[number] = found.position
             at = slice(found.position, found.position + 1)
             excess += np.subtract(resample._counts(at), table._counts(at)).ravel()

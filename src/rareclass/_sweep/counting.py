@@ -129,7 +129,7 @@ def _views(rows: Scored) -> tuple[list[tuple[Array, Array | None]], float]:
     views, costs = [(rows.is_event, rows.weights)], rows.costs
     if costs is None or (not costs.is_per_row and costs.fp >= costs.tn):
         return views, 0.0
-    if_passed, if_flagged = costs.of_rows(rows.is_event, rows.weights)
+    if_passed, if_flagged = costs._of_rows(rows.is_event, rows.weights)
     gain = if_passed - if_flagged
     return [*views, (gain > 0, rows.backend.xp.abs(gain))], float(if_passed.sum())
 

@@ -75,8 +75,8 @@ class Objective:
 
     def __post_init__(self) -> None:
         if isinstance(self.metric, Costs):
-            self.metric.fixed("a sweep's counts")
-        elif not self.is_cost:
+            self.metric._fixed("a sweep's counts")
+        elif not self._is_cost:
             resolve(self.metric)
         for name, level in self.bounds.items():
             most = math.inf if name == "max_alerts" else 1
@@ -88,18 +88,7 @@ class Objective:
                 raise ValueError("confidence needs a bound on a rate, such as min_precision.")
 
     @classmethod
-    def of(cls, goal: Goal) -> Objective:
-        """Any goal as an objective.
-
-        Parameters
-        ----------
-        goal : str, callable, Costs or Objective
-            As in `Sweep.best`.
-
-        Returns
-        -------
-        Objective
-        """
+    def _of(cls, goal: Goal) -> Objective:
         return goal if isinstance(goal, Objective) else cls(goal)
 
     @property
@@ -108,7 +97,7 @@ class Objective:
         return {name: level for name in BOUNDS if (level := getattr(self, name)) is not None}
 
     @property
-    def is_cost(self) -> bool:
+    def _is_cost(self) -> bool:
         """Whether the metric is in money, so that the cheapest threshold is the best."""
         return isinstance(self.metric, Costs) or self.metric in COST_METRICS
 

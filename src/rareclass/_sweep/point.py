@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,7 @@ class OperatingPoint:
         """
         cells = self.tp, self.fp, self.fn, self.tn
         if isinstance(metric, Costs):
-            return float(metric.of_counts(*cells))
+            return float(metric._of_counts(*cells))
         if metric in COST_METRICS:
             cost = None if self.cost is None else np.array([self.cost])
             values = cost_metric(metric, cost, self.baseline_cost, sum(cells))
@@ -88,20 +88,6 @@ class OperatingPoint:
         other, event = labels
         title = "Decisions" if math.isnan(self.threshold) else f"At threshold {self.threshold:.3g}"
         return plots.confusion([[self.tp, self.fn], [self.fp, self.tn]], [event, other], title, ax)
-
-    def with_value(self, value: float) -> OperatingPoint:
-        """The same point with another `value`.
-
-        Parameters
-        ----------
-        value : float
-            That of the metric which chose the point.
-
-        Returns
-        -------
-        OperatingPoint
-        """
-        return replace(self, value=value)
 
     @property
     def _counts(self) -> Counts:

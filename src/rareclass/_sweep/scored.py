@@ -57,7 +57,7 @@ class Scored:
         weights: Array | None,
         costs: Costs | None = None,
     ) -> Scored:
-        costs = None if costs is None else costs.on(backend.xp)
+        costs = None if costs is None else costs._on(backend.xp)
         rows = cls(backend, is_event, backend.comparable(scores), weights, costs)
         return rows if weights is None or (weights > 0).all() else rows[weights > 0]
 
@@ -137,7 +137,7 @@ class ScoredInput:
         scores = read_scores(backend.xp, self.y_score, "y_score", len(is_event))
         weights = read_weights(backend.xp, self.sample_weight, len(is_event), may_be_zero)
         if self.costs is not None:
-            self.costs.check_rows(len(is_event), **named)
+            self.costs._check_rows(len(is_event), **named)
         return Scored.of(backend, is_event, scores, weights, self.costs)
 
     @property

@@ -106,8 +106,8 @@ class CountTable:
         """
         table, objective = self._posed(goal)
         with device_of(self.tp):
-            if found := table.search(objective):
-                return table.point(found.position).with_value(found.value)
+            if found := table._search(objective):
+                return replace(table.point(found.position), value=found.value)
             counts = table._counts(table._candidates(objective))
             allowed = objective._allows(counts)
             if not allowed.any():
@@ -153,7 +153,7 @@ class CountTable:
         Sweep
         """
         with device_of(self.tp):
-            return replace(self, cost=costs.of_counts(*self._counts(slice(None))), costs=costs)
+            return replace(self, cost=costs._of_counts(*self._counts(slice(None))), costs=costs)
 
     def to_frame(self, *metrics: str) -> Any:
         """The thresholds, the counts and any costs, as a table.
@@ -185,31 +185,21 @@ class CountTable:
         """
         return self._select(slice(None))
 
-    def search(self, objective: Objective) -> Optimum | None:
-        """Like `best`, but gives None where that would raise an error.
-
-        Parameters
-        ----------
-        objective : Objective
-            Its metric is a name or a function.
-
-        Returns
-        -------
-        (position, value) or None
-        """
+    def _search(self, objective: Objective) -> Optimum | None:
+        """Like `best`, for a goal from `_posed`, but gives None where that would raise an error."""
         xp = module_of(self.tp)
         positions = self._candidates(objective)
         if objective.bounds:
             positions = positions[objective._allows(self._counts(positions))]
         values = self._values(objective.metric, positions)
         merits = values
-        if objective.is_cost and self.cost is not None:
+        if objective._is_cost and self.cost is not None:
             merits = xp.where(values == values, -self.cost[positions], np.nan)
         defined = merits[merits == merits]
         if not len(defined):
             return None
         top = float(defined.max())
-        scale = float(xp.abs(defined).max()) if objective.is_cost else abs(top)
+        scale = float(xp.abs(defined).max()) if objective._is_cost else abs(top)
         as_good = top - _TIE * scale if math.isfinite(top) else top
         winners = xp.flatnonzero(merits >= as_good)
         winner = int(winners[-1 if self._spends_budget(objective) else 0])
@@ -252,8 +242,8 @@ class CountTable:
             )
 
     def _posed(self, goal: Goal) -> tuple[Self, Objective]:
-        """A goal in the form that `search` takes, with any costs moved into the table."""
-        objective = Objective.of(goal)
+        """A goal in the form that `_search` takes, with any costs moved into the table."""
+        objective = Objective._of(goal)
         if objective.confidence and self.is_cross_fit:
             raise ValueError(NEEDS_HELD_OUT_ROWS)
         if not isinstance(costs := objective.metric, Costs):
@@ -274,7 +264,7 @@ class CountTable:
     def _candidates(self, objective: Objective) -> Array:
         xp = module_of(self.tp)
         is_candidate = xp.ones(len(self), bool)
-        is_named = isinstance(objective.metric, str) and not objective.is_cost
+        is_named = isinstance(objective.metric, str) and not objective._is_cost
         if is_named and not self._spends_budget(objective):
             # A threshold that adds only false alarms cannot win.
             is_candidate[2:] = self.tp[2:] != self.tp[1:-1]
