@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "bindings.hpp"
-#include "linear.hpp"
+#include "instruction_sets.hpp"
 #include "survey.hpp"
 
 namespace rareclass {
@@ -50,32 +50,34 @@ void survey_splits(nb::handle source, const DenseMatrix& x, const Vector<float>&
     }
 }
 
-void score_linear(nb::handle source, const Matrix& x, const Vector<float>& out) {
-    auto count = [&](const char* name) { return nb::cast<int32_t>(source.attr(name)); };
-    const LinearRounds rounds{member<int32_t>(source, "n_categories").data,
-                              member<int32_t>(source, "first_line").data,
-                              member<double>(source, "terms").data,
-                              count("n_features"),
-                              count("n_lines"),
-                              count("n_rounds")};
+void score_linear(nb::handle source, const Matrix& x, const Vector<float>& out, const std::string& isa) {
+    const auto n_categories = member<int32_t>(source, "n_categories");
+    const auto intercepts = member<double>(source, "intercepts");
+    const linear::Rounds rounds{n_categories.data,
+                                member<int32_t>(source, "first_category").data,
+                                intercepts.data,
+                                member<double>(source, "slopes").data,
+                                member<double>(source, "if_missing").data,
+                                member<double>(source, "levels").data,
+                                n_categories.size,
+                                intercepts.size};
     const Rows rows = rows_of(x, rounds.n_features);
+    const linear::Kernel& kernel = *instruction_set(isa).linear;
     require(x.shape(0) == out.size(), "x and out differ in length");
 
     nb::gil_scoped_release release;
-    std::vector<float> values(rounds.n_features);
-    for (int64_t row = 0; row < rows.count; ++row) {
-        read_values(rows, row, 0, rows.column_stride, rounds.n_features, values.data());
-        out.data()[row] = linear_score(rounds, values.data());
-    }
+    std::vector<linear::Margins> margins(rounds.n_rounds);
+    for (int64_t begin = 0; begin < rows.count; begin += linear::kBlockRows)
+        kernel.score_block(rounds, rows, begin, margins.data(), out.data());
 }
 
 }  // namespace
 
 void bind_rounds(nb::module_& m) {
-    m.attr("ROUNDS_TOGETHER") = kRoundsTogether;
     m.def("survey_splits", &survey_splits, "nodes"_a, "x"_a.noconvert(), "nearest"_a.noconvert(),
           "saw_missing"_a.noconvert());
-    m.def("score_linear", &score_linear, "rounds"_a, "x"_a.noconvert(), "out"_a.noconvert());
+    m.def("score_linear", &score_linear, "rounds"_a, "x"_a.noconvert(), "out"_a.noconvert(),
+          "instruction_set"_a);
 }
 
 }  // namespace rareclass

@@ -1,5 +1,6 @@
 """Named learners, classifier objects and lists, against the same models fitted by hand."""
 
+import pickle
 import subprocess
 import sys
 from dataclasses import replace
@@ -192,15 +193,21 @@ def test_one_round_that_packs_wrongly_keeps_all_as_objects(monkeypatch, wrong_ro
 
 
 @pytest.mark.parametrize("n_rounds", [1, 9])
-def test_a_linear_score_has_the_same_bits_in_any_batch_and_on_any_device(rng, n_rounds):
+def test_a_linear_score_has_the_same_bits_in_any_batch_and_on_any_device(
+    isa, monkeypatch, rng, n_rounds
+):
     far = 1e6 + rng.normal(size=(700, 40))  # whose terms cancel, which lays rounding bare
     y = far[:, :9].sum(axis=1) > 9e6 + 4
+    far[rng.integers(700, size=60), rng.integers(30, 40, size=60)] = np.nan
     model = small("logistic", n_estimators=n_rounds, estimator_params={"device": "cpu"}, **BARE)
     scores = model.fit(far, y).mean_score(far)
     assert len(np.unique(scores)) > 500
     assert_array_equal([model.mean_score(row[None])[0] for row in far[:200]], scores[:200])
     assert_array_equal(model.mean_score(np.asfortranarray(far)), scores)
-    assert_array_equal(model.set_params(device="cpu").mean_score(far), scores)
+    monkeypatch.setenv("RARECLASS_ISA", "baseline")
+    assert_array_equal(
+        pickle.loads(pickle.dumps(model)).set_params(device="cpu").mean_score(far), scores
+    )
 
 
 @pytest.mark.filterwarnings("error")
@@ -241,6 +248,29 @@ def test_lightgbm_takes_any_column_name(tmp_path, names, make):
     model = small(make(), **BARE).fit(frame, Y)
     assert_array_equal(model.mean_score(frame), small(make(), **BARE).fit(X, Y).mean_score(X))
     assert_array_equal(reloaded(model, tmp_path).mean_score(frame), model.mean_score(frame))
+
+
+@CPU_ONLY
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: ("xgboost", {"monotone_constraints": (0, 1, 0), "n_estimators": 20}),
+        lambda: ("xgboost", {"monotone_constraints": "(0,1,0)", "n_estimators": 20}),
+        lambda: (xgboost(), {"monotone_constraints": {"x": 1}}),
+        lambda: (lightgbm(), {"monotone_constraints": [0, 1, 0]}),
+        lambda: (HistGradientBoostingClassifier(max_iter=10), {"monotonic_cst": {"x": 1}}),
+    ],
+)
+def test_constraints_follow_their_columns_past_one_that_gives_other_features(rng, make):
+    when = pd.to_datetime(rng.integers(10**7, size=3000), unit="s")
+    frame = pd.DataFrame({"when": when, "x": rng.normal(size=3000), "z": rng.normal(size=3000)})
+    risk = 2 * (when.hour < 6) + 2 * (when.day_of_week == 6) + np.sin(3 * frame["x"]) + frame["x"]
+    estimator, params = make()
+    model = small(estimator, estimator_params=params, **BARE)
+    model.fit(frame, rng.random(3000) < expit(risk - 4))
+    assert model.estimators_[0].encode(frame).shape[1] > 3
+    steps = np.diff(model.mean_score(frame.iloc[[0] * 60].assign(x=np.linspace(-3, 3, 60))))
+    assert steps.min() >= 0 < steps.max()
 
 
 def test_logistic_imputes_encodes_and_scales_inside_each_round():

@@ -11,7 +11,6 @@ from rareclass._packed.surveyed import SurveyNodes
 BLOCK_ROWS: int
 LARGEST_VALUE: float
 MAX_CATEGORIES: int
-ROUNDS_TOGETHER: int
 
 def instruction_sets() -> list[str]: ...
 def validate_forest(forest: Forest) -> None: ...
@@ -35,7 +34,7 @@ def survey_splits(
     saw_missing: NDArray[np.bool_],
 ) -> None: ...
 def score_linear(
-    rounds: LinearTerms, x: NDArray[np.floating], out: NDArray[np.float32]
+    rounds: LinearTerms, x: NDArray[np.floating], out: NDArray[np.float32], instruction_set: str
 ) -> None: ...
 
 class Booster:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +18,8 @@ from rareclass._converters.xgboost_format import feature_types, from_booster
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.random import seeded
 from rareclass._data.block import Block
-from rareclass._learners.constraints import feature_signs
+from rareclass._data.schema import Schema
+from rareclass._learners.constraints import feature_mask, feature_sets, feature_signs
 from rareclass._learners.interface import RoundContext, Sample
 from rareclass._learners.xgboost_params import by_position
 from rareclass._learners.xgboost_rounds import check_device
@@ -39,7 +40,14 @@ from rareclass._scoring.substitutes import Substitutes
 _TREES = {"DecisionTreeClassifier", "RandomForestClassifier", "ExtraTreesClassifier"}
 _LINEAR = {"LogisticRegression", "LogisticRegressionCV", "LinearSVC", "RidgeClassifier"}
 _SCORERS = ("predict_proba", "decision_function", "predict")
-_SIGNS = ("monotone_constraints", "monotonic_cst")  # LightGBM's and scikit-learn's settings
+# LightGBM's and scikit-learn's settings that go by column.
+_BY_COLUMN: dict[str, Callable[[Any, Schema], Any]] = {
+    "monotone_constraints": feature_signs,
+    "monotonic_cst": feature_signs,
+    "interaction_constraints": feature_sets,
+    "interaction_cst": feature_sets,
+    "categorical_features": feature_mask,
+}
 _CHECKED_ROWS = 1024  # on which a packed round must agree with its object
 _MOST_DIFFERENCE = 1e-4  # in probability, of which float32 sums may lose a little
 
@@ -82,7 +90,7 @@ class ObjectLearner:
         self._form = self._choose_form()
         if self._form is not Form.ORIGINAL:
             self._population = context.population()
-            self._move_signs_to_features()
+            self._move_settings_to_features()
 
     @property
     def margin_shift(self) -> float:
@@ -104,16 +112,17 @@ class ObjectLearner:
             return backend.map_rounds(lambda s: self._train(s, 1), samples, self._template.device)
         return (self._train(sample, backend.n_threads) for sample in samples)
 
-    def _move_signs_to_features(self) -> None:
+    def _move_settings_to_features(self) -> None:
+        """A column may give several features, or none."""
         schema = self._context.schema
-        if np.array_equal(schema.column_of_feature, np.arange(len(schema.labels))):
+        if schema.feature_names == schema.labels:
             return
         for part in parts_of(self._template):
-            if library_of(part) in ("lightgbm", "sklearn"):
-                params = part.get_params(deep=False)
-                for name in _SIGNS:
-                    if params.get(name) is not None:
-                        part.set_params(**{name: feature_signs(params[name], schema)})
+            if library_of(part) not in ("lightgbm", "sklearn"):
+                continue
+            for name, value in part.get_params(deep=False).items():
+                if name in _BY_COLUMN and not isinstance(value, str | None):
+                    part.set_params(**{name: _BY_COLUMN[name](value, schema)})
 
     def _choose_form(self) -> Form:
         parts, schema = parts_of(self._template), self._context.schema

@@ -8,11 +8,11 @@ from rareclass._core.arrays import Array
 
 
 class LinearTerms(NamedTuple):
-    """See `LinearRounds` in kernels/linear.hpp."""
+    """The arrays of `Linear` that scoring needs, in C order; see kernels/linear.hpp."""
 
     n_categories: Array
-    first_line: Array
-    terms: Array
-    n_features: int
-    n_lines: int
-    n_rounds: int
+    first_category: Array  # each feature's first row of `levels`
+    intercepts: Array
+    slopes: Array
+    if_missing: Array
+    levels: Array

@@ -10,6 +10,7 @@ import numpy as np
 from rareclass._backend import Backend, Scorer, runs
 from rareclass._backend.linear import LinearScorer
 from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._packed.linear import LinearTerms
 from rareclass._scoring.design import Design, is_unusable
 from rareclass._scoring.substitutes import Substitutes
 
@@ -111,25 +112,27 @@ class Linear:
         is_missing = is_unusable(features)
         values = xp.where(is_missing, 0, features).astype(np.float64)
         terms = values * mean["slopes"]
-        first_category = np.cumsum(self.n_categories) - self.n_categories
+        first_category = self._first_category
         for j in np.flatnonzero(self.n_categories).tolist():
             terms[:, j] = mean["levels"][values[:, j].astype(np.int64) + int(first_category[j])]
         centred: Array = xp.where(is_missing, mean["if_missing"], terms) - mean["centres"]
         return centred
 
     def compile(self, backend: Backend) -> Scorer:
-        """Lays out the lines of terms that _backend/kernels/linear.hpp reads."""
-        is_numeric = self.n_categories == 0
-        n_lines = 1 + np.maximum(self.n_categories, 1)
-        first_line = 1 + np.cumsum(n_lines) - n_lines
-        lines = np.empty((1 + n_lines.sum(), self.n_rounds))
-        is_level = np.r_[False, (~is_numeric).repeat(n_lines)]
-        is_level[first_line] = False
-        lines[0] = self.intercepts[0]
-        lines[first_line] = self.if_missing
-        lines[first_line[is_numeric] + 1] = self.slopes[is_numeric]
-        lines[is_level] = self.levels
-        return LinearScorer(backend.xp, self.n_categories, first_line, lines)
+        terms = LinearTerms(
+            n_categories=self.n_categories.astype(np.int32),
+            first_category=self._first_category.astype(np.int32),
+            intercepts=self.intercepts,
+            slopes=self.slopes,
+            if_missing=self.if_missing,
+            levels=self.levels,
+        )
+        return LinearScorer(backend.xp, terms)
+
+    @property
+    def _first_category(self) -> Array:
+        first: Array = np.cumsum(self.n_categories) - self.n_categories
+        return first
 
     def _mean_terms(self, sample: Array, measure: Callable[[Array], Array]) -> Array:
         """A column with each feature's mean of `measure(terms)`, taken a block at a time."""
