@@ -21,12 +21,13 @@ def polars_series(values):
 
 
 def quick(trees=None, **settings):
-    """A seeded ensemble that fits in a blink. `trees` adds to its booster's settings.
+    """A seeded ensemble of uniform rounds that fits in a blink. `trees` adds to their settings.
 
     Where XGBoost is not installed, its rounds are native, unless their settings need XGBoost.
     """
     params = {"n_estimators": 12, "learning_rate": 0.4, "max_depth": 3, **(trees or {})}
     defaults = {"n_estimators": 3, "estimator_params": params, "cv": 3, "random_state": 0}
+    defaults |= {"estimator": "xgboost", "sampler": "uniform"}
     if "estimator" not in settings and not find_spec("xgboost"):
         settings |= _as_native(settings.get("estimator_params", params))
     return rc.RareClassEnsemble(**defaults | settings)

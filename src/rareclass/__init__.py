@@ -14,6 +14,7 @@ from rareclass._evaluation.rounds_curve import RoundsCurve, rounds_curve
 from rareclass._files.archive import ModelFileError
 from rareclass._inspection.drift import Drift, Finding
 from rareclass._inspection.explain import Explanation, Importance
+from rareclass._model.plan import Plan
 from rareclass._model.round import Round
 from rareclass._selection.splitters import GroupSplit, TimeSplit, holdout
 from rareclass._sweep.bands import Bands
@@ -40,6 +41,7 @@ __all__ = [
     "ModelFileError",
     "Objective",
     "OperatingPoint",
+    "Plan",
     "RareClassEnsemble",
     "Reliability",
     "Report",

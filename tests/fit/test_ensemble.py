@@ -15,6 +15,7 @@ from sklearn.model_selection import GroupKFold, KFold, RepeatedStratifiedKFold, 
 import rareclass as rc
 from rareclass._core import progress
 from rareclass._core.arrays import to_host
+from rareclass._learners.native import NativeLearner
 from rareclass._learners.xgboost_rounds import XGBoostLearner
 from support import BARE, CPU_ONLY, polars_series, quick, rare, separable
 
@@ -27,14 +28,19 @@ ROWS = np.arange(len(Y))
 @pytest.fixture
 def rounds(monkeypatch):
     """The (features, is_event, weights) that each round was really given."""
-    given, boost = [], XGBoostLearner.boost
+    given = []
 
-    def record(learner, sample):
-        features = learner._context.features(sample)
-        given.append(tuple(map(to_host, (features, sample.is_event, sample.weights))))
-        return boost(learner, sample)
+    def recording(train):
+        def record(learner, samples):
+            for sample in samples:
+                features = learner._context.features(sample)
+                given.append(tuple(map(to_host, (features, sample.is_event, sample.weights))))
+            return train(learner, samples)
 
-    monkeypatch.setattr(XGBoostLearner, "boost", record)
+        return record
+
+    for learner in NativeLearner, XGBoostLearner:
+        monkeypatch.setattr(learner, "train", recording(learner.train))
     return given
 
 
@@ -59,8 +65,8 @@ def test_the_ratio_of_a_round(settings, n_negatives):
 
 
 @pytest.mark.parametrize(("settings", "n_rounds"), [({}, 50), (BARE, 25), ({"n_estimators": 1}, 6)])
-def test_how_many_rounds_are_trained(rounds, settings, n_rounds):
-    rc.RareClassEnsemble(estimator_params={"n_estimators": 1}, **settings).fit(X, Y)
+def test_how_many_uniform_rounds_are_trained(rounds, settings, n_rounds):
+    rc.RareClassEnsemble(sampler="uniform", estimator_params={"n_estimators": 1}, **settings).fit(X, Y)
     assert len(rounds) == n_rounds
 
 
@@ -236,6 +242,7 @@ def test_unsound_splits_are_refused(cv, groups, message):
 def test_weights_follow_their_rows(rounds, rng):
     weights = rng.exponential(size=len(Y)) * (ROWS % 4 > 0)
     model = quick(n_jobs=1).fit(np.c_[ROWS, X], Y, sample_weight=weights)
+    assert rounds
     for features, is_event, given in rounds:
         own = weights[features[:, 0].astype(int)]
         assert own.all()
@@ -269,7 +276,7 @@ def test_the_unit_of_the_weights_does_not_matter(scale):
         ("estimator_params", [1]),
         ("sampler", "smote"),
         ("sampling_strategy", 0),
-        ("sampling_strategy", "auto"),
+        ("sampling_strategy", "minority"),
         ("calibration", "platt"),
         ("threshold", 50),
         ("threshold", np.nan),

@@ -28,10 +28,9 @@ PRIOR = {"calibration": "prior", "threshold": 0.5}
 def small_pilots(monkeypatch, device):
     if device == "emulated":
         monkeypatch.setattr(
-            "rareclass._fit.hard.PILOT_PARAMS",
+            "rareclass._fit.pilots._PARAMS",
             {"n_estimators": 2, "learning_rate": 1, "max_depth": 2},
         )
-        monkeypatch.setattr("rareclass._fit.hard.PILOT_ROUNDS", 1)
 
 
 def ensemble(estimator, **options):
@@ -82,7 +81,7 @@ def test_a_folds_pilot_never_sees_the_folds_rows(monkeypatch, rng):
     monkeypatch.setattr(NativeLearner, "train", record)
     splits = [(np.arange(2000), np.arange(2000, 3000))]
     quick(estimator="tree", estimator_params=None, sampler="hard", cv=splits).fit(X, y)
-    assert [row < 2000 for row in last_rows] == [False] * 3 + [True] * 3
+    assert [row < 2000 for row in last_rows] == [False, True]
     on_noise = quick(sampler="hard", sampling_strategy=0.2).fit(X, rng.permutation(y))
     assert on_noise.validation_.roc_auc == pytest.approx(0.5, abs=0.06)
 

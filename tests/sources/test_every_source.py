@@ -28,7 +28,9 @@ EXTRAS = pd.DataFrame(
 CUTS = [0, 0, 1, 60, 60, 700, 1500, 2000, 2500]
 
 CASES = {
-    "default": ({}, {}),
+    "uniform": ({}, {}),
+    "auto": ({"sampler": "auto"}, {}),
+    "auto, with all else": ({"sampler": "auto"}, {"time": "day", "sample_weight": "weight"}),
     "bare": (BARE, {}),
     "the event is the larger class": ({"pos_label": "ok", "sampler": "hard"}, {}),
     "weights": ({"class_weight": {"fraud": 2}}, {"sample_weight": "weight"}),
@@ -93,14 +95,14 @@ def test_dask(name):
 
 
 @pytest.mark.devices("emulated", "gpu")
-@pytest.mark.parametrize("name", ["hard, with all else", "TimeSplit"])
+@pytest.mark.parametrize("name", ["auto, with all else", "TimeSplit"])
 def test_files_stream_through_a_gpu(name, tmp_path, monkeypatch):
     monkeypatch.setattr("rareclass._sources.files._MOST_PART_ROWS", 900)
     table = table_for(name)
     table.to_parquet(tmp_path / "rows.parquet")
     settings, arguments = CASES[name]
     small = {"trees": {"n_estimators": 3}, "estimator": "native", **settings}
-    monkeypatch.setattr("rareclass._fit.hard.PILOT_PARAMS", {"n_estimators": 2, "max_depth": 2})
+    monkeypatch.setattr("rareclass._fit.pilots._PARAMS", {"n_estimators": 2, "max_depth": 2})
     found = quick(**small, device="cuda").fit(tmp_path, "y", **arguments)
     expected = quick(**small, device="cpu").fit(table, "y", **arguments)
     assert found.device_ == "cuda:0"

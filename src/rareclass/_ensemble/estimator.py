@@ -23,27 +23,32 @@ from rareclass._sweep.objective import Rule
 
 
 class RareClassEnsemble(ClassifierMixin, Scoring, Deciding, Explaining, Monitoring, Saving):
-    """An ensemble of models trained on balanced downsamples, with a calibrated, tuned cutoff.
+    """An ensemble of models trained on downsamples, with a calibrated, tuned cutoff.
 
     Each round trains on every row of the rare class and a fresh draw from the other. The rounds'
     mean score is calibrated, and the threshold chosen, on cross-fit scores: each training row is
-    scored by extra rounds that never saw it.
+    scored by extra rounds that never saw it. After a fit, `plan_` says what each "auto" became.
 
     Parameters
     ----------
     estimator : str, classifier or list
         The rounds' learner: "xgboost"; "native", a much faster version of its algorithm;
         "logistic"; "forest"; "tree"; or any classifier object. With a list, each member is trained
-        in every round.
-    n_estimators : int
-        The number of rounds.
+        in every round. "auto" is "native" on a CPU, unless a setting needs XGBoost, and "xgboost"
+        on a GPU.
+    n_estimators : int or "auto"
+        The number of rounds. "auto" is 4 hard rounds, or 25 of any other kind.
     estimator_params : dict, optional
         Settings for the learner, such as ``{"max_depth": 4}``. With a list, keyed by learner.
-    sampler : "uniform", "hard", None or an object with fit_resample
-        How the larger class is drawn: uniformly without replacement; by a pilot's score; or None
-        for all rows.
-    sampling_strategy : float
-        Rows of the smaller class per row of the larger in a round; 0.2 means 1:5.
+        What is given here is never tuned.
+    sampler : "auto", "uniform", "hard", None or an object with fit_resample
+        How the larger class is drawn. "uniform" is the textbook recipe, "hard" goes by a pilot's
+        score, and None takes all rows. "auto" draws hard rows, and shares the rounds among a few
+        settings of the trees by their cross-fit loss. That needs a named booster and a fitted
+        calibration; without them it is "uniform".
+    sampling_strategy : float or "auto"
+        Rows of the smaller class per row of the larger in a round; 0.2 means 1:5. "auto" is 1:1
+        for uniform rounds. For hard ones it is from 1:5 to 1:50, by the size of the smaller class.
     class_weight : dict, Costs or "costs", optional
         Weights for training only. "costs" takes those passed to `fit`, which may differ by row.
     calibration : "sigmoid", "isotonic", "prior" or None
@@ -74,19 +79,19 @@ class RareClassEnsemble(ClassifierMixin, Scoring, Deciding, Explaining, Monitori
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(5000, 4))
     >>> y = np.where(X[:, 0] + X[:, 1] > 3, "fraud", "ok")
-    >>> model = RareClassEnsemble(n_estimators=5, random_state=0).fit(X, y)
+    >>> model = RareClassEnsemble(random_state=0).fit(X, y)
     >>> model.predict([[2.5, 2.5, 0, 0], [0, 0, 0, 0]]).tolist()
     ['fraud', 'ok']
     """
 
     def __init__(
         self,
-        estimator: Any = "xgboost",
+        estimator: Any = "auto",
         *,
-        n_estimators: int = 25,
+        n_estimators: int | str = "auto",
         estimator_params: Mapping[str, Any] | None = None,
-        sampler: Any = "uniform",
-        sampling_strategy: float = 1.0,
+        sampler: Any = "auto",
+        sampling_strategy: float | str = "auto",
         class_weight: Any = None,
         calibration: str | None = "sigmoid",
         threshold: Rule = "f1",

@@ -13,6 +13,7 @@ from rareclass._core.arrays import Array
 from rareclass._core.progress import Verbose
 from rareclass._data.arguments import Data
 from rareclass._fit.run import Fitted
+from rareclass._model.plan import Plan
 from rareclass._model.round import Round
 from rareclass._model.state import Model
 from rareclass._sources import open_rows
@@ -59,6 +60,13 @@ class FittedState:
     def validation_(self) -> Sweep | None:
         """The sweep of the cross-fit probabilities; None if the fit needed none."""
         return self._fitted().validation
+
+    @property
+    def plan_(self) -> Plan:
+        """What the fit chose for each "auto", and why. Print it."""
+        if (origin := self._fitted().origin) is None:
+            raise AttributeError("This model's file is in format 1, which records no plan.")
+        return origin.plan
 
     @property
     def estimators_(self) -> list[Round]:

@@ -20,6 +20,7 @@ from rareclass._data.costs import Costs
 from rareclass._files.archive import ModelFileError, finite, read_archive, require, write_archive
 from rareclass._files.baseline_file import read_baseline, write_baseline
 from rareclass._files.group_file import read_group, write_group
+from rareclass._files.origin_file import read_origin, write_origin
 from rareclass._files.schema_file import read_schema, write_schema
 from rareclass._model.policy import check_rule, with_bands
 from rareclass._model.state import Model
@@ -75,6 +76,7 @@ def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[st
         "event": model.event,
         **columns,
         "rounds": groups,
+        "origin": model.origin and write_origin(model.origin),
         "prevalence": model.prevalence,
         "knows_row_costs": model.knows_row_costs,
         "rule": _plain_rule(model.rule),
@@ -193,21 +195,20 @@ def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> M
     prevalence, threshold = finite(manifest["prevalence"]), float(arrays["threshold"])
     require(0 < prevalence < 1 and threshold >= 0, "bad prevalence or threshold")
     check_rule(rule := _rule(manifest["rule"], threshold), has_held_out_rows=True)
-    fitted = _calibration(arrays), _validation(arrays, manifest["validation"])
     model = Model(
-        predictor,
-        classes,
-        int(event),
-        read_baseline(arrays, schema),
-        prevalence,
-        *fitted,
-        rule,
-        threshold,
+        predictor=predictor,
+        classes=classes,
+        event=int(event),
+        baseline=read_baseline(arrays, schema),
+        prevalence=prevalence,
+        calibration=_calibration(arrays),
+        validation=_validation(arrays, manifest["validation"]),
+        rule=rule,
+        threshold=threshold,
+        knows_row_costs=bool(manifest["knows_row_costs"]),
+        origin=read_origin(manifest["origin"]) if manifest.get("origin") else None,
     )
-    model, bands = (
-        replace(model, knows_row_costs=bool(manifest["knows_row_costs"])),
-        manifest["bands"],
-    )
+    bands = manifest["bands"]
     return model if bands is None else with_bands(model, Bands(arrays["bands"].tolist(), **bands))
 
 

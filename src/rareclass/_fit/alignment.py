@@ -11,13 +11,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from rareclass._calibration.curves import log_odds
+from rareclass._calibration.curves import GRID, log_odds
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._packed.calibration import Calibration
 
 _LEAST_KNOT_ROWS = 8  # whose mean makes a knot; there are more towards the middle
 _KNOT_GROWTH = 1.6
+_KNOT_LOG_ODDS = np.arange(-12.0, 13.0)  # of the share of the weight below a knot
 _FEW_SCORES = 2000  # and at most a twentieth of the sample
 _LEAST_UNSEEN_ROWS = 200
 
@@ -61,6 +63,18 @@ def align(
     return _through(np.hstack([knots, beyond[:, beyond[0] > knots[0, -1]]]))
 
 
+def between_histograms(own: Array, deployed: Array) -> Calibration:
+    """The same, from how much weight has each score on the calibration's grid."""
+    shares = expit(_KNOT_LOG_ODDS)
+
+    def quantiles(weights: Array) -> Array:
+        occurs = weights > 0
+        middles = (np.cumsum(weights) - weights / 2)[occurs] / weights.sum()
+        return _rounded(np.interp(shares, middles, GRID[occurs]))
+
+    return _through(np.array([quantiles(own), quantiles(deployed)]))
+
+
 def _at_each_score(quantiles: PairedScores) -> Array | None:
     """If both give only a few distinct scores, each of the split's becomes a deployed one.
 
@@ -89,8 +103,12 @@ def _at_quantiles(quantiles: PairedScores) -> Array:
     for side in quantiles:
         sums = to_host(xp.cumsum(side)[move(bounds[1:] - 1, xp)])
         means.append(np.diff(sums, prepend=0) / np.diff(bounds))
-    # Rounded, since devices add in different orders.
-    rounded: Array = np.round(np.array(means) * 4096) / 4096
+    return _rounded(np.array(means))
+
+
+def _rounded(knots: Array) -> Array:
+    """Since devices add in different orders."""
+    rounded: Array = np.round(knots * 4096) / 4096
     return rounded
 
 

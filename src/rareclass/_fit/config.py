@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -13,13 +13,15 @@ from rareclass._core.messages import check_choice, warn_user
 from rareclass._core.random import Stream, read_seed
 from rareclass._data.arguments import Data
 from rareclass._data.costs import check_costs
+from rareclass._fit import auto
+from rareclass._fit.auto import AUTO, Choice, is_auto
 from rareclass._learners import Recipe, choose_learners
 from rareclass._model.policy import check_bands, check_rule, needs_counts, needs_row_costs
 from rareclass._selection.splits import Splitter, check_cv
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.objective import Rule
 
-REFERENCE, FOLDS, DEPLOYED, CROSS_FIT = range(4)  # a fit's random streams
+REFERENCE, FOLDS, DEPLOYED, CROSS_FIT, PILOTS = range(5)  # a fit's random streams
 
 NO_CLOSED_FORM = (
     "calibration='prior' cannot undo these rounds' weights, loss or margins in closed form. Use "
@@ -32,10 +34,10 @@ class FitConfig:
     """The parameters of `RareClassEnsemble` that decide the model."""
 
     estimator: Any
-    n_estimators: int
+    n_estimators: int | str
     estimator_params: Mapping[str, Any] | None
     sampler: Any
-    sampling_strategy: float
+    sampling_strategy: float | str
     class_weight: Any
     calibration: str | None
     threshold: Rule
@@ -58,18 +60,36 @@ class FitConfig:
         return Stream(self.random_state)
 
     @property
+    def sampling(self) -> Choice:
+        return auto.choose_sampler(self.sampler, self.estimator, self.calibration)
+
+    @property
     def is_hard(self) -> bool:
-        return isinstance(self.sampler, str) and self.sampler == "hard"
+        return not self.has_sampler_object and self.sampling.value == "hard"
 
     @property
     def has_sampler_object(self) -> bool:
         return hasattr(self.sampler, "fit_resample")
 
     @property
-    def ratio(self) -> float:
+    def n_rounds(self) -> Choice:
+        return auto.choose_n_rounds(self.n_estimators, self.is_hard)
+
+    def ratio(self, n_smaller: int) -> Choice:
         """The smaller class over the larger, in the rows drawn for a round; 0 takes every row."""
-        takes_all = self.sampler is None or self.has_sampler_object
-        return 0.0 if takes_all else float(self.sampling_strategy)
+        if self.sampler is None or self.has_sampler_object:
+            return Choice(0.0, "The sampler is given every row.")
+        return auto.choose_ratio(self.sampling_strategy, self.is_hard, n_smaller)
+
+    def learner(self, device: str) -> Choice:
+        return auto.choose_estimator(self.estimator, self.estimator_params, device)
+
+    @property
+    def settings(self) -> Sequence[Any]:
+        """The `estimator_params` to weigh against each other."""
+        if is_auto(self.sampler) and self.is_hard:
+            return auto.tree_settings(self.estimator_params)
+        return [self.estimator_params]
 
     @property
     def needs_cross_fit(self) -> bool:
@@ -83,15 +103,17 @@ class FitConfig:
     def learns_row_costs(self, data: Data) -> bool:
         return self.weighs_by_costs and data.costs is not None and data.costs.is_per_row
 
-    def recipes(self, device: str) -> list[Recipe]:
-        return choose_learners(self.estimator, self.estimator_params, device, self.is_hard)
+    def recipes(self, device: str) -> list[list[Recipe]]:
+        """The learners of each of `settings`."""
+        estimator = self.learner(device).value
+        return [choose_learners(estimator, each, device, self.is_hard) for each in self.settings]
 
     def check_takes_parts(self) -> None:
         """The one list of what a fit from files or from Dask refuses."""
         has_own_splits = isinstance(self.cv, Integral | Splitter) or not self.needs_cross_fit
         if self.sampler is None or self.has_sampler_object:
             setting = f"sampler={self.sampler!r}"
-            instead = "'uniform' or 'hard'"
+            instead = "'auto', 'uniform' or 'hard'"
         elif not has_own_splits:
             setting = f"A {type(self.cv).__name__} as cv"
             instead = "a number of folds, TimeSplit or GroupSplit"
@@ -105,17 +127,22 @@ class FitConfig:
     def _check_settings(self) -> None:
         check_choice("calibration", self.calibration, (*FITTED, "prior", None))
         if not self.has_sampler_object:
-            check_choice("sampler", self.sampler, ("uniform", "hard", None), "has fit_resample")
-        elif self.sampling_strategy != 1:
+            samplers = AUTO, "uniform", "hard", None
+            check_choice("sampler", self.sampler, samplers, "has fit_resample")
+        elif self.sampling_strategy not in (AUTO, 1):
             raise ValueError(
                 "sampling_strategy does not reach a sampler object; set it on the sampler."
             )
-        if not isinstance(n_rounds := self.n_estimators, Integral) or int(n_rounds) < 1:
-            raise ValueError(f"n_estimators must be a whole number, 1 or more, not {n_rounds!r}.")
-        ratio = self.sampling_strategy
-        if not isinstance(ratio, Real) or not 0 < float(ratio) < math.inf:
+        n_rounds = self.n_estimators
+        if not is_auto(n_rounds) and (not isinstance(n_rounds, Integral) or int(n_rounds) < 1):
             raise ValueError(
-                f"sampling_strategy must be a ratio above 0, such as 0.2 for 1:5, not {ratio!r}."
+                f"n_estimators must be a whole number, 1 or more, or 'auto'; not {n_rounds!r}."
+            )
+        ratio = self.sampling_strategy
+        if not is_auto(ratio) and (not isinstance(ratio, Real) or not 0 < float(ratio) < math.inf):
+            raise ValueError(
+                "sampling_strategy must be a ratio above 0, such as 0.2 for 1:5, or 'auto'; not "
+                f"{ratio!r}."
             )
         check_rule(self.threshold)
         check_bands(self.bands, self.calibration is not None)

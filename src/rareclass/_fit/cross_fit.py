@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +24,7 @@ from rareclass._sources.interface import Source
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.scored import Scored
 
-_LEAST_RUN_ROWS = 50_000
-_MOST_RUNS = 16
+_ROWS_FOR_EACH_RUN = 200_000
 
 
 class HeldOut(NamedTuple):
@@ -62,35 +61,42 @@ def _score_held_out(scorers: list[SplitScorer], verbose: Verbose, part: FitPart)
     xp = part.backend.xp
     rows = part.rows
     table = as_table(part.X)
-    is_counted = None if rows.weights is None else rows.weights > 0
     sums = xp.zeros(len(rows), np.float32)
+    steps = list(product(scorers, rows.runs))
     shown = verbose if part.is_whole else False
-    for scorer in progress(scorers, len(scorers), "Cross-fitting", "fold", shown):
-        is_held_out = in_blocks(part.blocks, scorer.is_tested)
-        held_out = xp.flatnonzero(is_held_out if is_counted is None else is_held_out & is_counted)
-        if len(held_out):
-            _add_scores(sums, scorer, part, table, held_out)
+    for scorer, run in progress(steps, len(steps), "Cross-fitting", "step", shown):
+        is_held_out = in_blocks(part.blocks[run], scorer.is_tested)
+        if rows.weights is not None:
+            is_held_out &= rows.weights[run] > 0
+        if is_held_out.any():
+            _add_scores(sums, scorer, part, table, is_held_out, run.start)
 
     n_tests = np.sum([scorer.is_tested for scorer in scorers], axis=0)  # of each block
     if n_tests.max() > 1:
         sums /= move(n_tests.clip(1).astype(np.float32), xp)[part.blocks]
     scored = Scored(part.backend, rows.is_event, sums, rows.weights, rows.costs)
     is_scored = in_blocks(part.blocks, n_tests > 0)
-    if is_counted is not None:
-        is_scored &= is_counted
+    if rows.weights is not None:
+        is_scored &= rows.weights > 0
     if not is_scored.all():
         scored = scored[is_scored]
     return scored if len(scored) else None
 
 
-def _add_scores(sums: Array, scorer: SplitScorer, part: FitPart, table: Table, rows: Array) -> None:
+def _add_scores(
+    sums: Array, scorer: SplitScorer, part: FitPart, table: Table, is_held_out: Array, first: int
+) -> None:
     """Long runs of adjacent rows are scored where they lie, and other rows are gathered."""
-    breaks = part.backend.positions(rows[1:] != rows[:-1] + 1) + 1
-    if len(breaks) > min(len(rows) // _LEAST_RUN_ROWS, _MOST_RUNS):
+    xp = part.backend.xp
+    changes = is_held_out[1:] != is_held_out[:-1]
+    if int(xp.count_nonzero(changes)) > 2 * len(is_held_out) // _ROWS_FOR_EACH_RUN:
+        rows = xp.flatnonzero(is_held_out) + first
         sums[rows] += scorer.score(part.backend, table, rows)
         return
-    for start, stop in pairwise([0, *breaks.tolist(), len(rows)]):
-        run = slice(int(rows[start]), int(rows[stop - 1]) + 1)
+    bounds = [0, *(part.backend.positions(changes) + 1).tolist(), len(is_held_out)]
+    runs = list(pairwise(bounds))
+    for start, stop in runs[::2] if is_held_out[0] else runs[1::2]:
+        run = slice(first + start, first + stop)
         sums[run] += scorer.score(part.backend, as_table(take_rows(part.X, run)))
 
 

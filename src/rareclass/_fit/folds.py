@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rareclass._core.arrays import Array
+from rareclass._core.arrays import Array, to_host
 from rareclass._core.random import Stream, read_seed
 from rareclass._data.arguments import Data
 from rareclass._data.labels import Labels
@@ -38,6 +39,15 @@ _BLOCKS_IN_A_STRETCH = 3
 _MOST_FOLD_SHARE = 0.6  # of a class, unless there are only two folds
 
 
+class ClassSizes(NamedTuple):
+    numbers: Sequence[int]  # of the parts
+    counts: Array  # by part and block, of the smaller and the larger class; on the host
+
+    def within(self, is_chosen: Array) -> RunningTotals:
+        """Of the two classes, in some blocks."""
+        return RunningTotals.of(self.numbers, self.counts[:, is_chosen].sum(axis=1))
+
+
 class Folds(NamedTuple):
     splits: BlockSplits
     blocks: Source[Array]  # each row's
@@ -48,18 +58,19 @@ class Folds(NamedTuple):
         """Whether every block's rows are later than those of the block before."""
         return isinstance(self.splits, Stretches)
 
-    def class_sizes(self, parts: Source[PartRows], sides: list[Array]) -> list[RunningTotals]:
-        """Of the smaller and the larger class, in each of some sets of blocks."""
-        return RunningTotals.each(parts.map(partial(_class_sizes, sides), self.blocks))
+    def class_sizes(self, parts: Source[PartRows]) -> ClassSizes:
+        count = partial(_class_sizes, self.splits.n_blocks)
+        numbers, by_part = zip(*parts.map(count, self.blocks).collect(), strict=True)
+        return ClassSizes(numbers, np.array(by_part))
 
 
-def _class_sizes(sides: list[Array], rows: PartRows, blocks: Array) -> tuple[int, list[list[int]]]:
-    count = rows.backend.xp.count_nonzero
-    classes = rows.classes
-    sizes = []
-    for side in sides:
-        is_inside = in_blocks(blocks, side)
-        sizes.append([int(count(mask & is_inside)) for mask in classes])
+def _class_sizes(n_blocks: int, rows: PartRows, blocks: Array) -> tuple[int, Array]:
+    xp = rows.backend.xp
+    sizes = np.zeros((n_blocks, 2), np.int64)
+    for run in rows.runs:
+        for side, mask in enumerate(rows.classes_in(run)):
+            if len(own := blocks[run][mask]):
+                sizes[:, side] += to_host(xp.bincount(own.astype(np.int32), None, n_blocks))
     return rows.number, sizes
 
 
@@ -158,9 +169,9 @@ class FoldMaker:
         return Folds(stretches, blocks.keep())
 
     def _is_even(self, folds: Folds, most: float) -> bool:
-        sizes = folds.class_sizes(self._parts, list(folds.splits.tests))
-        largest = np.max([fold.total / self._ranks.total for fold in sizes])
-        return bool(largest <= max(most, min(1.5 / len(sizes), 0.75)))
+        sizes = folds.class_sizes(self._parts)
+        shares = [sizes.within(fold).total / self._ranks.total for fold in folds.splits.tests]
+        return bool(np.max(shares) <= max(most, min(1.5 / len(shares), 0.75)))
 
     def _chosen(self, cv: Any, reader: Reader) -> Folds:
         parts = self._parts

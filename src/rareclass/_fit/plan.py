@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from rareclass._core.arrays import Array
 from rareclass._core.random import Stream
 from rareclass._fit.config import CROSS_FIT, DEPLOYED, FitConfig
-from rareclass._fit.folds import Folds
+from rareclass._fit.folds import ClassSizes
 from rareclass._fit.population import PartRows, Population
-from rareclass._selection.blocks import in_blocks
+from rareclass._selection.blocks import BlockSplits, in_blocks
 from rareclass._selection.draws import n_drawn
 from rareclass._selection.splits import lacks_a_class
 from rareclass._sources.census import RunningTotals
 
 _LEAST_ROUNDS_PER_SPLIT = 5  # with fewer, noisier scores cost the tuned threshold some quality
 _LEAST_UNSEEN_SHARE = 0.25
+
+JobKey: TypeAlias = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
@@ -43,45 +45,63 @@ class RoundsPlan:
     def streams(self, rounds: slice = slice(None)) -> list[Stream]:
         return [self.stream.child(number) for number in range(self.n_rounds)[rounds]]
 
-    def classes(self, rows: PartRows, blocks: Array) -> tuple[Array, Array]:
-        """`PartRows.classes`, within the blocks that are used."""
-        smaller, larger = rows.classes
+    def classes(
+        self, rows: PartRows, blocks: Array, run: slice = slice(None)
+    ) -> tuple[Array, Array]:
+        """`PartRows.classes_in`, within the blocks that are used."""
+        smaller, larger = rows.classes_in(run)
         if self.is_used.all():
             return smaller, larger
-        is_used = in_blocks(blocks, self.is_used)
+        is_used = in_blocks(blocks[run], self.is_used)
         return smaller & is_used, larger & is_used
+
+
+class Job(NamedTuple):
+    """A round to train for a plan, on one of some sampler's draws."""
+
+    plan: RoundsPlan
+    sampler: int
+    draw: int
+    setting: int = 0
+
+    @property
+    def key(self) -> JobKey:
+        return self.plan.number, self.draw, self.setting
+
+    @property
+    def stream(self) -> Stream:
+        return self.plan.stream.child(self.draw)
 
 
 def leaves_rows_unseen(config: FitConfig, population: Population) -> bool:
     """Whether the rows that no round draws are many, and a fair sample of the larger class."""
-    if config.is_hard or not config.ratio:
+    ratio = config.ratio(population.n_smaller).value
+    if config.is_hard or not ratio:
         return False
-    share = n_drawn(population.n_smaller, population.n_larger, config.ratio) / population.n_larger
-    return (1 - share) ** int(config.n_estimators) >= _LEAST_UNSEEN_SHARE
+    share = n_drawn(population.n_smaller, population.n_larger, ratio) / population.n_larger
+    return bool((1 - share) ** config.n_rounds.value >= _LEAST_UNSEEN_SHARE)
 
 
 def make_plans(
-    config: FitConfig, population: Population, folds: Folds, can_be_aligned: bool
+    config: FitConfig, splits: BlockSplits, sizes: ClassSizes, can_be_aligned: bool
 ) -> list[RoundsPlan]:
     """A split's scores must be as steady as the deployed ones, for its cutoff to carry over.
 
     So it gets as many rounds, unless its scores `can_be_aligned` with theirs; see alignment.py.
     """
-    splits = folds.splits
+    n_rounds = config.n_rounds.value
     everything = np.ones(splits.n_blocks, bool)
-    sides: list[Any] = [everything, *splits.trains, splits.tests.any(axis=0)]
-    *ranks, held_out = folds.class_sizes(population.parts, sides)
-    for number, training in enumerate(ranks[1:]):
-        if not training.total.all():
-            raise lacks_a_class(f"The training rows in split {number}")
-    if len(splits) and not held_out.total.all():
-        raise lacks_a_class("The held-out rows")
-
-    n_rounds = int(config.n_estimators)
-    plans = [RoundsPlan(0, everything, ranks[0], n_rounds, config.stream.child(DEPLOYED))]
+    stream = config.stream.child(DEPLOYED)
+    plans = [RoundsPlan(0, everything, sizes.within(everything), n_rounds, stream)]
     if can_be_aligned and len(splits):
         n_rounds = min(n_rounds, max(_LEAST_ROUNDS_PER_SPLIT, math.ceil(n_rounds / len(splits))))
     for number, is_used in enumerate(splits.trains):
+        ranks = sizes.within(is_used)
+        if not ranks.total.all():
+            raise lacks_a_class(f"The training rows in split {number}")
         stream = config.stream.child(CROSS_FIT).child(number)
-        plans.append(RoundsPlan(number + 1, is_used, ranks[number + 1], n_rounds, stream))
+        plans.append(RoundsPlan(number + 1, is_used, ranks, n_rounds, stream))
+    is_held_out = splits.tests.sum(axis=0) > 0
+    if len(splits) and not sizes.within(is_held_out).total.all():
+        raise lacks_a_class("The held-out rows")
     return plans

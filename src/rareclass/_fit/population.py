@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from rareclass._backend import Backend
+from rareclass._backend import Backend, runs
 from rareclass._core.arrays import Array
 from rareclass._core.messages import warn_user
 from rareclass._data.arguments import BESIDE_X, Data, other_and_event
@@ -18,6 +18,9 @@ from rareclass._selection.splitters import TimeSplit
 from rareclass._selection.times import read_times
 from rareclass._sources.census import Census, PartLabels
 from rareclass._sources.interface import Part, Reader, Source
+
+_RUN_ROWS = 1 << 20
+_GPU_RUN_ROWS = 1 << 25
 
 
 class _Keys(NamedTuple):
@@ -44,12 +47,20 @@ class PartRows:
         return len(self.is_event)
 
     @property
+    def runs(self) -> list[slice]:
+        """Work that needs more than a mask of the rows takes them a run at a time."""
+        return runs(len(self), _RUN_ROWS if self.backend.device == "cpu" else _GPU_RUN_ROWS)
+
+    @property
     def classes(self) -> tuple[Array, Array]:
+        return self.classes_in(slice(None))
+
+    def classes_in(self, run: slice) -> tuple[Array, Array]:
         """Masks of the smaller and the larger class. Rows of zero weight are in neither."""
-        events = self.is_event
+        events = self.is_event[run]
         others = ~events
         if self.weights is not None:
-            is_counted = self.weights > 0
+            is_counted = self.weights[run] > 0
             events = events & is_counted
             others &= is_counted
         return (others, events) if self.event_is_larger else (events, others)

@@ -16,7 +16,7 @@ from rareclass._data.labels import Labels, as_labels
 from rareclass._data.rates import LevelRates
 from rareclass._data.table import Table, as_table
 from rareclass._fit.gather import FitPart, Gathered, Pick
-from rareclass._fit.plan import RoundsPlan
+from rareclass._fit.plan import Job, RoundsPlan
 from rareclass._fit.weighting import Weighting
 from rareclass._learners import RoundContext, Sample
 from rareclass._scoring.objects import library_of
@@ -29,7 +29,8 @@ class DrawnRound(NamedTuple):
     log_odds: float  # of the event, that a learner sees in the sample, all else being equal
 
 
-class BatchRows(NamedTuple):
+@dataclass(frozen=True)
+class BatchRows:
     """What a sampler makes its rounds' samples from."""
 
     gathered: Gathered
@@ -37,10 +38,14 @@ class BatchRows(NamedTuple):
     rates: LevelRates
     context: RoundContext
     takes_offsets: bool  # every learner does
+    _tables: dict[int, Table] = field(default_factory=dict, init=False)
 
     def table(self, plan: RoundsPlan) -> Table:
-        """As the plan's rounds are to see it."""
-        return self.rates.training_table(self.plain, self.gathered.blocks, plan.is_used)
+        """As the plan's rounds are to see it. They get one object, so it is binned once."""
+        if plan.number not in self._tables:
+            table = self.rates.training_table(self.plain, self.gathered.blocks, plan.is_used)
+            self._tables[plan.number] = table
+        return self._tables[plan.number]
 
 
 class Sampler(Protocol):
@@ -56,8 +61,10 @@ class Sampler(Protocol):
     def pick(self, part: FitPart, rounds: slice) -> list[Pick]:
         """What each of these rounds takes from one part."""
 
-    def draw(self, rows: BatchRows, picks: Sequence[Pick], rounds: slice) -> Iterator[DrawnRound]:
-        """The rounds, once the picks from all parts have met."""
+    def draw(
+        self, rows: BatchRows, picks: Sequence[Pick], jobs: Sequence[Job]
+    ) -> Iterator[DrawnRound]:
+        """A round for each job, from its pick, once the picks from all parts have met."""
 
 
 @dataclass(frozen=True)
@@ -80,26 +87,29 @@ class Uniform:
 
     def pick(self, part: FitPart, rounds: slice) -> list[Pick]:
         xp = part.backend.xp
-        pool = Pool.of(xp, *self.plan.classes(part.rows, part.blocks))
+        ranks = self._ranks(part, rounds)
         n_before = int(self.plan.ranks.before[part.rows.number][1])
-        return [
-            Pick(xp.sort(xp.concatenate([pool.smaller, pool.larger_at(ranks)])))
-            for ranks in self._ranks(part, rounds).within(n_before, pool.n_larger)
-        ]
+        by_run = []
+        for run in part.rows.runs:
+            pool = Pool.of(xp, *self.plan.classes(part.rows, part.blocks, run))
+            drawn = map(pool.larger_at, ranks.within(n_before, pool.n_larger))
+            by_run.append([xp.concatenate([pool.smaller, own]) + run.start for own in drawn])
+            n_before += pool.n_larger
+        return [Pick(xp.sort(xp.concatenate(pieces))) for pieces in zip(*by_run, strict=True)]
 
-    def draw(self, rows: BatchRows, picks: Sequence[Pick], rounds: slice) -> Iterator[DrawnRound]:
-        log_odds = self._log_odds(self.n_drawn)
+    def draw(
+        self, rows: BatchRows, picks: Sequence[Pick], jobs: Sequence[Job]
+    ) -> Iterator[DrawnRound]:
+        of_smaller = math.log(self.plan.n_smaller / self.n_drawn)
+        log_odds = -of_smaller if self.event_is_larger else of_smaller
+        log_odds += math.log(self.weighting.tilt)
         table = rows.table(self.plan)
-        for pick, stream in zip(picks, self.plan.streams(rounds), strict=True):
+        for pick, job in zip(picks, jobs, strict=True):
             is_event = rows.gathered.is_event[pick.rows]
             own = take_rows(rows.gathered.weights, pick.rows)
             weights = self.weighting.for_round(is_event, own).weights
-            sample = Sample(table, pick.rows, is_event, weights, seed_of(stream))
+            sample = Sample(table, pick.rows, is_event, weights, seed_of(job.stream))
             yield DrawnRound(sample, pick.rows, log_odds)
-
-    def _log_odds(self, n_larger: int) -> float:
-        of_smaller = math.log(self.plan.n_smaller / n_larger)
-        return (-of_smaller if self.event_is_larger else of_smaller) + math.log(self.weighting.tilt)
 
     def _ranks(self, part: FitPart, rounds: slice) -> Ranks:
         """Drawn once in each process, and held only if other parts will ask for them."""
@@ -130,7 +140,9 @@ class Resampled:
         smaller, larger = self.plan.classes(part.rows, part.blocks)
         return [Pick(part.backend.xp.flatnonzero(smaller | larger))] * (rounds.stop - rounds.start)
 
-    def draw(self, rows: BatchRows, picks: Sequence[Pick], rounds: slice) -> Iterator[DrawnRound]:
+    def draw(
+        self, rows: BatchRows, picks: Sequence[Pick], jobs: Sequence[Job]
+    ) -> Iterator[DrawnRound]:
         candidates = picks[0].rows
         X = rows.gathered.X
         if len(candidates) < rows.plain.n_rows:
@@ -141,8 +153,8 @@ class Resampled:
             y = on_host(y)
         if not is_on_gpu(X):
             y = to_host(y)
-        for stream in self.plan.streams(rounds):
-            yield self._resample(rows, candidates, X, y, seed_of(stream))
+        for job in jobs:
+            yield self._resample(rows, candidates, X, y, seed_of(job.stream))
 
     def _resample(
         self, rows: BatchRows, candidates: Array, X: Any, y: Any, seed: int

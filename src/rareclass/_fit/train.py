@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +18,11 @@ from rareclass._data.rates import LevelRates
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
 from rareclass._fit.gather import FitPart, Gathered
+from rareclass._fit.plan import Job, JobKey
 from rareclass._fit.samplers import BatchRows, DrawnRound, Sampler, Uniform
 from rareclass._learners import Learner, Recipe, RoundContext, Sample
 from rareclass._scoring.predictor import RoundSet
-from rareclass._sources.interface import Reader
+from rareclass._sources.interface import Reader, Source
 
 # In the rounds that are trained together. Rows that had to be gathered are held as a copy too.
 _BATCH_VALUES = 1 << 28
@@ -44,6 +45,17 @@ class Batch:
     def __call__(self, part: FitPart) -> Gathered | None:
         picks = [pick for sampler, rounds in self.ranges for pick in sampler.pick(part, rounds)]
         return Gathered.take(part, picks, self.number)
+
+    def jobs_among(self, jobs: list[Job]) -> list[list[Job]]:
+        """For each range, those whose draw is in it."""
+        return [
+            [
+                job
+                for job in jobs
+                if job.sampler == sampler.plan.number and rounds.start <= job.draw < rounds.stop
+            ]
+            for sampler, rounds in self.ranges
+        ]
 
 
 def make_batches(samplers: Sequence[Sampler], reader: Reader) -> list[Batch]:
@@ -87,8 +99,15 @@ class SharedByRounds:
     labels: tuple[Any, Any]
     prevalence: float
     watched: Array | None  # sorted positions among all rows
+    _contexts: dict[str, RoundContext] = field(default_factory=dict, init=False, repr=False)
 
     def context(self, backend: Backend) -> RoundContext:
+        """Made once in each process, and so are the cuts that it holds."""
+        if backend.device not in self._contexts:
+            self._contexts[backend.device] = self._new_context(backend)
+        return self._contexts[backend.device]
+
+    def _new_context(self, backend: Backend) -> RoundContext:
         """Both classes weigh the same in the reference, since quantiles of all rows would put the
         rare class's whole tail into the top bin.
         """
@@ -99,57 +118,96 @@ class SharedByRounds:
         plain = as_table(self.gathered.X, keep_types=True)
         table = self.rates.training_table(plain, self.gathered.blocks, np.ones(self.n_blocks, bool))
         reference = Sample(table, rows, is_event, weights)
-        return RoundContext(backend, self.schema, reference, self.labels)
+        return RoundContext(backend, self.schema, reference, self.labels, self.prevalence)
 
 
-class Trainer:
-    """Trains batches. Its learners, and so their cuts, are made once in each process."""
+class Draws(NamedTuple):
+    """Some samplers' rows, ready for rounds to be trained on."""
 
-    def __init__(
-        self, recipes: list[Recipe], shared: SharedByRounds, batches: list[Batch], verbose: Verbose
-    ) -> None:
-        self._recipes = recipes
-        self._shared = shared
-        self._batches = batches
-        self._verbose = verbose
-        self._made: dict[str, tuple[RoundContext, list[Learner]]] = {}
+    batches: list[Batch]
+    rows: list[Source[Gathered]]  # for each batch
+    verbose: Verbose
+
+    def train(
+        self,
+        shared: SharedByRounds,
+        settings: list[list[Recipe]],
+        jobs: list[Job],
+        label: str = "Training",
+    ) -> dict[JobKey, TrainedRound]:
+        by_batch = [batch.jobs_among(jobs) for batch in self.batches]
+        trainer = _Trainer(_Order(settings, shared, self.batches, by_batch, label, self.verbose))
+        first, *others = (rows for rows, own in zip(self.rows, by_batch, strict=True) if any(own))
+        return dict(chain.from_iterable(first.chain(*others).map(trainer).collect()))
+
+
+class _Order(NamedTuple):
+    settings: list[list[Recipe]]  # the learners of each
+    shared: SharedByRounds
+    batches: list[Batch]
+    jobs: list[list[list[Job]]]  # for each range of each batch
+    label: str
+    verbose: Verbose
+
+
+class _DrawnJob(NamedTuple):
+    job: Job
+    sampler: Sampler
+    round: DrawnRound
+
+
+class _Trainer:
+    """Trains batches. Its learners are made once in each process."""
+
+    def __init__(self, order: _Order) -> None:
+        self._order = order
+        self._shared = order.shared
+        self._made: dict[str, list[list[Learner]]] = {}
         self._making = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Trainer, (self._recipes, self._shared, self._batches, self._verbose)
+        return _Trainer, (self._order,)
 
-    def __call__(self, gathered: Gathered) -> list[TrainedRound]:
-        context, learners = self._learners(gathered.backend)
-        takes_offsets = all(learner.takes_offsets for learner in learners)
+    def __call__(self, gathered: Gathered) -> list[tuple[JobKey, TrainedRound]]:
+        by_setting = self._learners(gathered.backend)
+        drawn = sorted(self._draw(gathered, by_setting[0]), key=lambda each: each.job.setting)
+        trained = chain.from_iterable(
+            _train_all(learners, samples)
+            for setting, learners in enumerate(by_setting)
+            if (samples := [each.round.sample for each in drawn if each.job.setting == setting])
+        )
+        label = self._order.label
+        if len(self._order.batches) > 1:
+            label += f" {gathered.batch + 1}/{len(self._order.batches)}"
+        shown = progress(trained, len(drawn), label, "round", self._order.verbose)
+
+        shifts = {learner.margin_shift for learner in by_setting[0]}
+        shift = shifts.pop() if len(shifts) == 1 else math.nan
+        results = []
+        for by_learner, (job, sampler, each) in zip(shown, drawn, strict=True):
+            positions = gathered.position_of(each.rows)
+            is_kept = job.plan.number == 0 and not isinstance(sampler, Uniform)
+            kept = positions if is_kept else None
+            result = TrainedRound(by_learner, each.log_odds + shift, kept, self._watched(positions))
+            results.append((job.key, result))
+        return results
+
+    def _draw(self, gathered: Gathered, learners: list[Learner]) -> Iterator[_DrawnJob]:
+        context = self._shared.context(gathered.backend)
         rows = BatchRows(
             gathered,
             context.schema.match(as_table(gathered.X)),
             self._shared.rates,
             context,
-            takes_offsets,
+            takes_offsets=all(learner.takes_offsets for learner in learners),
         )
-        drawn: list[tuple[Sampler, DrawnRound]] = []
-        picks = iter(gathered.picks)
-        for sampler, rounds in self._batches[gathered.batch].ranges:
-            own = list(islice(picks, rounds.stop - rounds.start))
-            drawn += [(sampler, each) for each in sampler.draw(rows, own, rounds)]
-
-        label = "Training"
-        if len(self._batches) > 1:
-            label += f" {gathered.batch + 1}/{len(self._batches)}"
-        trained = _train_all(learners, [each.sample for _, each in drawn])
-        trained = progress(trained, len(drawn), label, "round", self._verbose)
-        shifts = {learner.margin_shift for learner in learners}
-        shift = shifts.pop() if len(shifts) == 1 else math.nan
-        results = []
-        for by_learner, (sampler, each) in zip(trained, drawn, strict=True):
-            positions = gathered.position_of(each.rows)
-            is_kept = sampler.plan.number == 0 and type(sampler) is not Uniform
-            kept = positions if is_kept else None
-            results.append(
-                TrainedRound(by_learner, each.log_odds + shift, kept, self._watched(positions))
-            )
-        return results
+        all_picks = iter(gathered.picks)
+        ranges = self._order.batches[gathered.batch].ranges
+        for (sampler, rounds), jobs in zip(ranges, self._order.jobs[gathered.batch], strict=True):
+            picks = list(islice(all_picks, rounds.stop - rounds.start))
+            if jobs:
+                drawn = sampler.draw(rows, [picks[job.draw - rounds.start] for job in jobs], jobs)
+                yield from map(_DrawnJob, jobs, [sampler] * len(jobs), drawn)
 
     def _watched(self, positions: Array) -> Array | None:
         if self._shared.watched is None:
@@ -160,11 +218,14 @@ class Trainer:
         found: Array = nearest[watched[nearest] == positions]
         return found
 
-    def _learners(self, backend: Backend) -> tuple[RoundContext, list[Learner]]:
+    def _learners(self, backend: Backend) -> list[list[Learner]]:
+        """Of each setting."""
         with self._making:
             if backend.device not in self._made:
                 context = self._shared.context(backend)
-                self._made[backend.device] = context, [make(context) for make in self._recipes]
+                self._made[backend.device] = [
+                    [make(context) for make in recipes] for recipes in self._order.settings
+                ]
             return self._made[backend.device]
 
 

@@ -14,9 +14,20 @@ from rareclass._learners.interface import Learner, Offsets, RoundContext, Sample
 from rareclass._learners.objects import ObjectLearner, check_classifier
 from rareclass._learners.xgboost_rounds import XGBoostLearner
 
-__all__ = ["Learner", "Offsets", "Recipe", "RoundContext", "Sample", "choose_learners"]
+__all__ = [
+    "BOOSTERS",
+    "Learner",
+    "Offsets",
+    "Recipe",
+    "RoundContext",
+    "Sample",
+    "choose_learners",
+    "why_not_native",
+    "with_defaults",
+]
 
-NAMES = ("xgboost", "native", *classic.DEFAULTS)
+BOOSTERS = ("xgboost", "native")
+NAMES = (*BOOSTERS, *classic.DEFAULTS)
 
 Recipe: TypeAlias = Callable[[RoundContext], Learner]
 
@@ -40,6 +51,21 @@ def choose_learners(estimator: Any, params: Any, device: str, is_hard: bool) -> 
     ]
 
 
+def with_defaults(params: Any, defaults: dict[str, Any]) -> dict[str, Any]:
+    """A booster's settings by their main names, and `defaults` for those that were left out."""
+    return defaults | xgboost_params.canonical(_as_dict(params))
+
+
+def why_not_native(params: Any) -> str | None:
+    """The first of a booster's settings that only XGBoost can take, if there is one."""
+    for name, value in with_defaults(params, {}).items():
+        try:
+            native.read_params({name: value})
+        except ValueError:
+            return f"{name}={value!r}"
+    return None
+
+
 def _choose(estimator: Any, params: dict[str, Any], device: str, is_hard: bool) -> Recipe:
     if not isinstance(estimator, str):
         check_classifier(estimator)
@@ -51,10 +77,10 @@ def _choose(estimator: Any, params: dict[str, Any], device: str, is_hard: bool) 
         return partial(classic.ClassicLearner, estimator, read)
     if estimator not in NAMES:
         raise ValueError(
-            f"estimator must be one of {listed(NAMES)}, a classifier object or a list, not "
-            f"{estimator!r}."
+            f"estimator must be 'auto', one of {listed(NAMES)}, a classifier object or a list, "
+            f"not {estimator!r}."
         )
-    params = (xgboost_params.HARD_DEFAULTS if is_hard else {}) | xgboost_params.canonical(params)
+    params = with_defaults(params, xgboost_params.HARD_DEFAULTS if is_hard else {})
     if estimator == "native":
         return partial(native.NativeLearner, native.read_params(params))
     return partial(XGBoostLearner, xgboost_params.read_params(params, device))

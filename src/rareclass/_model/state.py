@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
+from typing import NamedTuple
 
 from rareclass._core.arrays import Array
 from rareclass._model.baseline import Baseline
+from rareclass._model.plan import Plan
 from rareclass._model.round import Round
 from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.objective import Rule
+
+
+class Origin(NamedTuple):
+    plan: Plan
+    fitted_on: date  # in UTC
+    version: str  # of rareclass
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +39,7 @@ class Model:
     threshold: float = 0.5
     bands: Bands | None = None
     knows_row_costs: bool = False  # as training weights, so its scores already count them
+    origin: Origin | None = None  # files in format 1 do not record it
 
     @cached_property
     def rounds(self) -> list[Round]:

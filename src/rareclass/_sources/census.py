@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -94,12 +95,12 @@ class RunningTotals(NamedTuple):
     total: Array
 
     @classmethod
+    def of(cls, numbers: Sequence[int], by_part: Array) -> RunningTotals:
+        through = by_part.cumsum(axis=0)
+        return cls(dict(zip(numbers, through - by_part, strict=True)), through[-1])
+
+    @classmethod
     def each(cls, counts: Source[tuple[int, Any]]) -> list[RunningTotals]:
         """Each part gives its number, and a list of counts; there is a result for each entry."""
         numbers, by_part = zip(*counts.collect(), strict=True)
-        own = np.array(by_part, np.int64).swapaxes(0, 1)
-        through = own.cumsum(axis=1)
-        return [
-            cls(dict(zip(numbers, before, strict=True)), total)
-            for before, total in zip(through - own, through[:, -1], strict=True)
-        ]
+        return [cls.of(numbers, own) for own in np.array(by_part, np.int64).swapaxes(0, 1)]

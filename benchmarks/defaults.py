@@ -1,0 +1,110 @@
+"""The default beside what users would otherwise train, on a folder of Parquet datasets.
+
+Each file has a 0/1 column named "target". Splits are stratified, and hold out a third. Datasets
+with a clock are also split by it. Times are those of the first split, which is always run; with
+--store, the peers' results on the other splits are kept in that file and used again.
+"""
+
+import json
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+from common import datasets, parse, print_header, print_row, split, timed
+from peers import CatBoost, LightGBM, XGBoost
+
+import rareclass as rc
+
+
+def ensemble(seed, threads, **settings):
+    return rc.RareClassEnsemble(random_state=seed, n_jobs=threads, verbose=False, **settings)
+
+
+OURS = {"Default": ensemble, "Textbook": partial(ensemble, sampler="uniform")}
+PEERS = {"LightGBM": LightGBM, "CatBoost": CatBoost, "XGBoost": XGBoost}
+
+
+def measure(model, X_train, X_test, y_train, y_test, **fit_arguments):
+    seconds, _ = timed(lambda: model.fit(X_train, y_train, **fit_arguments))
+    p = model.predict_proba(X_test)[:, 1]
+    counts = rc.sweep(y_test, p)
+    result = {"precision": counts.average_precision, "seconds": seconds}
+    if isinstance(model, rc.RareClassEnsemble):
+        result["f1"] = rc.confusion(y_test, p, model.threshold_).metric("f1")
+        result["ceiling"] = counts.best("f1").value
+        result["rate"] = p.mean() / y_test.mean()
+    return result
+
+
+def on_random_splits(args):
+    path = Path(args.store)
+    stored = json.loads(path.read_text()) if path.is_file() else {}
+    rows = []
+    for dataset, X, y in datasets(args.folder):
+        for seed in range(args.splits):
+            for name, make in (OURS | PEERS).items():
+                key = f"{dataset} {seed} {name}"
+                if name in OURS or seed == 0 or key not in stored:
+                    stored[key] = measure(make(seed, args.threads), *split(X, y, seed))
+                rows.append({"dataset": dataset, "seed": seed, "model": name, **stored[key]})
+    if args.store:
+        path.write_text(json.dumps(stored, indent=1))
+    return pd.DataFrame(rows)
+
+
+def clock_of(frame):
+    """The first datetime column, or else one named "Time"."""
+    names = [*frame.select_dtypes(["datetime", "datetimetz"]), *frame.filter(["Time"])]
+    return names[0] if names else None
+
+
+def out_of_time(args):
+    """The peers do without the clock, whose position could only mislead them."""
+    rows = []
+    for path in sorted(args.folder.glob("*.parquet")):
+        X = pd.read_parquet(path)
+        y = X.pop("target")
+        if not (clock := clock_of(X)):
+            continue
+        for seed in range(args.splits):
+            share = 0.25 + 0.25 * seed / max(1, args.splits - 1)
+            X_train, X_test, *labels = rc.holdout(X, y, time=clock, test_size=share)
+            unclocked = X_train.drop(columns=clock), X_test.drop(columns=clock)
+            results = {
+                name: measure(make(seed, args.threads), X_train, X_test, *labels, time=clock)
+                for name, make in OURS.items()
+            }
+            results["LightGBM"] = measure(LightGBM(seed, args.threads), *unclocked, *labels)
+            rows += [{"dataset": path.stem, "model": k, **own} for k, own in results.items()]
+    return pd.DataFrame(rows)
+
+
+def print_by_model(title, results, value, summary, digits):
+    table = results.pivot_table(value, "dataset", "model", sort=False)
+    table.loc[summary.title()] = table.agg(summary)
+    print_header(title, *table.columns)
+    for name, row in table.iterrows():
+        print_row(name, *(f"{each:.{digits}f}" for each in row))
+    print()
+
+
+def print_decisions(results):
+    table = results.groupby("dataset")[["f1", "ceiling", "rate"]].mean()
+    table.loc["Mean"] = table.mean()
+    print_header("Default", "Test F1", "Ceiling", "Share", "Predicted / observed rate")
+    for name, (f1, ceiling, rate) in table.iterrows():
+        print_row(name, f"{f1:.3f}", f"{ceiling:.3f}", f"{f1 / ceiling:.1%}", f"{rate:.2f}")
+    print()
+
+
+def main():
+    args = parse(__doc__, folder=Path, splits=3, store="")
+    results = on_random_splits(args)
+    print_by_model("Average precision", results, "precision", "mean", 3)
+    print_by_model("Fit, s", results[results["seed"] == 0], "seconds", "sum", 1)
+    print_decisions(results[results["model"] == "Default"])
+    print_by_model("Out of time", out_of_time(args), "precision", "mean", 3)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""A model's plan, fit date and version, as they stand in a file's manifest."""
+
+from __future__ import annotations
+
+from datetime import date
+from typing import Any
+
+from rareclass._files.archive import finite
+from rareclass._model.plan import CHOICES, Plan, Trial
+from rareclass._model.state import Origin
+
+
+def write_origin(origin: Origin) -> dict[str, Any]:
+    return {
+        "plan": origin.plan.to_dict(),
+        "fitted_on": origin.fitted_on.isoformat(),
+        "version": origin.version,
+    }
+
+
+def read_origin(facts: Any) -> Origin:
+    return Origin(
+        _plan(facts["plan"]), date.fromisoformat(facts["fitted_on"]), str(facts["version"])
+    )
+
+
+def _plan(facts: Any) -> Plan:
+    trials = tuple(
+        Trial(str(trial["params"]), int(trial["n_rounds"]), finite(trial["loss"]))
+        for trial in facts["trials"]
+    )
+    ratio = facts["sampling_strategy"]
+    return Plan(
+        estimator=str(facts["estimator"]),
+        sampler=str(facts["sampler"]),
+        sampling_strategy=None if ratio is None else finite(ratio),
+        n_estimators=int(facts["n_estimators"]),
+        reasons={name: str(facts["reasons"][name]) for name in CHOICES},
+        trials=trials,
+        loss=finite(facts["loss"]) if trials else None,
+    )

@@ -1,0 +1,88 @@
+"""The rules behind "auto". docs/quality.md has the measurements behind their numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from rareclass._calibration.curves import FITTED
+from rareclass._learners import BOOSTERS, why_not_native, with_defaults
+
+AUTO = "auto"
+GIVEN = "You set it."
+
+_TEXTBOOK_ROUNDS = 25
+_HARD_ROUNDS = 4
+
+# Of the larger class, in a hard round. A few positives need many to mark out their edge, and beyond
+# some tens of thousands, more add little but time.
+_MOST_FOR_EACH = 50
+_LEAST_FOR_EACH = 5
+_ENOUGH_ROWS = 40_000
+
+# Shallow trees suit weak signal, and deep ones strong interactions. The damped ones lie between.
+_TREE_SETTINGS: tuple[dict[str, Any], ...] = (
+    {"max_depth": 3},
+    {"max_depth": 6, "reg_lambda": 10, "colsample_bynode": 0.3},
+    {"max_depth": 8},
+)
+
+
+class Choice(NamedTuple):
+    value: Any
+    reason: str
+
+
+def is_auto(setting: Any) -> bool:
+    return isinstance(setting, str) and setting == AUTO
+
+
+def choose_estimator(given: Any, params: Any, device: str) -> Choice:
+    if not is_auto(given):
+        return Choice(given, GIVEN)
+    if device != "cpu":
+        return Choice("xgboost", "The native booster has not yet been timed on a GPU.")
+    if setting := why_not_native(params):
+        return Choice("xgboost", f"The native booster does not take {setting}.")
+    return Choice("native", "It is the faster booster on a CPU.")
+
+
+def choose_sampler(given: Any, estimator: Any, calibration: str | None) -> Choice:
+    if not is_auto(given):
+        return Choice(given, GIVEN)
+    if not (isinstance(estimator, str) and estimator in (AUTO, *BOOSTERS)):
+        return Choice("uniform", "Only the named boosters are tuned.")
+    if calibration not in FITTED:
+        return Choice("uniform", "Without a fitted calibration, scores keep the textbook's scale.")
+    return Choice("hard", "Rounds learn most from the negatives that resemble positives.")
+
+
+def choose_n_rounds(given: Any, is_hard: bool) -> Choice:
+    if not is_auto(given):
+        return Choice(int(given), GIVEN)
+    if is_hard:
+        return Choice(_HARD_ROUNDS, "Hard rounds agree closely, so more would add little.")
+    return Choice(_TEXTBOOK_ROUNDS, "As in the textbook recipe.")
+
+
+def choose_ratio(given: Any, is_hard: bool, n_smaller: int) -> Choice:
+    """Rows of the smaller class for each of the larger."""
+    if not is_auto(given):
+        return Choice(float(given), GIVEN)
+    if not is_hard:
+        return Choice(1.0, "As in the textbook recipe.")
+    for_each = min(max(_ENOUGH_ROWS // n_smaller, _LEAST_FOR_EACH), _MOST_FOR_EACH)
+    return Choice(
+        1 / for_each,
+        f"{for_each} negatives for each of {n_smaller:,} positives: about {_ENOUGH_ROWS:,} in all, "
+        f"but from {_LEAST_FOR_EACH} to {_MOST_FOR_EACH} for each.",
+    )
+
+
+def tree_settings(given: Mapping[str, Any] | None) -> list[dict[str, Any]]:
+    """The settings to weigh. What the user gave is in them all, so some may turn out the same."""
+    settings: list[dict[str, Any]] = []
+    for defaults in _TREE_SETTINGS:
+        if (setting := with_defaults(given, defaults)) not in settings:
+            settings.append(setting)
+    return settings

@@ -1,0 +1,130 @@
+"""Sharing out the rounds among a few settings, by their log loss on held-out rows.
+
+Each split tries one round of each setting. A mix says how many rounds each gets, and is judged by
+the mean of the trial rounds' scores in those proportions, once calibrated. The judged rows are a
+hard draw, weighted to stand for all rows, so this needs no pass over X.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import entr
+
+from rareclass._backend import Backend
+from rareclass._calibration.curves import Histogram, fit_calibration
+from rareclass._core.arrays import Array, move, to_host
+from rareclass._data.block import Block
+from rareclass._data.containers import take_rows
+from rareclass._data.table import as_table
+from rareclass._fit.alignment import between_histograms
+from rareclass._fit.gather import Gathered
+from rareclass._fit.hard import weights_in_population
+from rareclass._packed.calibration import Calibration
+from rareclass._scoring.predictor import Predictor
+from rareclass._selection.blocks import in_blocks
+from rareclass._sweep.scored import Scored
+
+_SHARES = 4  # a mix goes by quarters, however many rounds there are
+
+
+def all_mixes(n_settings: int, n_rounds: int) -> Array:
+    """A row for each mix, with each setting's rounds. The most even is first, and wins ties."""
+    counts = product(range(_SHARES + 1), repeat=n_settings)
+    shares = np.array([each for each in counts if sum(each) == _SHARES]) / _SHARES
+    ends = np.rint(np.cumsum(shares, axis=1) * n_rounds).astype(np.int64)
+    mixes = np.unique(np.diff(ends, axis=1, prepend=0), axis=0)
+    ordered: Array = mixes[np.argsort((mixes**2).sum(axis=1), kind="stable")]
+    return ordered
+
+
+class Verdict(NamedTuple):
+    """Host arrays, with an entry for each mix."""
+
+    mixes: Array
+    losses: Array  # in each block, as shares of the whole loss of the base rate alone
+    score_weights: Array  # how much weight has each score, on the calibration's grid
+
+    def best(self, is_consulted: Array | slice = slice(None)) -> int:
+        """By the rows of some blocks. Rounded, since devices add in different orders."""
+        return int(self.losses[:, is_consulted].sum(axis=1).round(6).argmin())
+
+    def loss_alone(self, setting: int) -> float:
+        return float(self.losses[self.mixes[:, setting].argmax()].sum())
+
+    def curve_to_best(self, mix: int) -> Calibration | None:
+        """Deep trees are surer than shallow ones, so each mix has a scale of its own."""
+        if mix == self.best():
+            return None
+        return between_histograms(self.score_weights[mix], self.score_weights[self.best()])
+
+
+@dataclass(frozen=True)
+class Judge:
+    """Called on the batch that begins with the deployed plan's first draw."""
+
+    mixes: Array
+    tests: Array  # each split's held-out blocks
+    trials: list[list[Predictor]]  # for each split, one for each setting
+    event_is_larger: bool
+
+    def __call__(self, gathered: Gathered) -> Verdict:
+        backend = gathered.backend
+        xp = backend.xp
+        rows, chances, by_setting = self._score_held_out(gathered)
+        is_event = gathered.is_event[rows]
+        own = take_rows(gathered.weights, rows)
+        weights = weights_in_population(is_event == self.event_is_larger, chances, own)
+        blocks = gathered.blocks[rows].astype(np.int64)
+        n_blocks = self.tests.shape[1]
+
+        total = float(weights.sum())
+        rate = float(weights[is_event].sum()) / total
+        base_loss = total * float(entr(rate) + entr(max(0.0, 1 - rate)))
+        if is_event.all() or not base_loss > 0:  # the draw missed the held-out rows of a class
+            nothing = np.zeros((len(self.mixes), n_blocks))
+            return Verdict(self.mixes, nothing, nothing)
+
+        losses = []
+        score_weights = []
+        for mix in self.mixes:
+            scored = Scored(backend, is_event, _mean(backend, by_setting, mix), weights)
+            histogram = Histogram.of(scored)
+            p = backend.calibrate(scored.scores, fit_calibration("sigmoid", histogram))
+            surprise = -xp.log(xp.maximum(xp.where(is_event, p, 1 - p), 1e-15))
+            losses.append(to_host(xp.bincount(blocks, surprise * weights, n_blocks)))
+            score_weights.append(histogram.total)
+        return Verdict(self.mixes, np.array(losses) / base_loss, np.array(score_weights))
+
+    def _score_held_out(self, gathered: Gathered) -> tuple[Array, Array, list[Array]]:
+        """Every split's rows end to end, their chances, and their scores from each setting."""
+        backend = gathered.backend
+        xp = backend.xp
+        rows, chances = gathered.picks[0]
+        assert chances is not None
+        table = as_table(gathered.X)
+
+        positions = []
+        scores = []
+        for is_tested, trials in zip(self.tests, self.trials, strict=True):
+
+            def score_each(block: Block, trials: list[Predictor] = trials) -> Array:
+                return xp.stack([trial.mean_score(backend, block) for trial in trials], axis=1)
+
+            held_out = xp.flatnonzero(in_blocks(gathered.blocks[rows], is_tested))
+            positions.append(held_out)
+            scores.append(move(trials[0].apply(backend, table, score_each, rows[held_out]), xp))
+        judged = xp.concatenate(positions)
+        by_setting = xp.concatenate(scores).T
+        return rows[judged], chances[judged], [by_setting[each] for each in range(len(by_setting))]
+
+
+def _mean(backend: Backend, by_setting: list[Array], mix: Array) -> Array:
+    total = backend.xp.zeros(len(by_setting[0]))
+    for scores, n_rounds in zip(by_setting, mix.tolist(), strict=True):
+        total += n_rounds * scores.astype(np.float64)
+    mean: Array = (total / int(mix.sum())).astype(np.float32)
+    return mean

@@ -1,0 +1,87 @@
+"""What a fit chose, and why."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rareclass._core.text import printable, table
+
+CHOICES = ("estimator", "sampler", "sampling_strategy", "n_estimators")
+_LINE_WIDTH = 96
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting of the trees, as cross-fitting judged it.
+
+    Attributes
+    ----------
+    params : str
+        The setting, as it would be written in `estimator_params`.
+    n_rounds : int
+        How many of the deployed rounds have it.
+    loss : float
+        The calibrated log loss of one such round, as a share of the base rate's. Lower is better,
+        and 1 means that it learnt nothing.
+    """
+
+    params: str
+    n_rounds: int
+    loss: float
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    """The settings that a fit really used, with the reason for each. Print it to read them.
+
+    Attributes
+    ----------
+    estimator, sampler : str
+        By name, or by the name of their class.
+    sampling_strategy : float or None
+        Rows of the smaller class for each of the larger. None if the sampler has no use for it.
+    n_estimators : int
+        The number of rounds.
+    reasons : dict
+        A sentence for each of those four.
+    trials : tuple of Trial
+        The settings of the trees that were weighed, if any were.
+    loss : float or None
+        As in `Trial`, for the mix of them that was deployed.
+    """
+
+    estimator: str
+    sampler: str
+    sampling_strategy: float | None
+    n_estimators: int
+    reasons: Mapping[str, str]
+    trials: tuple[Trial, ...] = ()
+    loss: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the plan as plain values.
+
+        Returns
+        -------
+        dict
+            The attributes, ready for JSON.
+        """
+        return asdict(self) | {"trials": list(map(asdict, self.trials))}
+
+    def __repr__(self) -> str:
+        lines = [self._choice(name) for name in CHOICES if getattr(self, name) is not None]
+        if self.trials:
+            rows = [(trial.params, trial.n_rounds, f"{trial.loss:.4f}") for trial in self.trials]
+            rows.append(("This mix", self.n_estimators, f"{self.loss:.4f}"))
+            lines += ["", table(["Trees", "Rounds", "Cross-fit log loss / base rate's"], rows)]
+        return "\n".join(lines)
+
+    def _choice(self, name: str) -> str:
+        value = getattr(self, name)
+        written = f"{value:.3g}" if isinstance(value, float) else repr(value)
+        start = f"{name}={written} ".ljust(26)
+        reason = printable(self.reasons[name])
+        return textwrap.fill(reason, _LINE_WIDTH, initial_indent=start, subsequent_indent=" " * 26)
