@@ -21,7 +21,8 @@ set(KERNEL_OPTIONS -Wall -Wextra -ffp-contract=off -fno-trapping-math)
 
 nanobind_add_module(_compiled NOMINSIZE NB_SUPPRESS_WARNINGS
   cpp/module.cpp cpp/forest.cpp cpp/walk.cpp cpp/bitsliced.cpp cpp/booster.cpp
-  cpp/bind_booster.cpp cpp/bind_rounds.cpp)
+  cpp/bind_booster.cpp cpp/bind_rounds.cpp
+  cpp/keys.cpp)
 target_compile_options(_compiled PRIVATE ${KERNEL_OPTIONS})
 
 # Sources that are built once per instruction set. instruction_sets.hpp chooses among them at run time.

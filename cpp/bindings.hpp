@@ -38,6 +38,7 @@ inline Rows rows_of(const Matrix& x, size_t n_features) {
     return {x.data(), is_double, int64_t(x.shape(0)), x.stride(0), x.stride(1)};
 }
 
+void bind_keys(nb::module_& m);
 void bind_booster(nb::module_& m);
 void bind_rounds(nb::module_& m);
 

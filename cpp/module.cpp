@@ -114,6 +114,7 @@ NB_MODULE(_compiled, m) {
     def_bin_negatives<float, double>(m);
     def_bin_negatives<double, int64_t>(m);
     def_bin_negatives<double, double>(m);
+    bind_keys(m);
     bind_booster(m);
     bind_rounds(m);
 }

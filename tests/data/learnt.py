@@ -10,7 +10,7 @@ import pytest
 from rareclass._core.arrays import to_host
 from rareclass._data.containers import take_rows
 from rareclass._data.facts import ColumnFacts, Strata
-from rareclass._data.rates import LevelRates
+from rareclass._data.rates import LevelRates, block_history
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
 
@@ -45,7 +45,7 @@ def encoded(schema, table):
     return to_host(schema.encode(schema.match(table), slice(None)))
 
 
-def learn(X, y, blocks=None, weights=None, clocks=(), ends=()):
+def learn(X, y, blocks=None, weights=None, clocks=(), ends=(), in_time_order=False):
     """`ends` cuts the rows into parts. By default they are dealt into the blocks in turn."""
     y = np.asarray(y, bool)
     strata = Strata(
@@ -56,4 +56,5 @@ def learn(X, y, blocks=None, weights=None, clocks=(), ends=()):
         [ColumnFacts.of_table(as_table(take_rows(X, run), True), strata.take(run)) for run in parts]
     )
     schema = Schema.of(facts, as_table(X, True), slice(None), clocks, y)
-    return Learnt(schema, LevelRates.of(facts, schema), strata.blocks)
+    history = block_history(N_BLOCKS, in_time_order)
+    return Learnt(schema, LevelRates.of(facts, schema, history), strata.blocks)

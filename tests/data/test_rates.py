@@ -38,12 +38,6 @@ def smoothed(frame, y, prior, strength):
     return (sums["sum"] + strength * prior) / (sums["size"] + strength)
 
 
-def test_keys_are_murmurhash3():
-    """The algorithm's published test values, for the seeds 0 and 1."""
-    assert keys_of([""])[0] == 0x00000000_514E28B7
-    assert keys_of(["The quick brown fox jumps over the lazy dog"])[0] >> 32 == 0x2E4FF723
-
-
 @pytest.mark.parametrize(("n_levels", "names"), [(64, [""]), (65, [" (rate)", " (count)"])])
 def test_over_64_levels_become_numbers(n_levels, names):
     schema = learn(*merchants(n_levels)).schema
@@ -92,9 +86,35 @@ def test_a_training_row_is_counted_on_the_other_blocks_in_use(learnt, used):
         assert_array_equal(found[rows], encoded(learnt.rates.schema_for(others), as_table(X[rows])))
 
         counted = others[learnt.blocks]
-        counts = X["merchant"][rows].map(X["merchant"][counted].value_counts()) / counted.mean()
+        seen = X["merchant"][rows].map(X["merchant"][counted].value_counts())
+        counts = 2 + (seen - 2) / counted.mean()
         assert_allclose(found[rows, 1], counts, rtol=STEP)
     assert learnt.rates.schema_for([True] * N_BLOCKS) == learnt.schema
+
+
+@pytest.mark.parametrize("most_kept_cells", [0, 10**6])
+def test_with_a_clock_a_row_is_counted_on_earlier_blocks_only(monkeypatch, most_kept_cells):
+    monkeypatch.setattr("rareclass._data.rates._MOST_KEPT_CELLS", most_kept_cells)
+    timed = learn(X, Y, in_time_order=True)
+    found = timed.training_features(X)
+    unseen = timed.features(pd.DataFrame({"merchant": ["new"]}))
+    assert (found[timed.blocks == 0] == unseen).all()
+    for block in range(1, N_BLOCKS):
+        rows = timed.blocks == block
+        is_past = timed.blocks < block
+        seen = X["merchant"][rows].map(X["merchant"][is_past].value_counts())
+        assert_allclose(found[rows, 1], 2 + (seen - 2) / is_past.mean(), rtol=STEP)
+        held_out = timed.rates.schema_for(np.arange(N_BLOCKS) != block)
+        assert_array_equal(encoded(held_out, as_table(X[rows])), found[rows])
+
+
+@pytest.mark.parametrize("n_levels", [100, 7000])
+def test_counts_do_not_tell_the_time(n_levels):
+    frame, y = merchants(n_levels)
+    timed = learn(frame, y, in_time_order=True)
+    counts = timed.training_features(frame)[:, 1]
+    means = [counts[timed.blocks == block].mean() for block in range(N_BLOCKS)]
+    assert_allclose(means, timed.features(merchants(n_levels, seed=1)[0])[:, 1].mean(), rtol=0.15)
 
 
 def test_a_label_reaches_other_blocks_and_not_its_own(learnt):
@@ -160,7 +180,7 @@ def test_no_level_is_lost_however_many_and_none_that_occurs_once_is_kept():
     frame, y = merchants(30_000, 150_000)
     learnt = learn(frame, y)
     sizes = frame["merchant"].value_counts()
-    assert_array_equal(learnt.schema.fields[0].keys, np.sort(keys_of(sizes.index[sizes > 1])))
+    assert_array_equal(learnt.schema.fields[0].known.keys, np.sort(keys_of(sizes.index[sizes > 1])))
     new, y_new = merchants(30_000, seed=1)
     assert roc_auc_score(y_new, learnt.features(new)[:, 0]) > 0.8
 

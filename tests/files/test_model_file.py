@@ -286,15 +286,15 @@ def test_the_fixture_of_format_2_has_every_encoding_and_no_identifier():
     [
         ("keys", lambda a: a[::-1]),
         ("keys", lambda a: a.astype(np.float64)),
-        ("rates", lambda a: a[:-1]),
-        ("rates", lambda a: a * np.nan),
+        ("values", lambda a: a[:, :-1]),
+        ("values", lambda a: a * np.nan),
     ],
 )
 def test_bad_rates_under_a_good_checksum_are_refused(tmp_path, suffix, change):
     manifest, arrays = read_archive(FIXTURES / "format2.rareclass")
     name = next(name for name in arrays if name.startswith("columns/") and name.endswith(suffix))
     write_archive(tmp_path / "m", manifest, arrays | {name: change(arrays[name])})
-    with pytest.raises(rc.ModelFileError, match="bad rates"):
+    with pytest.raises(rc.ModelFileError, match=r"bad (keys|table)"):
         rc.load(tmp_path / "m")
 
 

@@ -13,7 +13,7 @@ from rareclass._data.containers import column_labels, take_column, without_colum
 from rareclass._data.costs import Costs, check_costs
 from rareclass._data.vectors import check_aligned
 
-BESIDE_X = ("y", "sample_weight", "groups", "time", "split_by")
+BESIDE_X = ("y", "sample_weight", "groups", "time", "split_by", "by")
 _NO_FEATURES = ("y", "sample_weight", "groups")
 
 
@@ -28,6 +28,7 @@ class Data:
     costs: Costs | None = None
     time: Any = None
     split_by: Any = None  # the time or the groups that a splitter holds
+    by: Any = None  # the segments of a report
 
     @property
     def beside_X(self) -> dict[str, Any]:

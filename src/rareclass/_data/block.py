@@ -51,14 +51,10 @@ class Block:
         import pandas as pd
 
         schema = self._schema
-        features = zip(
-            schema.feature_names, schema.column_of_feature, to_host(self.float32).T, strict=True
-        )
-        columns = {}
-        for name, position, values in features:
-            field = schema.fields[position]
-            if field.n_categories:
-                codes = np.nan_to_num(values, nan=-1).astype(np.int32)
-                values = pd.Categorical.from_codes(codes, field.levels)
-            columns[name] = values
+        columns = dict(zip(schema.feature_names, to_host(self.float32).T, strict=True))
+        names = list(columns)
+        for feature in np.flatnonzero(schema.n_categories):
+            levels = schema.fields[schema.column_of_feature[feature]].levels
+            codes = np.nan_to_num(columns[names[feature]], nan=-1).astype(np.int32)
+            columns[names[feature]] = pd.Categorical.from_codes(codes, levels)
         return pd.DataFrame(columns)

@@ -138,19 +138,45 @@ class ArrayColumn:
         raise unsupported(self._name, f"{type(value).__name__} objects")
 
 
+class PandasLevels:
+    """pandas' own array of text or categories, which is quicker to take from than a series."""
+
+    def __init__(self, array: Any) -> None:
+        self.array = array
+        self.kind = Kind.CATEGORY if array.dtype.name == "category" else Kind.TEXT
+
+    def __len__(self) -> int:
+        return len(self.array)
+
+    def take(self, rows: Rows) -> PandasLevels:
+        return PandasLevels(self.array[rows] if isinstance(rows, slice) else self.array.take(rows))
+
+    def numbers(self) -> Array:
+        raise TypeError(f"A column of {self.kind} has no numbers.")
+
+    def factorize(self) -> tuple[Array, list[Any]]:
+        codes, levels = self.array.factorize()
+        if self.kind is Kind.CATEGORY:
+            levels = levels.categories.take(levels.codes)
+        return codes, np.asarray(levels, object).tolist()
+
+    def is_missing(self) -> Array:
+        return np.asarray(self.array.isna())
+
+
 class SeriesColumn:
-    """A polars or Arrow column, or a pandas one with an extension type."""
+    """A polars or Arrow column, or a pandas one with some other extension type."""
 
     def __init__(self, series: nw.Series[Any], name: str) -> None:
-        self._series = series
+        self.series = series
         self._name = name
 
     def __len__(self) -> int:
-        return len(self._series)
+        return len(self.series)
 
     @cached_property
     def kind(self) -> Kind:
-        dtype = self._series.dtype
+        dtype = self.series.dtype
         if dtype.is_numeric() or dtype == nw.Boolean:
             return Kind.NUMBER
         if dtype == nw.String:
@@ -164,16 +190,16 @@ class SeriesColumn:
         raise unsupported(self._name, f"{dtype} values")
 
     def take(self, rows: Rows) -> SeriesColumn:
-        return SeriesColumn(self._series[rows], self._name)
+        return SeriesColumn(self.series[rows], self._name)
 
     def numbers(self) -> Array:
-        series = self._series
+        series = self.series
         if series.dtype == nw.Decimal or (series.dtype == nw.Boolean and series.null_count()):
             series = series.cast(nw.Float64)  # NumPy would get Python objects
         return ArrayColumn(series.to_numpy(), self._name).numbers()
 
     def factorize(self) -> tuple[Array, list[Any]]:
-        series = self._series
+        series = self.series
         has_null_integers = series.dtype.is_integer() and series.null_count()  # NumPy's would round
         if not self.kind.has_levels and not has_null_integers:
             return ArrayColumn(series.to_numpy(), self._name).factorize()
@@ -191,7 +217,7 @@ class SeriesColumn:
     def is_missing(self) -> Array:
         if not self.kind.has_levels:
             return np.isnan(self.numbers())
-        return np.asarray(self._series.is_null().to_numpy(), bool)
+        return np.asarray(self.series.is_null().to_numpy(), bool)
 
 
 _KIND_OF_DTYPE = {

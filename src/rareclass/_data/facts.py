@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 from rareclass._backend import runs
 from rareclass._core.arrays import module_of, move
 from rareclass._data.columns import ArrayColumn, Column, Kind
 from rareclass._data.iso_dates import read_dates
+from rareclass._data.level_counts import LevelCounts
 from rareclass._data.level_names import level_names
 from rareclass._data.misread import non_numbers
 from rareclass._data.table import MatrixTable, Table, describe
-from rareclass._data.tally import MOST_NAMES, LevelTally, Strata
+from rareclass._data.tally import COUNTING_ROWS, MOST_NAMES, LevelTally, Strata
 
 __all__ = ["ColumnFacts", "Strata"]
 
-_COUNTING_ROWS = 1 << 20  # levels are counted this many rows at a time
 _GLANCE = slice(0, 64)
 
 
@@ -52,6 +53,11 @@ class ColumnFacts:
         """The facts of each column of the parts together."""
         return [_added(pieces) for pieces in zip(*partitions, strict=True)]
 
+    @cached_property
+    def level_counts(self) -> LevelCounts | None:
+        """None unless the column has levels that say something about the event."""
+        return None if self.tally is None else LevelCounts.of(self.tally)
+
     @property
     def holds_iso_dates(self) -> bool:
         return bool(self.date_kinds) and not self.non_dates and not self.is_declared
@@ -59,7 +65,7 @@ class ColumnFacts:
 
 def _of_column(column: Column, name: str, strata: Strata | None) -> ColumnFacts:
     if column.kind.has_levels:
-        counted = runs(len(column), _COUNTING_ROWS)
+        counted = runs(len(column), COUNTING_ROWS)
         return _added(
             [_of_levels(column.take(r), name, strata and strata.take(r)) for r in counted]
         )

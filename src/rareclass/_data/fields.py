@@ -12,7 +12,8 @@ import numpy as np
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._data.columns import Column, Kind
 from rareclass._data.iso_dates import read_times
-from rareclass._data.level_names import folded, format1_name, level_names, loose_name
+from rareclass._data.level_keys import MISSING, UNKNOWN, KeyIndex, row_keys
+from rareclass._data.level_names import folded, format1_name, keys_of, level_names, loose_name
 from rareclass._data.misread import as_number, non_numbers, why_not_numbers
 from rareclass._data.tally import LevelTally
 
@@ -36,6 +37,15 @@ class Field:
     def n_categories(self) -> int:
         """Of each of its features; 0 if they are numeric."""
         return 0
+
+    @property
+    def n_positions(self) -> int:
+        """The number of levels that `positions` tells apart."""
+        return len(self.levels)
+
+    def positions(self, column: Column, name: str) -> Array:
+        """Of a column of levels: each row's among the known ones, or `UNKNOWN` or `MISSING`."""
+        raise NotImplementedError
 
     def values(self, column: Column, name: str) -> Values:
         """One number for each row, and NaN for none. `name` is how messages refer to the column."""
@@ -95,8 +105,9 @@ class LevelField(Field):
         They are counted on every row. Were they taken from the rounds' rows, which include every
         positive but few negatives, merely having a known level would give the label away.
         """
-        is_repeated = tally.by_level(tally.n_rows) > 1
-        weights = zip(tally.names.values(), tally.by_level(tally.weights), is_repeated, strict=True)
+        weights = zip(
+            tally.names.values(), tally.by_level(tally.weights), tally.is_repeated, strict=True
+        )
         weight_of = {level: weight for level, weight, is_kept in weights if is_kept}
         levels = sorted(weight_of)
         # Trees learn the risk of a missing value where there are some, and that is not a new
@@ -109,21 +120,37 @@ class LevelField(Field):
     def n_categories(self) -> int:
         return len(self.levels)
 
-    def values(self, column: Column, name: str) -> Values:
-        return self._positions(column, name, np.nan)
+    def positions(self, column: Column, name: str) -> Array:
+        def by_name(values: list[Any]) -> list[int]:
+            if self.has_format1_names:
+                return [self.position(format1_name(value)) for value in values]
+            return list(map(self.position, level_names(values, name)))
 
-    def features(self, column: Column, name: str) -> list[Values]:
-        return [self._positions(column, name, np.nan if self.stand_in is None else self.stand_in)]
+        keys = row_keys(column, self.kind)
+        return level_positions(
+            column, keys and keys.positions(self._index), by_name, self.kind, name
+        )
 
-    def _positions(self, column: Column, name: str, otherwise: float) -> Array:
-        codes, values = read_levels(column, self.kind, name)
-        names = map(format1_name, values) if self.has_format1_names else level_names(values, name)
-        return looked_up(codes, [self._position(level, otherwise) for level in names])
-
-    def _position(self, level: str, otherwise: float) -> float:
+    def position(self, level: str) -> int:
         if (position := self._position_of.get(level)) is not None:
             return position
-        return self._position_of_loose.get(self._loosen(level), otherwise)
+        return self._position_of_loose.get(self._loosen(level), UNKNOWN)
+
+    def values(self, column: Column, name: str) -> Values:
+        return self._codes(column, name, np.nan)
+
+    def features(self, column: Column, name: str) -> list[Values]:
+        return [self._codes(column, name, np.nan if self.stand_in is None else self.stand_in)]
+
+    def _codes(self, column: Column, name: str, if_unknown: float) -> Array:
+        positions = self.positions(column, name)
+        by_position = np.array([*range(len(self.levels)), np.nan, if_unknown], np.float32)
+        codes: Array = move(by_position, module_of(positions))[positions]
+        return codes
+
+    @cached_property
+    def _index(self) -> KeyIndex:
+        return KeyIndex(keys_of(self.levels))
 
     @property
     def _loosen(self) -> Callable[[str], str]:
@@ -164,6 +191,25 @@ def read_levels(column: Column, kind: Kind, name: str) -> tuple[Array, list[Any]
     if values and kind is Kind.TEXT and not column.kind.has_levels:
         raise _changed(name, kind, column.kind)
     return codes, values
+
+
+def level_positions(
+    column: Column, found: Array | None, by_name: Callable[[list[Any]], Any], kind: Kind, name: str
+) -> Array:
+    """Completes the positions that were `found` by key, if any, with `by_name` of other values."""
+
+    def of_rest(rest: Column) -> Array:
+        codes, values = read_levels(rest, kind, name)
+        by_code = np.append(MISSING, by_name(values)).astype(np.int64)
+        positions: Array = move(by_code, module_of(codes))[codes + 1]
+        return positions
+
+    if found is None:
+        return of_rest(column)
+    unknown = module_of(found).flatnonzero(found == UNKNOWN)
+    if len(unknown):
+        found[unknown] = of_rest(column.take(unknown))
+    return found
 
 
 def looked_up(codes: Array, values: Any, dtype: type = np.float32) -> Array:

@@ -9,12 +9,13 @@ from rareclass._data.columns import Column, Kind
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.fields import ClockField, Field, LevelField, NumberField, read_numbers
 from rareclass._data.iso_dates import kind_of_dates
+from rareclass._data.known_levels import KnownLevels
 from rareclass._data.level_names import TRUTH_OF_TEXT
 from rareclass._data.misread import check_not_numbers, dates_as_text, looks_like_dates
 from rareclass._data.offsets import columns_with_close_values, learn_offset
 from rareclass._data.table import MatrixTable, Table
 from rareclass._data.time_fields import learn_times
-from rareclass._data.wide_fields import MOST_CATEGORIES, learn_wide
+from rareclass._data.wide_fields import MOST_CATEGORIES, IdentifierField, RateField
 
 
 def learn_fields(
@@ -83,5 +84,6 @@ def _untimed(facts: ColumnFacts, kind: Kind, sample: Column, is_clock: bool) -> 
     # Rates need strata. Without them, levels stay categories for as long as they have names.
     if tally.n_levels <= (MOST_CATEGORIES if tally.n_blocks else len(tally.names)):
         return LevelField.learn(kind, tally, facts.has_missing)
-    field, _ = learn_wide(kind, tally, facts.has_missing)
-    return field
+    if facts.level_counts is None:
+        return IdentifierField(kind, facts.has_missing)
+    return RateField(kind, KnownLevels.of(tally), facts.level_counts.table(), tally.unseen)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 from scipy.special import xlogy
 
-from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, module_of, move
+from rareclass._data.block_sums import BlockSums, LevelStatistic, Seen, over_blocks
 from rareclass._data.tally import LevelTally
 
 # Rates and counts are rounded to steps of 9%, so that their last digits do not tell a row's block.
@@ -21,88 +21,60 @@ _SURE = 3.0  # standard errors
 
 
 @dataclass(frozen=True, eq=False)
-class LevelCounts:
-    """The levels that occur at least twice. Weights are scaled to a mean of 1.
+class LevelCounts(LevelStatistic):
+    """The rate and the count of each level that occurs at least twice.
 
     A level's rate is the prior times (events + s) / (expected events + s), where s is `smoothing`
     and each block's rows are expected to have that block's own rate. So no block looks riskier
     for being counted on calmer ones, and a level with no rows gets the prior in every block.
+
+    Its count is scaled up from the blocks that are seen to all of them, so that it does not grow
+    with the clock. Its first two rows are not: without them it would have had no count at all.
     """
 
-    keys: Array
-    n_rows: Array  # these three have a row for each block, and a column for each level
-    weights: Array
-    events: Array
     block_weights: Array  # these two count all levels
     block_rates: Array
-    prior: float
-    typical_count: float
     smoothing: float
 
     @classmethod
-    def of(cls, tally: LevelTally) -> Self | None:
-        """None if neither a level nor its count says anything about rows in other blocks."""
-        mean_weight = tally.weights.sum() / tally.n_rows.sum()
-        tally = replace(
-            tally, weights=tally.weights / mean_weight, events=tally.events / mean_weight
-        )
+    def of(cls, tally: LevelTally, count_if_new: float | None = None) -> Self | None:
+        """None if neither a level nor its count says anything about rows in other blocks.
+
+        A new level has a typical count, unless `count_if_new` gives another.
+        """
+        if not 0 < tally.n_event_rows < tally.n_rows.sum():
+            return None
+        tally = tally.with_unit_weights()
         block_weights = np.bincount(tally.blocks, tally.weights, tally.n_blocks)
-        block_events = np.bincount(tally.blocks, tally.events, tally.n_blocks)
+        block_events = np.bincount(tally.blocks, tally.outcomes, tally.n_blocks)
         block_rates = block_events / np.where(block_weights > 0, block_weights, 1)
         smoothing = _smoothing(tally, block_rates[tally.blocks] * tally.weights)
         if smoothing is None:
             return None
 
-        is_kept = tally.by_level(tally.n_rows) > 1
-        levels = tally.level_of_entry
-        entries = np.flatnonzero(is_kept[levels])
-        cells = tally.blocks[entries], (np.cumsum(is_kept) - 1)[levels[entries]]
-
-        def spread(values: Array) -> Array:
-            by_block = np.zeros((tally.n_blocks, int(is_kept.sum())), np.float32)
-            by_block[cells] = values[entries]
-            return by_block
-
+        is_kept = tally.is_repeated
         counts = tally.by_level(tally.weights)[is_kept]
+        prior = block_events.sum() / block_weights.sum()
+        count = count_if_new or np.exp(np.average(np.log(counts), weights=counts))
         return cls(
-            keys=tally.keys[tally.firsts[is_kept]],
-            n_rows=spread(tally.n_rows),
-            weights=spread(tally.weights),
-            events=spread(tally.events),
+            sums=BlockSums.of(tally, np.where(is_kept, np.cumsum(is_kept) - 1, -1), len(counts)),
+            otherwise=tuple(np.array([prior, count], np.float32).tolist()),
             block_weights=block_weights,
             block_rates=block_rates,
-            prior=float(np.float32(block_events.sum() / block_weights.sum())),
-            typical_count=float(np.float32(np.exp(np.average(np.log(counts), weights=counts)))),
             smoothing=smoothing,
         )
 
-    def moved(self, xp: ArrayModule) -> Self:
-        by_level = {name: move(getattr(self, name), xp) for name in ("n_rows", "weights", "events")}
-        return replace(self, **by_level)  # type: ignore[arg-type]
+    def _of_seen(self, seen: Seen) -> list[Array]:
+        xp = module_of(seen.weights)
+        prior, _ = self.otherwise
+        expected = over_blocks(seen.weights, self.block_rates)
+        lifts = (over_blocks(seen.outcomes) + self.smoothing) / (expected + self.smoothing)
 
-    def of_levels(self, used: Array) -> tuple[Array, Array]:
-        """Each level's rate and count on the `used` blocks."""
-        return self.of_rows(np.arange(len(self.keys)), np.full(len(self.keys), -1), used)
-
-    def of_rows(self, levels: Array, blocks: Array, used: Array) -> tuple[Array, Array]:
-        """Each row's rate and count, on the `used` blocks other than its own."""
-        xp = module_of(levels)
-        n_rows, weights, events, expected, all_weight = xp.zeros((5, len(levels)))
-        for block in np.flatnonzero(used).tolist():
-            is_other = blocks != block
-            own_weights = xp.where(is_other, self.weights[block][levels], 0).astype(np.float64)
-            n_rows += xp.where(is_other, self.n_rows[block][levels], 0)
-            weights += own_weights
-            events += xp.where(is_other, self.events[block][levels], 0)
-            expected += own_weights * float(self.block_rates[block])
-            all_weight += xp.where(is_other, float(self.block_weights[block]), 0.0)
-
-        is_known = n_rows > 1
-        lifts = _stepped((events + self.smoothing) / (expected + self.smoothing))
-        counts = weights * float(self.block_weights.sum()) / xp.where(is_known, all_weight, 1.0)
-        rates = xp.where(is_known, xp.minimum(self.prior * lifts, 1.0), self.prior)
-        counts = xp.where(is_known, _stepped(counts), self.typical_count)
-        return rates.astype(np.float32), counts.astype(np.float32)
+        seen_share = over_blocks(seen.counts_on, self.block_weights / self.block_weights.sum())
+        unseen_odds = 1 / xp.where(seen_share > 0, seen_share, 1.0) - 1
+        beyond_two = 1 - 2 / xp.maximum(over_blocks(seen.n_rows), 2.0)
+        counts = over_blocks(seen.weights) * (1 + beyond_two * unseen_odds)
+        return [xp.minimum(prior * _stepped(lifts), 1.0), _stepped(counts)]
 
 
 def _stepped(values: Array) -> Array:
@@ -116,9 +88,7 @@ def _smoothing(tally: LevelTally, expected: Array) -> float | None:
     Only what a level repeats from one block to another is evidence, so copies of a row, groups and
     bursts, which lie within a block, are none.
     """
-    if not 0 < tally.n_event_rows < tally.n_rows.sum():
-        return None
-    excess = tally.events - expected
+    excess = tally.outcomes - expected
     expected_of_level = tally.by_level(expected)
     noise = _least_noise(tally)
     say = 1 / (noise + expected_of_level)  # or a few huge levels would drown the others
@@ -149,7 +119,7 @@ def _smoothing(tally: LevelTally, expected: Array) -> float | None:
 
 def _least_noise(tally: LevelTally) -> float:
     """The variance of a sum of events over its expectation, were all rows independent."""
-    events = float(tally.events.sum())
+    events = float(tally.outcomes.sum())
     others = float(tally.weights.sum()) - events
     rate = events / (events + others)
     event_weight = events / tally.n_event_rows

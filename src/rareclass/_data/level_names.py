@@ -8,12 +8,12 @@ import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from sklearn.utils import murmurhash3_32
 
+from rareclass import _kernels
 from rareclass._core.arrays import Array
 
 HASH_SEEDS = (0, 1)
@@ -66,9 +66,7 @@ def loose_name(level: str) -> str:
 
 def keys_of(names: Sequence[str]) -> Array:
     """A uint64 for each name."""
-    encoded = [name.encode("utf-8", "surrogatepass") for name in names]
-    hashers = (partial(murmurhash3_32, seed=seed, positive=True) for seed in HASH_SEEDS)
-    return joined_halves(*(np.fromiter(map(h, encoded), np.uint32, len(names)) for h in hashers))
+    return np.fromiter(map(_kernels.key_of, names), np.uint64, len(names))
 
 
 def joined_halves(high: Array, low: Array) -> Array:

@@ -1,72 +1,95 @@
-"""Keeps each row's own label, fold and group out of the rates that it is trained or judged on."""
+"""Keeps each row's own label, fold, group and future out of what it is trained or judged on."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
-from rareclass._core.arrays import Array, move
+from rareclass._core.arrays import Array, module_of, move
+from rareclass._data.block_sums import LevelStatistic
 from rareclass._data.facts import ColumnFacts
-from rareclass._data.level_counts import LevelCounts
+from rareclass._data.known_levels import LevelTable
 from rareclass._data.schema import Schema
-from rareclass._data.table import ColumnTable, Table
-from rareclass._data.wide_fields import OnEachDevice, RateField, TrainingColumn, learn_wide
+from rareclass._data.table import Table, TrainingTable
+from rareclass._data.wide_fields import RateField
 
-
-@dataclass(frozen=True, eq=False)
-class _Rated:
-    field: RateField
-    counts: LevelCounts
-    copies: OnEachDevice[LevelCounts]
+_MOST_KEPT_CELLS = 1 << 18  # levels by blocks; a larger table is worked out row by row
 
 
 @dataclass(frozen=True, eq=False)
 class LevelRates:
-    """The counts, by block, behind a schema's rates. False if it has none."""
+    """The sums, by block, behind a schema's tables. False if it has none."""
 
-    _schema: Schema
-    _rated: dict[int, _Rated]  # by the column's position
+    schema: Schema
+    _statistics: Mapping[int, LevelStatistic]  # by position among the schema's `encodings`
+    _history: Array  # for each block, the blocks that its rows may count on
+    _kept: dict[tuple[int, bytes], LevelTable] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, facts: Sequence[ColumnFacts], schema: Schema) -> Self:
-        """From the facts that the schema was made of."""
-        rated = {}
-        for position, (own, field) in enumerate(zip(facts, schema.fields, strict=True)):
-            if isinstance(field, RateField) and own.tally:
-                _, counts = learn_wide(own.kind, own.tally, own.has_missing)
-                assert counts is not None
-                rated[position] = _Rated(field, counts, OnEachDevice())
-        return cls(schema, rated)
+    def of(cls, facts: Sequence[ColumnFacts], schema: Schema, history: Array) -> Self:
+        """From the facts that a schema without crosses was made of."""
+        statistics = {
+            position: own.level_counts
+            for position, own in enumerate(facts)
+            if isinstance(schema.fields[position], RateField) and own.level_counts
+        }
+        return cls(schema, statistics, history)
+
+    def with_crosses(self, schema: Schema, statistics: Sequence[LevelStatistic]) -> LevelRates:
+        """For the same schema with crosses, each of which has one of the statistics."""
+        added = dict(enumerate(statistics, len(schema.fields)))
+        return LevelRates(schema, {**self._statistics, **added}, self._history)
 
     def __bool__(self) -> bool:
-        return bool(self._rated)
+        return bool(self._statistics)
+
+    @property
+    def n_blocks(self) -> int:
+        return len(self._history)
 
     def schema_for(self, used: Sequence[bool] | Array) -> Schema:
-        """The same features, counted only on the `used` blocks, for scoring rows of the others."""
-        if not self:
-            return self._schema
-        fields = list(self._schema.fields)
-        for position, rated in self._rated.items():
-            rates, counts = rated.counts.of_levels(np.asarray(used))
-            fields[position] = replace(rated.field, rates=rates, counts=counts)
-        return replace(self._schema, fields=tuple(fields))
+        """The same features, for scoring rows of the blocks that are held out from the `used`."""
+        counted = np.array(used, bool)
+        if not self or counted.all():
+            return self.schema
+        counted &= self._history[np.flatnonzero(~counted)[-1]]
+        encodings: list[Any] = list(self.schema.encodings)
+        for position, statistic in self._statistics.items():
+            encodings[position] = replace(encodings[position], table=statistic.table(counted))
+        n_fields = len(self.schema.fields)
+        return Schema(tuple(encodings[:n_fields]), self.schema.names, tuple(encodings[n_fields:]))
 
     def training_table(self, table: Table, blocks: Array, used: Sequence[bool] | Array) -> Table:
         """A view of a matched table, whose rows are in `blocks`.
 
-        The schema encodes each of its rows by the `used` blocks other than the row's own.
+        The schema encodes each of its rows by those of the `used` blocks that it may count on.
         """
         if not self:
             return table
-        blocks = move(blocks, table.xp)
-        columns = [table.whole_column(position) for position in range(table.n_columns)]
-        for position, rated in self._rated.items():
-            columns[position] = TrainingColumn(
-                columns[position], blocks, np.array(used), rated.counts, rated.copies
-            )
-        view = ColumnTable(columns, table.n_rows, table.names, table.xp)
-        view.source = table.source
-        return view
+        history = self._history & np.array(used, bool)
+        return TrainingTable(table, move(blocks, table.xp), partial(self._look_up, history))
+
+    def _look_up(self, history: Array, position: int, levels: Array, blocks: Array) -> list[Array]:
+        statistic = self._statistics[position]
+        n_blocks = self.n_blocks
+        if statistic.n_levels * n_blocks > _MOST_KEPT_CELLS:
+            return statistic.of_rows(levels, blocks, history)
+        key = position, history.tobytes()
+        if key not in self._kept:
+            by_cell = np.divmod(np.arange(statistic.n_levels * n_blocks), n_blocks)
+            values = np.stack(statistic.of_rows(*by_cell, history))
+            otherwise = np.array(statistic.otherwise, np.float32)
+            self._kept[key] = LevelTable(np.column_stack([values, otherwise]))
+        cells = module_of(levels).where(levels < 0, levels, levels * n_blocks + blocks)
+        return self._kept[key].at(cells)
+
+
+def block_history(n_blocks: int, in_time_order: bool) -> Array:
+    """For each block, the blocks that its rows may count on: the earlier ones, or all others."""
+    if in_time_order:
+        return np.tri(n_blocks, k=-1, dtype=bool)
+    return ~np.eye(n_blocks, dtype=bool)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
@@ -13,14 +14,29 @@ from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, Rows, move
 from rareclass._core.messages import listed
 from rareclass._data.columns import Column, Kind
+from rareclass._data.crosses import Cross
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.fields import ClockField, Field, LevelField, NumberField, Values, read_numbers
 from rareclass._data.learning import learn_fields
 from rareclass._data.offsets import to_float32
-from rareclass._data.table import MatrixTable, Table, as_table, describe, selected
+from rareclass._data.table import MatrixTable, Table, TrainingTable, as_table, describe, selected
 from rareclass._data.time_fields import TimeField
+from rareclass._data.wide_fields import RateField
 
 __all__ = ["Schema", "to_float32"]
+
+Value = TypeVar("Value")
+
+
+class Lazily(dict[int, Value]):
+    """Works out each value when it is first asked for."""
+
+    def __init__(self, make: Callable[[int], Value]) -> None:
+        self._make = make
+
+    def __missing__(self, key: int) -> Value:
+        self[key] = self._make(key)
+        return self[key]
 
 
 @dataclass(frozen=True)
@@ -28,11 +44,13 @@ class Schema:
     """The columns that a model was fitted on. `names` is None if it was fitted on an array.
 
     A column gives any number of features. Its first is its own value, rate or position, if it has
-    one. If no column gives any, there is one that is always missing, since learners need one.
+    one. The features of `crosses`, which join several columns, come last. If there are none at
+    all, there is one that is always missing, since learners need one.
     """
 
     fields: tuple[Field, ...]
     names: tuple[str, ...] | None
+    crosses: tuple[Cross, ...] = ()
 
     @classmethod
     def learn(cls, table: Table, sample: Array) -> Schema:
@@ -76,15 +94,32 @@ class Schema:
         return list(self.names or (f"x{j}" for j in range(len(self.fields))))
 
     @cached_property
+    def encodings(self) -> tuple[Field | Cross, ...]:
+        """All that gives features, in their order."""
+        return *self.fields, *self.crosses
+
+    @property
+    def encoding_of_feature(self) -> list[int]:
+        """For each feature, its position among `encodings`."""
+        return [j for j, _ in self._features]
+
+    @cached_property
+    def columns_of_feature(self) -> list[tuple[int, ...]]:
+        """For each feature that `encode` gives, the positions of the columns that it comes from."""
+        of_encodings = [(j,) for j in range(len(self.fields))] + [c.columns for c in self.crosses]
+        return [of_encodings[j] for j, _ in self._features]
+
+    @cached_property
     def column_of_feature(self) -> Array:
-        """For each feature that `encode` gives, the position of the column that it comes from."""
-        return np.array([j for j, _ in self._features])
+        """The first of each feature's columns."""
+        return np.array([columns[0] for columns in self.columns_of_feature])
 
     @property
     def feature_names(self) -> list[str]:
         """Distinct names: a column's own for its value, and otherwise such as "shop (rate)"."""
         labels = self.labels
         taken = set(labels)
+        labels += [cross.label(labels) for cross in self.crosses]
         names = []
         for j, part in self._features:
             name = f"{labels[j]} ({part})" if part else labels[j]
@@ -101,7 +136,8 @@ class Schema:
     @property
     def n_categories(self) -> Array:
         """For each feature; 0 for a numeric one."""
-        return np.array([self.fields[j].n_categories for j, _ in self._features], np.int32)
+        of_encodings = [field.n_categories for field in self.fields] + [0] * len(self.crosses)
+        return np.array([of_encodings[j] for j, _ in self._features], np.int32)
 
     def match(self, table: Table) -> Table:
         """The table's columns in the fitted order: by name if both have names, else by position."""
@@ -130,7 +166,10 @@ class Schema:
         if self._is_numeric and isinstance(table, MatrixTable):
             return self._encode_matrix(table, rows)
         columns = table.columns(rows)
-        return _filled(table, len(columns[0]), self.n_features, self._each_feature(columns))
+        look_up = partial(table.look_up, rows=rows) if isinstance(table, TrainingTable) else None
+        return _filled(
+            table, len(columns[0]), self.n_features, self._each_feature(columns, look_up)
+        )
 
     def column_values(self, table: Table, rows: Rows) -> Array:
         """Like `encode`, with one value for each column: a number, or a position in `levels`.
@@ -158,13 +197,34 @@ class Schema:
             features[:, feature] = np.nan
         return features
 
-    def _each_feature(self, columns: list[Column]) -> Iterator[Values]:
+    def cross_inputs(self, columns: Sequence[Column]) -> tuple[Lazily[Array], Lazily[Array]]:
+        """By a column's position: its levels' positions, and its numbers as the trees see them."""
+
+        def positions(j: int) -> Array:
+            return self.fields[j].positions(columns[j], self._described[j])
+
+        def numbers(j: int) -> Array:
+            return to_float32(read_numbers(columns[j], self.fields[j].kind, self._described[j]))
+
+        return Lazily(positions), Lazily(numbers)
+
+    def _each_feature(
+        self, columns: list[Column], look_up: Callable[[int, Array], list[Array]] | None
+    ) -> Iterator[Values]:
+        """`look_up` stands in for the encodings' own tables."""
         times = self._times(columns)
-        for j, field in enumerate(self.fields):
-            if isinstance(field, TimeField):
-                yield from field.time_features(times[j], times)
+        positions, numbers = self.cross_inputs(columns)
+        for j, own in enumerate(self.encodings):
+            if isinstance(own, TimeField):
+                yield from own.time_features(times[j], times)
+            elif isinstance(own, RateField):
+                yield from look_up(j, positions[j]) if look_up else own.table.at(positions[j])
+            elif isinstance(own, Field):
+                yield from own.features(columns[j], self._described[j])
             else:
-                yield from field.features(columns[j], self._described[j])
+                levels = own.positions(positions)
+                found = look_up(j, levels) if look_up else own.table.at(levels)
+                yield from own.features(found, numbers)
         if not self._has_features:
             yield np.nan
 
@@ -185,13 +245,13 @@ class Schema:
 
     @cached_property
     def _features(self) -> list[tuple[int, str]]:
-        """Each feature's column and part."""
-        features = [(j, part) for j, field in enumerate(self.fields) for part in field.parts]
+        """Each feature's position among the encodings, and its part."""
+        features = [(j, part) for j, own in enumerate(self.encodings) for part in own.parts]
         return features or [(0, "")]
 
     @cached_property
     def _has_features(self) -> bool:
-        return any(field.parts for field in self.fields)
+        return any(own.parts for own in self.encodings)
 
     @cached_property
     def _described(self) -> list[str]:
@@ -200,7 +260,7 @@ class Schema:
     @cached_property
     def _offsets(self) -> dict[int, float]:
         """Of the features that have one."""
-        fields = enumerate(self.fields[j] for j, _ in self._features)
+        fields = enumerate(self.encodings[j] for j, _ in self._features)
         return {i: own.offset for i, own in fields if isinstance(own, NumberField) and own.offset}
 
     @cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -102,6 +102,23 @@ class ColumnTable:
 
     def whole_column(self, position: int) -> Column:
         return self._columns[position].take(slice(None))  # a view, so what it caches is let go
+
+
+class TrainingTable(ColumnTable):
+    """A view of training rows, for which what is known of a level depends on the row's block."""
+
+    def __init__(
+        self, table: Table, blocks: Array, look_up: Callable[[int, Array, Array], list[Array]]
+    ) -> None:
+        """`look_up` takes an encoding's position, and the rows' levels and blocks."""
+        columns = [table.whole_column(position) for position in range(table.n_columns)]
+        super().__init__(columns, table.n_rows, table.names, table.xp)
+        self.source = table.source
+        self._blocks = blocks
+        self._look_up = look_up
+
+    def look_up(self, position: int, levels: Array, rows: Rows) -> list[Array]:
+        return self._look_up(position, levels, self._blocks[_beside(self, rows)])
 
 
 Table: TypeAlias = MatrixTable | ColumnTable

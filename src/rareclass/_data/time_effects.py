@@ -33,7 +33,7 @@ class Trend:
     def of(cls, values: Array, is_event: Array) -> Self | None:
         """None if the rate is flat, or has bursts, which would not come again."""
         values, is_event = _present(values, is_event)
-        cuts = _balanced_cuts(values, is_event)
+        cuts = balanced_cuts(values, is_event)
         if not len(cuts):
             return None
         xp = module_of(values)
@@ -83,7 +83,7 @@ def recurs(cycles: Array, phases: Array, n_phases: int, is_event: Array) -> bool
     """
     phases, _ = _present(phases, is_event)
     cycles, is_event = _present(cycles, is_event)
-    cuts = _balanced_cuts(cycles, is_event)
+    cuts = balanced_cuts(cycles, is_event)
     if not len(cuts):
         return False
     xp = module_of(cycles)
@@ -121,7 +121,7 @@ def _centred_ranks(values: Array) -> Array:
     return centred
 
 
-def _balanced_cuts(values: Array, is_event: Array) -> Array:
+def balanced_cuts(values: Array, is_event: Array) -> Array:
     """Host cuts at the quantiles of each class, so that they are fine wherever events are."""
     xp = module_of(values)
     classes = values[is_event], values[~is_event]

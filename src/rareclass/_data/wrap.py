@@ -9,7 +9,7 @@ import numpy as np
 from narwhals.dependencies import get_pyarrow, is_pandas_series, is_pyarrow_chunked_array
 
 from rareclass._core.arrays import Array, is_cudf, is_on_gpu, module_of
-from rareclass._data.columns import ArrayColumn, Column, SeriesColumn
+from rareclass._data.columns import ArrayColumn, Column, PandasLevels, SeriesColumn
 from rareclass._data.cudf_column import CudfColumn
 
 
@@ -19,8 +19,11 @@ def as_column(values: Any, name: str) -> Column:
         return CudfColumn(values, name)
     if isinstance(values, np.ndarray) or is_on_gpu(values):
         return ArrayColumn(values, name)
-    if is_pandas_series(values) and isinstance(values.dtype, np.dtype):
-        return ArrayColumn(values.to_numpy(), name)
+    if is_pandas_series(values):
+        if isinstance(values.dtype, np.dtype):
+            return ArrayColumn(values.to_numpy(), name)
+        if values.dtype.name in ("category", "str", "string"):
+            return PandasLevels(values.array)
     if is_pyarrow_chunked_array(values):
         values = without_string_views(values)
     series = nw.from_native(values, series_only=True)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import fields as attributes_of
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
 
 from rareclass._core.arrays import Array
 from rareclass._data.columns import Kind
+from rareclass._data.crosses import AgainstUsual, Cross, Pair, PairKeys, PairRates, Quantity
 from rareclass._data.fields import ClockField, Field, LevelField, NumberField
+from rareclass._data.known_levels import KnownLevels, LevelTable
 from rareclass._data.schema import Schema
 from rareclass._data.time_fields import TimeField
 from rareclass._data.wide_fields import IdentifierField, RateField
@@ -22,38 +26,58 @@ _ENCODINGS: dict[type, str] = {
     RateField: "rates",
     IdentifierField: "identifier",
     TimeField: "time",
+    PairRates: "pair",
+    AgainstUsual: "usual",
 }
+_ARRAYS = ("keys", "loose_keys", "values")
+_IDENTIFIERS = (IdentifierField, RateField)
 
 
 def write_schema(schema: Schema) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The manifest's `names` and `fields`, and the arrays."""
-    entries = []
-    arrays = {}
-    for position, field in enumerate(schema.fields):
-        entry = {"encoding": _ENCODINGS[type(field)]}
-        for name in _attributes(field):
-            if isinstance(value := getattr(field, name), np.ndarray):
-                arrays[f"columns/{position}/{name}"] = value
-            else:
-                entry[name] = value
-        entries.append(entry)
-    return {"names": schema.names, "fields": entries}, arrays
+    """The manifest's `names`, `fields` and `crosses`, and the arrays."""
+    arrays: dict[str, Array] = {}
+
+    def entries(encodings: Sequence[Field | Cross], folder: str) -> list[dict[str, Any]]:
+        written = []
+        for position, own in enumerate(encodings):
+            entry = {"encoding": _ENCODINGS[type(own)]}
+            for name, value in _flattened(own):
+                if isinstance(value, np.ndarray):
+                    arrays[f"{folder}/{position}/{name}"] = value
+                else:
+                    entry[name] = value
+            written.append(entry)
+        return written
+
+    fields = entries(schema.fields, "columns")
+    crosses = entries(schema.crosses, "crosses")
+    return {"names": schema.names, "fields": fields, "crosses": crosses}, arrays
 
 
 def read_schema(manifest: Any, arrays: dict[str, Array]) -> Schema:
-    entries = manifest["fields"]
-    if manifest["format_version"] == 1:
-        entries = list(map(_from_format1, entries))
-    fields = tuple(_field(entry, arrays, position) for position, entry in enumerate(entries))
+    def with_arrays(entries: list[Any], folder: str) -> Iterator[dict[str, Any]]:
+        for position, entry in enumerate(entries):
+            names = {name: f"{folder}/{position}/{name}" for name in _ARRAYS}
+            yield entry | {name: arrays[path] for name, path in names.items() if path in arrays}
+
+    is_format1 = manifest["format_version"] == 1
+    entries = list(map(_from_format1, manifest["fields"])) if is_format1 else manifest["fields"]
+    fields = tuple(map(_field, with_arrays(entries, "columns")))
     names = None if manifest["names"] is None else _texts(manifest["names"])
     require(fields and (names is None or len(names) == len(fields)), "bad column names")
     timed = {position: own for position, own in enumerate(fields) if isinstance(own, TimeField)}
     require(all(own.reference in (None, *timed) for own in timed.values()), "bad gap")
-    return Schema(fields, names)
+    crosses = with_arrays([] if is_format1 else manifest["crosses"], "crosses")
+    return Schema(fields, names, tuple(_cross(entry, fields) for entry in crosses))
 
 
-def _attributes(field: Any) -> list[str]:
-    return [attribute.name for attribute in attributes_of(field) if attribute.init]
+def _flattened(holder: Any) -> Iterator[tuple[str, Any]]:
+    """The names and values of a dataclass's attributes, and those of dataclasses within it."""
+    for attribute in attributes_of(holder):
+        if is_dataclass(value := getattr(holder, attribute.name)):
+            yield from _flattened(value)
+        elif value is not None or attribute.name != "known":
+            yield attribute.name, value
 
 
 def _from_format1(entry: Any) -> dict[str, Any]:
@@ -63,7 +87,7 @@ def _from_format1(entry: Any) -> dict[str, Any]:
     return {**entry, "encoding": "number"}
 
 
-def _field(entry: Any, arrays: dict[str, Array], position: int) -> Field:
+def _field(entry: Any) -> Field:
     kind = Kind(entry["kind"])
     encoding = entry["encoding"]
     require(kind.has_levels == (encoding in ("levels", "rates", "identifier")), "bad column kind")
@@ -78,9 +102,11 @@ def _field(entry: Any, arrays: dict[str, Array], position: int) -> Field:
         unseen = finite(entry["unseen"])
         return LevelField(kind, levels, unseen, stand_in, bool(entry["has_format1_names"]))
     if encoding == "identifier":
-        return IdentifierField(kind, bool(entry["has_missing"]), bool(entry["is_loose"]))
+        known = _known_levels(entry) if "keys" in entry else None
+        return IdentifierField(kind, bool(entry["has_missing"]), known)
     if encoding == "rates":
-        return _rate_field(kind, entry, arrays, position)
+        known = _known_levels(entry)
+        return RateField(kind, known, _table(entry, len(known)), finite(entry["unseen"]))
     require(encoding == "time" and kind.is_time, "unknown encoding")
     cuts = tuple(map(finite, entry["cuts"]))
     require((np.diff(cuts) > 0).all(), "bad cuts")
@@ -88,27 +114,45 @@ def _field(entry: Any, arrays: dict[str, Array], position: int) -> Field:
     return TimeField(kind, cuts, _position(entry["reference"]), **switches)
 
 
-def _rate_field(kind: Kind, entry: Any, arrays: dict[str, Array], position: int) -> RateField:
-    keys, rates, counts = (arrays[f"columns/{position}/{k}"] for k in ("keys", "rates", "counts"))
-    require(
-        keys.shape == rates.shape == counts.shape == (len(keys),)
-        and keys.dtype == np.uint64
-        and rates.dtype == counts.dtype == np.float32
-        and len(keys) > 0
-        and (keys[1:] > keys[:-1]).all()
-        and np.isfinite([rates, counts]).all(),
-        "bad rates",
-    )
-    return RateField(
-        kind,
-        unseen=finite(entry["unseen"]),
-        is_loose=bool(entry["is_loose"]),
-        prior=finite(entry["prior"]),
-        typical_count=finite(entry["typical_count"]),
-        keys=keys,
-        rates=rates,
-        counts=counts,
-    )
+def _cross(entry: Any, fields: tuple[Field, ...]) -> Cross:
+    def column(name: str, *classes: type) -> int:
+        position = _position(entry[name])
+        require(position is not None and isinstance(fields[position], classes), "bad cross")
+        require(getattr(fields[entry[name]], "known", True), "bad cross")
+        return int(entry[name])
+
+    if entry["encoding"] == "pair":
+        columns = (column(name, LevelField, *_IDENTIFIERS) for name in ("first", "second"))
+        keys = _keys(entry["keys"])
+        return PairRates(Pair(*columns), PairKeys(keys), _table(entry, len(keys)))
+    require(entry["encoding"] == "usual", "unknown encoding")
+    identifier = column("identifier", *_IDENTIFIERS)
+    per = None if entry["per"] is None else column("per", NumberField)
+    quantity = Quantity(column("number", NumberField), per)
+    table = _table(entry, fields[identifier].n_positions)
+    is_ratio = bool(entry["is_ratio"])
+    require(not is_ratio or (table.values[0] > 0).all(), "bad usual values")
+    return AgainstUsual(identifier, quantity, is_ratio, table)
+
+
+def _known_levels(entry: Any) -> KnownLevels:
+    keys = _keys(entry["keys"])
+    loose_keys = entry["loose_keys"]
+    require(loose_keys.dtype == np.uint64 and loose_keys.shape in ((0,), keys.shape), "bad keys")
+    return KnownLevels(keys, loose_keys)
+
+
+def _keys(keys: Array) -> Array:
+    is_vector = keys.dtype == np.uint64 and keys.ndim == 1 and len(keys) > 0
+    require(is_vector and (keys[1:] > keys[:-1]).all(), "bad keys")
+    return keys
+
+
+def _table(entry: Any, n_levels: int) -> LevelTable:
+    values = entry["values"]
+    is_laid_out = values.dtype == np.float32 and values.shape == (2, n_levels + 1)
+    require(is_laid_out and np.isfinite(values).all(), "bad table of levels")
+    return LevelTable(values)
 
 
 def _position(value: Any) -> int | None:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from rareclass._core.arrays import Array
 from rareclass._data.facts import ColumnFacts
-from rareclass._data.rates import LevelRates
+from rareclass._data.rates import LevelRates, block_history
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
+from rareclass._fit.config import FitConfig
+from rareclass._fit.constrained import constrained_columns
+from rareclass._fit.crossing import with_crosses
 from rareclass._fit.folds import Folds
 from rareclass._fit.gather import FitPart, Gathered
 from rareclass._fit.order import clock_columns
@@ -14,7 +18,11 @@ from rareclass._sources.interface import Source
 
 
 def learn_encoding(
-    facts: list[ColumnFacts], gathered: Gathered, parts: Source[FitPart], folds: Folds
+    facts: list[ColumnFacts],
+    gathered: Gathered,
+    parts: Source[FitPart],
+    folds: Folds,
+    config: FitConfig | None = None,
 ) -> tuple[Schema, LevelRates]:
     table = as_table(gathered.X, keep_types=True)
     reference = Samples.of(gathered).reference
@@ -22,4 +30,13 @@ def learn_encoding(
     if gathered.times is not None:
         clocks = clock_columns(facts, table, reference, gathered.times[reference])
     schema = Schema.of(facts, table, reference, clocks, gathered.is_event[reference])
-    return schema, LevelRates.of(facts, schema)
+    rates = LevelRates.of(facts, schema, _history(folds))
+    left_out = set()
+    if config is not None:
+        left_out = constrained_columns(schema, config.estimator, config.estimator_params)
+    rates = with_crosses(rates, facts, gathered, parts, left_out)
+    return rates.schema, rates
+
+
+def _history(folds: Folds) -> Array:
+    return block_history(folds.splits.n_blocks, folds.are_in_time_order)

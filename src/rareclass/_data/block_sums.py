@@ -1,0 +1,115 @@
+"""Each repeated level's sums in each block, from which a row takes those that it may know."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from rareclass._backend import runs
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, module_of, move
+from rareclass._data.known_levels import LevelTable
+from rareclass._data.level_keys import MISSING, UNKNOWN, OnEachDevice
+from rareclass._data.tally import LevelTally
+
+_CELLS_AT_ONCE = 1 << 17
+
+
+class Seen(NamedTuple):
+    """For each row and block, its level's sums; or 0 if the row may not count on that block."""
+
+    n_rows: Array
+    weights: Array
+    outcomes: Array
+    counts_on: Array  # 1 or 0
+
+
+@dataclass(frozen=True, eq=False)
+class BlockSums:
+    """Float32, with a row for each level and a column for each block. Weights have a mean of 1."""
+
+    n_rows: Array
+    weights: Array
+    outcomes: Array
+
+    @classmethod
+    def of(cls, tally: LevelTally, rows_of_levels: Array, n_rows: int) -> Self:
+        """`rows_of_levels` says where each of the tally's levels goes, or is -1 to leave it out."""
+        rows = rows_of_levels[tally.level_of_entry]
+        entries = np.flatnonzero(rows >= 0)
+        cells = rows[entries] * tally.n_blocks + tally.blocks[entries]
+
+        def spread(values: Array) -> Array:
+            by_cell = np.zeros(n_rows * tally.n_blocks, np.float32)
+            by_cell[cells] = values[entries]
+            return by_cell.reshape(n_rows, tally.n_blocks)
+
+        counts = spread(tally.n_rows)
+        is_unweighted = np.array_equal(tally.weights, tally.n_rows)
+        return cls(
+            counts, counts if is_unweighted else spread(tally.weights), spread(tally.outcomes)
+        )
+
+    def moved(self, xp: ArrayModule) -> Self:
+        n_rows = move(self.n_rows, xp)
+        weights = n_rows if self.weights is self.n_rows else move(self.weights, xp)
+        return replace(self, n_rows=n_rows, weights=weights, outcomes=move(self.outcomes, xp))
+
+    def seen(self, levels: Array, counts_on: Array) -> Seen:
+        n_rows = self.n_rows[levels] * counts_on
+        weights = n_rows if self.weights is self.n_rows else self.weights[levels] * counts_on
+        return Seen(n_rows, weights, self.outcomes[levels] * counts_on, counts_on)
+
+
+@dataclass(frozen=True, eq=False)
+class LevelStatistic:
+    """Some quantities for each level, which can be worked out from any choice of blocks."""
+
+    sums: BlockSums
+    otherwise: tuple[float, ...]  # for a level with under two rows in those blocks
+
+    def _of_seen(self, seen: Seen) -> list[Array]:
+        """Each quantity for each row. Rows whose level was hardly seen may get any number."""
+        raise NotImplementedError
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.sums.n_rows)
+
+    def table(self, counted: Array | None = None) -> LevelTable:
+        """From the blocks that are `counted`, or from all."""
+        if counted is None:
+            counted = np.ones(self.sums.n_rows.shape[1], bool)
+        levels = np.append(np.arange(self.n_levels), UNKNOWN)
+        return LevelTable(np.stack(self.of_rows(levels, np.zeros_like(levels), counted[None])))
+
+    def of_rows(self, levels: Array, blocks: Array, history: Array) -> list[Array]:
+        """Each quantity for each row. `history[b]` has the blocks that those of `b` count on."""
+        xp = module_of(levels)
+        sums = self._copies.beside(levels, self.sums.moved)
+        counts_on = move(history.astype(np.float64), xp)
+        found = [xp.full(len(levels), value, np.float32) for value in self.otherwise]
+        known = xp.flatnonzero(levels >= 0)
+        for run in runs(len(known), max(1, _CELLS_AT_ONCE // history.shape[1])):
+            rows = known[run]
+            seen = sums.seen(levels[rows], counts_on[blocks[rows]])
+            has_history = over_blocks(seen.n_rows) > 1
+            for out, values, otherwise in zip(
+                found, self._of_seen(seen), self.otherwise, strict=True
+            ):
+                out[rows] = xp.where(has_history, values, otherwise)
+        return [xp.where(levels == MISSING, np.nan, values) for values in found]
+
+    @cached_property
+    def _copies(self) -> OnEachDevice[BlockSums]:
+        return OnEachDevice()
+
+
+def over_blocks(values: Array, factors: Array | None = None) -> Array:
+    """Each row's sum, with a factor for each block if there are any."""
+    xp = module_of(values)
+    sums: Array = values @ (xp.ones(values.shape[1]) if factors is None else move(factors, xp))
+    return sums
