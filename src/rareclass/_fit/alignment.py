@@ -1,9 +1,9 @@
 """Putting each split's scores on the scale of the deployed rounds.
 
-A split has fewer rounds, on fewer rows, so its scores are noisier and their tail is longer. A
-cutoff that was chosen on them would flag fewer new rows than it did held-out ones. So both score
-the same sample, and a rising curve takes the quantiles of the one to those of the other. The
-sample's rows must be alike to both: unseen by either, or trained on by both.
+A split has fewer rows, and may have fewer rounds, so its scores are noisier and their tail is
+longer. A cutoff that was chosen on them would flag fewer new rows than it did held-out ones. So
+both score the same sample, and a rising curve takes the quantiles of the one to those of the other.
+The sample's rows must be alike to both: unseen by either, or trained on by both.
 """
 
 from __future__ import annotations
@@ -15,9 +15,11 @@ from scipy.special import expit
 
 from rareclass._calibration.curves import GRID, log_odds
 from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._data.containers import joined
 from rareclass._packed.calibration import Calibration
 
 _LEAST_KNOT_ROWS = 8  # whose mean makes a knot; there are more towards the middle
+_LEAST_TRAINING_KNOT_ROWS = 12  # from each split
 _KNOT_GROWTH = 1.6
 _KNOT_LOG_ODDS = np.arange(-12.0, 13.0)  # of the share of the weight below a knot
 _FEW_SCORES = 2000  # and at most a twentieth of the sample
@@ -63,8 +65,22 @@ def align(
     return _through(np.hstack([knots, beyond[:, beyond[0] > knots[0, -1]]]))
 
 
+def align_by_training_rows(samples: list[PairedScores]) -> Calibration | None:
+    """One curve for splits that have as many rounds as are deployed, and differ only in their rows.
+
+    Each sample holds rows of the larger class that both sides could draw. Boosted trees take little
+    notice of any one such row, and both sides take about as much, so these can stand for new rows.
+    That is least true of the few most extreme, which therefore make no knot.
+    """
+    if not samples:
+        return None
+    pooled = PairedScores._make(map(joined, zip(*samples, strict=True)))
+    knots = _at_quantiles(pooled.ranked_log_odds(), _LEAST_TRAINING_KNOT_ROWS * len(samples))
+    return _through(knots[:, 1:-1]) if knots.shape[1] > 2 else None
+
+
 def between_histograms(own: Array, deployed: Array) -> Calibration:
-    """The same, from how much weight has each score on the calibration's grid."""
+    """A curve from how much weight has each score on the calibration's grid, on the two sides."""
     shares = expit(_KNOT_LOG_ODDS)
 
     def quantiles(weights: Array) -> Array:
@@ -90,13 +106,13 @@ def _at_each_score(quantiles: PairedScores) -> Array | None:
     return np.array([to_host(side[middles]) for side in quantiles])
 
 
-def _at_quantiles(quantiles: PairedScores) -> Array:
+def _at_quantiles(quantiles: PairedScores, least_rows: int = _LEAST_KNOT_ROWS) -> Array:
     """The means of runs of ranks, which are shortest in the two tails."""
     xp = module_of(quantiles.split)
     n_rows = len(quantiles.split)
     if not n_rows:
         return np.zeros((2, 0))
-    from_end = np.round(_LEAST_KNOT_ROWS * _KNOT_GROWTH ** np.arange(1, 60)).astype(np.int64)
+    from_end = np.round(least_rows * _KNOT_GROWTH ** np.arange(1, 60)).astype(np.int64)
     from_end = from_end[from_end < n_rows / 2]
     bounds = np.r_[0, from_end, n_rows - from_end[::-1], n_rows]
     means = []

@@ -37,6 +37,10 @@ def is_auto(setting: Any) -> bool:
     return isinstance(setting, str) and setting == AUTO
 
 
+def is_booster(estimator: Any) -> bool:
+    return isinstance(estimator, str) and estimator in (AUTO, *BOOSTERS)
+
+
 def choose_estimator(given: Any, params: Any, device: str) -> Choice:
     if not is_auto(given):
         return Choice(given, GIVEN)
@@ -50,7 +54,7 @@ def choose_estimator(given: Any, params: Any, device: str) -> Choice:
 def choose_sampler(given: Any, estimator: Any, calibration: str | None) -> Choice:
     if not is_auto(given):
         return Choice(given, GIVEN)
-    if not (isinstance(estimator, str) and estimator in (AUTO, *BOOSTERS)):
+    if not is_booster(estimator):
         return Choice("uniform", "Only the named boosters are tuned.")
     if calibration not in FITTED:
         return Choice("uniform", "Without a fitted calibration, scores keep the textbook's scale.")

@@ -72,6 +72,10 @@ class FitConfig:
         return hasattr(self.sampler, "fit_resample")
 
     @property
+    def has_boosted_rounds(self) -> bool:
+        return auto.is_booster(self.estimator)
+
+    @property
     def n_rounds(self) -> Choice:
         return auto.choose_n_rounds(self.n_estimators, self.is_hard)
 

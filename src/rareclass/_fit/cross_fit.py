@@ -38,13 +38,13 @@ class HeldOut(NamedTuple):
 class SplitScorer(NamedTuple):
     is_tested: Array  # for each block
     predictor: Predictor
-    curve: Calibration | None  # to the deployed rounds' scale
+    curves: list[Calibration]  # that lead in turn to the deployed rounds' scale
 
     def score(self, backend: Backend, table: Table, rows: Array | None = None) -> Array:
         def aligned(scores: Array) -> Array:
-            if self.curve is None:
-                return scores
-            return backend.calibrate(scores, self.curve).astype(np.float32)
+            for curve in self.curves:
+                scores = backend.calibrate(scores, curve).astype(np.float32)
+            return scores
 
         return move(self.predictor.score(backend, table, aligned, rows), backend.xp)
 

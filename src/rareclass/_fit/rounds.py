@@ -20,7 +20,7 @@ from rareclass._sources.interface import Reader
 
 class PlanRounds(NamedTuple):
     rounds: list[TrainedRound]
-    curve: Calibration | None = None  # to the scale of the deployed mix, if this is another
+    to_deployed_mix: Calibration | None = None  # a curve, if these are of another mix
 
 
 class AllRounds(NamedTuple):

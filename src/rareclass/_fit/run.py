@@ -16,20 +16,19 @@ import numpy as np
 from scipy.special import logit
 
 from rareclass._calibration.curves import FITTED, fit_calibration
-from rareclass._core.arrays import Array, is_on_gpu, move
+from rareclass._core.arrays import is_on_gpu, move
 from rareclass._core.messages import warn_user
 from rareclass._data.arguments import Data, check_trainable
-from rareclass._data.containers import joined
 from rareclass._data.table import as_table
 from rareclass._fit.account import plan_of
-from rareclass._fit.alignment import PairedScores, align
 from rareclass._fit.config import NO_CLOSED_FORM, FitConfig
-from rareclass._fit.cross_fit import HeldOut, SplitScorer, cross_fit
-from rareclass._fit.first_pass import FirstPass, FirstReading
+from rareclass._fit.cross_fit import HeldOut, cross_fit
+from rareclass._fit.first_pass import FirstReading
 from rareclass._fit.folds import with_splitter_column
 from rareclass._fit.population import PartRows, Population
-from rareclass._fit.rounds import PlanRounds, predictor_of, train_rounds
+from rareclass._fit.rounds import predictor_of, train_rounds
 from rareclass._fit.samplers import Uniform
+from rareclass._fit.scorers import split_scorers
 from rareclass._fit.train import TrainedRound
 from rareclass._fit.weighting import Weighting
 from rareclass._model.baseline import Baseline, score_histogram
@@ -37,7 +36,6 @@ from rareclass._model.policy import on_scale, with_rule
 from rareclass._model.state import Model, Origin
 from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
-from rareclass._selection.blocks import in_blocks
 from rareclass._selection.draws import Pool, Redraw, RoundRows
 from rareclass._sources import open_rows
 from rareclass._sources.interface import Reader, Runtime
@@ -89,7 +87,8 @@ class _Fit:
         )
         held_out = None
         if by_split:
-            scorers = self._split_scorers(first, by_plan, by_split, sample_scores)
+            are_boosted = self._config.has_boosted_rounds
+            scorers = split_scorers(first, by_plan, by_split, sample_scores, are_boosted)
             held_out = cross_fit(first.parts, scorers, self._reader.verbose)
         # The rounds' own scores flatter the rows that they trained on.
         expected = held_out.unweighted if held_out else score_histogram(backend, sample_scores)
@@ -98,34 +97,6 @@ class _Fit:
         plan = plan_of(self._config, self._reader.device, self._population.n_smaller, verdict)
         origin = Origin(plan, datetime.now(UTC).date(), version("rareclass"))
         return replace(model, origin=origin), self._used(first.uniform[0], rounds)
-
-    def _split_scorers(
-        self,
-        first: FirstPass,
-        by_plan: list[PlanRounds],
-        by_split: list[Predictor],
-        deployed_scores: Array,
-    ) -> list[SplitScorer]:
-        backend = first.parts.backend
-        gathered = first.shared.gathered
-        table = as_table(gathered.X)
-        rows = first.samples.to_score
-        event_is_larger = self._population.event_is_larger
-        is_larger = gathered.is_event[rows] == event_is_larger
-        scorers = []
-        for plan, predictor in zip(first.plans[1:], by_split, strict=True):
-            own = by_plan[plan.number]
-            is_used = in_blocks(gathered.blocks[rows], plan.is_used)
-            is_unseen = None
-            if first.shared.watched is not None:
-                is_unseen = is_used & is_larger
-                drawn = [each.watched for each in by_plan[0].rounds + own.rounds]
-                is_unseen[joined(drawn)] = False
-            scores = move(predictor.score(backend, table, rows=rows), backend.xp)
-            sample = PairedScores(scores, deployed_scores)
-            curve = align(sample, is_unseen, is_used & ~is_larger, event_is_larger) or own.curve
-            scorers.append(SplitScorer(first.folds.splits.tests[plan.number - 1], predictor, curve))
-        return scorers
 
     def _used(self, sampler: Uniform, rounds: list[TrainedRound]) -> RoundRows:
         n_learners = len(self._settings[0])
