@@ -36,14 +36,12 @@ def main():
         for k, pair in pairs.items()
         for kind, t in (("NumPy", X), ("pandas", frame))
     ]
-    cases.append(
-        (
-            "SMOTE, mixed",
-            mixed,
-            sampling.SMOTE(),
-            over_sampling.SMOTENC("auto"),
-        )
-    )
+    counts = frame.assign(**{f"x{j}": (100 * X[:, j]).astype(np.int64) for j in range(20, 30)})
+    cases += [
+        ("SMOTE, 10 columns, NumPy", X[:, :10].copy(), *pairs["SMOTE"]),
+        ("SMOTE, floats and integers, pandas", counts, *pairs["SMOTE"]),
+        ("SMOTE, mixed", mixed, sampling.SMOTE(), over_sampling.SMOTENC("auto")),
+    ]
 
     print_header("Sampler", "rareclass, s", "imbalanced-learn, s", "Speed-up")
     for name, table, *samplers in cases:

@@ -49,6 +49,8 @@ def test_the_ratio_and_the_source_of_each_row(sampler, counts):
     X_new, y_new = sampler.fit_resample(X, Y)
     assert np.bincount(y_new).tolist() == counts
     assert_array_equal(y_new, Y[sampler.sample_indices_])
+    if isinstance(sampler, CombinedSampler):
+        assert sampler.sampling_strategy_ == dict(enumerate(counts))
     assert_array_equal(X_new[y_new == 0], X[sampler.sample_indices_][y_new == 0])
     assert len(np.unique(X_new[y_new == 0], axis=0)) == counts[0]
 
@@ -117,6 +119,35 @@ def test_new_values_stay_in_range_and_average_the_middle(values, dtype):
     shares = [(value - low) / (high - low) for value in between(values, dtype).tolist()]
     assert 0 <= min(shares) < max(shares) <= 1
     assert np.mean(shares) == pytest.approx(0.5, abs=0.03)
+
+
+@pytest.mark.parametrize("library", ["numpy", "pandas", "polars", "pyarrow"])
+def test_columns_grown_together_are_those_grown_one_at_a_time(rng, library):
+    frame = pd.DataFrame(
+        {
+            "a": rng.normal(size=110),
+            "small": rng.integers(-128, 128, 110, np.int8),
+            "constant": np.full(110, 0.1, np.float32),
+            "gaps": np.where(rng.random(110) < 0.3, np.inf, rng.normal(size=110)),
+            "large": 2**60 + rng.integers(999, size=110),
+        }
+    )
+    nullable = frame.astype(
+        dict(zip(frame, ["Float64", "Int8", "Float32", "Float64", "Int64"], strict=True))
+    )
+    for names in [["a", "gaps"], ["small"], ["large"]] if library == "numpy" else [list(frame)]:
+        table = {
+            "numpy": pd.DataFrame.to_numpy,
+            "pandas": pd.DataFrame.copy,
+            "polars": lambda own: pytest.importorskip("polars").from_pandas(own),
+            "pyarrow": pa.Table.from_pandas,
+        }[library](frame[names])
+        found, _ = SMOTE(random_state=0).fit_resample(table, Y)
+        found = (
+            found.to_pandas() if hasattr(found, "to_pandas") else pd.DataFrame(found, columns=names)
+        )
+        expected, _ = SMOTE(random_state=0).fit_resample(nullable[names], Y)
+        assert_frame_equal(found, expected.astype(frame[names].dtypes), rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize(("values", "dtype"), [([3, None], "Int64"), ([3, np.inf], "float64")])

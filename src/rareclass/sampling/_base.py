@@ -9,16 +9,20 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin
 
 from rareclass._backend import Backend, select_backend
+from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, beside
 from rareclass._core.messages import listed
 from rareclass._core.random import Stream, read_seed
-from rareclass._data.containers import length
+from rareclass._data.containers import column_labels, length, take_column
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned
+from rareclass._data.wrap import as_array
 from rareclass._selection.draws import Pool
+from rareclass.sampling._tags import sampler_tags
 
 # Positions in `Classes.labels` and `Classes.sizes`.
 RARER = 0
@@ -28,7 +32,20 @@ COMMONER = 1
 @dataclass(frozen=True)
 class Classes:
     labels: tuple[Any, Any]
+    is_rarer: Array
     pool: Pool
+
+    @classmethod
+    def read(cls, xp: ArrayModule, y: Any, n_rows: int) -> Classes:
+        if getattr(y, "shape", ())[1:] == (1,):
+            y = take_column(y, column_labels(y)[0])
+        labels = Labels.read(xp, y, "y", n_rows)
+        if len(labels.classes) < 2:
+            raise ValueError(f"y has only one class, {listed(labels.classes.tolist())}.")
+        rarer = labels.rarer()
+        (other,) = (label for label in labels.classes.tolist() if label != rarer)
+        is_rarer = labels.rows_of(rarer)
+        return cls((rarer, other), is_rarer, Pool.of(xp, is_rarer, ~is_rarer))
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -57,13 +74,14 @@ class Classes:
         return max(1, round(n_rows))
 
 
-class BaseSampler(BaseEstimator, ABC):
-    """A subclass has `random_state`, and provides `_resample`."""
+class BaseSampler(OneToOneFeatureMixin, BaseEstimator, ABC):
+    """A subclass has `random_state`, and a `_resample` that sets `sampling_strategy_`."""
 
     random_state: Any
+    sampling_strategy_: dict[Any, int]
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Choose the rows, and keep only `sample_indices_`.
+        """Choose the rows, and keep only the fitted attributes.
 
         Parameters
         ----------
@@ -94,19 +112,31 @@ class BaseSampler(BaseEstimator, ABC):
         X, y
             In the containers, dtypes and device that they came in.
         """
+        X_given, y_given = X, y
+        X, y = (as_array(each) if isinstance(each, list | tuple) else each for each in (X, y))
         with select_backend("auto", None, X, y) as backend:
             check_aligned(X=X, y=y)
-            labels = Labels.read(backend.xp, y, "y", length(X))
-            if len(labels.classes) < 2:
-                raise ValueError(f"y has only one class, {listed(labels.classes.tolist())}.")
-            rarer = labels.rarer()
-            (other,) = (label for label in labels.classes.tolist() if label != rarer)
-            is_rarer = labels.rows_of(rarer)
-            classes = Classes((rarer, other), Pool.of(backend.xp, is_rarer, ~is_rarer))
+            classes = Classes.read(backend.xp, y, length(X))
             stream = Stream(read_seed(self.random_state))
             X_new, y_new, rows = self._resample(backend, X, y, classes, stream)
             self.sample_indices_ = beside(rows, X, y)
-        return X_new, y_new
+        self._note_columns(X)
+        return (
+            X_new.tolist() if isinstance(X_given, list) else X_new,
+            y_new.tolist() if isinstance(y_given, list) else y_new,
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        return sampler_tags()
+
+    def _note_columns(self, X: Any) -> None:
+        """As in scikit-learn, columns have names only if all are text."""
+        names = column_labels(X) if len(getattr(X, "shape", ())) == 2 else [0]
+        self.n_features_in_ = len(names)
+        if all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     @abstractmethod
     def _resample(
