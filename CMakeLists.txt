@@ -21,13 +21,14 @@ set(KERNEL_OPTIONS -Wall -Wextra -ffp-contract=off -fno-trapping-math)
 
 nanobind_add_module(_compiled NOMINSIZE NB_SUPPRESS_WARNINGS
   cpp/module.cpp cpp/forest.cpp cpp/walk.cpp cpp/bitsliced.cpp cpp/booster.cpp
-  cpp/bind_booster.cpp cpp/bind_rounds.cpp
+  cpp/bind_booster.cpp cpp/bind_rounds.cpp cpp/bind_shap.cpp
   cpp/keys.cpp)
 target_compile_options(_compiled PRIVATE ${KERNEL_OPTIONS})
 
 # Sources that are built once per instruction set. instruction_sets.hpp chooses among them at run time.
 function(add_instruction_set name)
-  add_library(block_${name} OBJECT cpp/bitsliced_block.cpp cpp/booster_lanes.cpp cpp/linear_block.cpp)
+  add_library(block_${name} OBJECT cpp/bitsliced_block.cpp cpp/booster_lanes.cpp cpp/linear_block.cpp
+    cpp/shap_lanes.cpp)
   target_compile_definitions(block_${name} PRIVATE RARECLASS_KERNEL=k_${name})
   target_compile_options(block_${name} PRIVATE ${KERNEL_OPTIONS} ${ARGN})
   target_link_libraries(_compiled PRIVATE block_${name})

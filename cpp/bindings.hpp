@@ -41,5 +41,6 @@ inline Rows rows_of(const Matrix& x, size_t n_features) {
 void bind_keys(nb::module_& m);
 void bind_booster(nb::module_& m);
 void bind_rounds(nb::module_& m);
+void bind_shap(nb::module_& m);
 
 }  // namespace rareclass

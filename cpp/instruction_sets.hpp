@@ -8,6 +8,7 @@
 #include "bitsliced_program.hpp"
 #include "booster_lanes.hpp"
 #include "linear_block.hpp"
+#include "shap_lanes.hpp"
 
 namespace rareclass {
 
@@ -17,18 +18,22 @@ struct InstructionSet {
     int64_t least_rows;  // walking the trees is quicker for fewer rows than this
     const boosting::Kernel* booster;
     const linear::Kernel* linear;
+    const shap::Kernel* shap;
 };
 
 // Slowest first.
 inline const std::vector<InstructionSet>& instruction_sets() {
     static const auto sets = [] {
         std::vector<InstructionSet> found{
-            {"baseline", &bitsliced::k_baseline, 80, &boosting::k_baseline, &linear::k_baseline}};
+            {"baseline", &bitsliced::k_baseline, 80, &boosting::k_baseline, &linear::k_baseline,
+             &shap::k_baseline}};
 #ifdef __x86_64__
         if (__builtin_cpu_supports("avx2"))
-            found.push_back({"avx2", &bitsliced::k_avx2, 44, &boosting::k_avx2, &linear::k_avx2});
+            found.push_back({"avx2", &bitsliced::k_avx2, 44, &boosting::k_avx2, &linear::k_avx2,
+                             &shap::k_avx2});
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
-            found.push_back({"avx512", &bitsliced::k_avx512, 28, &boosting::k_avx512, &linear::k_avx512});
+            found.push_back({"avx512", &bitsliced::k_avx512, 28, &boosting::k_avx512, &linear::k_avx512,
+                             &shap::k_avx512});
 #endif
         return found;
     }();

@@ -117,4 +117,5 @@ NB_MODULE(_compiled, m) {
     bind_keys(m);
     bind_booster(m);
     bind_rounds(m);
+    bind_shap(m);
 }

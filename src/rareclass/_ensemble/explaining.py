@@ -4,17 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
+from rareclass._core.arrays import Array
 from rareclass._data.table import as_table
 from rareclass._ensemble.fitted import FittedState
-from rareclass._inspection import explain
-from rareclass._inspection.explain import Explanation, Importance
+from rareclass._inspection.explain import (
+    Explanation,
+    Importance,
+    can_explain,
+    explain,
+    importance_by_round,
+)
 
 
 class Explaining(FittedState):
     """Reasons for rows, and the importance of columns."""
 
     def explain(self, X: Any, top: int = 3) -> Explanation:
-        """Give each row's reasons. It takes milliseconds a row, so pass the flagged ones.
+        """Give each row's reasons: exact SHAP values for trees, and terms for linear rounds.
 
         Parameters
         ----------
@@ -30,7 +36,7 @@ class Explaining(FittedState):
         """
         predictor = self._fitted().predictor
         with self._backend(X) as backend:
-            return explain.explain(predictor, backend, as_table(X), top, self.verbose)
+            return explain(predictor, backend, as_table(X), top, self.verbose)
 
     def importance(self) -> Importance:
         """Rank the columns by how much the rounds learnt from them.
@@ -40,4 +46,17 @@ class Explaining(FittedState):
         Importance
             Each column's share, with its spread over the rounds.
         """
-        return explain.importance(self._fitted().predictor)
+        predictor = self._fitted().predictor
+        return Importance._of(predictor.schema.labels, importance_by_round(predictor))
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The shares of `importance()`, in the order of the columns, as selectors read them."""
+        predictor = self._fitted().predictor
+        if not can_explain(predictor):
+            raise AttributeError(
+                "Some of this model's rounds are classifier objects, so it has no "
+                "feature_importances_. Use sklearn.inspection.permutation_importance."
+            )
+        shares: Array = importance_by_round(predictor).mean(axis=1)
+        return shares

@@ -6,11 +6,13 @@ from rareclass._packed.calibration import Calibration
 from rareclass._packed.forest import Forest
 from rareclass._packed.gaps import GapTable
 from rareclass._packed.linear import LinearTerms
+from rareclass._packed.shap import ShapTrees
 from rareclass._packed.surveyed import SurveyNodes
 
 BLOCK_ROWS: int
 LARGEST_VALUE: float
 MAX_CATEGORIES: int
+SHAP_LEVEL_BYTES: int
 
 def key_of(name: str) -> int: ...
 def hash_objects(
@@ -41,6 +43,9 @@ def survey_splits(
 ) -> None: ...
 def score_linear(
     rounds: LinearTerms, x: NDArray[np.floating], out: NDArray[np.float32], instruction_set: str
+) -> None: ...
+def shap_values(
+    trees: ShapTrees, x: NDArray[np.floating], out: NDArray[np.float32], instruction_set: str
 ) -> None: ...
 
 class KeyIndex:

@@ -1,0 +1,198 @@
+"""What `explain` gives: each row's contributions, and its reasons."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from functools import cached_property
+from importlib import import_module
+from numbers import Real
+from operator import index
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rareclass._core.arrays import Array, to_host
+from rareclass._core.text import number, printable, table
+from rareclass._inspection.explain.importance import Importance
+from rareclass._inspection.explain.values import RowValues
+
+_SCALES = {
+    "log-odds": "the mean of the rounds' log-odds, before calibration",
+    "probability": "the mean score, before calibration",
+}
+_ROWS_SHOWN = 10
+
+
+class _Pair(NamedTuple):
+    column: str
+    contribution: float
+
+
+class Reason(_Pair):
+    """One column's part in a row's score. As text it reads "carrier = EV".
+
+    It is the pair (column, contribution), so ``dict(reasons)`` maps the one to the other.
+
+    Attributes
+    ----------
+    column : str
+    contribution : float
+        On the explanation's scale. A positive one pushes the row towards the event.
+    value : object
+        What the row has in that column; None if it is missing.
+    """
+
+    value: Any = None
+
+    def __str__(self) -> str:
+        return f"{self.column} = {_as_text(self.value)}"
+
+    def __repr__(self) -> str:
+        return f"{printable(self)} ({self.contribution:+.3g})"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    """Made by `RareClassEnsemble.explain`. Its arrays are where `X` is.
+
+    Attributes
+    ----------
+    columns : list of str
+        Those of `X`. One that the model reads in several ways, as it does a date, has their sum.
+    contributions : array of shape (rows, columns)
+        SHAP values for trees, and centred terms for linear rounds, as means over the rounds.
+    base : float
+        What a row gets before any column contributes.
+    scale : "log-odds" or "probability"
+        `base` plus a row's contributions is the mean of the rounds' log-odds; or, if some rounds
+        are forests, which have none, the mean score. Neither is the calibrated probability.
+    top : array of shape (rows, top)
+        The positions of the columns that push each row most towards the event.
+    disagreement : array
+        The standard deviation of the rounds' probabilities for each row.
+    """
+
+    columns: list[str]
+    contributions: Array
+    base: float
+    scale: str
+    top: Array
+    disagreement: Array
+    _sizes: Array  # the mean absolute contributions, by column and round
+    _values: RowValues
+
+    @cached_property
+    def importance(self) -> Importance:
+        """The columns, ranked by their mean absolute contribution on these rows."""
+        return Importance._of(self.columns, self._sizes)
+
+    def reasons(self, row: int = 0) -> list[Reason]:
+        """The columns that push one row most towards the event.
+
+        Parameters
+        ----------
+        row : int
+            Its position among the rows that were explained.
+
+        Returns
+        -------
+        list of Reason
+            Each column's name, contribution and value, highest first.
+        """
+        row = index(row)
+        contributions = self.contributions[row].tolist()
+        reasons = []
+        for column in self.top[row].tolist():
+            reason = Reason(self.columns[column], contributions[column])
+            (reason.value,) = self._values.of(column, np.array([row % len(self)]))
+            reasons.append(reason)
+        return reasons
+
+    def to_frame(self) -> Any:
+        """Each row's top reasons, and the rounds' disagreement.
+
+        Returns
+        -------
+        pandas.DataFrame
+            With the index of `X`, if it has one. "reason_1" names a column, "value_1" is the row's
+            value there, and "contribution_1" its effect. "reason_2" and the rest follow, and then
+            "disagreement".
+        """
+        import pandas as pd
+
+        top = to_host(self.top)
+        contributions = np.take_along_axis(to_host(self.contributions), top, axis=1)
+        values = np.empty(top.shape, object)
+        for column, cells in pd.Series(top.ravel()).groupby(top.ravel()).indices.items():
+            values.flat[cells] = self._values.of(int(column), cells // top.shape[1])
+
+        names = pd.Index(self.columns)
+        frame = {}
+        for k in range(top.shape[1]):
+            frame[f"reason_{k + 1}"] = names.take(top[:, k])
+            frame[f"value_{k + 1}"] = pd.Index(values[:, k], dtype=object)
+            frame[f"contribution_{k + 1}"] = contributions[:, k]
+        frame["disagreement"] = to_host(self.disagreement)
+        return pd.DataFrame(frame, self._values.index)
+
+    def to_shap(self) -> Any:
+        """The same explanation for the plots of the shap package, which must be installed.
+
+        Returns
+        -------
+        shap.Explanation
+            On the host. Its `display_data` has the rows' values. So has its `data`, as numbers:
+            text and times are given by their rank among these rows.
+        """
+        try:
+            shap = import_module("shap")
+        except ImportError as error:
+            raise ImportError("to_shap needs the shap package: pip install shap") from error
+
+        every_row = np.arange(len(self))
+        numbers = np.empty(self.contributions.shape)
+        shown = np.empty(self.contributions.shape, object)
+        for column in range(len(self.columns)):
+            values = self._values.of(column, every_row)
+            numbers[:, column], shown[:, column] = _for_plots(values)
+        return shap.Explanation(
+            values=to_host(self.contributions).astype(np.float64),
+            base_values=np.full(len(self), self.base),
+            data=numbers,
+            display_data=shown,
+            feature_names=list(self.columns),
+        )
+
+    def __len__(self) -> int:
+        return len(self.top)
+
+    def __repr__(self) -> str:
+        rows = [
+            [row, *map(repr, self.reasons(row)), number(float(self.disagreement[row]))]
+            for row in range(min(len(self), _ROWS_SHOWN))
+        ]
+        header = ["Row", *(f"Reason {k + 1}" for k in range(self.top.shape[1])), "Disagreement"]
+        count = "1 row" if len(self) == 1 else f"{len(self):,} rows"
+        note = f"{count}. With the base, {self.base:.3g}, all columns add up to"
+        return f"{table(header, rows)}\n\n{note} {_SCALES[self.scale]}."
+
+
+def _as_text(value: Any) -> str:
+    if value is None:
+        return "missing"
+    if isinstance(value, float):  # seven digits hide float32's noise, and an identifier keeps all
+        return f"{value:.16g}" if value.is_integer() and abs(value) < 1e16 else f"{value:.7g}"
+    return str(value)
+
+
+def _for_plots(values: list[Any]) -> tuple[Any, Any]:
+    """A column as numbers, which colour and place the points, and as it is to be shown."""
+    distinct = set(values) - {None}
+    if all(isinstance(value, Real) for value in distinct):
+        numbers = np.array(values, np.float64)
+        return numbers, numbers
+    are_times = all(isinstance(value, date | timedelta) for value in distinct)
+    ordered = sorted(distinct) if are_times else sorted(distinct, key=str)
+    ranks = {value: rank for rank, value in enumerate(ordered)}
+    return [ranks.get(value, np.nan) for value in values], list(map(_as_text, values))

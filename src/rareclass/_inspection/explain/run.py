@@ -1,0 +1,75 @@
+"""Explains a table's rows, a block at a time."""
+
+from __future__ import annotations
+
+from numbers import Integral
+
+import numpy as np
+
+from rareclass._backend import Backend, runs
+from rareclass._core.arrays import Array, move, to_host
+from rareclass._core.progress import Verbose, progress
+from rareclass._data.table import Table
+from rareclass._inspection.explain.explanation import Explanation
+from rareclass._inspection.explain.rounds import Explainer
+from rareclass._inspection.explain.values import RowValues
+from rareclass._scoring.predictor import Predictor
+
+_LANES = 16  # the most rows that a processor explains at once
+_LEAST_CPU_ROWS = 128  # that are worth a thread
+_MOST_CPU_ROWS = 1024
+_CPU_BLOCK_VALUES = 1 << 19
+_GPU_BLOCK_VALUES = 1 << 24
+
+
+def explain(
+    predictor: Predictor, backend: Backend, X: Table, top: int, verbose: Verbose
+) -> Explanation:
+    if not isinstance(top, Integral) or top < 1:
+        raise ValueError(f"top must be 1 or more, not {top!r}.")
+    xp = backend.xp
+    explainer = Explainer.of(predictor, backend)
+    columns = predictor.schema.labels
+    X = predictor.schema.match(X)
+    features = predictor.apply(backend, X, lambda block: block.features)
+
+    contributions = X.xp.empty((X.n_rows, len(columns)), np.float32)
+    order = X.xp.empty((X.n_rows, min(top, len(columns))), np.int64)
+    disagreement = X.xp.empty(X.n_rows, np.float32)
+
+    def fill(rows: slice) -> Array:
+        """Gives the total size of each column's contributions in each round."""
+        by_round, probabilities = explainer(move(features[rows], xp))
+        mean = by_round.sum(axis=1, dtype=np.float64).T / explainer.n_rounds
+        contributions[rows] = move(mean, X.xp)
+        order[rows] = move(xp.argsort(-mean, axis=1)[:, :top], X.xp)
+        disagreement[rows] = move(probabilities.std(axis=0), X.xp)
+        sizes: Array = xp.abs(by_round).sum(axis=2, dtype=np.float64)
+        return sizes
+
+    sizes = xp.zeros((len(columns), explainer.n_rounds))
+    blocks = _blocks(backend, X.n_rows, features.shape[1] * explainer.n_rounds)
+    for own in progress(backend.map(fill, blocks), len(blocks), "Explaining", "block", verbose):
+        sizes += own
+    return Explanation(
+        columns=columns,
+        contributions=contributions,
+        base=explainer.base,
+        scale=explainer.scale,
+        top=order,
+        disagreement=disagreement,
+        _sizes=to_host(sizes) / max(X.n_rows, 1),
+        _values=RowValues(X),
+    )
+
+
+def _blocks(backend: Backend, n_rows: int, values_per_row: int) -> list[slice]:
+    if not n_rows:
+        return []
+    if backend.device != "cpu":
+        return runs(n_rows, max(1, _GPU_BLOCK_VALUES // values_per_row))
+    size = _LEAST_CPU_ROWS
+    if n_rows > size:
+        size = min(max(size, n_rows // (2 * backend.n_threads)), _MOST_CPU_ROWS)
+    size = min(size, _CPU_BLOCK_VALUES // values_per_row)
+    return runs(n_rows, (max(size, 1) + _LANES - 1) // _LANES * _LANES)
