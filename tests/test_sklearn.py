@@ -1,4 +1,5 @@
 import pickle
+from copy import deepcopy
 
 import joblib
 import pytest
@@ -6,6 +7,8 @@ from numpy.testing import assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -47,9 +50,70 @@ def test_in_a_pipeline_that_gives_sparse_output():
 
 def test_grid_search_in_worker_processes():
     X, y = rare()
-    grid = {"estimator_params": [{"n_estimators": 1, "max_depth": 1}, {"n_estimators": 20}]}
-    search = GridSearchCV(quick(), grid, scoring="average_precision", cv=2, n_jobs=2).fit(X, y)
-    assert search.best_params_ == {"estimator_params": {"n_estimators": 20}}
+    params = {"n_estimators": 1, "max_depth": 1}
+    grid = {"estimator_params__n_estimators": [1, 20]}
+    model = quick(estimator_params=params)
+    search = GridSearchCV(model, grid, scoring="average_precision", cv=2, n_jobs=2).fit(X, y)
+    assert search.best_estimator_.estimator_params == {"n_estimators": 20, "max_depth": 1}
+    assert repr(search.best_estimator_.estimators_[0]) == "Round(20 trees)"
+    assert model.estimator_params is params
+    assert params == {"n_estimators": 1, "max_depth": 1}
+
+
+@pytest.mark.parametrize(
+    ("estimator", "before", "changes", "after"),
+    [
+        ("native", None, {"max_depth": 3}, {"max_depth": 3}),
+        ("native", {"subsample": 0.5}, {"max_depth": 3}, {"subsample": 0.5, "max_depth": 3}),
+        (
+            make_pipeline(StandardScaler(), LogisticRegression()),
+            None,
+            {"logisticregression__C": 0.1},
+            {"logisticregression__C": 0.1},
+        ),
+        (["tree", "logistic"], None, {"tree": {"max_depth": 2}}, {"tree": {"max_depth": 2}}),
+        (
+            ["native", "logistic"],
+            {"native": {"n_estimators": 2}},
+            {"native__max_depth": 3, "1__C": 0.1},
+            {"native": {"n_estimators": 2, "max_depth": 3}, 1: {"C": 0.1}},
+        ),
+    ],
+)
+def test_one_of_the_learners_settings_is_set_by_name(estimator, before, changes, after):
+    changes = {f"estimator_params__{name}": value for name, value in changes.items()}
+    given = deepcopy(before)
+    model = quick(**BARE).set_params(**changes, estimator=estimator, estimator_params=given)
+    assert given == before
+    for each in model, clone(model), clone(model).set_params(**model.get_params()):
+        assert each.estimator_params == after
+        assert each.get_params().items() >= changes.items()
+    assert not changes.keys() & model.get_params(deep=False).keys()
+    assert model.fit(*rare(600)).score(*rare(600)) > 0.6
+
+
+def test_a_misspelt_setting_is_refused_by_name():
+    with pytest.raises(ValueError, match="max_dept'"):
+        quick(estimator="native").set_params(estimator_params__max_dept=3).fit(*rare())
+    model = quick(estimator=["native"], estimator_params=None)
+    with pytest.raises(ValueError, match=r"keyed by learner.*not by 'max_depth'"):
+        model.set_params(estimator_params__max_depth=3).fit(*rare())
+    with pytest.raises(ValueError, match="Invalid parameter 'estimator_param'"):
+        quick().set_params(estimator_param__max_depth=3)
+
+
+@pytest.mark.parametrize("estimator", ["native", "logistic"])
+def test_selectors_find_the_columns_that_matter(estimator):
+    X, y = rare(n_features=6)
+    X = X[:, ::-1].copy()
+    X[::9, 0] = float("nan")
+    model = quick(estimator=estimator, estimator_params=None, **BARE)
+    for selector in (
+        SelectFromModel(model, threshold=0, max_features=2),
+        RFE(model, step=2, n_features_to_select=2),
+    ):
+        assert selector.fit(X, y).get_support(indices=True).tolist() == [4, 5]
+        assert_array_equal(selector.transform(X), X[:, 4:])
 
 
 def test_groups_reach_fit_through_metadata_routing():

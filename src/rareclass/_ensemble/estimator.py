@@ -14,6 +14,7 @@ from rareclass._data.costs import Costs
 from rareclass._ensemble.deciding import Deciding
 from rareclass._ensemble.explaining import Explaining
 from rareclass._ensemble.monitoring import Monitoring
+from rareclass._ensemble.parameters import Parameters
 from rareclass._ensemble.saving import Saving
 from rareclass._ensemble.scoring import Scoring
 from rareclass._fit.config import FitConfig
@@ -22,7 +23,9 @@ from rareclass._sweep.bands import Bands
 from rareclass._sweep.objective import Rule
 
 
-class RareClassEnsemble(ClassifierMixin, Scoring, Deciding, Explaining, Monitoring, Saving):
+class RareClassEnsemble(
+    ClassifierMixin, Scoring, Deciding, Explaining, Monitoring, Saving, Parameters
+):
     """An ensemble of models trained on downsamples, with a calibrated, tuned cutoff.
 
     Each round trains on every row of the rare class and a fresh draw from the other. The rounds'
