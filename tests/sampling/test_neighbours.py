@@ -26,7 +26,8 @@ POINTS = {
 @pytest.mark.parametrize("name", POINTS)
 def test_the_neighbours_are_the_nearest_other_points(rng, name):
     points = POINTS[name](rng)
-    found = to_host(nearest(move(points, select_backend().xp), 5))
+    backend = select_backend()
+    found = to_host(nearest(backend, move(points, backend.xp), 5))
     distances = cdist(points, points)
     np.fill_diagonal(distances, np.inf)
     own = np.take_along_axis(distances, found, axis=1)

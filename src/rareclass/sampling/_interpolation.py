@@ -22,7 +22,7 @@ from rareclass._data.containers import (
 )
 from rareclass._data.table import Table, as_table
 
-_CPU_BLOCK_VALUES = 1 << 17  # they stay in cache
+_CPU_BLOCK_VALUES = 1 << 18  # they stay in cache
 _GPU_BLOCK_VALUES = 1 << 26
 
 
@@ -140,9 +140,12 @@ def _fill(out: Array, old: list[Array], parents: Array, pairs: Pairs) -> None:
     is_tame = bool((xp.abs(parents.astype(np.float64)) < limit).all())
     parents = xp.ascontiguousarray(parents.astype(np.float64) if is_whole and is_tame else parents)
 
+    def parents_at(rows: Array) -> Array:
+        return parents.take(rows, axis=0) if xp is NUMPY else parents[rows]  # the quicker of each
+
     def write_new(run: slice) -> None:
-        near = take_rows(parents, pairs.near[run])
-        far = take_rows(parents, pairs.far[run])
+        near = parents_at(pairs.near[run])
+        far = parents_at(pairs.far[run])
         gap = pairs.gap[run][:, None]
         gap = gap.astype(parents.dtype) if parents.dtype.kind == "f" else gap
         if is_tame:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+from functools import cache
+from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
-from rareclass._backend import runs
+from rareclass._backend import Backend, runs
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._data.columns import Column, Kind
 
 _MOST_LEVELS = 64  # of a column, that distances tell apart
-_CPU_DISTANCES = 1 << 21  # held at a time
+_CPU_DISTANCES = 1 << 20  # held at a time
 _GPU_DISTANCES = 1 << 26
 _LEAST_BLOCK_ROWS = 64  # with fewer, a matrix product is slow
+_LEAST_SETTLED = 0.6  # the share of rows for which the products must pay
 _LARGEST_SQUARE = 1e30  # that float32 adds up safely
 
 
@@ -44,9 +48,9 @@ def coordinates(columns: list[Column], numeric: list[int]) -> Array:
     return xp.concatenate(numbers + [unit * values for values in others], axis=1)
 
 
-def nearest(points: Array, k: int) -> Array:
+def nearest(backend: Backend, points: Array, k: int) -> Array:
     """The positions of each point's k nearest others, in rising order."""
-    xp = module_of(points)
+    xp = backend.xp
     n_points, n_dimensions = points.shape
     if xp is not NUMPY:
         search = _ProductSearch(points, np.float64, k)
@@ -60,13 +64,21 @@ def nearest(points: Array, k: int) -> Array:
     suits_a_tree = n_points >> n_dimensions > 128
     if not suits_a_tree and 1 / _LARGEST_SQUARE < (points * points).max() < _LARGEST_SQUARE:
         search = _ProductSearch(points, np.float32, k)
-        for block in runs(n_points, max(_LEAST_BLOCK_ROWS, _CPU_DISTANCES // n_points)):
-            found[block], is_settled[block] = search(block)
-            if is_settled[: block.stop].mean() < 0.6:
-                break
+        first, *others = runs(n_points, max(_LEAST_BLOCK_ROWS, _CPU_DISTANCES // n_points))
+        # A block's distances are read by the core that wrote them, which is several times quicker.
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            found[first], is_settled[first] = search(first)
+            if is_settled[first].mean() > _LEAST_SETTLED:
+                for block, result in zip(others, backend.map(search, others), strict=True):
+                    found[block], is_settled[block] = result
     if len(rows := np.flatnonzero(~is_settled)):
         found[rows] = _by_scikit_learn(points, rows, k)
     return np.sort(found)
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()  # which takes milliseconds to find the libraries
 
 
 class _ProductSearch:

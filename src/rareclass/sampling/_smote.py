@@ -86,7 +86,7 @@ class SMOTE(BaseSampler):
         coded = self._coded(parents)
         numeric = [j for j, c in enumerate(columns) if c.kind is Kind.NUMBER and j not in coded]
         k = self._neighbour_count(n_rarer)
-        neighbours = nearest(move(coordinates(columns, numeric), xp), k)
+        neighbours = nearest(backend, move(coordinates(columns, numeric), xp), k)
         pairs = Pairs.draw(neighbours, n_new, stream)
         rows = xp.concatenate([rows, rarer[pairs.near]])
         return grown(X, rows, parents, numeric, pairs), renumbered(take_rows(y, rows)), rows
