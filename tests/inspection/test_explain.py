@@ -102,6 +102,22 @@ def test_reasons_speak_of_the_users_columns_however_the_model_reads_them(rng, es
 
 
 @CPU_ONLY
+def test_what_two_columns_show_together_is_shared_between_them(rng):
+    user, shop = rng.integers(40, size=(2, 12_000))
+    is_risky = (rng.random((40, 40)) < 0.05)[user, shop]
+    frame = pd.DataFrame({"user": user.astype(str), "noise": rng.normal(size=12_000)})
+    frame["shop"] = shop.astype(str)
+    model = quick(estimator="native", **BARE).fit(frame, is_risky)
+    assert (0, 2) in model._fitted().predictor.schema.columns_of_feature
+    rows = frame[is_risky][:200]
+    found = model.explain(rows)
+    each = [logit(member.predict_proba(rows)[:, 1]) for member in model.estimators_]
+    assert_allclose(found.base + found.contributions.sum(axis=1), np.mean(each, axis=0), atol=1e-3)
+    assert_allclose(model.feature_importances_, [0.5, 0, 0.5], atol=0.05)
+    assert_allclose(found.contributions[:, 0].mean(), found.contributions[:, 2].mean(), rtol=0.1)
+
+
+@CPU_ONLY
 def test_contributions_are_xgboosts_on_the_same_trees():
     import xgboost as xgb
 

@@ -10,23 +10,28 @@ from rareclass._data.schema import Schema
 
 
 class ColumnSums:
-    """Gives each column the sum over its features. Two columns share a joint feature equally."""
+    """Gives each column the sum over its features. Columns share a joint feature equally."""
 
     def __init__(self, xp: ArrayModule, schema: Schema) -> None:
-        columns_of_feature = [(column,) for column in schema.column_of_feature.tolist()]
         shares_of_column: list[dict[int, float]] = [{} for _ in schema.fields]
-        for feature, columns in enumerate(columns_of_feature):
+        for feature, columns in enumerate(schema.columns_of_feature):
             for column in columns:
                 shares_of_column[column][feature] = 1 / len(columns)
         self._is_one_to_one = shares_of_column == [{j: 1} for j in range(schema.n_features)]
 
-        # Line k has each column's k-th feature. A column with fewer has no share there.
-        shape = max(map(len, shares_of_column)), len(shares_of_column)
+        # Most columns have one feature to themselves. For the others, line k has the k-th feature,
+        # with no share if there are fewer.
+        sole = [next(iter(own), 0) for own in shares_of_column]
+        summed = [j for j, own in enumerate(shares_of_column) if list(own.values()) != [1]]
+        shape = max(map(len, shares_of_column)), len(summed)
         features = np.zeros(shape, np.int64)
         shares = np.zeros(shape, np.float32)
-        for column, own in enumerate(shares_of_column):
-            features[: len(own), column] = list(own)
-            shares[: len(own), column] = list(own.values())
+        for place, column in enumerate(summed):
+            own = shares_of_column[column]
+            features[: len(own), place] = list(own)
+            shares[: len(own), place] = list(own.values())
+        self._sole = move(np.array(sole), xp)
+        self._summed = move(np.array(summed, np.int64), xp)
         self._features = move(features, xp)
         self._shares = move(shares[:, :, None], xp)
 
@@ -35,5 +40,6 @@ class ColumnSums:
         if self._is_one_to_one:
             return by_feature
         lines = by_feature.reshape(len(by_feature), -1)
-        sums: Array = (lines[self._features] * self._shares).sum(axis=0)
+        sums: Array = lines[self._sole]
+        sums[self._summed] = (lines[self._features] * self._shares).sum(axis=0)
         return sums.reshape(len(sums), *by_feature.shape[1:])
