@@ -22,7 +22,7 @@ pytestmark = pytest.mark.devices
 
 def fit(scores, y, weights=None, method="sigmoid"):
     with ScoredInput(y, np.float32(scores), weights).open() as rows:
-        return fit_calibration(method, Histogram.of(rows))
+        return fit_calibration(method, rows.reduce(Histogram.of, Histogram.merged))
 
 
 def apply(calibration, scores):

@@ -195,10 +195,18 @@ def test_compare_pairs_models_on_the_same_splits():
     assert result.differences(confidence=0.9)["b"][1:] == pytest.approx(expected)
 
 
-def test_one_model_gets_two_tuned_baselines():
-    result = rc.compare(quick(), X[:900], Y[:900], 1, random_state=0)
-    assert result.models == ["ensemble", "one downsampled model", "XGBoost on all rows"]
-    assert result.to_frame()["threshold"].nunique() == 3
+@CPU_ONLY
+def test_one_model_gets_tuned_baselines():
+    simpler = ["one downsampled model", "XGBoost on all rows"]
+    recipe = quick(estimator="native", sampler="uniform", n_estimators=25)
+    expected = rc.compare(recipe, X[:900], Y[:900], 1, random_state=0)
+    assert expected.models == ["ensemble", *simpler]
+
+    hard = quick(estimator="native", sampler="hard", sampling_strategy=0.2)
+    result = rc.compare(hard, X[:900], Y[:900], 1, random_state=0)
+    assert result.models == ["ensemble", "textbook recipe", *simpler]
+    assert result.values("log_loss", "textbook recipe") == expected.values("log_loss")
+    assert result.to_frame()["threshold"].nunique() == 4
     assert "95% interval" in repr(result)
 
 

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import rareclass as rc
+from rareclass._scoring.predictor import Predictor
 from support import BARE, CPU_ONLY, quick, rare
 
 pytestmark = pytest.mark.devices
@@ -89,13 +90,13 @@ def test_a_report_reads_the_fitted_state_once(wrap, monkeypatch):
     model = wrap(quick(threshold=rc.Costs(fn=9))).fit(X, Y)
     ensemble = model[-1] if hasattr(model, "steps") else getattr(model, "best_estimator_", model)
     expected = rc.evaluate(model, X_NEW, Y_NEW).point
-    predict_proba = rc.RareClassEnsemble.predict_proba
+    score = Predictor.score
 
-    def interrupted(self, X):
+    def interrupted(*args, **kwargs):
         ensemble.adjust_prevalence(0.5)  # as another thread might
-        return predict_proba(self, X)
+        return score(*args, **kwargs)
 
-    monkeypatch.setattr(rc.RareClassEnsemble, "predict_proba", interrupted)
+    monkeypatch.setattr(Predictor, "score", interrupted)
     assert rc.evaluate(model, X_NEW, Y_NEW).point == expected
     assert ensemble.prevalence_ == 0.5
 

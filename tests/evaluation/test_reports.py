@@ -1,25 +1,31 @@
 """Reports, as text and as pages."""
 
+import base64
 import html
 import os
 import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, log_loss
 
 import rareclass as rc
+from rareclass._core import svg
+from rareclass._core.chart import Chart, Line
 from support import CPU_ONLY, mixed, quick, rare
 
 pytestmark = pytest.mark.devices
 
 (X, Y), (X_NEW, Y_NEW) = mixed(6000), mixed(6000, seed=1)
 NASTY = "<img src=x onerror=document.title='run'></td>$\\frac$ \x1b[2J 東京"
+N_CHARTS = 14
 
 
 @pytest.fixture
@@ -65,7 +71,10 @@ def test_reports_on_other_models_odd_rows_and_wrong_labels(model):
 def nasty_page(tmp_path):
     frame, y = X.rename(columns={"amount": NASTY}), np.where(Y == "fraud", NASTY, "ok")
     model = quick().fit(frame, y).set_bands(rc.Bands([0.1], ["a", NASTY]))
-    report = rc.evaluate(model, frame, y, costs=rc.Costs(fn=9))
+    by = pd.Series(np.where(frame["age<30"], NASTY, "\x00<b>"), name=NASTY)
+    time = frame["opened"].ffill().bfill()
+    options = {"by": by, "time": time, "baseline": model, "title": NASTY}
+    report = rc.evaluate(model, frame, y, costs=rc.Costs(fn=9), **options)
     assert "\x1b" not in str(report)
     report.save_html(tmp_path / "report.html")
     return tmp_path / "report.html"
@@ -100,9 +109,13 @@ def test_the_page_is_self_contained_and_users_text_stays_text(nasty_page):
         for key, value in given.items()
         if key in ("src", "href")
     ]
-    assert len(sources) == 7
-    assert all(source.startswith("data:image/svg+xml") for source in sources)
-    assert page.count(html.escape(NASTY)) == 3  # a class, a band and a column
+    assert len(sources) == N_CHARTS
+    assert "<img src=x" not in page
+    assert page.count(html.escape(NASTY)) >= 6  # the title, a class, a band, a column, a segment
+    for source in sources:
+        drawing = base64.b64decode(source.removeprefix("data:image/svg+xml;base64,"))
+        tags = {element.tag.split("}")[1] for element in ElementTree.fromstring(drawing).iter()}
+        assert tags <= {"svg", "text", "path", "circle", "g", "clipPath", "rect"}
 
 
 @CPU_ONLY
@@ -119,17 +132,17 @@ def test_the_page_in_a_real_browser(nasty_page, tmp_path):
     flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
     command = [browser, *(f"--{flag}" for flag in flags.split()), nasty_page.as_uri()]
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=90).stdout
-    assert "<title>Evaluation</title>" in dom
-    assert dict(tags_of(dom))["body"]["id"] == "7"
+    assert "<title>&lt;img src=x" in dom
+    assert dict(tags_of(dom))["body"]["id"] == str(N_CHARTS)
     assert dom.count("&lt;img src=x") >= 3
 
 
 @CPU_ONLY
-def test_without_matplotlib_the_page_has_its_tables(model, monkeypatch):
+def test_without_matplotlib_the_page_is_whole(model, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
     report = rc.evaluate(model, X_NEW, Y_NEW)
-    assert {"table"} == {tag for tag, _ in tags_of(report.to_html())} & {"table", "img"}
+    assert {"table", "img"} <= {tag for tag, _ in tags_of(report.to_html())}
     with pytest.raises(ImportError, match="plot extra"):
         report.sweep.plot()
 
@@ -145,3 +158,23 @@ def test_the_other_plots_draw_their_numbers(model, ax):
     assert_array_equal(result.plot(ax=ax).lines[-2].get_xdata(), result.values())
     texts = rc.confusion([0, 0, 0, 1], [0, 0, 1, 1]).plot(ax=ax).texts
     assert [text.get_text().split()[0] for text in texts] == ["1", "0", "1", "2"]
+    report = rc.evaluate(model, X_NEW, Y_NEW, by="age<30", time=X_NEW["opened"].ffill().bfill())
+    recalls = report.segments.plot(ax=ax).lines[-1].get_xdata()
+    assert_array_equal(recalls, report.segments.columns["recall"])
+    predicted = report.periods.plot("observed", ax).lines[-1].get_ydata()
+    assert_array_equal(predicted, report.periods.columns["predicted"])
+    ax.clear()
+    assert_array_equal(report.workload.plot(ax).lines[0].get_ydata(), report.workload.alerts)
+
+
+@CPU_ONLY
+@pytest.mark.parametrize("is_log", [False, True])
+def test_a_pages_chart_puts_a_value_at_its_tick(is_log):
+    values = np.array([2.0, 10.0])
+    chart = Chart("", lines=[Line(values, values, "", "dots")], is_log_x=is_log)
+    drawing = ElementTree.fromstring(svg.render(chart))
+    dots = [each.attrib for each in drawing.iter() if each.tag.endswith("circle")][1:]
+    for dot, name in zip(dots, ["2", "10"], strict=True):
+        across, up = (each.attrib for each in drawing.iter() if each.text == name)
+        assert dot["cx"] == across["x"]
+        assert float(dot["cy"]) == pytest.approx(float(up["y"]) - 4)  # the text's baseline

@@ -134,6 +134,21 @@ def test_a_later_clock_is_no_drift_but_other_hours_and_ages_are():
     assert ("shift", "opened") in found(model, older)
 
 
+def test_drift_finds_the_period_in_which_a_column_broke(model):
+    batch, _ = mixed(12_000, seed=3)
+    time = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(len(batch)) % 366, "D")
+    assert not model.drift(batch, time=time, freq="1mo").drifted
+    broken = batch.assign(wait=batch["wait"].mask(time.month == 4, 2 * batch["wait"]), at=time)
+    drift = model.drift(broken, time="at", freq="1mo")
+    table = drift.to_frame()
+    assert table[table["drifted"]][["period", "column"]].values.tolist() == [["2024-04", "wait"]]
+    assert drift.periods["2024-04"].checks == model.drift(broken[time.month == 4]).checks
+    assert "Drift in 2024-04" in repr(drift)
+    ax = drift.plot(pytest.importorskip("matplotlib.figure").Figure().subplots())
+    assert ax.get_yticklabels()[2].get_text() == "wait: shift"
+    assert np.argwhere(ax.collections[0].get_array()).tolist() == [[2, 3]]
+
+
 @CPU_ONLY
 def test_false_alarms_by_simulation():
     alarms = []

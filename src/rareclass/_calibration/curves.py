@@ -43,11 +43,12 @@ class Histogram(NamedTuple):
         cls, rows: Scored, log_odds_of: Callable[[ArrayModule, Array], Array] | None = None
     ) -> Histogram:
         xp = rows.backend.xp
-        sums = xp.zeros(2 * _BINS)
-        for block in rows.blocks():
+
+        def of_block(block: Scored) -> Array:
             nearest = grid_position(xp, (log_odds_of or log_odds)(xp, block.scores))
-            if len(block):
-                sums += xp.bincount(nearest + _BINS * block.is_event, block.weights, 2 * _BINS)
+            return xp.bincount(nearest + _BINS * block.is_event, block.weights, 2 * _BINS)
+
+        sums = sum(rows.by_block(of_block) if len(rows) else (), xp.zeros(2 * _BINS))
         negative, positive = to_host(sums).reshape(2, _BINS)
         return cls(negative, positive, len(rows), int(xp.count_nonzero(rows.is_event)))
 

@@ -5,20 +5,26 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, expit
+from scipy.special import expit
 
-from rareclass._calibration.curves import GRID, Histogram
-from rareclass._core import plots
+from rareclass._backend import runs
+from rareclass._calibration.curves import GRID
 from rareclass._core.arrays import Array, move, to_host
+from rareclass._core.chart import Chart, Line
+from rareclass._core.plots import draw
 from rareclass._data.vectors import check_probabilities
 from rareclass._data.wrap import as_array
+from rareclass._sweep.intervals import share_interval
 from rareclass._sweep.scored import Parts, Scored, ScoredInput
 
 _LEAST_EVENTS = 5  # for each bin, if the number of bins is left to us
 _EPSILON = float(np.finfo(np.float64).eps)
+_RUN_ROWS = 1 << 21
+_MIDPOINTS = (GRID[:-1] + GRID[1:]) / 2
+_NARROW_CUTS = expit(_MIDPOINTS[np.abs(_MIDPOINTS) < 30])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +80,26 @@ class Reliability:
         -------
         matplotlib.axes.Axes
         """
-        return plots.reliability(self.predicted, self.observed, self.low, self.high, ax)
+        return draw(self._chart(), ax)
+
+    def _chart(self) -> Chart:
+        rates = np.r_[self.predicted, self.observed, self.high]
+        limits = rates[rates > 0].min() / 2, min(1, 2 * rates.max())
+        observed = np.where(self.observed > 0, self.observed, np.nan)
+        interval = np.maximum(self.low, limits[0]), self.high
+        return Chart(
+            "Reliability",
+            lines=[
+                Line(np.array(limits), np.array(limits), "perfect", "guide"),
+                Line(self.predicted, observed, "observed, with 95% interval", "dots", interval),
+            ],
+            x_label="Mean predicted probability",
+            y_label="Observed rate",
+            x_limits=limits,
+            y_limits=limits,
+            is_log_x=True,
+            is_log_y=True,
+        )
 
     def __repr__(self) -> str:
         scores = f"brier_score={self.brier_score:.4g}, log_loss={self.log_loss:.4g}"
@@ -165,21 +190,22 @@ def log_loss(
 
 
 def tabulate(parts: Parts, bins: Any = None) -> Reliability:
+    """In one pass. If the cuts are left to us, it sums over narrow cells and then joins them."""
     if bins is None or (isinstance(bins, Integral) and int(bins) > 0):
-        cuts = _even_cuts(parts.reduce(Histogram.of, Histogram.merged), bins)
+        sums = parts.reduce(partial(_Sums.of, _NARROW_CUTS), _Sums.merged)
+        starts = _even_starts(sums, bins)
+        cuts = _NARROW_CUTS[starts - 1]
+        by_bin = np.add.reduceat(sums.by_bin, np.r_[0, starts], axis=1)
     else:
-        cuts = to_host(as_array(bins))
-        if cuts.ndim != 1 or cuts.dtype.kind not in "iuf" or not ((cuts >= 0) & (cuts <= 1)).all():
-            raise ValueError(f"bins must be a count or a list of probabilities, not {bins!r}.")
-    cuts = np.unique(cuts[(cuts > 0) & (cuts < 1)].astype(np.float64))
+        cuts = _read_cuts(bins)
+        sums = parts.reduce(partial(_Sums.of, cuts), _Sums.merged)
+        by_bin = sums.by_bin
 
-    sums = parts.reduce(partial(_sums, cuts), partial(np.sum, axis=0))
-    is_used = sums[0] > 0
-    rows, events, predicted, squared_weights, brier, loss = sums[:, is_used]
+    is_used = by_bin[0] > 0
+    rows, predicted, squared_weights, events = by_bin[:, is_used]
     observed = events / rows
     effective_rows = rows**2 / squared_weights
-    hits = observed * effective_rows
-    others = (1 - observed) * effective_rows
+    low, high = share_interval(observed * effective_rows, effective_rows)
     return Reliability(
         lower=np.r_[0, cuts][is_used],
         upper=np.r_[cuts, 1][is_used],
@@ -187,32 +213,80 @@ def tabulate(parts: Parts, bins: Any = None) -> Reliability:
         events=events,
         predicted=predicted / rows,
         observed=observed,
-        low=np.where(hits > 0, betaincinv(hits, others + 1, 0.025), 0),
-        high=np.where(others > 0, betaincinv(hits + 1, others, 0.975), 1),
-        brier_score=float(brier.sum() / rows.sum()),
-        log_loss=float(loss.sum() / rows.sum()),
+        low=low,
+        high=high,
+        brier_score=float(sums.squared_error / rows.sum()),
+        log_loss=float(sums.surprise / rows.sum()),
     )
 
 
-def _even_cuts(histogram: Histogram, n_bins: Any) -> Array:
-    n_bins = n_bins or np.clip(histogram.n_events // _LEAST_EVENTS, 1, 10)
-    expected = np.cumsum(histogram.total * expit(GRID))
-    last = np.searchsorted(expected, expected[-1] * np.arange(1, n_bins) / n_bins)
-    midpoints = (GRID[:-1] + GRID[1:]) / 2
-    cuts: Array = expit(midpoints[last.clip(0, len(midpoints) - 1)])
-    return cuts
+class _Sums(NamedTuple):
+    """On the host. Those of separate rows add up."""
+
+    by_bin: Array  # the weights, and their products with the probability, the weight and the label
+    squared_error: float
+    surprise: float
+    n_events: int
+
+    @classmethod
+    def of(cls, cuts: Array, rows: Scored) -> _Sums:
+        backend = rows.backend
+        check_probabilities(rows.scores, "y_score")
+        edges = move(cuts, backend.xp)
+        events = rows[backend.positions(rows.is_event)]
+        of_all = sum(_binned(edges, rows[run]) for run in runs(len(rows), _RUN_ROWS))
+        of_events = _binned(edges, events)[:1] if len(events) else np.zeros((1, len(cuts) + 1))
+        squared_error, surprise = np.sum(list(rows.by_block(_losses)), axis=0)
+        return cls(np.vstack([of_all, of_events]), squared_error, surprise, len(events))
+
+    @classmethod
+    def merged(cls, parts: list[_Sums]) -> _Sums:
+        return cls._make(sum(values) for values in zip(*parts, strict=True))
 
 
-def _sums(cuts: Array, rows: Scored) -> Array:
+def _binned(edges: Array, rows: Scored) -> Array:
+    """The weights in each bin, and their products with the probability and with themselves."""
+    backend = rows.backend
+    none_left_out = backend.xp.zeros(len(rows), bool)
+
+    def total(terms: Array | None) -> Array:
+        gaps = to_host(backend.bin_negatives(edges, rows.scores, none_left_out, terms))
+        return np.r_[gaps[0], gaps[1::2] + gaps[2::2]].astype(np.float64)
+
+    mass = total(rows.weights)
+    if rows.weights is None:
+        return np.array([mass, total(rows.scores.astype(np.float64, copy=False)), mass])
+    return np.array([mass, total(rows.weights * rows.scores), total(rows.weights**2)])
+
+
+def _losses(rows: Scored) -> tuple[float, float]:
+    """The sums of the squared errors, and of the negative log-likelihoods."""
     xp = rows.backend.xp
-    sums = np.zeros((6, len(cuts) + 1))
-    check_probabilities(rows.scores, "y_score")
-    for block in filter(len, rows.blocks()):
-        p = block.scores.astype(np.float64)
-        y = block.is_event
-        weights = xp.ones(len(p)) if block.weights is None else block.weights
-        where = xp.searchsorted(move(cuts, xp), p, side="right")
-        surprise = -xp.log(xp.maximum(xp.where(y, p, 1 - p), _EPSILON))
-        for total, term in zip(sums, (1, y, p, weights, (p - y) ** 2, surprise), strict=True):
-            total += to_host(xp.bincount(where, weights * term, len(cuts) + 1))
-    return sums
+    events = rows.backend.positions(rows.is_event)
+    likelihoods = 1 - rows.scores.astype(np.float64, copy=False)
+    likelihoods[events] = rows.scores[events]
+    errors = rows.scores.astype(np.float64)
+    errors[events] -= 1
+    errors *= errors
+    logs = xp.log(xp.maximum(likelihoods, _EPSILON))
+    if rows.weights is not None:
+        errors *= rows.weights
+        logs *= rows.weights
+    return float(errors.sum()), -float(logs.sum())
+
+
+def _read_cuts(bins: Any) -> Array:
+    cuts = to_host(as_array(bins))
+    if cuts.ndim != 1 or cuts.dtype.kind not in "iuf" or not ((cuts >= 0) & (cuts <= 1)).all():
+        raise ValueError(f"bins must be a count or a list of probabilities, not {bins!r}.")
+    inner: Array = cuts[(cuts > 0) & (cuts < 1)].astype(np.float64)
+    return np.unique(inner)
+
+
+def _even_starts(sums: _Sums, n_bins: Any) -> Array:
+    """The narrow cell at which each bin but the first begins."""
+    n_bins = n_bins or np.clip(sums.n_events // _LEAST_EVENTS, 1, 10)
+    expected = np.cumsum(sums.by_bin[1])
+    last = np.searchsorted(expected, expected[-1] * np.arange(1, n_bins) / n_bins)
+    starts: Array = last.clip(max=len(_NARROW_CUTS) - 1) + 1
+    return np.unique(starts)

@@ -24,6 +24,12 @@ def printable(value: Any) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
 
 
+def short(label: Any) -> str:
+    """For the axis of a chart."""
+    text = printable(label)
+    return text if len(text) <= 24 else f"{text[:23]}…"
+
+
 def table(header: Sequence[Any], rows: Sequence[Sequence[Any]]) -> str:
     """The first column is aligned left, and the others right."""
     cells = [list(map(printable, row)) for row in (header, *rows)]

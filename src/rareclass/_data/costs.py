@@ -399,6 +399,8 @@ class Costs:
         return tuple(r.item() if is_number and not self.is_per_row else r for r in results)
 
     def _sums(self, y: Any, flagged: Any, weights: Any, pos_label: Any) -> _Sums:
+        # As pandas objects, their indexes can be compared.
+        y, flagged, weights = (v.compute() if is_dask(v) else v for v in (y, flagged, weights))
         with select_backend("auto", None, y, flagged, weights, *self._cells) as backend:
             xp = backend.xp
             is_event, flags = read_events(xp, y, pos_label, flagged)

@@ -33,6 +33,7 @@ class Deciding(FittedState):
         y: Any = None,
         sample_weight: Any = None,
         costs: Costs | None = None,
+        time: Any = None,
     ) -> Self:
         """Change `threshold_` without a refit. It sets `threshold` too, so a refit keeps the goal.
 
@@ -42,7 +43,7 @@ class Deciding(FittedState):
             A cutoff on the event's probability, or a goal to tune it for. Without rows, fixed
             costs give their closed form if the model is calibrated, and other goals are tuned on
             `validation_`.
-        X, y, sample_weight, costs : optional
+        X, y, sample_weight, costs, time : optional
             Held-out rows to tune on, as in `fit`. A confidence needs them, and so do costs per row.
 
         Returns
@@ -51,7 +52,7 @@ class Deciding(FittedState):
             This model.
         """
         model = self._fitted()
-        has_rows = any(value is not None for value in (X, y, sample_weight, costs))
+        has_rows = any(value is not None for value in (X, y, sample_weight, costs, time))
         if has_rows and isinstance(threshold, Costs) and threshold.is_per_row:
             costs = threshold
             threshold = "cost"
@@ -62,7 +63,7 @@ class Deciding(FittedState):
         if has_rows:
             if X is None or y is None or isinstance(threshold, Real):
                 raise ValueError("To tune on held-out rows, pass a metric with both X and y.")
-            with self._scored(model, Data(X, y, sample_weight, costs=costs)) as rows:
+            with self._scored(model, Data(X, y, sample_weight, costs=costs, time=time)) as rows:
                 counts = policy.on_scale(count(rows), model.calibration)
         self._adopt(policy.with_rule(model, threshold, counts))
         self.threshold = threshold
@@ -92,6 +93,7 @@ class Deciding(FittedState):
         sample_weight: Any = None,
         costs: Costs | None = None,
         method: str | None = None,
+        time: Any = None,
     ) -> Self:
         """Fit the calibration again on later rows, which also replace `validation_`.
 
@@ -104,6 +106,8 @@ class Deciding(FittedState):
             Rows that the model did not train on, as in `fit`.
         method : "sigmoid" or "isotonic", optional
             By default, "isotonic" if the present curve is, and otherwise "sigmoid".
+        time : array, series or str, optional
+            When each row happened. A threshold with a budget `per` period needs it.
 
         Returns
         -------
@@ -114,7 +118,7 @@ class Deciding(FittedState):
         is_isotonic = model.calibration is not None and len(model.calibration.knots) > 0
         method = method or ("isotonic" if is_isotonic else "sigmoid")
         check_choice("method", method, FITTED)
-        with self._scored(model, Data(X, y, sample_weight, costs=costs)) as rows:
+        with self._scored(model, Data(X, y, sample_weight, costs=costs, time=time)) as rows:
             calibration = fit_calibration(method, rows.reduce(Histogram.of, Histogram.merged))
             counts = policy.on_scale(count(rows), calibration)
         self._adopt(policy.rescaled(model, calibration, counts.prevalence, counts))
@@ -151,5 +155,6 @@ class Deciding(FittedState):
             needs_both=True,
             scorer=partial(predictions.mean_scores, model),
             columns=model.predictor.schema.names,
+            time=data.time,
         )
         return given.open(self.device, self.n_jobs, keep=True, verbose=self.verbose)

@@ -8,21 +8,27 @@ from typing import Any, Self
 from rareclass._data.arguments import Data, check_trainable
 from rareclass._ensemble.fitted import FittedState
 from rareclass._inspection import drift
-from rareclass._inspection.batch import BatchSummary
-from rareclass._inspection.drift import Drift
+from rareclass._inspection.batch import Batch
+from rareclass._inspection.findings import Drift
 from rareclass._model.baseline import SAMPLE_ROWS, Baseline
+from rareclass._sweep.periods import read_freq
 
 
 class Monitoring(FittedState):
     """Drift, and what it is measured from."""
 
-    def drift(self, X: Any) -> Drift:
+    def drift(self, X: Any, *, time: Any = None, freq: Any = None) -> Drift:
         """Compare an unlabelled batch with the rows that the model was fitted on.
 
         Parameters
         ----------
         X : table, array or path
             As in `mean_score`.
+        time : array, series or str, optional
+            When each row happened, or the column of `X` that says so. Each period is then compared
+            by itself as well.
+        freq : str, timedelta or float, optional
+            The length of those periods, as in `evaluate`.
 
         Returns
         -------
@@ -30,10 +36,13 @@ class Monitoring(FittedState):
             Every check, and those that found a change.
         """
         model = self._fitted()
-        with self._open(model, Data(X)) as reader:
+        period = read_freq(freq, time)
+        with self._open(model, Data(X, time=time)) as reader:
             parts = reader.parts()
-            batch = BatchSummary.of(model, parts, drift.BATCH_SAMPLE_ROWS)
-            return drift.drift(model, parts.backend, *batch)
+            batch = Batch.of(model, parts)
+            by_period = {} if time is None else batch.summaries_by_period(period)
+            whole = batch.summary(drift.BATCH_SAMPLE_ROWS)
+            return drift.drift(model, parts.backend, whole, by_period)
 
     def set_reference(self, X: Any) -> Self:
         """Make `drift` compare with other rows.
@@ -53,7 +62,7 @@ class Monitoring(FittedState):
         with self._open(model, Data(X)) as reader:
             check_trainable(*reader.shape)
             parts = reader.parts()
-            sample, score_counts, _ = BatchSummary.of(model, parts, SAMPLE_ROWS)
+            sample, score_counts = Batch.of(model, parts).summary(SAMPLE_ROWS)
             xp = parts.backend.xp
             baseline = Baseline.of(xp, schema, schema.match(sample), xp.arange(sample.n_rows))
         self._adopt(replace(model, baseline=baseline.with_scores(score_counts)))

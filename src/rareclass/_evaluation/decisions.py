@@ -3,40 +3,87 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from numbers import Real
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rareclass._backend import Backend
-from rareclass._core.arrays import Array, device_of
+from rareclass._core.arrays import Array, Rows, device_of, module_of
 from rareclass._data.costs import Costs
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.outputs import decider_in, event_flags
+from rareclass._model.state import Model
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.objective import Objective
 from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.scored import Parts, Scored, ScoredInput
 
-Summary = TypeVar("Summary")
+
+@dataclass(frozen=True)
+class Decided:
+    """Scored rows, and which of them a model flags."""
+
+    rows: Scored
+    flags: Array
+
+    def __getitem__(self, rows: Rows) -> Decided:
+        return Decided(self.rows[rows], self.flags[rows])
+
+    def scored(self) -> Scored:
+        return self.rows
+
+    def flags_as_scores(self) -> Scored:
+        """For `flagged_point`."""
+        return replace(self.rows, scores=self.flags.astype(np.float32), times=None)
+
+    def border(self) -> Border:
+        return Border.of(self.flags, self.rows.scores)
+
+
+class Border(NamedTuple):
+    """Where the flagged rows' scores meet the others'. Those of separate rows can be merged."""
+
+    highest_passed: float
+    lowest_flagged: float
+
+    @classmethod
+    def of(cls, flags: Array, scores: Array) -> Border:
+        xp = module_of(scores)
+        passed = xp.where(flags, -math.inf, scores)
+        flagged = xp.where(flags, scores, math.inf)
+        return cls(float(passed.max()), float(flagged.min()))
+
+    @classmethod
+    def merged(cls, borders: list[Border]) -> Border:
+        passed, flagged = zip(*borders, strict=True)
+        return cls(max(passed), min(flagged))
+
+    def threshold(self, stated: float | None) -> float:
+        """One that flags just these rows: the model's own if that does, and NaN if none does."""
+        for cutoff in stated, 0.5, 0.0, self.lowest_flagged:
+            if cutoff is not None and self.highest_passed < cutoff <= self.lowest_flagged:
+                return cutoff
+        return math.nan
 
 
 def has_row_costs(costs: Costs | None) -> bool:
     return costs is not None and costs.is_per_row
 
 
+def decides_by_row(fitted: Model, costs: Costs | None) -> bool:
+    """Whether the costs are per row, and ``predict(X, costs)`` takes them."""
+    return has_row_costs(costs) and fitted.calibration is not None and not fitted.knows_row_costs
+
+
 def ensemble_point(
     ensemble: RareClassEnsemble, parts: Parts, costs: Costs | None
 ) -> OperatingPoint:
-    """As ``predict(X, costs)`` decides, if the costs are per row and it takes them."""
     fitted = ensemble._fitted()
-    if has_row_costs(costs) and fitted.calibration is not None and not fitted.knows_row_costs:
+    if decides_by_row(fitted, costs):
         return least_loss_point(parts)
-    return threshold_point(parts, ensemble.threshold_)
+    return threshold_point(parts, fitted.threshold)
 
 
 def threshold_point(parts: Parts, threshold: float) -> OperatingPoint:
@@ -44,18 +91,23 @@ def threshold_point(parts: Parts, threshold: float) -> OperatingPoint:
     return counts.point(counts._position(threshold))
 
 
+def flagged_point(flags: Parts, threshold: float = math.nan) -> OperatingPoint:
+    """The scores are 1 for each row that is flagged, and otherwise 0."""
+    return replace(threshold_point(flags, 1), threshold=threshold)
+
+
 def least_loss_point(parts: Parts) -> OperatingPoint:
     """Each row gets the action of least expected loss. The scores are probabilities."""
-    return replace(threshold_point(_LeastLoss(parts), 1), threshold=math.nan)
+    return flagged_point(parts.map(_least_loss_flags))
 
 
 def predicted_point(model: Any, X: Any, given: ScoredInput) -> OperatingPoint:
     """By another library's `predict`. `given` has the model's scores for `X`."""
     with device_of(given.y_score):
         flags = event_flags(model, X, given.pos_label, given.y_score)
-        threshold = _threshold_behind(flags, given.y_score, stated_cutoff(model))
-    with replace(given, y_score=flags).open() as parts:
-        return replace(threshold_point(parts, 1), threshold=threshold)
+        threshold = Border.of(flags, given.y_score).threshold(stated_cutoff(model))
+    with replace(given, y_score=flags, time=None).open() as parts:
+        return flagged_point(parts, threshold)
 
 
 def stated_cutoff(model: Any) -> float | None:
@@ -67,6 +119,7 @@ def stated_cutoff(model: Any) -> float | None:
 
 def ceiling(counts: Sweep, point: OperatingPoint, goal: Objective) -> float:
     """The best value in hindsight: at any threshold, or by decisions that beat them all."""
+    counts, goal = counts._posed(goal)
     best = counts._search(goal)
     values = [] if best is None else [best.value]
     if math.isnan(point.threshold) and goal._allows(point._counts).all():
@@ -75,31 +128,6 @@ def ceiling(counts: Sweep, point: OperatingPoint, goal: Objective) -> float:
     return better(values, default=math.nan)
 
 
-@dataclass(frozen=True)
-class _LeastLoss:
-    """The same parts, with 1 as the score of each row that it pays to flag, and otherwise 0."""
-
-    parts: Parts
-
-    @property
-    def backend(self) -> Backend:
-        return self.parts.backend
-
-    def reduce(
-        self, summarise: Callable[[Scored], Summary], merge: Callable[[list[Summary]], Summary]
-    ) -> Summary:
-        return self.parts.reduce(partial(_summarise_decisions, summarise), merge)
-
-
-def _summarise_decisions(summarise: Callable[[Scored], Summary], rows: Scored) -> Summary:
+def _least_loss_flags(rows: Scored) -> Scored:
     assert rows.costs is not None
-    return summarise(replace(rows, scores=rows.costs.decide(rows.scores).astype(np.float64)))
-
-
-def _threshold_behind(flags: Array, scores: Array, stated: float | None) -> float:
-    """One that flags just these rows, which is the model's own if that does; NaN if none does."""
-    lowest_flagged = float(scores[flags].min()) if flags.any() else math.inf
-    highest_passed = -math.inf if flags.all() else float(scores[~flags].max())
-    candidates = (stated, 0.5, 0.0, lowest_flagged)
-    fitting = (c for c in candidates if c is not None and highest_passed < c <= lowest_flagged)
-    return next(fitting, math.nan)
+    return Decided(rows, rows.costs.decide(rows.scores)).flags_as_scores()

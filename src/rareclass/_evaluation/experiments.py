@@ -29,15 +29,22 @@ from rareclass._evaluation.decisions import ceiling, ensemble_point, has_row_cos
 from rareclass._evaluation.outputs import ensemble_in, event_scores
 from rareclass._evaluation.results import Experiment
 from rareclass._evaluation.schedule import Schedule
-from rareclass._evaluation.training import as_given_to, checked, some_rows, timed_fit
-from rareclass._model.policy import needs_row_costs
+from rareclass._evaluation.training import as_given_to, checked, some_rows, timed_fit, times_for
+from rareclass._model.policy import needs_row_costs, needs_time
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
-from rareclass._sweep.objective import Goal, Objective
+from rareclass._sweep.objective import NEEDS_TIME, Goal, Objective
 from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.scored import ScoredInput
 
 _USUAL_METRICS = ("precision", "recall", "f1", "mcc")
+_TEXTBOOK_RECIPE = {
+    "sampler": "uniform",
+    "n_estimators": 25,
+    "sampling_strategy": 1.0,
+    "class_weight": None,
+}
+_RECIPE_SIZES = ("n_estimators", "sampling_strategy")
 
 # The children of an experiment's random stream.
 _SPLITS = 0
@@ -133,8 +140,9 @@ def compare(
     Parameters
     ----------
     models : dict of models by name, or one model
-        Ensembles, or any scikit-learn classifiers. One model is compared with a single downsampled
-        model and with ``XGBClassifier()`` on all rows, each calibrated and tuned in the same way.
+        Ensembles, or any scikit-learn classifiers. One model is compared with the textbook recipe
+        (``sampler="uniform"``: 25 rounds at 1:1), with a single such round, and with
+        ``XGBClassifier()`` on all rows, each calibrated and tuned in the same way.
     X : array or table
         As the models take it.
     y : array, series or str
@@ -183,19 +191,31 @@ def compare(
 
 
 def _with_baselines(model: Any, goal: Objective) -> dict[str, Any]:
+    """They keep an ensemble's policy and folds, and the recipe keeps its learner too."""
     from xgboost import XGBClassifier
 
     is_ensemble = isinstance(model, RareClassEnsemble)
-    single = clone(model) if is_ensemble else RareClassEnsemble()
-    single.set_params(n_estimators=1, sampler="uniform", class_weight=None)
-    if not is_ensemble or isinstance(single.threshold, Real):
-        single.set_params(threshold=replace(goal, confidence=None))
+    recipe = clone(model) if is_ensemble else RareClassEnsemble()
+    recipe.set_params(**_TEXTBOOK_RECIPE)
+    if not is_ensemble or isinstance(recipe.threshold, Real):
+        recipe.set_params(threshold=replace(goal, confidence=None))
+    single = clone(recipe).set_params(n_estimators=1)
     plain = {"estimator_params": None, "sampler": None, "calibration": "sigmoid"}
-    return {
+    models = {
         "ensemble" if ensemble_in(model) else "model": model,
+        "textbook recipe": recipe,
         "one downsampled model": single,
         "XGBoost on all rows": clone(single).set_params(estimator=XGBClassifier(), **plain),
     }
+    if is_ensemble and _is_textbook_recipe(model):
+        del models["textbook recipe"]
+    return models
+
+
+def _is_textbook_recipe(model: RareClassEnsemble) -> bool:
+    own = model.get_params(deep=False)
+    sizes_are_usual = all(own[name] in ("auto", _TEXTBOOK_RECIPE[name]) for name in _RECIPE_SIZES)
+    return own["sampler"] == "uniform" and own["class_weight"] is None and sizes_are_usual
 
 
 @dataclass(frozen=True)
@@ -227,6 +247,8 @@ class _Contest:
             if metric or data.costs is None:
                 data = replace(data, costs=goal.metric)
             goal = replace(goal, metric="cost")
+        if needs_time(goal) and data.time is None:
+            raise ValueError(NEEDS_TIME)
         with select_backend("auto", None, *data.arrays) as backend:
             labels = Labels.read(backend.xp, data.y, "y", length(data.X))
             _, event = other_and_event(labels.classes, labels.event(pos_label), labels.rarer)
@@ -261,7 +283,8 @@ class _Contest:
         scores = finished(event_scores(model, test.X, self.event))
         score_seconds = perf_counter() - start
 
-        given = ScoredInput(test.y, scores, test.sample_weight, self.event, test.costs)
+        time = times_for(self.goal, test)
+        given = ScoredInput(test.y, scores, test.sample_weight, self.event, test.costs, time=time)
         ensemble = ensemble_in(model)
         with given.open() as parts:
             if ensemble is not None and ensemble.pos_label_ == self.event:

@@ -1,88 +1,198 @@
-"""A report as HTML. All text is escaped, and charts are images, so nothing in it can run."""
+"""The layout of a report, as text and as HTML.
+
+All text is escaped, and charts are images, so nothing in a page can run.
+"""
 
 from __future__ import annotations
 
 import base64
-import io
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+import math
+import textwrap
+from collections.abc import Sequence
 from html import escape
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
+from rareclass._core import svg
+from rareclass._core.chart import Chart
+from rareclass._core.text import number, percent, printable, table
+
+_TEXT_WIDTH = 80
 _STYLE = """
 .rareclass { font: 15px/1.45 system-ui, sans-serif; color: #1b1f24; background: #fff;
-  max-width: 1180px; margin: auto; padding: 8px 20px 20px; overflow-wrap: anywhere }
-.rareclass .grid { display: grid; gap: 24px 40px; margin-top: 24px; align-items: start;
-  grid-template-columns: repeat(auto-fill, minmax(min(460px, 100%), 1fr)) }
-.rareclass .charts { grid-template-columns: repeat(auto-fill, minmax(min(340px, 100%), 1fr)) }
-.rareclass .grid > div { overflow-x: auto }
-.rareclass table { border-collapse: collapse; width: 100%; font-size: 14px; color: inherit;
-  table-layout: auto; font-variant-numeric: tabular-nums }
-.rareclass th, .rareclass td { padding: 4px 6px; text-align: right; background: #fff;
-  border-bottom: 1px solid #e3e6ea; white-space: nowrap }
-.rareclass thead th { border-bottom: 2px solid #1b1f24 }
-.rareclass tr > :first-child { text-align: left; white-space: normal; min-width: 9em }
+  max-width: 1240px; margin: auto; padding: 8px 20px 20px; overflow-wrap: anywhere }
+.rareclass h1 { font-size: 1.7em; line-height: 1.2; margin: .6em 0 }
+.rareclass h2 { font-size: 1.2em; margin: 1.6em 0 .6em; padding-top: .6em;
+  border-top: 1px solid #c9ced4; break-after: avoid }
+.rareclass .facts { display: grid; gap: 0 32px;
+  grid-template-columns: repeat(auto-fit, minmax(min(19em, 100%), 1fr)) }
+.rareclass .facts h2 { font-size: 1em; margin-top: .6em }
+.rareclass dl { display: grid; grid-template-columns: 6.2em 1fr; gap: 2px 8px; margin: 0;
+  font-size: .93em }
+.rareclass dt { color: #57606a; float: none; width: auto; font-weight: normal }
+.rareclass dd { margin: 0; padding: 0; float: none; width: auto; white-space: pre-line }
+.rareclass p { max-width: 52em; margin: .5em 0 }
+.rareclass .pair { display: grid; gap: 12px 36px; align-items: start;
+  grid-template-columns: minmax(0, 1fr) minmax(0, 1fr) }
+.rareclass .wide .pair { grid-template-columns: minmax(0, 2fr) minmax(0, 1fr) }
+.rareclass .tables > div { overflow-x: auto; margin-bottom: 1.2em }
+.rareclass .charts { display: grid; gap: 8px 24px; align-items: start }
+.rareclass img { width: 100%; max-width: 520px; margin: auto; break-inside: avoid }
+.rareclass table { border-collapse: collapse; width: 100%; font-size: .93em; color: inherit;
+  table-layout: auto; font-variant-numeric: tabular-nums; overflow-wrap: normal }
+.rareclass .wide table { font-size: .87em }
+.rareclass tr { break-inside: avoid }
+.rareclass th, .rareclass td { padding: .28em .45em; text-align: right; background: #fff;
+  border-bottom: 1px solid #e3e6ea; vertical-align: top }
+.rareclass td { white-space: nowrap }
+.rareclass thead th { border-bottom: 2px solid #1b1f24; vertical-align: bottom }
+.rareclass tr > :first-child { text-align: left; min-width: 6.5em; overflow-wrap: anywhere }
 .rareclass tbody th { font-weight: normal }
-.rareclass small { display: block; margin-top: 6px; color: #57606a }
-.rareclass img { width: 100% }
+.rareclass small { display: block; color: #57606a; font-size: .85em }
+.rareclass table + small { margin-top: .5em }
+@media screen and (max-width: 1080px) {
+  .rareclass .wide .pair { grid-template-columns: minmax(0, 1fr) }
+  .rareclass .wide .charts { order: -1;
+    grid-template-columns: repeat(auto-fit, minmax(min(300px, 100%), 1fr)) } }
+@media screen and (max-width: 760px) {
+  .rareclass { padding: 4px }
+  .rareclass .pair { grid-template-columns: minmax(0, 1fr) } }
+@media print {
+  .rareclass { font-size: 9.5pt; padding: 0 }
+  .rareclass section:not(.wide) { break-inside: avoid }
+  .rareclass .facts { grid-template-columns: 1fr 1fr }
+  .rareclass .tables > div { overflow: visible }
+  .rareclass .pair { column-gap: 20px }
+  .rareclass .wide .pair { display: flex; flex-direction: column-reverse; align-items: stretch }
+  .rareclass .wide .charts { grid-template-columns: 1fr 1fr; break-inside: avoid } }
 """
 
 
-class Section(NamedTuple):
+class Estimate(NamedTuple):
+    """A cell of a table. A page shows its interval below it."""
+
+    value: float
+    low: float
+    high: float
+    is_percent: bool = False
+
+    def __str__(self) -> str:
+        if math.isnan(self.value):
+            return "-"
+        return percent(self.value) if self.is_percent else number(self.value)
+
+    @property
+    def interval(self) -> str:
+        if math.isnan(self.low):
+            return ""
+        scale = 100 if self.is_percent else 1
+        return " to ".join(_roughly(scale * end) for end in (self.low, self.high))
+
+
+class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
     note: str = ""
 
+    def as_text(self) -> str:
+        return "\n".join([table(self.header, self.rows), *textwrap.wrap(self.note, _TEXT_WIDTH)])
 
-def document(body: str) -> str:
-    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-    return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>Evaluation</title></head>\n<body>{body}</body></html>\n"
+
+class Section(NamedTuple):
+    heading: str
+    tables: Sequence[Table]
+    charts: Sequence[Chart]
+    is_wide: bool = False
+
+
+class Facts(NamedTuple):
+    heading: str
+    by_name: dict[str, str]
+
+
+class Page(NamedTuple):
+    title: str
+    facts: Sequence[Facts]
+    summary: Sequence[str]
+    sections: Sequence[Section]
+
+    def as_text(self) -> str:
+        blocks = [_wrapped(self.title)]
+        for heading, by_name in self.facts:
+            lines = [
+                _wrapped(line, f"  {name if not number else '':<13}")
+                for name, text in by_name.items()
+                for number, line in enumerate(text.splitlines())
+            ]
+            blocks.append("\n".join([heading, *lines]))
+        blocks += map(_wrapped, self.summary)
+        blocks += [each.as_text() for section in self.sections for each in section.tables]
+        return "\n\n".join(blocks)
+
+    def as_fragment(self) -> str:
+        # The two classes stop Jupyter from reading dollar signs as mathematics.
+        return (
+            f'<div class="rareclass tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>'
+            f"<h1>{escape(self.title)}</h1>\n"
+            f'<div class="facts">{"".join(map(_facts, self.facts))}</div>\n'
+            f"<h2>Summary</h2>{''.join(f'<p>{escape(text)}</p>' for text in self.summary)}\n"
+            f"{''.join(map(_section, self.sections))}</div>"
+        )
+
+    def as_document(self) -> str:
+        policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+        return (
+            '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+            f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
+            '<meta name="viewport" content="width=device-width, initial-scale=1">'
+            f"<title>{escape(self.title)}</title><style>@page {{ margin: 15mm }}</style></head>\n"
+            f"<body>{self.as_fragment()}</body></html>\n"
+        )
+
+
+def _roughly(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 9.95 else f"{value:.2g}"
+
+
+def _wrapped(text: str, indent: str = "") -> str:
+    following = " " * len(indent)
+    return textwrap.fill(
+        printable(text), _TEXT_WIDTH, initial_indent=indent, subsequent_indent=following
     )
 
 
-def fragment(
-    headline: str, sections: Sequence[Section], charts: Mapping[str, Callable[..., Any]]
-) -> str:
-    images = "<small>Install matplotlib for charts.</small>"
-    if find_spec("matplotlib"):
-        images = "\n".join(_image(name, draw) for name, draw in charts.items())
-    # The two classes stop Jupyter from reading dollar signs as mathematics.
+def _facts(facts: Facts) -> str:
+    items = (f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in facts.by_name.items())
+    return f"<div><h2>{facts.heading}</h2><dl>{''.join(items)}</dl></div>"
+
+
+def _section(section: Section) -> str:
     return (
-        f'<div class="rareclass tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>'
-        f"<h1>Evaluation</h1><p>{escape(headline)}</p>\n"
-        f'<div class="grid">{"".join(map(_table, sections))}</div>\n'
-        f'<div class="grid charts">{images}</div></div>'
+        f'<section class="{"wide" if section.is_wide else "plain"}"><h2>{section.heading}</h2>'
+        f'<div class="pair"><div class="tables">{"".join(map(_table, section.tables))}</div>'
+        f'<div class="charts">{"".join(map(_image, section.charts))}</div></div></section>\n'
     )
 
 
-def _table(section: Section) -> str:
-    def cells(tag: str, values: Sequence[Any]) -> str:
-        return "".join(f"<{tag}>{escape(str(value))}</{tag}>" for value in values)
+def _table(content: Table) -> str:
+    head = "".join(_cell("th", name) for name in content.header)
+    rows = (
+        f"<tr>{_cell('th', name)}{''.join(_cell('td', value) for value in values)}</tr>"
+        for name, *values in content.rows
+    )
+    note = content.note
+    if any(isinstance(value, Estimate) and value.interval for row in content.rows for value in row):
+        note = f"The small figures are 95% intervals. {note}"
+    return (
+        f"<div><table><thead><tr>{head}</tr></thead><tbody>{''.join(rows)}</tbody></table>"
+        f"<small>{escape(note)}</small></div>\n"
+    )
 
-    rows = "".join(f"<tr>{cells('th', row[:1])}{cells('td', row[1:])}</tr>" for row in section.rows)
-    head = f"<thead><tr>{cells('th', section.header)}</tr></thead>"
-    note = escape(section.note)
-    return f"<div><table>{head}<tbody>{rows}</tbody></table><small>{note}</small></div>\n"
+
+def _cell(tag: str, value: Any) -> str:
+    below = f"<small>{value.interval}</small>" if isinstance(value, Estimate) else ""
+    return f"<{tag}>{escape(str(value))}{below}</{tag}>"
 
 
-def _image(name: str, draw: Callable[..., Any]) -> str:
-    from matplotlib import rc_context
-    from matplotlib.figure import Figure
-
-    figure = Figure((4.6, 3.6), layout="constrained")
-    stream = io.BytesIO()
-    # The browser draws the text, so it does not matter which letters matplotlib's font lacks.
-    with (
-        rc_context({"svg.fonttype": "none", "svg.hashsalt": "rareclass"}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        draw(ax=figure.subplots())
-        figure.savefig(stream, format="svg", metadata={"Date": None})
-    data = base64.b64encode(stream.getvalue()).decode()
-    return f'<img alt="Chart: {escape(name)}" src="data:image/svg+xml;base64,{data}">'
+def _image(chart: Chart) -> str:
+    data = base64.b64encode(svg.render(chart).encode()).decode()
+    return f'<img alt="Chart: {escape(chart.title)}" src="data:image/svg+xml;base64,{data}">'

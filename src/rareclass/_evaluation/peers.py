@@ -21,7 +21,7 @@ from rareclass._evaluation.decisions import (
 )
 from rareclass._evaluation.outputs import ensemble_in, event_flags, event_margins, event_scores
 from rareclass._evaluation.schedule import Schedule
-from rareclass._evaluation.training import some_rows, timed_fit, warn_unreachable
+from rareclass._evaluation.training import some_rows, timed_fit, times_for, warn_unreachable
 from rareclass._sweep.counting import count
 from rareclass._sweep.objective import Objective, UnreachableError
 from rareclass._sweep.point import OperatingPoint
@@ -69,7 +69,7 @@ def tune(
     xp: ArrayModule, model: Any, data: Data, event: Any, goal: Objective, stream: Stream
 ) -> Cutoff | ByRowCosts:
     """On the training rows, each scored by a copy of the model that did not train on it."""
-    given = _cross_fit_scores(xp, model, data, event, stream)
+    given = _cross_fit_scores(xp, model, data, event, stream, times_for(goal, data))
     with given.open() as parts:
         counts = count(parts).to_host()
     if has_row_costs(data.costs) and counts.roc_auc > 0.5:
@@ -88,7 +88,7 @@ def _predicts_by_sign(model: Any, X: Any, event: Any, margins: Array) -> bool:
 
 
 def _cross_fit_scores(
-    xp: ArrayModule, model: Any, data: Data, event: Any, stream: Stream
+    xp: ArrayModule, model: Any, data: Data, event: Any, stream: Stream, times: Any
 ) -> ScoredInput:
     rows = []
     scores = []
@@ -97,7 +97,6 @@ def _cross_fit_scores(
         timed_fit(member, some_rows(data, xp.flatnonzero(turn.train)), event)
         rows.append(xp.flatnonzero(turn.test))
         scores.append(move(event_scores(member, some_rows(data, rows[-1]).X, event), xp))
-    held_out = some_rows(data.only("y", "sample_weight", "costs"), xp.concatenate(rows))
-    return ScoredInput(
-        held_out.y, xp.concatenate(scores), held_out.sample_weight, event, held_out.costs
-    )
+    beside_X = replace(data.only("y", "sample_weight", "costs"), time=times)
+    held_out = some_rows(beside_X, xp.concatenate(rows))
+    return ScoredInput(None, None, pos_label=event).of_part(held_out, xp.concatenate(scores))

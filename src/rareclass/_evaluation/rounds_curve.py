@@ -14,9 +14,10 @@ from rareclass._core.arrays import Array, move
 from rareclass._core.messages import check_choice
 from rareclass._data.arguments import Data
 from rareclass._data.table import as_table
-from rareclass._data.vectors import check_aligned
 from rareclass._ensemble import RareClassEnsemble
+from rareclass._evaluation.training import checked
 from rareclass._scoring.predictor import Predictor
+from rareclass._sources.memory import in_memory
 from rareclass._sweep.counting import count
 from rareclass._sweep.scored import ScoredInput
 
@@ -88,8 +89,7 @@ def rounds_curve(
     model = copy(model)  # another thread may refit the original
     predictor = model._fitted().predictor
     labels = tuple(model.classes_.tolist())
-    data = Data(X, y, sample_weight).resolved()
-    check_aligned(X=data.X, y=data.y)
+    data = checked(Data(X, y, sample_weight))
     table = as_table(data.X)
     areas = []
     with select_backend(model.device, model.n_jobs, *data.arrays) as backend:
@@ -99,6 +99,7 @@ def rounds_curve(
         )
         for members in zip(*(group.rounds() for group in predictor.groups), strict=True):
             total += move(Predictor(predictor.schema, members).score(backend, table), backend.xp)
-            areas.append(count(given.read(backend)).areas)
+            rows = given.read(backend)
+            areas.append(count(in_memory(backend, rows[rows.counted])).areas)
     roc_auc, average_precision = np.transpose(areas)
     return RoundsCurve(np.arange(1, len(areas) + 1), average_precision, roc_auc)

@@ -9,17 +9,19 @@ from typing import Any
 
 from sklearn import clone
 
-from rareclass._core.arrays import Array, finished
+from rareclass._core.arrays import Array, finished, is_dask
 from rareclass._core.messages import warn_user
+from rareclass._core.on_disk import is_streamed
 from rareclass._data.arguments import Data
 from rareclass._data.containers import column_labels, length, take_rows, without_columns
 from rareclass._evaluation.outputs import ensemble_in, is_pipeline, is_search
-from rareclass._model.policy import needs_row_costs
-from rareclass._sweep.objective import UnreachableError
+from rareclass._model.policy import needs_row_costs, needs_time
+from rareclass._sweep.objective import Objective, UnreachableError
 
 
 def checked(data: Data) -> Data:
     """With the columns in place of their names, but for the clock's, which an ensemble wants."""
+    check_in_memory(data)
     columns = data.resolved()
     n_rows = length(columns.X)
     columns.check_rows(n_rows)
@@ -29,6 +31,14 @@ def checked(data: Data) -> Data:
                 f"{name} has {length(values):,} values for {n_rows:,} rows; give one a row."
             )
     return replace(columns, time=data.time)
+
+
+def check_in_memory(data: Data) -> None:
+    if is_streamed(data.X) or any(map(is_dask, data.arrays)):
+        raise TypeError(
+            "Experiments need their rows in memory, so this does not take Dask collections or "
+            "files. Load the rows, or use fit and evaluate, which read them a part at a time."
+        )
 
 
 def as_given_to(model: Any, data: Data) -> Data:
@@ -46,6 +56,11 @@ def some_rows(data: Data, rows: Array) -> Data:
     arrays = {name: values for name, values in data.named.items() if name not in data.column_names}
     costs = None if data.costs is None else data.costs[rows]
     return replace(data, costs=costs, **{k: take_rows(v, rows) for k, v in arrays.items()})
+
+
+def times_for(goal: Objective, data: Data) -> Any:
+    """The rows' times, if the goal needs them."""
+    return data.only("X", "time").resolved().time if needs_time(goal) else None
 
 
 def timed_fit(model: Any, data: Data, event: Any) -> float:

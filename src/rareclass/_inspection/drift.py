@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import betainc
 
 from rareclass._backend import Backend
-from rareclass._calibration.curves import grid_position, log_odds, moved
+from rareclass._calibration.curves import GRID, grid_position, log_odds, moved
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, module_of
-from rareclass._core.text import number, percent, table
 from rareclass._data.columns import Column
 from rareclass._data.fields import read_numbers
-from rareclass._data.schema import Schema
 from rareclass._data.table import Table
 from rareclass._data.time_fields import TimeField
+from rareclass._inspection.batch import BatchSummary
+from rareclass._inspection.findings import Drift, Finding
 from rareclass._model.baseline import Baseline
 from rareclass._model.state import Model
 
@@ -28,6 +27,8 @@ BATCH_SAMPLE_ROWS = 100_000
 _RISK = 0.01  # of a finding by chance, over all the checks of one call
 # Training rows only estimate the scores and the unseen levels of new ones, to within this ratio.
 _ESTIMATE_SLACK = 1.25
+# Where many rows share a score, they cross a cutoff together if it is off by this, in log-odds.
+_SCORE_SLACK = 0.2
 
 # It must also be large enough to matter.
 _LEAST_RATE_CHANGE = 0.02
@@ -42,82 +43,22 @@ _DAY = 86_400  # seconds
 _LEAST_DAYS = 7  # in a batch whose hours are compared; over fewer, they depend on when it began
 
 
-class Finding(NamedTuple):
-    """One of the checks that `drift` makes.
+def drift(
+    model: Model, backend: Backend, whole: BatchSummary, by_period: dict[str, BatchSummary]
+) -> Drift:
+    """With periods, half of the risk goes to the whole batch, and they share the other half."""
+    risk = _RISK / 2 if by_period else _RISK
+    first_alert = _first_alert(model)
 
-    Attributes
-    ----------
-    check : "missing", "unseen", "shift", "alert rate" or "top scores"
-    column : str or None
-        None for the last two, which are about the scores.
-    before, after : float
-        Shares of the rows at fit and in the batch. For "shift", 0 and the population stability
-        index.
-    drifted : bool
-        Whether the change is both beyond chance and large enough to matter.
-    """
+    def checks(batch: BatchSummary, risk: float) -> list[Finding]:
+        by_score = _score_checks(model, first_alert, batch.score_counts, risk / 2)
+        return [*by_score, *_column_checks(model, backend, batch.sample, risk / 2)]
 
-    check: str
-    column: str | None
-    before: float
-    after: float
-    drifted: bool
-
-
-@dataclass(frozen=True, repr=False)
-class Drift:
-    """How a batch differs from the rows at fit. Made by `RareClassEnsemble.drift`.
-
-    Attributes
-    ----------
-    checks : list of Finding
-        Every check, whatever it found.
-    n_rows : int
-        In the batch.
-    """
-
-    checks: list[Finding]
-    n_rows: int
-
-    @property
-    def findings(self) -> list[Finding]:
-        """The checks that found drift."""
-        return [check for check in self.checks if check.drifted]
-
-    @property
-    def drifted(self) -> bool:
-        """Whether any check found drift."""
-        return bool(self.findings)
-
-    def to_frame(self) -> Any:
-        """The checks as a table.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each check, with the fields of `Finding`.
-        """
-        import pandas as pd
-
-        return pd.DataFrame(self.checks)
-
-    def __repr__(self) -> str:
-        if not self.drifted:
-            return f"No drift in {self.n_rows:,} rows, by {len(self.checks)} checks."
-        header = [f"Drift in {self.n_rows:,} rows", "Before", "Now"]
-        return table(header, [_cells(finding) for finding in self.findings])
-
-
-def drift(model: Model, backend: Backend, sample: Table, scores: Array, n_rows: int) -> Drift:
-    """`sample` has up to `BATCH_SAMPLE_ROWS` of the batch's `n_rows`, and `scores` counts all."""
-    if not n_rows:
-        raise ValueError("X has no rows to compare.")
-    schema = model.predictor.schema
-    sample = schema.match(sample)
-    rows = backend.xp.arange(sample.n_rows)
-    batch = Baseline.of(backend.xp, schema, sample, rows, model.baseline.marks)
-    by_column = _column_checks(schema, model.baseline, batch, sample)
-    return Drift([*_score_checks(model, scores), *by_column], n_rows)
+    periods = {
+        name: Drift(checks(batch, risk / len(by_period)), batch.n_rows)
+        for name, batch in by_period.items()
+    }
+    return Drift(checks(whole, risk), whole.n_rows, periods)
 
 
 class _Share(NamedTuple):
@@ -131,12 +72,16 @@ class _Share(NamedTuple):
         return self.n_rows / max(self.total, 1)
 
 
-def _score_checks(model: Model, new: Array) -> Iterator[Finding]:
-    old = model.baseline.scores
+def _first_alert(model: Model) -> int:
+    """The threshold's place on the grid of scores."""
     cutoff = moved([model.threshold], model.calibration, None).astype(np.float32)
-    first_alert = len(old)
-    if np.isfinite(cutoff[0]):
-        first_alert = int(grid_position(NUMPY, log_odds(NUMPY, cutoff))[0])
+    if not np.isfinite(cutoff[0]):
+        return len(GRID)
+    return int(grid_position(NUMPY, log_odds(NUMPY, cutoff))[0])
+
+
+def _score_checks(model: Model, first_alert: int, new: Array, risk: float) -> Iterator[Finding]:
+    old = model.baseline.scores
     # The top must reach past the positives, and far past if only flattering scores are known.
     reach = 3 * model.prevalence if model.validation is None else model.prevalence
     top_share = np.clip(reach, _TOP_SHARE, 0.5)
@@ -147,15 +92,26 @@ def _score_checks(model: Model, new: Array) -> Iterator[Finding]:
     ):
         before = _Share(old[first:].sum(), old.sum())
         after = _Share(new[first:].sum(), new.sum())
-        is_real = _p_value(before, after, _ESTIMATE_SLACK) < _RISK / 4
-        drifted = is_real & _differ_by(least_ratio, before, after)
+        nearby = _within_reach(old, first, after.value)
+        p_value = max(_p_value(before, after, _ESTIMATE_SLACK), _p_value(nearby, after))
+        drifted = p_value < risk / 2 and _differ_by(least_ratio, before, after)
         yield Finding(check, None, float(before.value), float(after.value), bool(drifted))
 
 
-def _column_checks(
-    schema: Schema, old: Baseline, new: Baseline, sample: Table
-) -> Iterator[Finding]:
-    risk = _RISK / 2 / (3 * len(schema.fields))
+def _within_reach(old: Array, first: int, share: float) -> _Share:
+    """Of the old scores from about `first` up, the share that comes nearest to the given one."""
+    if first == len(old):
+        return _Share(0, old.sum())
+    lower, upper = np.searchsorted(GRID, GRID[first] + np.array([-_SCORE_SLACK, _SCORE_SLACK]))
+    return _Share(np.clip(share * old.sum(), old[upper:].sum(), old[lower:].sum()), old.sum())
+
+
+def _column_checks(model: Model, backend: Backend, sample: Table, risk: float) -> Iterator[Finding]:
+    schema = model.predictor.schema
+    sample = schema.match(sample)
+    old = model.baseline
+    new = Baseline.of(backend.xp, schema, sample, backend.xp.arange(sample.n_rows), old.marks)
+    risk /= 3 * len(schema.fields)
     for j, (name, field) in enumerate(zip(schema.labels, schema.fields, strict=True)):
         before = _Share(old.n_missing[j], old.counts[j].sum())
         after = _Share(new.n_missing[j], new.counts[j].sum())
@@ -231,10 +187,3 @@ def _p_value(before: _Share, after: _Share, slack: float = 1) -> Array:
 def _at_least(n_heads: Array, n_tails: Array, odds: float) -> Array:
     """The chance of so many heads in so many tosses."""
     return np.where(n_heads > 0, betainc(n_heads, n_tails + 1, odds / (1 + odds)), 1)
-
-
-def _cells(finding: Finding) -> list[str]:
-    name = finding.check if finding.column is None else f"{finding.column}: {finding.check}"
-    if finding.check == "shift":
-        return [name, "", f"PSI {number(finding.after)}"]
-    return [name, percent(finding.before), percent(finding.after)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,7 +19,6 @@ from rareclass._model import bins
 from rareclass._sweep.scored import Scored
 
 SAMPLE_ROWS = 10_000
-_LITTLE_SEEN = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,22 +88,6 @@ def score_histogram(backend: Backend, scores: Array, is_event: Array | None = No
     xp = backend.xp
     is_event = xp.zeros(len(scores), bool) if is_event is None else move(is_event, xp)
     return Histogram.of(Scored(backend, is_event, move(scores, xp)))
-
-
-def expected_scores(
-    own: Callable[[], Histogram], cross_fit: Histogram | None, seen: float
-) -> Array:
-    """What the deployed rounds will give new rows, as nearly as training rows can tell.
-
-    Their `own` scores flatter the rows that they trained on: all positives, and the share `seen`
-    of negatives. Cross-fit scores are honest, but come from fewer rounds, so their tail is longer.
-    """
-    if cross_fit is None:
-        return own().total
-    if seen > _LITTLE_SEEN:
-        return cross_fit.total
-    sample = own()
-    return sample.negative + cross_fit.positive * (sample.n_rows / cross_fit.n_rows)
 
 
 def _known_values(xp: ArrayModule, schema: Schema, table: Table, rows: Array) -> Iterator[Array]:

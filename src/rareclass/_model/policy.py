@@ -18,6 +18,7 @@ from rareclass._sweep.bands import Bands
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.metrics import COST_METRICS, resolve
 from rareclass._sweep.objective import NEEDS_HELD_OUT_ROWS, Objective, Rule
+from rareclass._sweep.workload import Timeline
 
 NOT_A_PROBABILITY = (
     "This model has calibration=None, and its mean score is far from a probability. Fit it with "
@@ -47,6 +48,10 @@ def needs_counts(rule: Rule, is_calibrated: bool) -> bool:
 
 def needs_row_costs(rule: Rule) -> bool:
     return (rule.metric if isinstance(rule, Objective) else rule) in COST_METRICS
+
+
+def needs_time(rule: Rule) -> bool:
+    return isinstance(rule, Objective) and rule.per is not None
 
 
 def with_rule(model: Model, rule: Any, held_out: Sweep | None = None) -> Model:
@@ -142,5 +147,7 @@ def at_prevalence(model: Model, prevalence: float) -> Model:
         thresholds = moved(counts.thresholds, model.calibration, calibration)
         areas = counts.areas[0], precision
         counts = replace(counts, thresholds=thresholds, tp=tp, fp=fp, areas=areas, cost=None)
+        if counts._timeline is not None:  # the rows behind its alerts now have other weights
+            counts = replace(counts, _timeline=Timeline(counts._timeline.span))
         counts = counts if counts.costs is None else counts.with_costs(counts.costs)
     return rescaled(model, calibration, prevalence, counts)

@@ -27,10 +27,36 @@ class _Splitter(Splitter):
     n_splits: int
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """The number of splits.
+
+        Parameters
+        ----------
+        X, y, groups : optional
+            Unused; scikit-learn passes them.
+
+        Returns
+        -------
+        int
+        """
         return self.n_splits
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[Array, Array]]:
-        """Pairs of (train, test) row positions, as scikit-learn's splitters give."""
+        """Split the rows, as scikit-learn's splitters do.
+
+        Parameters
+        ----------
+        X : table or array
+            The rows, in memory.
+        y : array or series, optional
+            Their labels, which `GroupSplit` needs.
+        groups : array or series, optional
+            The times or the groups to split by, if the splitter was given none.
+
+        Returns
+        -------
+        iterator of (train, test)
+            Row positions, on the device of `X`.
+        """
         with select_backend("auto", None, X, y, groups) as backend:
             xp = backend.xp
             pairs = [tuple(map(xp.flatnonzero, pair)) for pair in self._masks(xp, X, y, groups)]
@@ -108,20 +134,31 @@ def holdout(
     gap: Any = None,
     extra: Sequence[Any] = (),
 ) -> tuple[Any, ...]:
-    """(X_train, X_test, y_train, y_test), with both classes on each side, in their own order.
+    """Split rows for training and for testing, with both classes on each side.
 
     Parameters
     ----------
+    X : table or array
+        The rows, in memory.
+    y : array or series
+        Their labels.
     test_size : float
         The share of rows to test on; by default, of each class.
     time : str or array, optional
         Test on the latest rows. Rows with one time stay on one side.
     groups : str or array, optional
         Test on other groups than those trained on.
+    random_state : int, optional
+        Makes the split repeatable.
     gap : timedelta or number, optional
         With `time`, leave out the rows this long before the test, whose labels were not yet known.
     extra : list, optional
         Weights, groups or Costs to split too. Each adds a (train, test) pair to the result.
+
+    Returns
+    -------
+    X_train, X_test, y_train, y_test, ...
+        In their own containers, and with the rows in their own order.
     """
     with select_backend("auto", None, X, y, time, groups) as backend:
         xp, stream = backend.xp, Stream(read_seed(random_state))

@@ -19,6 +19,7 @@ from rareclass._sweep.curve import Sweep
 from rareclass._sweep.functions import sweep
 
 _USUAL_NAMES = {1: ("pass", "review"), 2: ("pass", "review", "decline")}
+_NEEDS_PAIRS = "actions must map each name to (cost on a negative, on an event)."
 
 
 @dataclass(frozen=True, init=False)
@@ -69,8 +70,8 @@ class Bands:
         Parameters
         ----------
         actions : dict
-            Each action's (cost on a negative, cost on an event). One that is never the cheapest
-            is left out, with a warning.
+            Each action's (cost on a negative, cost on an event), as two numbers. One that is never
+            the cheapest is left out, with a warning.
 
         Returns
         -------
@@ -82,9 +83,9 @@ class Bands:
         >>> Bands.from_costs({"pass": (0, 100), "review": (2, 2), "decline": (20, 0)}).cutoffs
         (0.02, 0.9)
         """
-        table = np.array(list(actions.values()), np.float64)
-        if table.shape != (len(actions), 2) or not np.isfinite(table).all():
-            raise ValueError("actions must map each name to (cost on a negative, on an event).")
+        table = np.array([_fixed_costs(name, pair) for name, pair in actions.items()], np.float64)
+        if not actions or not np.isfinite(table).all():
+            raise ValueError(_NEEDS_PAIRS)
         # Each expected cost is a line in the probability. Follow the lowest from 0 to 1.
         lines = {name: (a, b - a) for name, (a, b) in zip(actions, table.tolist(), strict=True)}
         names = [min(lines, key=lines.__getitem__)]
@@ -217,3 +218,15 @@ class Bands:
 
     def __repr__(self) -> str:
         return f"Bands({list(self.cutoffs)}, names={list(self.names)})"
+
+
+def _fixed_costs(action: str, pair: Any) -> tuple[Any, ...]:
+    if not hasattr(pair, "__len__") or len(pair) != 2:
+        raise ValueError(_NEEDS_PAIRS)
+    if any(getattr(cost, "ndim", hasattr(cost, "__len__")) for cost in pair):
+        raise ValueError(
+            f"The action {action!r} has costs per row, and bands cannot follow those: their "
+            "cutoffs are the same for every row. Give each action's mean costs, or to choose "
+            "between two actions row by row, use Costs.decide."
+        )
+    return tuple(pair)

@@ -23,8 +23,11 @@ from rareclass._backend import Backend
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, move
 from rareclass._data.costs import Costs
+from rareclass._sources.memory import MemorySource, in_memory
+from rareclass._sweep.clock import Span
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.scored import Parts, Scored
+from rareclass._sweep.timeline import read_timeline
 
 
 class Tally(NamedTuple):
@@ -39,17 +42,19 @@ class Survey(NamedTuple):
     lowest: float
     cost_if_passed: float
     fixed_costs: Costs | None
+    n_rows: int
+    span: Span | None
 
 
 def count(parts: Parts, thresholds: str | Array = "positives") -> Sweep:
     """`sweep`, on checked rows. `thresholds` is "positives", "all" or a sorted host array."""
     if isinstance(thresholds, str) and thresholds == "all":
-        if not isinstance(parts, Scored):
+        if not isinstance(parts, MemorySource):
             raise ValueError(
                 "thresholds='all' would collect every partition's scores. Use 'positives', which "
                 "holds the best cutoff for every named metric, or a list."
             )
-        return _at_every_score(parts)
+        return _at_every_score(parts.whole())
     given = None if isinstance(thresholds, str) else move(thresholds, parts.backend.xp)
     return count_from(parts, parts.reduce(survey_of, merge_surveys), given)
 
@@ -67,7 +72,8 @@ def count_from(parts: Parts, survey: Survey, given: Array | None = None) -> Swee
     xp = parts.backend.xp
     extra = [] if given is None else [given[xp.isfinite(given)]]
     edges = reduce(xp.union1d, [tally.levels for tally in survey.tallies] + extra)
-    return _assemble(parts.backend, survey, edges, parts.reduce(partial(_bins, edges), _add), given)
+    bins = parts.reduce(partial(_bins, edges), _add)
+    return _with_timeline(_assemble(parts.backend, survey, edges, bins, given), parts, survey)
 
 
 def survey_of(rows: Scored) -> Survey:
@@ -78,7 +84,9 @@ def survey_of(rows: Scored) -> Survey:
         tallies.append(_tally(rows.backend.xp, rows.scores[events], mass))
     lowest = float(rows.scores.min()) if len(rows) else math.inf
     is_fixed = rows.costs is not None and not rows.costs.is_per_row
-    return Survey(tallies, lowest, cost_if_passed, rows.costs if is_fixed else None)
+    fixed_costs = rows.costs if is_fixed else None
+    span = None if rows.times is None else Span.of(rows.backend, rows.times)
+    return Survey(tallies, lowest, cost_if_passed, fixed_costs, len(rows), span)
 
 
 def merge_surveys(surveys: list[Survey]) -> Survey:
@@ -87,8 +95,21 @@ def merge_surveys(surveys: list[Survey]) -> Survey:
         levels, totals = map(np.concatenate, zip(*pieces, strict=True))
         merged = _tally(NUMPY, levels, totals)
         tallies.append(Tally(merged.levels, merged.totals.astype(totals.dtype)))
-    lowest, cost = min(s.lowest for s in surveys), sum(s.cost_if_passed for s in surveys)
-    return Survey(tallies, lowest, cost, surveys[0].fixed_costs)
+    spans = [survey.span for survey in surveys if survey.span is not None]
+    return Survey(
+        tallies,
+        lowest=min(survey.lowest for survey in surveys),
+        cost_if_passed=sum(survey.cost_if_passed for survey in surveys),
+        fixed_costs=surveys[0].fixed_costs,
+        n_rows=sum(survey.n_rows for survey in surveys),
+        span=Span.merged(spans) if spans else None,
+    )
+
+
+def _with_timeline(counts: Sweep, parts: Parts, survey: Survey) -> Sweep:
+    if survey.span is None:
+        return counts
+    return replace(counts, _timeline=read_timeline(counts, parts, survey.span, survey.n_rows))
 
 
 def _add(bins: list[list[Array]]) -> list[Array]:
@@ -136,11 +157,14 @@ def _views(rows: Scored) -> tuple[list[tuple[Array, Array | None]], float]:
 
 def _at_every_score(rows: Scored) -> Sweep:
     """This does sort all rows."""
-    backend, xp, weights = rows.backend, rows.backend.xp, rows.weights
+    backend = rows.backend
+    xp = backend.xp
+    weights = rows.weights
+    parts = in_memory(backend, rows)
     negatives = None if weights is None else xp.where(rows.is_event, 0.0, weights)
     rising, alarms = _tally(xp, rows.scores, negatives)
     if rows.costs is not None:
-        return count(rows, rising)
+        return count(parts, rising)
 
     survey = survey_of(rows)
     levels, hits = survey.tallies[0]
@@ -149,13 +173,14 @@ def _at_every_score(rows: Scored) -> Sweep:
         alarms[at_positives] -= hits
     all_hits = xp.zeros(len(rising), hits.dtype)
     all_hits[at_positives] = hits
-    return replace(
+    counts = replace(
         _assemble(backend, survey, levels, _bins(levels, rows)),
         thresholds=xp.concatenate([xp.asarray([math.inf]), rising[::-1]]),
         tp=backend.running_sums(all_hits[::-1]),
         fp=backend.running_sums(alarms[::-1]),
         skips_negatives=False,
     )
+    return _with_timeline(counts, parts, survey)
 
 
 def _areas(hits: Array, tp_from: Array, fp_from: Array, tie_bin: Array) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rareclass._core.messages import check_choice
+from rareclass._core.plots import draw
 from rareclass._sweep import plots
 from rareclass._sweep.bootstrap import Bootstrap, bootstrap
 from rareclass._sweep.objective import Goal
@@ -16,9 +17,10 @@ from rareclass._sweep.table import CountTable
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Sweep(CountTable):
-    """Exact confusion counts at a series of thresholds. Made by `sweep`; holds sums, never rows.
+    """Exact confusion counts at a series of thresholds. Made by `sweep`; holds sums, not rows.
 
-    Its arrays are CuPy's if the input was on a GPU, and otherwise NumPy's.
+    Its arrays are CuPy's if the input was on a GPU, and otherwise NumPy's. If the rows had a time,
+    it also keeps the times of the highest scores, from which `best` tells a threshold's workload.
 
     Attributes
     ----------
@@ -90,6 +92,6 @@ class Sweep(CountTable):
         """
         check_choice("kind", kind, plots.KINDS)
         if isinstance(point, OperatingPoint | None):
-            return plots.curve(self, kind, point, metrics, ax)
+            return draw(plots.curve(self, kind, point, metrics), ax)
         table, goal = self._posed("cost" if kind == "cost" and point == "f1" else point)
-        return plots.curve(table, kind, table.best(goal), metrics, ax)
+        return draw(plots.curve(table, kind, table.best(goal), metrics), ax)

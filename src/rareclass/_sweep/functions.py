@@ -25,6 +25,7 @@ def sweep(
     sample_weight: Any = None,
     pos_label: Any = None,
     costs: Costs | None = None,
+    time: Any = None,
     device: str = "auto",
     n_jobs: int | None = None,
 ) -> Sweep:
@@ -47,6 +48,8 @@ def sweep(
     costs : Costs, optional
         Fixed or per row. They add the metrics "cost", "average_cost" and "savings", and any
         threshold at which a false alarm is a gain.
+    time : array or series, optional
+        When each row happened, as datetimes or numbers, for an `Objective` with `per`.
     device : "auto", "cpu", "cuda" or "cuda:N"
         Where to run. "auto" goes where the data is, and so does the result.
     n_jobs : int, optional
@@ -63,7 +66,7 @@ def sweep(
     (0.003, 1.0, 3, 0)
     """
     thresholds = _read_thresholds(thresholds)
-    given = ScoredInput(y_true, y_score, sample_weight, pos_label, costs)
+    given = ScoredInput(y_true, y_score, sample_weight, pos_label, costs, time=time)
     with given.open(device, n_jobs) as rows:
         counts = count(rows, thresholds)
         return counts if given.is_on_gpu else counts.to_host()

@@ -12,7 +12,9 @@ import numpy as np
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._data.costs import Costs
 from rareclass._sweep.bounds import proves_precision, proves_share
+from rareclass._sweep.clock import Span
 from rareclass._sweep.metrics import COST_METRICS, Counts, Metric, resolve
+from rareclass._sweep.periods import Period
 
 BOUNDS = ("min_precision", "min_recall", "max_fpr", "max_alerts", "max_alert_rate")
 
@@ -20,6 +22,10 @@ NEEDS_HELD_OUT_ROWS = (
     "threshold has a confidence, which only held-out rows can certify: cross-fit scores come from "
     "other rounds than the deployed ones. Fit with another threshold, then call "
     "set_threshold(objective, X_new, y_new)."
+)
+NEEDS_TIME = (
+    "The objective counts alerts per period, so it needs the time of each row. Pass time= with the "
+    "rows that the threshold is tuned on."
 )
 
 
@@ -51,7 +57,10 @@ class Objective:
     min_precision, min_recall, max_fpr, max_alert_rate : float, optional
         Bounds on rates, from 0 to 1.
     max_alerts : float, optional
-        The most rows to flag, among those that were swept.
+        The most rows to flag: among all those that were swept, or on average `per` period.
+    per : str, timedelta or float, optional
+        The period of `max_alerts`, such as "1h", "1D", "1w" or "1mo"; or a number, if the times
+        are numbers. The rows must then come with their `time`.
     confidence : float, optional
         With 0.95, the bounds on rates all hold on new rows from the same distribution, for 95% of
         the samples that one might have swept. Without it, they hold on the swept rows only.
@@ -70,6 +79,7 @@ class Objective:
     min_recall: float | None = None
     max_fpr: float | None = None
     max_alerts: float | None = None
+    per: Any = None
     max_alert_rate: float | None = None
     confidence: float | None = None
 
@@ -82,6 +92,8 @@ class Objective:
             most = math.inf if name == "max_alerts" else 1
             if not isinstance(level, Real) or not 0 <= float(level) <= most:
                 raise ValueError(f"{name} must be a number from 0 to {most}, not {level!r}.")
+        if self._period is not None and self.max_alerts is None:
+            raise ValueError("per is the period of max_alerts, so it needs max_alerts too.")
         if self.confidence is not None:
             check_confidence(self.confidence)
             if not self._rates:
@@ -100,6 +112,31 @@ class Objective:
     def _is_cost(self) -> bool:
         """Whether the metric is in money, so that the cheapest threshold is the best."""
         return isinstance(self.metric, Costs) or self.metric in COST_METRICS
+
+    @property
+    def _period(self) -> Period | None:
+        return None if self.per is None else Period.read(self.per, "per")
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        """The keywords that are set, as text and numbers."""
+        period = self._period
+        others = {"per": period and period.spelling, "confidence": self.confidence}
+        return self.bounds | {name: value for name, value in others.items() if value is not None}
+
+    def _over(self, span: Span | None) -> Objective:
+        """For rows that cover this span of time."""
+        if (period := self._period) is None:
+            return self
+        if span is None:
+            raise ValueError(NEEDS_TIME)
+        settings: dict[str, Any] = vars(self) | {"n_periods": period.times_in(span)}
+        return _OverSpan(**settings)
+
+    def _value(self, name: str, counts: Counts) -> Array:
+        part, rest = _parts(name, counts)
+        with np.errstate(invalid="ignore"):
+            return part.astype(np.float64) if name == "max_alerts" else part / (part + rest)
 
     def _allows(self, counts: Counts, without: str | None = None) -> Array:
         """Which of the confusion counts meet the bounds."""
@@ -122,6 +159,8 @@ class Objective:
             if nearest := {name: value for name, value in nearest.items() if value == value}:
                 break
         asked = " and ".join(f"{name}={level:g}" for name, level in self.bounds.items())
+        if period := self._period:
+            asked += f", with alerts counted per {period.noun}"
         message = f"No threshold gives {asked}."
         if self.confidence:
             message = f"These rows cannot certify {asked} at confidence={self.confidence:g}."
@@ -130,8 +169,8 @@ class Objective:
         return UnreachableError(f"{message} {remedy}", nearest)
 
     def __repr__(self) -> str:
-        options = self.bounds | ({"confidence": self.confidence} if self.confidence else {})
-        return f"Objective({self.metric!r}{''.join(f', {k}={v!r}' for k, v in options.items())})"
+        options = "".join(f", {name}={value!r}" for name, value in self._options.items())
+        return f"Objective({self.metric!r}{options})"
 
     @property
     def _rates(self) -> list[str]:
@@ -139,7 +178,7 @@ class Objective:
 
     def _meets(self, name: str, level: float, counts: Counts) -> Array:
         if self.confidence is None or name not in self._rates:
-            value = _value(name, counts)
+            value = self._value(name, counts)
             return value >= level if name.startswith("min") else value <= level
         if counts.tp.dtype.kind == "f":
             raise ValueError(
@@ -158,7 +197,7 @@ class Objective:
 
     def _nearest(self, name: str, counts: Counts) -> float:
         is_floor = name.startswith("min")
-        values = _value(name, counts)
+        values = self._value(name, counts)
         if np.isnan(values).all():
             return math.nan
         if self.confidence is None or name not in self._rates:
@@ -172,6 +211,17 @@ class Objective:
             else:
                 missed = middle
         return met
+
+
+@dataclass(frozen=True, repr=False)
+class _OverSpan(Objective):
+    """An objective with `per`, once it is known how many periods the rows last."""
+
+    n_periods: float = 1.0
+
+    def _value(self, name: str, counts: Counts) -> Array:
+        values = super()._value(name, counts)
+        return values / self.n_periods if name == "max_alerts" else values
 
 
 Goal: TypeAlias = Metric | Costs | Objective
@@ -191,9 +241,3 @@ def _parts(name: str, counts: Counts) -> tuple[Array, Array]:
     tp, fp, fn, tn = counts
     simple = {"min_precision": (tp, fp), "min_recall": (tp, fn), "max_fpr": (fp, tn)}
     return simple.get(name) or (tp + fp, fn + tn)
-
-
-def _value(name: str, counts: Counts) -> Array:
-    part, rest = _parts(name, counts)
-    with np.errstate(invalid="ignore"):
-        return part.astype(np.float64) if name == "max_alerts" else part / (part + rest)

@@ -4,44 +4,31 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from rareclass._core.arrays import Array, device_of, module_of, move, to_host
-from rareclass._core.plots import GUIDE, axes
+from rareclass._core.chart import Chart, Level, Limits, Line
 from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.table import CountTable
 
-_RATE_TEXTS = {
-    "precision_recall": {
-        "title": "Precision and recall",
-        "xlabel": "Recall",
-        "ylabel": "Precision",
-    },
-    "roc": {"title": "ROC", "xlabel": "False-positive rate", "ylabel": "Recall"},
-    "gains": {
-        "title": "Gains",
-        "xlabel": "Share of rows flagged",
-        "ylabel": "Share of events caught",
-    },
+_RATE_TEXTS = {  # the title, and the labels of the axes
+    "precision_recall": ("Precision and recall", "Recall", "Precision"),
+    "roc": ("ROC", "False-positive rate", "Recall"),
+    "gains": ("Gains", "Share of rows flagged", "Share of events caught"),
 }
 KINDS = ("metrics", "cost", *_RATE_TEXTS)
 _POINTS = 500  # of each of the three spacings that thin a curve
-_CHOSEN = {"color": "black", "marker": "o", "linestyle": "", "zorder": 5}
 
 
 def curve(
-    counts: CountTable, kind: str, point: OperatingPoint | None, metrics: Sequence[str], ax: Any
-) -> Any:
-    ax = axes(ax)
+    counts: CountTable, kind: str, point: OperatingPoint | None, metrics: Sequence[str]
+) -> Chart:
     thin = _thinned(counts, point)
     if kind in _RATE_TEXTS:
-        _against_rate(ax, thin, point, kind)
-    else:
-        _against_threshold(ax, thin, point, ["cost"] if kind == "cost" else metrics)
-    ax.legend(frameon=False)
-    return ax
+        return _against_rate(thin, point, kind)
+    return _against_threshold(thin, point, ["cost"] if kind == "cost" else metrics)
 
 
 def _thinned(counts: CountTable, point: OperatingPoint | None) -> CountTable:
@@ -57,38 +44,44 @@ def _thinned(counts: CountTable, point: OperatingPoint | None) -> CountTable:
 
 
 def _against_threshold(
-    ax: Any, thin: CountTable, point: OperatingPoint | None, names: Sequence[str]
-) -> None:
+    thin: CountTable, point: OperatingPoint | None, names: Sequence[str]
+) -> Chart:
     # The last row is far below the lowest positive, and would squeeze the rest into a corner.
     end = -1 if len(thin) > 3 and thin.tp[-2] == thin.tp[-1] and thin.skips_negatives else None
     x = thin.thresholds[1:end]
-    for name in names:
-        ax.plot(x, thin.metric(name)[1:end], label=name)
-    if x[-1] > 0 and x[0] > 50 * x[-1]:
-        ax.set_xscale("log")
+    lines = [Line(x, thin.metric(name)[1:end], name) for name in names]
+    levels = []
+    y_limits: Limits = (None, None)
     is_cost = list(names) == ["cost"]
     if is_cost and thin.cost is not None:
-        _frame_the_dip(ax, thin.cost)
+        levels.append(Level(thin.cost[0], "flag nobody", is_guide=True))
+        y_limits = _around_the_dip(thin.cost)
     if point and math.isfinite(point.threshold):
-        ax.axvline(point.threshold, color="black", linestyle="--", linewidth=1, label=_name(point))
-    title = "Total cost" if is_cost else "Metrics"
-    ax.set(xlabel="Threshold", title=f"{title} against threshold")
+        levels.append(Level(point.threshold, _name(point), is_upright=True))
+    return Chart(
+        f"{'Total cost' if is_cost else 'Metrics'} against threshold",
+        lines=lines,
+        levels=levels,
+        x_label="Threshold",
+        y_limits=y_limits,
+        is_log_x=bool(x[-1] > 0 and x[0] > 50 * x[-1]),
+    )
 
 
-def _frame_the_dip(ax: Any, cost: Array) -> None:
+def _around_the_dip(cost: Array) -> Limits:
     """The cost of flagging everybody would dwarf it."""
-    ax.axhline(cost[0], label="flag nobody", **GUIDE)
     lowest = cost.min()
     depth = min(cost[0], cost[-1]) - lowest
-    if depth > 0:
-        ax.set_ylim(lowest - 0.1 * depth, min(lowest + 3 * depth, cost.max() + 0.1 * depth))
+    if depth <= 0:
+        return None, None
+    return lowest - 0.1 * depth, min(lowest + 3 * depth, cost.max() + 0.1 * depth)
 
 
-def _against_rate(ax: Any, thin: CountTable, point: OperatingPoint | None, kind: str) -> None:
+def _against_rate(thin: CountTable, point: OperatingPoint | None, kind: str) -> Chart:
     n_events = thin.tp[-1]
     n_others = thin.fp[-1]
 
-    def place(tp: Array | float, fp: Array | float) -> tuple[Any, Any]:
+    def place(tp: Array, fp: Array) -> tuple[Array, Array]:
         with np.errstate(divide="ignore", invalid="ignore"):
             recall = np.divide(tp, n_events)
             n_flagged = np.add(tp, fp)
@@ -104,18 +97,20 @@ def _against_rate(ax: Any, thin: CountTable, point: OperatingPoint | None, kind:
         "roc": f"area {roc_auc:.3f}",
         "gains": "model",
     }
-    ax.plot(*place(thin.tp, thin.fp), label=legends[kind])
-    if kind == "precision_recall":
-        ax.axhline(thin.prevalence, label="chance", **GUIDE)
-        ax.set_ylim(bottom=0)
-    else:
-        least = max(0.5 / (n_events + n_others), min(thin.prevalence, 0.1) / 10)
-        shares = np.geomspace(least, 1, 50)
-        ax.plot(shares, shares, label="chance", **GUIDE)
-        ax.set(xscale="log", xlim=(least, 1))  # a rare class is decided near zero
+    title, x_label, y_label = _RATE_TEXTS[kind]
+    lines = [Line(*place(thin.tp, thin.fp), legends[kind])]
     if point and point.tp + point.fp:
-        ax.plot(*place(point.tp, point.fp), label=_name(point), **_CHOSEN)
-    ax.set(**_RATE_TEXTS[kind])
+        lines.append(
+            Line(*place(np.array([point.tp]), np.array([point.fp])), _name(point), "chosen")
+        )
+    chart = Chart(title, lines=lines, x_label=x_label, y_label=y_label, y_limits=(0, None))
+    if kind == "precision_recall":
+        return replace(chart, levels=[Level(thin.prevalence, "chance", is_guide=True)])
+    # A rare class is decided near zero.
+    least = max(0.5 / (n_events + n_others), min(thin.prevalence, 0.1) / 10)
+    shares = np.geomspace(least, 1, 50)
+    chance = Line(shares, shares, "chance", "guide")
+    return replace(chart, lines=[*lines, chance], x_limits=(least, 1), is_log_x=True)
 
 
 def _name(point: OperatingPoint) -> str:

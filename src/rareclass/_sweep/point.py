@@ -15,6 +15,7 @@ from rareclass._core.arrays import Array
 from rareclass._core.messages import warn_user
 from rareclass._data.costs import Costs, savings
 from rareclass._sweep.metrics import COST_METRICS, Counts, Metric, metric_values
+from rareclass._sweep.workload import Workload
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class OperatingPoint:
         The total cost, if costs were given.
     baseline_cost : float or None
         That of flagging nobody or everybody, whichever is cheaper. Savings are measured from it.
+    workload : Workload or None
+        How the alerts vary from period to period, if the goal had a budget `per` period. A sweep
+        can tell for up to 250,000 alerts, and up to half its rows; `evaluate` always can.
     """
 
     threshold: float
@@ -43,6 +47,7 @@ class OperatingPoint:
     value: float | None = None
     cost: float | None = None
     baseline_cost: float | None = field(default=None, repr=False)
+    workload: Workload | None = field(default=None, repr=False, compare=False)
 
     def metric(self, metric: Metric | Costs) -> float:
         """A metric of these counts.

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
-from rareclass._backend import Backend, runs
-from rareclass._core.arrays import Array, is_dask, is_on_gpu
+from rareclass._backend import Backend
+from rareclass._core.arrays import Array, Rows, is_dask, is_on_gpu
 from rareclass._core.messages import listed
 from rareclass._core.progress import Verbose
 from rareclass._data.arguments import Data
@@ -19,61 +19,56 @@ from rareclass._data.labels import Labels
 from rareclass._data.vectors import check_aligned, read_scores, read_weights
 from rareclass._sources import open_rows
 from rareclass._sources.census import Census, PartLabels
-from rareclass._sources.interface import Part, Runtime
+from rareclass._sources.interface import Part, Runtime, Source
+from rareclass._sweep.blocks import row_blocks
+from rareclass._sweep.clock import Times
 
-Summary = TypeVar("Summary")
-
-_BLOCK_ROWS = {True: 1 << 18, False: 1 << 25}  # on a CPU, and not
-
-
-class Parts(Protocol):
-    """Scored rows in one or more places. Only summaries of them meet, on `backend`."""
-
-    @property
-    def backend(self) -> Backend: ...
-
-    def reduce(
-        self, summarise: Callable[[Scored], Summary], merge: Callable[[list[Summary]], Summary]
-    ) -> Summary:
-        """`merge` makes one summary from those of several places, on the host."""
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Checked rows on one device, all of positive weight. See `Parts`."""
+    """Checked rows on one device, all of positive weight."""
 
     backend: Backend
     is_event: Array
     scores: Array
     weights: Array | None = None
     costs: Costs | None = None
+    times: Times | None = None
 
-    @classmethod
-    def of(
-        cls,
-        backend: Backend,
-        is_event: Array,
-        scores: Array,
-        weights: Array | None,
-        costs: Costs | None = None,
-    ) -> Scored:
-        costs = None if costs is None else costs._on(backend.xp)
-        rows = cls(backend, is_event, backend.comparable(scores), weights, costs)
-        return rows if weights is None or (weights > 0).all() else rows[weights > 0]
+    @property
+    def counted(self) -> Rows:
+        """For rows that were just read: those of positive weight."""
+        if self.weights is None or (is_counted := self.weights > 0).all():
+            return slice(None)
+        return is_counted
 
-    def reduce(self, summarise: Callable[[Scored], Summary], merge: Any) -> Summary:
-        return summarise(self)
+    def with_scores(self, y_score: Any) -> Scored:
+        """The same rows, as another model scores them."""
+        scores = read_scores(self.backend.xp, y_score, "y_score", len(self))
+        return replace(self, scores=self.backend.comparable(scores))
 
-    def blocks(self) -> Iterator[Scored]:
-        """Runs of rows, so that temporary arrays stay small."""
-        return (self[run] for run in runs(len(self), _BLOCK_ROWS[self.backend.device == "cpu"]))
+    def by_block(self, work: Callable[[Scored], Result]) -> Iterator[Result]:
+        """On runs of rows, so that temporary arrays stay small and threads can share the work."""
+        return self.backend.map(lambda run: work(self[run]), row_blocks(self.backend, len(self)))
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, rows: Any) -> Scored:
-        arrays = (self.is_event, self.scores, self.weights, self.costs)
-        return Scored(self.backend, *(None if a is None else a[rows] for a in arrays))  # type: ignore[arg-type]
+    def __getitem__(self, rows: Rows) -> Scored:
+        return Scored(
+            self.backend,
+            self.is_event[rows],
+            self.scores[rows],
+            None if self.weights is None else self.weights[rows],
+            None if self.costs is None else self.costs[rows],
+            None if self.times is None else self.times[rows],
+        )
+
+
+Parts: TypeAlias = Source[Scored]
+"""Scored rows in one or more places. Only summaries of them meet."""
 
 
 @dataclass(frozen=True)
@@ -92,6 +87,7 @@ class ScoredInput:
     needs_both: bool = False
     scorer: Callable[[Part], Any] | None = None
     columns: Sequence[str] | None = None  # those that the scorer reads, if that is known
+    time: Any = None
 
     @property
     def is_on_gpu(self) -> bool:
@@ -108,8 +104,7 @@ class ScoredInput:
         """With `keep`, scores that come in parts are computed only once."""
         with open_rows(self._data, Runtime(device, n_jobs, verbose), self.columns) as reader:
             if reader.is_whole:
-                (whole,) = reader.parts().map(self._read_part).collect()
-                yield whole
+                yield reader.parts().map(self._read_part).keep()
                 return
             labels = reader.parts("y", "sample_weight").map(partial(PartLabels.read, name="y_true"))
             event = self.event(Census.take(labels).labels)
@@ -130,19 +125,35 @@ class ScoredInput:
         return labels.named_event(self.pos_label)
 
     def read(self, backend: Backend, may_be_zero: bool = False) -> Scored:
+        """All the rows, even those of weight 0."""
+        xp = backend.xp
         named = {name: getattr(self, name) for name in ("y_true", "y_score", "sample_weight")}
-        check_aligned(**named)
-        labels = Labels.read(backend.xp, self.y_true, "y_true")
+        check_aligned(**named, time=self.time)
+        labels = Labels.read(xp, self.y_true, "y_true")
         is_event = labels.rows_of(self.event(labels))
-        scores = read_scores(backend.xp, self.y_score, "y_score", len(is_event))
-        weights = read_weights(backend.xp, self.sample_weight, len(is_event), may_be_zero)
+        n_rows = len(is_event)
+        scores = backend.comparable(read_scores(xp, self.y_score, "y_score", n_rows))
+        weights = read_weights(xp, self.sample_weight, n_rows, may_be_zero)
+        costs = None
         if self.costs is not None:
-            self.costs._check_rows(len(is_event), **named)
-        return Scored.of(backend, is_event, scores, weights, self.costs)
+            self.costs._check_rows(n_rows, **named)
+            costs = self.costs._on(xp)
+        times = None if self.time is None else Times.read(backend, self.time, n_rows)
+        return Scored(backend, is_event, scores, weights, costs, times)
+
+    def of_part(self, data: Data, scores: Any) -> ScoredInput:
+        return replace(
+            self,
+            y_true=data.y,
+            y_score=scores,
+            sample_weight=data.sample_weight,
+            costs=data.costs,
+            time=data.time,
+        )
 
     @property
     def _data(self) -> Data:
-        return Data(self.y_score, self.y_true, self.sample_weight, costs=self.costs)
+        return Data(self.y_score, self.y_true, self.sample_weight, costs=self.costs, time=self.time)
 
     def _read_part(self, part: Part) -> Scored | None:
         data = part.data
@@ -150,8 +161,6 @@ class ScoredInput:
         if self.scorer is not None:
             data.check_rows(length(data.X))
             scores = self.scorer(part)
-        own = replace(
-            self, y_true=data.y, y_score=scores, sample_weight=data.sample_weight, costs=data.costs
-        )
-        rows = own.read(part.backend, may_be_zero=not part.is_whole)
+        rows = self.of_part(data, scores).read(part.backend, may_be_zero=not part.is_whole)
+        rows = rows[rows.counted]
         return rows if len(rows) else None

@@ -13,6 +13,7 @@ from rareclass._data.costs import Costs
 from rareclass._sweep.metrics import COST_METRICS, Counts, Metric, metric_values
 from rareclass._sweep.objective import NEEDS_HELD_OUT_ROWS, Goal, Objective
 from rareclass._sweep.point import OperatingPoint, cost_metric, warn_undefined, why_undefined
+from rareclass._sweep.workload import Timeline, Workload
 
 _TIE = 8 * np.finfo(np.float64).eps  # values this close, relatively, differ only by rounding
 
@@ -34,6 +35,7 @@ class CountTable:
     costs: Costs | None = field(default=None, kw_only=True)  # behind `cost`, if they are fixed
     skips_negatives: bool = field(default=True, kw_only=True)  # thresholds="positives"
     is_cross_fit: bool = field(default=False, kw_only=True)
+    _timeline: Timeline | None = field(default=None, kw_only=True)
 
     @property
     def fn(self) -> Array:
@@ -97,7 +99,7 @@ class CountTable:
         Returns
         -------
         OperatingPoint
-            Its `value` is that of the goal's metric.
+            Its `value` is that of the goal's metric. A budget `per` period adds a `workload`.
 
         Raises
         ------
@@ -107,7 +109,8 @@ class CountTable:
         table, objective = self._posed(goal)
         with device_of(self.tp):
             if found := table._search(objective):
-                return replace(table.point(found.position), value=found.value)
+                best = table.point(found.position)
+                return replace(best, value=found.value, workload=self._workload(best, objective))
             counts = table._counts(table._candidates(objective))
             allowed = objective._allows(counts)
             if not allowed.any():
@@ -246,6 +249,7 @@ class CountTable:
         objective = Objective._of(goal)
         if objective.confidence and self.is_cross_fit:
             raise ValueError(NEEDS_HELD_OUT_ROWS)
+        objective = objective._over(self._timeline and self._timeline.span)
         if not isinstance(costs := objective.metric, Costs):
             return self, objective
         is_partial = self.skips_negatives and costs != self.costs
@@ -255,6 +259,11 @@ class CountTable:
                 "this sweep left out. Sweep again with costs= or thresholds='all'."
             )
         return self.with_costs(costs), replace(objective, metric="cost")
+
+    def _workload(self, point: OperatingPoint, objective: Objective) -> Workload | None:
+        if self._timeline is None or (period := objective._period) is None:
+            return None
+        return self._timeline.workload(period, point.tp + point.fp, objective.max_alerts)
 
     def _spends_budget(self, objective: Objective) -> bool:
         """Whether the lowest of tied thresholds wins: on new rows, more alerts catch more."""

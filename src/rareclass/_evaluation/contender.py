@@ -1,0 +1,113 @@
+"""A fitted model of any library, as `evaluate` applies it to one part of a table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import get_polars, is_polars_lazyframe
+
+from rareclass._core.arrays import Array, device_of, move, to_host
+from rareclass._core.on_disk import is_streamed
+from rareclass._data.containers import column_labels, take_columns
+from rareclass._data.costs import Costs
+from rareclass._data.labels import Labels
+from rareclass._ensemble import RareClassEnsemble
+from rareclass._evaluation.decisions import decides_by_row
+from rareclass._evaluation.outputs import ensemble_in, event_flags, event_scores
+from rareclass._model.predictions import event_probabilities
+from rareclass._model.state import Model
+from rareclass._sources.interface import Part
+from rareclass._sweep.scored import Scored
+
+
+@dataclass(frozen=True)
+class Contender:
+    """It is sent to Dask's workers, so it holds nothing of the data."""
+
+    model: Any  # for an ensemble on its own, its fitted state
+    labels: tuple[Any, Any]  # the other class, and the event
+    threshold: float | None  # NaN if each row's costs decide, and None if `predict` does
+    container: str | None  # what it is given in place of the Arrow tables that files are read in
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        labels: tuple[Any, Any],
+        X: Any,
+        costs: Costs | None,
+        threshold: float | None = None,
+    ) -> Contender:
+        if (ensemble := ensemble_in(model)) is not None and threshold is None:
+            fitted = ensemble._fitted()
+            threshold = math.nan if decides_by_row(fitted, costs) else fitted.threshold
+        if isinstance(model, RareClassEnsemble):
+            return cls(model._fitted(), labels, threshold, None)
+        return cls(model, labels, threshold, _container_for(model, X))
+
+    @property
+    def columns(self) -> Sequence[str] | None:
+        """The only ones that it reads, if that is certain."""
+        return self.model.predictor.schema.names if isinstance(self.model, Model) else None
+
+    def outputs(self, part: Part) -> tuple[Array, Array | None]:
+        """The event's probabilities; and the flags, if only the model can tell them."""
+        if isinstance(self.model, Model):
+            return event_probabilities(self.model, part), None
+        _, event = self.labels
+        X = self._features(part.data.X)
+        scores = event_scores(self.model, X, event)
+        if self.threshold is not None:
+            return scores, None
+        with device_of(scores):
+            return scores, event_flags(self.model, X, event, scores)
+
+    def flags(self, rows: Scored, predicted: Array | None) -> Array:
+        if self.threshold is None:
+            return move(predicted, rows.backend.xp)
+        if math.isnan(self.threshold):
+            assert rows.costs is not None
+            return move(rows.costs.decide(rows.scores), rows.backend.xp)
+        return rows.scores >= np.float64(self.threshold)
+
+    def _features(self, X: Any) -> Any:
+        """Without columns that it was not fitted on, such as one that only names segments."""
+        fitted = list(getattr(self.model, "feature_names_in_", ()))
+        present = list(column_labels(X)) if fitted else []
+        if set(fitted) < set(present):
+            X = take_columns(X, [present.index(name) for name in fitted])
+        if self.container == "polars":
+            return get_polars().from_arrow(X)
+        if self.container == "pandas":
+            return X.to_pandas()
+        return np.column_stack(X.columns) if self.container == "array" else X
+
+
+def other_and_event(model: Any, pos_label: Any, argument: str) -> tuple[Any, Any]:
+    """`argument` is how messages refer to the model."""
+    if (ensemble := ensemble_in(model)) is not None:
+        if pos_label is not None and pos_label != ensemble.pos_label_:
+            raise ValueError(
+                f"pos_label={pos_label!r}, but the {argument}'s event is {ensemble.pos_label_!r}."
+            )
+        pos_label = ensemble.pos_label_
+    elif not hasattr(model, "predict_proba"):
+        raise TypeError(f"evaluate needs a {argument} with predict_proba. For margins, use sweep.")
+    classes = to_host(model.classes_)
+    if len(classes) != 2:
+        raise ValueError(f"The {argument} has {len(classes)} classes, and evaluate takes two.")
+    event = Labels(f"The {argument}'s classes_", classes, classes[:0]).named_event(pos_label)
+    (other,) = (label for label in classes.tolist() if label != event)
+    return other, event
+
+
+def _container_for(model: Any, X: Any) -> str | None:
+    if not is_streamed(X):
+        return None
+    if hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_"):
+        return "array"
+    return "polars" if is_polars_lazyframe(X) else "pandas"

@@ -1,0 +1,84 @@
+"""The one reading of X that `evaluate` makes. What it keeps is a few bytes a row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+
+from rareclass._core.arrays import Array
+from rareclass._data.arguments import Data
+from rareclass._data.containers import length
+from rareclass._data.vectors import check_probabilities
+from rareclass._evaluation.contender import Contender
+from rareclass._evaluation.decisions import Decided
+from rareclass._sources import open_rows
+from rareclass._sources.interface import Part, Runtime, Source
+from rareclass._sweep.scored import Scored, ScoredInput
+from rareclass._sweep.segments import Segments
+
+
+@dataclass(frozen=True)
+class Judged:
+    """One part's rows of positive weight."""
+
+    by_contender: list[Decided]
+    segments: Segments | None
+
+
+@contextmanager
+def open_judged(
+    contenders: Sequence[Contender], data: Data, runtime: Runtime
+) -> Iterator[Source[Judged]]:
+    with open_rows(data, runtime, _columns(contenders)) as reader:
+        parts = reader.parts().shown("Scoring").map(partial(_judge, contenders)).keep()
+        if not count_rows(parts):
+            raise ValueError("There are no rows, or sample_weight is zero for every row.")
+        yield parts
+
+
+def count_rows(parts: Source[Judged]) -> int:
+    return sum(parts.map(_n_rows).collect())
+
+
+def decided_by(contender: int, part: Judged) -> Decided:
+    return part.by_contender[contender]
+
+
+def _columns(contenders: Sequence[Contender]) -> list[str] | None:
+    names: dict[str, None] = {}
+    for contender in contenders:
+        if contender.columns is None:
+            return None
+        names |= dict.fromkeys(contender.columns)
+    return list(names)
+
+
+def _n_rows(part: Judged) -> int:
+    return len(part.by_contender[0].rows)
+
+
+def _judge(contenders: Sequence[Contender], part: Part) -> Judged | None:
+    data = part.data
+    n_rows = length(data.X)
+    data.check_rows(n_rows)
+    segments = None if data.split_by is None else Segments.read(part.backend, data.split_by, n_rows)
+
+    first, *others = contenders
+    scores, predicted = first.outputs(part)
+    given = ScoredInput(None, None, pos_label=first.labels[1], labels=first.labels)
+    rows = given.of_part(data, scores).read(part.backend, may_be_zero=not part.is_whole)
+    by_contender = [_decided(first, rows, predicted)]
+    for other in others:
+        scores, predicted = other.outputs(part)
+        by_contender.append(_decided(other, rows.with_scores(scores), predicted))
+
+    counted = rows.counted
+    judged = Judged([each[counted] for each in by_contender], segments and segments[counted])
+    return judged if _n_rows(judged) else None
+
+
+def _decided(contender: Contender, rows: Scored, predicted: Array | None) -> Decided:
+    check_probabilities(rows.scores, "The result of predict_proba")
+    return Decided(rows, contender.flags(rows, predicted))

@@ -1,0 +1,268 @@
+"""A report's tables, each with the charts that go beside it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from rareclass._core.chart import Chart, Line
+from rareclass._core.text import number, percent
+from rareclass._evaluation.breakdown import Breakdown
+from rareclass._evaluation.measures import Figure, Measures
+from rareclass._evaluation.page import Estimate, Facts, Section, Table
+from rareclass._sweep.plots import curve
+from rareclass._sweep.workload import Workload
+
+_NOT_RECORDED = "not recorded"
+_MOST_COLUMNS = 10
+_CELL_NAMES = {"fn": "a miss", "fp": "a false alarm", "tp": "a hit", "tn": "a right pass"}
+_COMPARED = ("precision", "recall", "f1", "cost", "average precision", "ROC AUC")
+_RANKING_NAMES = {
+    "average_precision": "average precision",
+    "roc_auc": "ROC AUC",
+    "gini": "Gini",
+    "ks": "KS",
+}
+
+
+def facts(report: Measures) -> list[Facts]:
+    found = [Facts("Model", _model(report.model)), _data(report), _policy(report)]
+    if (baseline := report.baseline) is not None:
+        found.append(Facts("Baseline", _model(baseline.model) | _decisions_made(baseline)))
+    return found
+
+
+def sections(report: Measures) -> Iterator[Section]:
+    yield _decisions(report)
+    baseline = report.baseline
+    if baseline is not None:
+        yield _beside_baseline(report, baseline)
+    if report.workload is not None:
+        yield _workload(report.workload)
+    if report.periods is not None:
+        yield _breakdown(report.periods, baseline.periods if baseline else None)
+    if report.segments is not None:
+        yield _breakdown(report.segments, baseline.segments if baseline else None)
+    if report.bands:
+        yield _bands(report.bands, report.policy["bands"]["cutoffs"])
+    yield _ranking(report)
+    yield _reliability(report)
+    if report.importance:
+        yield _importance(report)
+
+
+def _model(model: dict[str, Any]) -> dict[str, str]:
+    shown = {"Type": model["type"]}
+    if model["n_rounds"] is not None:
+        shown["Size"] = f"{model['n_rounds']:,} rounds, on {model['n_columns'] or '?'} columns"
+    shown["Fitted"] = model["fitted_at"] or _NOT_RECORDED
+    if model["version"]:
+        shown["Version"] = f"rareclass {model['version']}"
+    shown["Fingerprint"] = model["fingerprint"] or "none, since it cannot be pickled"
+    return shown
+
+
+def _data(report: Measures) -> Facts:
+    data = report.data
+    other, event = report.labels
+    shown = {"Source": data["source"]} if data["source"] else {}
+    shown["Rows"] = f"{data['n_rows']:,}{', with weights' if data['is_weighted'] else ''}"
+    shown["Event"] = f"{event!r}, against {other!r}"
+    has_time = data["first_time"] is not None
+    shown["Period"] = f"{data['first_time']} to {data['last_time']}" if has_time else "not given"
+    if data["by"] is not None:
+        shown["Segments"] = f"by {data['by']}"
+    return Facts("Data", shown)
+
+
+def _policy(report: Measures) -> Facts:
+    policy = report.policy
+    shown = _decisions_made(report)
+    shown["Costs"] = "not given"
+    if (costs := policy["costs"]) is not None:
+        amounts = {k: v if isinstance(v, str) else f"{v:,.10g}" for k, v in costs.items()}
+        shown["Costs"] = "; ".join(f"{name}: {amounts[k]}" for k, name in _CELL_NAMES.items())
+    if (bands := policy["bands"]) is not None:
+        lowest, *higher = bands["names"]
+        steps = (f"{name} from {c:.4g}" for name, c in zip(higher, bands["cutoffs"], strict=True))
+        shown["Bands"] = "; ".join([lowest, *steps])
+    return Facts("Policy", shown)
+
+
+def _decisions_made(report: Measures) -> dict[str, str]:
+    shown = {"Decided by": report.policy["decided_by"]}
+    if report._has_threshold:
+        threshold = report.point.threshold
+        shown["Threshold"] = "flags nobody" if threshold == math.inf else f"{threshold:.6g}"
+    if report.policy["goal"]:
+        shown["Tuned for"] = report.policy["goal"]
+    return shown
+
+
+def _curves(report: Measures, *kinds: str) -> list[Chart]:
+    if not 0 < report.sweep.prevalence < 1:
+        return []
+    return [
+        curve(report.sweep, kind, report.point, ("precision", "recall", "f1")) for kind in kinds
+    ]
+
+
+def _interval(figure: Figure) -> str:
+    return "" if math.isnan(figure.low) else f"{number(figure.low)} to {number(figure.high)}"
+
+
+def _decisions(report: Measures) -> Section:
+    point = report.point
+    other, event = report.labels
+    confusion = Table(
+        ["True class", "Flagged", "Passed"],
+        [[event, number(point.tp), number(point.fn)], [other, number(point.fp), number(point.tn)]],
+    )
+    rows = []
+    for name, figure in report._metrics.items():
+        best = "" if math.isnan(figure.ceiling) else number(figure.ceiling)
+        rows.append([name, number(figure.value), _interval(figure), best])
+    note = "A ceiling is the best that any threshold gives on these labels, in hindsight."
+    if not report._has_threshold:
+        note += " Where the decisions beat every threshold, it is their own value."
+    metrics = Table(["Metric", "Value", "95% interval", "Ceiling"], rows, note)
+    kinds = ["metrics"] if point.cost is None else ["metrics", "cost"]
+    return Section("The decisions", [confusion, metrics], _curves(report, *kinds))
+
+
+def _beside_baseline(report: Measures, baseline: Measures) -> Section:
+    def column(own: Measures) -> dict[str, Any]:
+        figures = own._metrics | {_RANKING_NAMES[k]: each for k, each in own._ranking.items()}
+        compared = [name for name in _COMPARED if name in figures]
+        return {
+            "alerts": number(own.point.tp + own.point.fp),
+            "events caught": number(own.point.tp),
+            **{name: Estimate(*figures[name][:3]) for name in compared},
+            "log loss": number(own.reliability.log_loss),
+        }
+
+    ours = column(report)
+    theirs = column(baseline)
+    table = Table(["", "Model", "Baseline"], [[name, ours[name], theirs[name]] for name in ours])
+    charts = []
+    pairs = zip(
+        _curves(report, "precision_recall"), _curves(baseline, "precision_recall"), strict=True
+    )
+    for own, other in pairs:
+        lines = [own.lines[0]._replace(label="model"), other.lines[0]._replace(label="baseline")]
+        marks = [*own.lines[1:], *other.lines[1:]]
+        if marks:
+            x, y = np.hstack([(mark.x, mark.y) for mark in marks])
+            lines.append(Line(x, y, "their decisions", "chosen"))
+        charts.append(replace(own, lines=lines))
+    return Section("Beside the baseline", [table], charts)
+
+
+def _workload(workload: Workload) -> Section:
+    rows = [
+        ["mean", number(workload.mean)],
+        ["fewest", number(workload._quantile(0))],
+        ["median", number(workload._quantile(0.5))],
+        ["95th percentile", number(workload._quantile(0.95))],
+        [f"most ({workload._busiest_name})", number(workload.busiest)],
+    ]
+    if (share := workload.share_over_budget) is not None:
+        rows += [["budget", f"{workload.budget:g}"], ["periods over the budget", percent(share)]]
+    chart = workload._chart()
+    return Section("Workload", [Table([chart.title, "Value"], rows)], [chart])
+
+
+def _breakdown(breakdown: Breakdown, baseline: Breakdown | None) -> Section:
+    charts = [breakdown._chart("recall", baseline), breakdown._chart("observed")]
+    return Section(f"By {breakdown.kind}", [breakdown._table(baseline)], charts, is_wide=True)
+
+
+def _bands(bands: dict[str, tuple[float, float]], cutoffs: list[float]) -> Section:
+    rows = []
+    for name, (lower, upper) in zip(bands, pairwise([0, *cutoffs, 1]), strict=True):
+        n_rows, n_events = bands[name]
+        rate = percent(n_events / n_rows) if n_rows else ""
+        scores = f"{lower:.3g} to {min(upper, 1):.3g}" if lower <= 1 else "none"
+        rows.append([name, scores, number(n_rows), number(n_events), rate])
+    table = Table(["Band", "Probability", "Rows", "Events", "Rate"], rows)
+    totals = np.array(list(bands.values()), np.float64)
+    shares = totals / np.where(totals.sum(axis=0) > 0, totals.sum(axis=0), np.nan)
+    places = np.arange(len(bands))
+    chart = Chart(
+        "Shares in each band",
+        lines=[
+            Line(places, shares[:, 0], "rows", "dots"),
+            Line(places, shares[:, 1], "events", "dots"),
+        ],
+        x_names=list(bands),
+        y_limits=(0, 1),
+        is_sideways=True,
+    )
+    return Section("The bands", [table], [chart])
+
+
+def _ranking(report: Measures) -> Section:
+    rows = [
+        [_RANKING_NAMES[name], number(figure.value), _interval(figure)]
+        for name, figure in report._ranking.items()
+    ]
+    note = (
+        "These hold for every threshold. By chance alone, average precision would be the rate of "
+        "events, ROC AUC 0.5, and Gini and KS 0."
+    )
+    tables = [Table(["Ranking", "Value", "95% interval"], rows, note)]
+    if 0 < report.sweep.prevalence < 1:
+        tables.append(_gains(report))
+    return Section("How well it ranks", tables, _curves(report, "precision_recall", "gains", "roc"))
+
+
+def _gains(report: Measures) -> Table:
+    columns = (values.tolist() for values in report._gains.values())
+    rows = [
+        [f"{100 * share:g}% of rows", number(hits), percent(recall), number(lift)]
+        for share, hits, recall, lift in zip(*columns, strict=True)
+    ]
+    return Table(["Highest scores", "Events caught", "Of all events", "Lift"], rows)
+
+
+def _reliability(report: Measures) -> Section:
+    bins = report.reliability
+    rows = [
+        [
+            f"{bins.lower[k]:.3g} to {bins.upper[k]:.3g}",
+            f"{bins.rows[k]:,.0f}",
+            f"{bins.events[k]:,.0f}",
+            percent(bins.predicted[k]),
+            percent(bins.observed[k]),
+        ]
+        for k in range(len(bins.rows))
+    ]
+    overall = report._probabilities
+    totals = (f"{column.sum():,.0f}" for column in (bins.rows, bins.events))
+    rows.append(
+        ["all", *totals, percent(overall["predicted_rate"]), percent(overall["observed_rate"])]
+    )
+    note = f"Log loss is {number(bins.log_loss)}, and the Brier score {number(bins.brier_score)}."
+    table = Table(["Probability", "Rows", "Events", "Predicted", "Observed"], rows, note)
+    return Section("Whether the probabilities hold", [table], [bins._chart()])
+
+
+def _importance(report: Measures) -> Section:
+    importance = report.importance
+    assert importance is not None
+    note = "Shares of each round's training gain; the spread is over rounds."
+    table = Table(["Column", "Importance", "Spread"], importance._rows(_MOST_COLUMNS), note)
+    shares = np.asarray(importance.mean[:_MOST_COLUMNS])
+    chart = Chart(
+        "Importance",
+        lines=[Line(np.arange(len(shares)), shares, "share of the gain", "dots")],
+        x_names=list(map(str, importance.columns[:_MOST_COLUMNS])),
+        y_limits=(0, None),
+        is_sideways=True,
+    )
+    return Section("What it relies on", [table], [chart])

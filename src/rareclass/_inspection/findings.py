@@ -1,0 +1,135 @@
+"""The result of `drift`, as users see it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rareclass._core import plots
+from rareclass._core.text import number, percent, table
+
+_MOST_PLOTTED = 20
+
+
+class Finding(NamedTuple):
+    """One of the checks that `drift` makes.
+
+    Attributes
+    ----------
+    check : "missing", "unseen", "shift", "alert rate" or "top scores"
+    column : str or None
+        None for the last two, which are about the scores.
+    before, after : float
+        Shares of the rows at fit and in the batch. For "shift", 0 and the population stability
+        index.
+    drifted : bool
+        Whether the change is both beyond chance and large enough to matter.
+    """
+
+    check: str
+    column: str | None
+    before: float
+    after: float
+    drifted: bool
+
+
+@dataclass(frozen=True, repr=False)
+class Drift:
+    """How a batch differs from the rows at fit. Made by `RareClassEnsemble.drift`.
+
+    Attributes
+    ----------
+    checks : list of Finding
+        Every check of the whole batch, whatever it found.
+    n_rows : int
+        In the batch.
+    periods : dict
+        With `time`, the `Drift` of each period that has rows, by the period's start.
+    """
+
+    checks: list[Finding]
+    n_rows: int
+    periods: dict[str, Drift] = field(default_factory=dict)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The checks of the whole batch that found drift."""
+        return [check for check in self.checks if check.drifted]
+
+    @property
+    def drifted(self) -> bool:
+        """Whether any check found drift, in the whole batch or in one of its periods."""
+        return bool(self.findings) or any(period.drifted for period in self.periods.values())
+
+    def to_frame(self) -> Any:
+        """The checks as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each check, with the fields of `Finding`. With periods, there is one for each
+            check of each period instead, and a first column "period".
+        """
+        import pandas as pd
+
+        if not self.periods:
+            return pd.DataFrame(self.checks)
+        rows = [(name, *check) for name, each in self.periods.items() for check in each.checks]
+        return pd.DataFrame(rows, columns=["period", *Finding._fields])
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the checks over time: each period's value, shaded if it is drift. Needs matplotlib.
+
+        It shows the checks of the scores, and up to 18 others that most often found drift.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default, in a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        periods = self.periods or {"the batch": self}
+        by_name: dict[str, dict[int, Finding]] = {}
+        for place, period in enumerate(periods.values()):
+            for check in period.checks:
+                by_name.setdefault(_name(check), {})[place] = check
+
+        def merit(name: str) -> float:
+            checks = by_name[name].values()
+            return sum(np.inf if check.column is None else check.drifted for check in checks)
+
+        names = sorted(filter(merit, by_name), key=merit, reverse=True)[:_MOST_PLOTTED]
+        found = np.full((len(names), len(periods)), np.nan)
+        texts = np.full(found.shape, "", object)
+        for row, name in enumerate(names):
+            for place, check in by_name[name].items():
+                found[row, place] = check.drifted
+                is_shift = check.check == "shift"
+                texts[row, place] = f"{check.after:.2f}" if is_shift else f"{check.after:.1%}"
+        return plots.findings(names, list(periods), found, texts, ax)
+
+    def __repr__(self) -> str:
+        if not self.drifted:
+            periods = f", nor in any of {len(self.periods):,} periods" if self.periods else ""
+            return f"No drift in {self.n_rows:,} rows, by {len(self.checks)} checks{periods}."
+        parts = {f"{self.n_rows:,} rows": self, **self.periods}
+        return "\n\n".join(
+            table([f"Drift in {where}", "Before", "Now"], list(map(_cells, part.findings)))
+            for where, part in parts.items()
+            if part.findings
+        )
+
+
+def _name(finding: Finding) -> str:
+    return finding.check if finding.column is None else f"{finding.column}: {finding.check}"
+
+
+def _cells(finding: Finding) -> list[str]:
+    if finding.check == "shift":
+        return [_name(finding), "", f"PSI {number(finding.after)}"]
+    return [_name(finding), percent(finding.before), percent(finding.after)]

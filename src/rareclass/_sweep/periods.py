@@ -1,0 +1,219 @@
+"""Lengths of time such as "1D" and "1mo", and the calendar's periods that they make."""
+
+from __future__ import annotations
+
+import datetime as dt
+import math
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from rareclass._core.arrays import Array, module_of, move
+from rareclass._sweep.clock import Span
+
+MOST_REPORTED = 1000
+
+_HOUR = 3600
+_DAY = 24 * _HOUR
+_WEEK = 7 * _DAY
+_MEAN_MONTH = 365.2425 * _DAY / 12
+_FIRST_MONDAY = 4 * _DAY  # of 1970
+
+# The spellings of polars and of pandas. To one "m" is a minute, and to many people a month.
+_SECONDS = {"s": 1, "min": 60, "h": _HOUR, "H": _HOUR, "d": _DAY, "D": _DAY, "w": _WEEK, "W": _WEEK}
+_MONTHS = {
+    **dict.fromkeys(["mo", "M", "MS", "ME"], 1),
+    **dict.fromkeys(["q", "Q", "QS", "QE"], 3),
+    **dict.fromkeys(["y", "Y", "YS", "YE"], 12),
+}
+_NOUNS = {"week": _WEEK, "day": _DAY, "hour": _HOUR, "minute": 60, "second": 1}
+_MONTH_NOUNS = {"year": 12, "quarter": 3, "month": 1}
+_READABLE = ("1h", "1D", "1w", "1mo", "1q", "1y")
+_LEAST_READABLE_PERIODS = 3
+_MOST_READABLE_PERIODS = 36
+
+
+@dataclass(frozen=True)
+class Period:
+    """A length of time, as the user gave it in `argument`."""
+
+    argument: str
+    spelling: str | float  # one that `read` takes, and that JSON can hold
+    length: float  # in seconds, on average; or if the spelling is a number, in the clock's unit
+    n_months: int = 0
+
+    @classmethod
+    def read(cls, given: Any, argument: str) -> Period:
+        period = None
+        if isinstance(given, dt.timedelta | np.timedelta64):
+            period = cls._of_text(_spelt(given), argument)
+        elif isinstance(given, str):
+            period = cls._of_text(given, argument)
+        elif isinstance(given, Real):
+            period = cls(argument, float(given), float(given))
+        if period is None or not 0 < period.length < math.inf:
+            raise ValueError(
+                f"{argument} must be a length of time such as '15min', '1h', '1D', '1w', '1mo', "
+                f"'1q' or '1y', or a number above 0 if the times are numbers, not {given!r}."
+            )
+        return period
+
+    @classmethod
+    def suiting(cls, span: Span, argument: str) -> Period:
+        """One that cuts the span into few enough periods to read."""
+        if not span.are_dates:
+            finest = span.length / _MOST_READABLE_PERIODS
+            return cls.read(10.0 ** math.ceil(math.log10(finest)) if finest else 1, argument)
+        choices = [cls.read(spelling, argument) for spelling in _READABLE]
+        counts = [span.length / choice.length for choice in choices]
+        for choice, n_periods, n_longer in zip(choices, counts, counts[1:], strict=False):
+            is_readable = n_periods <= _MOST_READABLE_PERIODS
+            if n_longer < _LEAST_READABLE_PERIODS or (choice.n_months and is_readable):
+                return choice
+        return choices[-1]
+
+    @property
+    def noun(self) -> str:
+        """Such as "day" or "3 weeks"."""
+        if not isinstance(self.spelling, str):
+            return "unit of time" if self.length == 1 else f"{self.length:g} units of time"
+        nouns = _MONTH_NOUNS if self.n_months else _NOUNS
+        size = self.n_months or int(self.length)
+        noun = next(noun for noun, unit in nouns.items() if size % unit == 0)
+        return noun if size == nouns[noun] else f"{size // nouns[noun]} {noun}s"
+
+    def times_in(self, span: Span) -> float:
+        """How many of this period the span lasts. Rows with just one time fill one."""
+        self.check_suits(span.are_dates)
+        return span.length / self.length or 1.0
+
+    def check_suits(self, are_dates: bool) -> None:
+        if isinstance(self.spelling, str) and not are_dates:
+            raise TypeError(
+                f"time holds numbers, so {self.argument} must be a number in their unit, not "
+                f"{self.spelling!r}."
+            )
+        if not isinstance(self.spelling, str) and are_dates:
+            raise TypeError(
+                f"time holds dates, so {self.argument} must be a length of time such as '1D', not "
+                f"{self.spelling:g}."
+            )
+
+    @classmethod
+    def _of_text(cls, text: str, argument: str) -> Period | None:
+        if not (match := re.fullmatch(r"(\d{0,12}) ?([A-Za-z]+)", text)):
+            return None
+        count = int(match[1] or 1)
+        unit = match[2]
+        if unit in _MONTHS:
+            n_months = count * _MONTHS[unit]
+            return cls(argument, text, n_months * _MEAN_MONTH, n_months)
+        return cls(argument, text, count * _SECONDS[unit]) if unit in _SECONDS else None
+
+
+@dataclass(frozen=True)
+class Periods:
+    """Every period that a span touches, numbered from 0. Weeks begin on Monday."""
+
+    period: Period
+    span: Span
+
+    @classmethod
+    def of(cls, period: Period, span: Span, most: int) -> Periods:
+        period.check_suits(span.are_dates)
+        periods = cls(period, span)
+        if period.times_in(span) > 2 * most or len(periods) > most:
+            raise ValueError(
+                f"{period.argument}={period.spelling!r} cuts the time from "
+                f"{time_name(span.first, span)} to {time_name(span.last, span)} into more than "
+                f"{most:,} periods, which is the limit. Use longer ones."
+            )
+        return periods
+
+    def __len__(self) -> int:
+        first, last = self._ordinals(self._ticks(self.span.ends[[0, -1]]))
+        return int(last - first) + 1
+
+    def numbers(self, times: Array) -> Array:
+        """Each time's period."""
+        ticks = (self._ticks(times) - self._first_tick).astype(np.int64)
+        if not self.period.n_months:
+            return ticks
+        of_days: Array = move(self._number_of_day, module_of(times))[ticks]
+        return of_days
+
+    @property
+    def starts(self) -> Array:
+        """Datetimes, or numbers."""
+        ordinals = self._ordinals(np.array([self._first_tick])) + np.arange(len(self))
+        if self.period.n_months:
+            return (ordinals * self.period.n_months).astype("M8[M]").astype("M8[s]")
+        starts: Array = ordinals * self.period.length + self._origin
+        return starts.astype(np.int64).astype("M8[s]") if self.span.are_dates else starts
+
+    @property
+    def names(self) -> list[str]:
+        """Each one's start, as precisely as is needed."""
+        if not self.span.are_dates:
+            return [f"{start:.12g}" for start in self.starts]
+        starts = self.starts
+        if self.period.n_months == _MONTH_NOUNS["quarter"]:
+            months = starts.astype("M8[M]").tolist()
+            return [f"{month.year} Q{month.month // 3 + 1}" for month in months]
+        if self.period.n_months:
+            unit = "M" if self.period.n_months % 12 else "Y"
+        else:
+            unit = "s" if self.period.length % 60 else "m" if self.period.length % _DAY else "D"
+        return [str(start).replace("T", " ") for start in starts.astype(f"M8[{unit}]")]
+
+    @property
+    def _origin(self) -> int:
+        is_weeks = self.span.are_dates and not self.period.n_months
+        return _FIRST_MONDAY if is_weeks and self.period.length % _WEEK == 0 else 0
+
+    def _ticks(self, times: Array) -> Array:
+        """Whole periods since the origin; or since months differ in length, days for those."""
+        unit = _DAY if self.period.n_months else self.period.length
+        return module_of(times).floor((times - self._origin) / unit)
+
+    def _ordinals(self, ticks: Array) -> Array:
+        whole = ticks.astype(np.int64)
+        if not self.period.n_months:
+            return whole
+        return whole.astype("M8[D]").astype("M8[M]").astype(np.int64) // self.period.n_months
+
+    @cached_property
+    def _first_tick(self) -> float:
+        return float(self._ticks(self.span.ends)[0])
+
+    @cached_property
+    def _number_of_day(self) -> Array:
+        ordinals = self._ordinals(np.arange(self._first_tick, self._ticks(self.span.ends)[-1] + 1))
+        numbers: Array = ordinals - ordinals[0]
+        return numbers
+
+
+def read_freq(freq: Any, time: Any) -> Period | None:
+    if freq is not None and time is None:
+        raise ValueError("freq is the length of the periods of time, so it needs time= too.")
+    return None if freq is None else Period.read(freq, "freq")
+
+
+def time_name(time: float, span: Span) -> str:
+    """One of a span's times, for people to read."""
+    if not span.are_dates:
+        return f"{time:.12g}"
+    unit = "D" if span.length >= 3 * _DAY or time % _DAY == 0 else "m"
+    return str(np.datetime64(math.floor(time), "s").astype(f"M8[{unit}]")).replace("T", " ")
+
+
+def _spelt(length: dt.timedelta | np.timedelta64) -> str:
+    exact = np.timedelta64(length)
+    unit, _ = np.datetime_data(exact.dtype)
+    if unit in ("M", "Y"):
+        return f"{exact.astype('m8[M]').astype(np.int64)}mo"
+    return f"{exact / np.timedelta64(1, 's'):.12g}s"

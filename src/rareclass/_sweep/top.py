@@ -1,0 +1,134 @@
+"""`top_alerts`: a hard cap on alerts, in all or in each segment.
+
+Rows are ordered by falling score, and then by position. Each part offers its own leaders, the
+merge keeps the best of those, and each part then flags the ones of its own that are left.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rareclass._core.array_module import NUMPY, ArrayModule
+from rareclass._core.arrays import Array, beside, move
+from rareclass._data.arguments import Data
+from rareclass._data.containers import length
+from rareclass._data.vectors import check_aligned, read_scores
+from rareclass._sources import open_rows
+from rareclass._sources.interface import Part, Runtime
+from rareclass._sweep.segments import Segments
+
+_STRIDE = 61  # of the sample that bounds each segment's cutoff; a prime, so as to miss cycles
+
+
+def top_alerts(y_score: Any, n: int, by: Any = None) -> Any:
+    """Flag the `n` highest scores, in all or for each value of `by`.
+
+    The cap is never passed, and always used in full. Among equal scores, earlier rows win.
+
+    Parameters
+    ----------
+    y_score : array or series
+        Finite scores on any scale; higher means more likely the event.
+    n : int
+        The most rows to flag.
+    by : array or series, optional
+        Each row's day, team or other segment, which then has a cap of its own. Rows with a missing
+        value share one.
+
+    Returns
+    -------
+    boolean array
+        A flag for each row: CuPy's for GPU data, and lazy for Dask's.
+
+    Examples
+    --------
+    >>> top_alerts([0.9, 0.5, 0.5, 0.1, 0.2], 2).tolist()
+    [True, True, False, False, False]
+    >>> top_alerts([0.9, 0.5, 0.5, 0.1, 0.2], 1, by=["Mon", "Mon", "Mon", "Tue", "Tue"]).tolist()
+    [True, False, False, False, True]
+    """
+    if not isinstance(n, Integral) or isinstance(n, bool) or n < 0:
+        raise ValueError(f"n must be a whole number of rows, 0 or more, not {n!r}.")
+    if isinstance(by, str | Integral):
+        raise TypeError(f"by must have a value for each row, not {by!r}. Pass the column itself.")
+    with open_rows(Data(y_score, split_by=by), Runtime()) as reader:
+        parts = reader.parts()
+        leaders = parts.reduce(partial(_Leaders.of, int(n)), partial(_Leaders.merged, int(n)))
+        return parts.map(partial(_flags, leaders)).concatenate(bool)
+
+
+class _Leaders(NamedTuple):
+    """The rows that are flagged so far, in the order of the table."""
+
+    parts: Array
+    rows: Array  # positions in their parts
+    scores: Array
+    segments: Array  # positions in `names`
+    names: list[str | None]
+
+    @classmethod
+    def of(cls, n: int, part: Part) -> _Leaders:
+        backend = part.backend
+        xp = backend.xp
+        check_aligned(y_score=part.data.X, by=part.data.split_by)
+        scores = backend.comparable(read_scores(xp, part.data.X, "y_score"))
+        if part.data.split_by is None:
+            segments = Segments(xp.zeros(len(scores), np.int8), [None])
+        else:
+            segments = Segments.read(backend, part.data.split_by, len(scores))
+        rows = _top_rows(xp, scores, segments.codes, len(segments.values), n)
+        parts = xp.full(len(rows), part.number)
+        return cls(parts, rows, scores[rows], segments.codes[rows], segments.names)
+
+    @classmethod
+    def merged(cls, n: int, pieces: list[_Leaders]) -> _Leaders:
+        numbers: dict[str | None, int] = {}
+        renumbered = []
+        for piece in pieces:
+            own = np.array([numbers.setdefault(name, len(numbers)) for name in piece.names])
+            renumbered.append(own[piece.segments])
+        segments = np.concatenate(renumbered)
+        scores = np.concatenate([piece.scores for piece in pieces])
+        parts = np.concatenate([piece.parts for piece in pieces])
+        rows = np.concatenate([piece.rows for piece in pieces])
+        kept = _top_rows(NUMPY, scores, segments, len(numbers), n)
+        return cls(parts[kept], rows[kept], scores[kept], segments[kept], list(numbers))
+
+
+def _flags(leaders: _Leaders, part: Part) -> Any:
+    xp = part.backend.xp
+    flags = xp.zeros(length(part.data.X), bool)
+    flags[move(leaders.rows[leaders.parts == part.number], xp)] = True
+    return beside(flags, part.data.X, part.data.split_by)
+
+
+def _top_rows(xp: ArrayModule, scores: Array, segments: Array, n_segments: int, n: int) -> Array:
+    """The positions of each segment's `n` highest scores, rising."""
+    if not n or not len(scores):
+        return xp.zeros(0, np.int64)
+    rows = _candidates(xp, scores, segments, n_segments, n)
+    order, places = _ranked(xp, scores[rows], segments[rows])
+    return xp.sort(rows[order[places < n]])
+
+
+def _candidates(xp: ArrayModule, scores: Array, segments: Array, n_segments: int, n: int) -> Array:
+    """Few rows need sorting, since the `n`th highest of a sample is no higher than that of all."""
+    if len(scores) < 2 * _STRIDE * n:
+        return xp.arange(len(scores))
+    sample = _STRIDE * _top_rows(xp, scores[::_STRIDE], segments[::_STRIDE], n_segments, n)
+    order, places = _ranked(xp, scores[sample], segments[sample])
+    last = sample[order[places == n - 1]]
+    bounds = xp.full(n_segments, -np.inf, scores.dtype)
+    bounds[segments[last]] = scores[last]
+    return xp.flatnonzero(scores >= (bounds[segments] if n_segments > 1 else bounds[0]))
+
+
+def _ranked(xp: ArrayModule, scores: Array, segments: Array) -> tuple[Array, Array]:
+    """A stable order by segment and falling score, and each of its rows' place in its segment."""
+    order = xp.lexsort(xp.stack([-scores.astype(np.float64), segments.astype(np.float64)]))
+    in_order = segments[order]
+    return order, xp.arange(len(order)) - xp.searchsorted(in_order, in_order)
