@@ -15,8 +15,8 @@ from rareclass._evaluation.results import Difference, Experiment
 from rareclass._evaluation.rounds_curve import RoundsCurve, rounds_curve
 from rareclass._files.archive import ModelFileError
 from rareclass._inspection.explain import Explanation, Importance
-from rareclass._model.plan import Plan
 from rareclass._inspection.findings import Drift, Finding
+from rareclass._model.plan import Plan
 from rareclass._model.round import Round
 from rareclass._selection.splitters import GroupSplit, TimeSplit, holdout
 from rareclass._sweep.bands import Bands

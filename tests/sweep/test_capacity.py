@@ -73,6 +73,15 @@ def test_a_sweep_gives_no_workload_beyond_the_times_that_it_kept(monkeypatch):
     assert rc.sweep(Y, SCORES, time=DATE).best(DAILY).workload is None
 
 
+@pytest.mark.parametrize("cv", [3, rc.TimeSplit(DATE, 2)])  # which scores only the later days
+def test_a_fit_keeps_to_a_daily_budget(cv):
+    model = quick(estimator="native", threshold=DAILY, cv=cv).fit(X, Y, time=DATE)
+    assert 4.5 < model.validation_.best(DAILY).workload.mean <= 5
+    assert model.predict(rare(12_000, seed=1)[0]).sum() / 120 == pytest.approx(5, rel=0.25)
+    with pytest.raises(ValueError, match="Pass time="):
+        model.fit(X, Y)
+
+
 def test_a_model_is_tuned_to_a_daily_budget_on_later_rows():
     model = quick(estimator="native").fit(*rare(seed=1))
     model.set_threshold(DAILY, X, Y, time=DATE)

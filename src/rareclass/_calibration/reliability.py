@@ -251,7 +251,7 @@ def _binned(edges: Array, rows: Scored) -> Array:
 
     def total(terms: Array | None) -> Array:
         gaps = to_host(backend.bin_negatives(edges, rows.scores, none_left_out, terms))
-        return np.r_[gaps[0], gaps[1::2] + gaps[2::2]].astype(np.float64)
+        return np.append(gaps[0], gaps[1::2] + gaps[2::2]).astype(np.float64)
 
     mass = total(rows.weights)
     if rows.weights is None:

@@ -107,7 +107,7 @@ def evaluate(
 
     ensemble = ensemble_in(model)
     runtime = Runtime(verbose="auto") if ensemble is None else ensemble._runtime
-    data = Data(X, y, sample_weight, costs=costs, time=time, split_by=by)
+    data = Data(X, y, sample_weight, costs=costs, time=time, by=by)
     with open_judged(contenders, data, runtime) as parts:
         segments = None if by is None else BySegment.of(parts)
         assessor = _Assessor(parts, contenders, data, segments, period)
@@ -181,7 +181,7 @@ class _Assessor:
 
     def _data_facts(self, span: Span | None) -> dict[str, Any]:
         X = self.data.X
-        by = self.data.split_by
+        by = self.data.by
         by_name = by if isinstance(by, str) else getattr(by, "name", None)
         return {
             "source": Path(X).name if isinstance(X, str | os.PathLike) else None,

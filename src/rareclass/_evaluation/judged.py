@@ -63,7 +63,7 @@ def _judge(contenders: Sequence[Contender], part: Part) -> Judged | None:
     data = part.data
     n_rows = length(data.X)
     data.check_rows(n_rows)
-    segments = None if data.split_by is None else Segments.read(part.backend, data.split_by, n_rows)
+    segments = None if data.by is None else Segments.read(part.backend, data.by, n_rows)
 
     first, *others = contenders
     scores, predicted = first.outputs(part)

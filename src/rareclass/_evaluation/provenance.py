@@ -28,13 +28,12 @@ _FINGERPRINT_DIGITS = 16
 def model_facts(model: Any) -> dict[str, Any]:
     """What is not known, as for another library's model, is None."""
     ensemble = ensemble_in(model)
-    fitted = None if ensemble is None else ensemble._fitted()
+    origin = None if ensemble is None else ensemble._fitted().origin
     return {
         "type": _type_name(model),
-        "plan": None,
-        "version": None,
-        "fitted_at": None,
-        "n_rounds": None if fitted is None else fitted.predictor.groups[0].n_rounds,
+        "plan": origin and origin.plan.to_dict(),
+        "version": origin and origin.version,
+        "fitted_on": origin and origin.fitted_on.isoformat(),
         "n_columns": getattr(model, "n_features_in_", None),
         "fingerprint": _fingerprint(model),
     }

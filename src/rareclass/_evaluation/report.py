@@ -25,8 +25,8 @@ class Report(Measures):
     ----------
     title : str
     model : dict
-        Its "type", "plan", "version", "fitted_at", "n_rounds", "n_columns" and "fingerprint". What
-        a model does not record is None.
+        Its "type", "plan", "version", "fitted_on", "n_columns" and "fingerprint". What a model does
+        not record is None.
     data : dict
         Its "source" if that is a path, "n_rows", "is_weighted", "first_time", "last_time" and the
         name of the column "by".

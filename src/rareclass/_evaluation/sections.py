@@ -58,13 +58,26 @@ def sections(report: Measures) -> Iterator[Section]:
 
 def _model(model: dict[str, Any]) -> dict[str, str]:
     shown = {"Type": model["type"]}
-    if model["n_rounds"] is not None:
-        shown["Size"] = f"{model['n_rounds']:,} rounds, on {model['n_columns'] or '?'} columns"
-    shown["Fitted"] = model["fitted_at"] or _NOT_RECORDED
-    if model["version"]:
-        shown["Version"] = f"rareclass {model['version']}"
+    if model["n_columns"] is not None:
+        shown["Type"] += f", on {model['n_columns']:,} columns"
+    if model["plan"] is not None:
+        shown["Plan"] = "\n".join(_plan(model["plan"]))
+    shown["Fitted"] = _NOT_RECORDED
+    if model["fitted_on"] is not None:
+        shown["Fitted"] = f"{model['fitted_on']}, by rareclass {model['version']}"
     shown["Fingerprint"] = model["fingerprint"] or "none, since it cannot be pickled"
     return shown
+
+
+def _plan(plan: dict[str, Any]) -> Iterator[str]:
+    sampling = "all rows" if plan["sampler"] in (None, "None") else f"{plan['sampler']} sampling"
+    if ratio := plan["sampling_strategy"]:
+        sampling += f" at 1:{1 / ratio:.3g}"
+    rounds = "round" if plan["n_estimators"] == 1 else "rounds"
+    yield f"{plan['n_estimators']:,} {plan['estimator']} {rounds}, with {sampling}"
+    for trial in plan["trials"]:
+        if trial["n_rounds"]:
+            yield f"{trial['n_rounds']} with {trial['params']}"
 
 
 def _data(report: Measures) -> Facts:

@@ -16,10 +16,16 @@ from rareclass._data.costs import check_costs
 from rareclass._fit import auto
 from rareclass._fit.auto import AUTO, Choice, is_auto
 from rareclass._learners import Recipe, choose_learners
-from rareclass._model.policy import check_bands, check_rule, needs_counts, needs_row_costs
+from rareclass._model.policy import (
+    check_bands,
+    check_rule,
+    needs_counts,
+    needs_row_costs,
+    needs_time,
+)
 from rareclass._selection.splits import Splitter, check_cv
 from rareclass._sweep.bands import Bands
-from rareclass._sweep.objective import Rule
+from rareclass._sweep.objective import NEEDS_TIME, Rule
 
 REFERENCE, FOLDS, DEPLOYED, CROSS_FIT, PILOTS = range(5)  # a fit's random streams
 
@@ -156,6 +162,8 @@ class FitConfig:
         check_costs(data.costs)
         if data.y is None:
             raise ValueError("fit requires y to be passed, but the target y is None.")
+        if needs_time(self.threshold) and data.time is None:
+            raise ValueError(NEEDS_TIME)
         tunes_for_costs = needs_row_costs(self.threshold)
         if tunes_for_costs and data.costs is None:
             raise ValueError("threshold asks for the lowest cost, so fit needs costs=Costs(...).")

@@ -21,6 +21,7 @@ from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
 from rareclass._selection.blocks import in_blocks
 from rareclass._sources.interface import Source
+from rareclass._sweep.clock import Times
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.scored import Scored
 
@@ -74,7 +75,8 @@ def _score_held_out(scorers: list[SplitScorer], verbose: Verbose, part: FitPart)
     n_tests = np.sum([scorer.is_tested for scorer in scorers], axis=0)  # of each block
     if n_tests.max() > 1:
         sums /= move(n_tests.clip(1).astype(np.float32), xp)[part.blocks]
-    scored = Scored(part.backend, rows.is_event, sums, rows.weights, rows.costs)
+    times = None if rows.times is None else Times(rows.times, rows.has_dates)
+    scored = Scored(part.backend, rows.is_event, sums, rows.weights, rows.costs, times)
     is_scored = in_blocks(part.blocks, n_tests > 0)
     if rows.weights is not None:
         is_scored &= rows.weights > 0

@@ -10,6 +10,7 @@ from rareclass._backend import Backend, runs
 from rareclass._core.arrays import Array
 from rareclass._core.messages import warn_user
 from rareclass._data.arguments import BESIDE_X, Data, other_and_event
+from rareclass._data.columns import Kind
 from rareclass._data.costs import Costs
 from rareclass._data.vectors import as_vector
 from rareclass._fit.config import FitConfig
@@ -27,6 +28,7 @@ class _Keys(NamedTuple):
     groups: PartGroups | None
     times: Array | None
     split_by: Any  # times or groups, for the user's TimeSplit or GroupSplit
+    has_dates: bool  # as its times
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class PartRows:
     groups: PartGroups | None
     times: Array | None
     split_by: Any
+    has_dates: bool
 
     def __len__(self) -> int:
         return len(self.is_event)
@@ -138,7 +141,8 @@ def _read_keys(config: FitConfig, part: Part, n_rows: int) -> _Keys:
 
     is_by_time = isinstance(config.cv, TimeSplit)
     split_by = times(data.split_by, config.cv.gap) if is_by_time else groups(data.split_by)
-    return _Keys(groups(data.groups), times(data.time), split_by)
+    has_dates = data.time is not None and as_vector(data.time, "time").kind is not Kind.NUMBER
+    return _Keys(groups(data.groups), times(data.time), split_by, has_dates)
 
 
 def _labels_of(arguments: _Arguments) -> PartLabels:

@@ -127,7 +127,8 @@ def _counts_by_period(periods: Periods, part: _ScoredPart) -> Array:
 
     def cells_of(run: slice) -> Array:
         nearest = grid_position(xp, log_odds(xp, rows.scores[run]))
-        return len(GRID) * periods.numbers(times.values[run]) + nearest
+        cells: Array = len(GRID) * periods.numbers(times.values[run]) + nearest
+        return cells
 
     cells = filled(rows.backend, len(rows), np.int64, cells_of)
     counts: Array = to_host(xp.bincount(cells, None, len(periods) * len(GRID)))

@@ -36,7 +36,7 @@ class OperatingPoint:
         That of flagging nobody or everybody, whichever is cheaper. Savings are measured from it.
     workload : Workload or None
         How the alerts vary from period to period, if the goal had a budget `per` period. A sweep
-        can tell for up to 250,000 alerts, and up to half its rows; `evaluate` always can.
+        can tell for 4,000 alerts, or a tenth of its rows up to 250,000; `evaluate` always can.
     """
 
     threshold: float

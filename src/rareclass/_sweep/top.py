@@ -55,7 +55,7 @@ def top_alerts(y_score: Any, n: int, by: Any = None) -> Any:
         raise ValueError(f"n must be a whole number of rows, 0 or more, not {n!r}.")
     if isinstance(by, str | Integral):
         raise TypeError(f"by must have a value for each row, not {by!r}. Pass the column itself.")
-    with open_rows(Data(y_score, split_by=by), Runtime()) as reader:
+    with open_rows(Data(y_score, by=by), Runtime()) as reader:
         parts = reader.parts()
         leaders = parts.reduce(partial(_Leaders.of, int(n)), partial(_Leaders.merged, int(n)))
         return parts.map(partial(_flags, leaders)).concatenate(bool)
@@ -74,12 +74,12 @@ class _Leaders(NamedTuple):
     def of(cls, n: int, part: Part) -> _Leaders:
         backend = part.backend
         xp = backend.xp
-        check_aligned(y_score=part.data.X, by=part.data.split_by)
+        check_aligned(y_score=part.data.X, by=part.data.by)
         scores = backend.comparable(read_scores(xp, part.data.X, "y_score"))
-        if part.data.split_by is None:
+        if part.data.by is None:
             segments = Segments(xp.zeros(len(scores), np.int8), [None])
         else:
-            segments = Segments.read(backend, part.data.split_by, len(scores))
+            segments = Segments.read(backend, part.data.by, len(scores))
         rows = _top_rows(xp, scores, segments.codes, len(segments.values), n)
         parts = xp.full(len(rows), part.number)
         return cls(parts, rows, scores[rows], segments.codes[rows], segments.names)
@@ -103,7 +103,7 @@ def _flags(leaders: _Leaders, part: Part) -> Any:
     xp = part.backend.xp
     flags = xp.zeros(length(part.data.X), bool)
     flags[move(leaders.rows[leaders.parts == part.number], xp)] = True
-    return beside(flags, part.data.X, part.data.split_by)
+    return beside(flags, part.data.X, part.data.by)
 
 
 def _top_rows(xp: ArrayModule, scores: Array, segments: Array, n_segments: int, n: int) -> Array:
