@@ -20,6 +20,7 @@ def main():
     X, y = synthetic(args.rows, prevalence=0.01)
     frame = pd.DataFrame(X).add_prefix("x")
     mixed = frame.assign(**{f"c{j}": pd.qcut(X[:, j], 8, list("abcdefgh")) for j in (27, 28, 29)})
+    mixed = mixed[: args.rows // 10]  # SMOTENC takes a minute for a million
     under, over = under_sampling.RandomUnderSampler, over_sampling.RandomOverSampler
     smote = over_sampling.SMOTE
     pairs = {
@@ -40,18 +41,24 @@ def main():
     cases += [
         ("SMOTE, 10 columns, NumPy", X[:, :10].copy(), *pairs["SMOTE"]),
         ("SMOTE, floats and integers, pandas", counts, *pairs["SMOTE"]),
-        ("SMOTE, mixed", mixed, sampling.SMOTE(), over_sampling.SMOTENC("auto")),
+        (
+            "SMOTE, mixed, a tenth of the rows",
+            mixed,
+            sampling.SMOTE(),
+            over_sampling.SMOTENC("auto"),
+        ),
     ]
 
     print_header("Sampler", "rareclass, s", "imbalanced-learn, s", "Speed-up")
     for name, table, *samplers in cases:
         (ours, found), (theirs, expected) = (
-            timed(lambda s=s, t=table: s.fit_resample(t, y), 1 if table is mixed else 5)
+            timed(lambda s=s, t=table: s.fit_resample(t, y[: len(t)]), 1 if table is mixed else 5)
             for s in samplers
         )
         assert np.array_equal(np.bincount(found[1]), np.bincount(expected[1]))
         means = [pd.DataFrame(rows).iloc[:, :12].mean() for rows in (found[0], expected[0])]
-        assert np.allclose(*means, atol=0.05), f"{name} gives other rows"
+        chance = 0.03 + 6 / np.sqrt(len(found[1]))
+        assert np.allclose(*means, atol=chance), f"{name} gives other rows"
         print_row(name, f"{ours:.3f}", f"{theirs:.3f}", f"{theirs / ours:.1f}x")
 
 

@@ -212,7 +212,7 @@ def test_a_gpus_rows_are_explained_there(estimator, device):
 
 
 @pytest.mark.devices("emulated", "gpu")
-def test_a_gpu_frame_keeps_its_index_and_values(model):
+def test_a_cudf_frame_keeps_its_index_and_values(model):
     found = model.explain(pytest.importorskip("cudf").from_pandas(ROWS))
     assert_frame_equal(found.to_frame(), model.explain(ROWS).to_frame())
 

@@ -77,11 +77,11 @@ def test_frames_keep_their_type_dtypes_and_values(kind):
     assert_frame_equal(X_new[copied], sources[copied])
 
     polars = pytest.importorskip("polars")
-    for table in polars.from_pandas(FRAME), pa.Table.from_pandas(FRAME):
+    for table in polars.from_pandas(FRAME), pa.table(FRAME), pa.record_batch(FRAME):
         other, _ = kind(random_state=0).fit_resample(table, LABELS)
         assert (type(other), other.schema) == (type(table), table.schema)
         assert other["id"].to_numpy().tolist() == X_new["id"].tolist()
-        assert_allclose(other["items"].to_numpy(), X_new["items"].astype(float))
+        assert_allclose(np.asarray(other["items"]), X_new["items"].astype(float))
 
 
 @pytest.mark.parametrize("as_table", [np.array, pd.DataFrame, lambda X: X.astype(object)])

@@ -59,7 +59,7 @@ class Round:
             )
 
     def to_xgboost(self) -> Booster:
-        """A round of packed trees in XGBoost's form, for SHAP or a model server.
+        """A round of packed trees in XGBoost's form, for its own tools or a model server.
 
         Returns
         -------

@@ -115,7 +115,8 @@ def _side_by_side(X: Any, matrices: dict[tuple[int, ...], Array], rest: Any) -> 
     parts = [nw.from_dict(columns, backend=frame.implementation)]
     if rest is not None:
         parts.append(nw.from_native(rest, eager_only=True))
-    return nw.concat(parts, how="horizontal").select(names).to_native()
+    whole = nw.concat(parts, how="horizontal").select(names).to_native()
+    return whole.cast(X.schema) if frame.implementation.is_pyarrow() else whole  # with its metadata
 
 
 def _grown_by_column(X: Any, rows: Array, parents: Table, numeric: list[int], pairs: Pairs) -> Any:

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from narwhals.dependencies import get_pyarrow
 from scipy.sparse import issparse
 
 from rareclass._backend import Backend
@@ -71,6 +72,9 @@ class SMOTE(BaseSampler):
     ) -> tuple[Any, Any, Array]:
         if issparse(X):
             raise TypeError("SMOTE needs a dense X; call X.toarray().")
+        if (pa := get_pyarrow()) and isinstance(X, pa.RecordBatch):
+            table, y_new, rows = self._resample(backend, pa.table(X), y, classes, stream)
+            return table.combine_chunks().to_batches()[0], y_new, rows
         X = as_array(X) if isinstance(X, np.ma.MaskedArray) else X
         xp = backend.xp
         rarer = classes.pool.smaller
