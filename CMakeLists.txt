@@ -12,6 +12,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
 
 # The headers that the CUDA kernels share.
 include_directories(src/rareclass/_backend/kernels)
@@ -20,10 +21,11 @@ include_directories(src/rareclass/_backend/kernels)
 set(KERNEL_OPTIONS -Wall -Wextra -ffp-contract=off -fno-trapping-math)
 
 nanobind_add_module(_compiled NOMINSIZE NB_SUPPRESS_WARNINGS
-  cpp/module.cpp cpp/forest.cpp cpp/walk.cpp cpp/bitsliced.cpp cpp/booster.cpp
+  cpp/module.cpp cpp/forest.cpp cpp/walk.cpp cpp/bitsliced.cpp cpp/booster.cpp cpp/binned_rows.cpp
   cpp/bind_booster.cpp cpp/bind_rounds.cpp cpp/bind_shap.cpp
   cpp/keys.cpp)
 target_compile_options(_compiled PRIVATE ${KERNEL_OPTIONS})
+target_link_libraries(_compiled PRIVATE Threads::Threads)
 
 # Sources that are built once per instruction set. instruction_sets.hpp chooses among them at run time.
 function(add_instruction_set name)

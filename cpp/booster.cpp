@@ -2,181 +2,239 @@
 
 #include <algorithm>
 #include <numeric>
-#include <utility>
+
+#include "binned_rows.hpp"
 
 namespace rareclass::boosting {
-namespace {
 
-constexpr int kTileColumns = 32, kTileCells = 1 << 16;
-constexpr int kRunRows = 4096;  // whose pairs fit in the L1 cache
-constexpr int kRowsAhead = 32;  // to prefetch
+// One thread's rows: every so many of the round's, from the one with its own number on.
+class Booster::Share {
+public:
+    Share(Booster& booster, const Sample& sample, int member);
 
-// A fixed number of columns unrolls, which halves the time.
-template <int Columns = kTileColumns>
-void add_rows(int columns, const uint16_t* cells, const Pair* pairs, const int32_t* rows, int32_t n,
-              Pair* histograms) {
-    if constexpr (Columns > 1)
-        if (columns < Columns) return add_rows<Columns - 1>(columns, cells, pairs, rows, n, histograms);
-    for (int32_t i = 0; i < n; ++i) {
-        const int64_t ahead = rows[i + kRowsAhead];
-        __builtin_prefetch(cells + ahead * Columns);
-        __builtin_prefetch(cells + ahead * Columns + Columns - 1);
-        __builtin_prefetch(pairs + ahead);
-        const uint16_t* row = cells + int64_t(rows[i]) * Columns;
-        const Pair pair = pairs[rows[i]];
-        UNROLL for (int j = 0; j < Columns; ++j) histograms[row[j]] += pair;
+    const Pair* counts() const { return counts_.data(); }
+    const GrownNode* nodes() const { return nodes_.data(); }
+
+    // Returns the number of nodes.
+    int32_t grow_tree(int32_t tree);
+
+private:
+    // The lighter child grows first, while the other's histograms wait on a stack. A hessian has 31
+    // bits, so it can be halved only so often.
+    static constexpr int kMostWaiting = 32;
+
+    void grow(const Node& node, int n_waiting);
+    void sum_children(const Node& first, const Node& second, int n_waiting);
+    Split best_split(const Node& node, int n_waiting);
+    Split best_of(const int32_t* features, int32_t n, const Pair* histograms, const Scoring& scoring) const;
+
+    // The root's rows are in the first order, and deeper nodes' in the other two by turns.
+    int32_t* order(int32_t depth) const { return orders_[depth ? 1 + depth % 2 : 0].data(); }
+    int32_t* rows_of(const Node& node) const { return order(node.depth) + node.begin; }
+
+    Booster& booster_;
+    const Features& features_;
+    const Round& round_;
+    const Kernel& kernel_;
+    Team& team_;
+    const int member_;
+    const int32_t n_rows_;
+
+    BinnedRows bins_;
+    Buffer<uint8_t> is_event_;
+    Buffer<float> weights_, margins_;
+    Buffer<Pair> pairs_;
+    Buffer<int32_t> orders_[3], sampled_, numeric_;
+    Buffer<Pair> counts_, merged_, stack_;
+    Buffer<GrownNode> nodes_;
+    int32_t tree_ = 0, n_nodes_ = 0;
+
+    // The other members read these, between two meetings.
+    Pair* histograms_[kMostWaiting + 1] = {};
+    Pair total_ = 0;
+    Split found_{};
+};
+
+Booster::Share::Share(Booster& booster, const Sample& sample, int member)
+    : booster_(booster), features_(booster.features_), round_(booster.round_), kernel_(booster.kernel_),
+      team_(booster.team_), member_(member), n_rows_((round_.n_rows - member - 1) / team_.size() + 1),
+      bins_(features_, booster.stride_, sample.bins, sample.positions + member, team_.size(), n_rows_),
+      is_event_(n_rows_), weights_(n_rows_), margins_(n_rows_), pairs_(n_rows_),
+      sampled_(features_.count + 1), numeric_(features_.count), counts_(booster.n_cells()),
+      merged_(team_.size() > 1 ? booster.n_cells() : 0), nodes_(booster.most_nodes()) {
+    const int n_stacked = std::min(round_.max_depth, kMostWaiting + 1);
+    stack_ = Buffer<Pair>(n_stacked * booster.n_cells());
+    for (int i = 0; i < n_stacked; ++i) histograms_[i] = stack_.data() + i * booster.n_cells();
+    for (auto& order : orders_) {
+        order = Buffer<int32_t>(n_rows_ + kRowsAhead);
+        std::iota(order.data(), order.data() + n_rows_ + kRowsAhead, 0);
     }
-}
-
-}  // namespace
-
-Booster::Booster(const Features& features, const Settings& settings, const Round& round,
-                 const Sample& sample, const Kernel& kernel)
-    : features_(features), settings_(settings), round_(round), sample_(sample), kernel_(kernel),
-      first_cell_(features.count + 1), columns_(int64_t(features.count) * sample.n_rows),
-      pairs_(sample.n_rows), sampled_(features.count + 1) {
-    for (auto& order : orders_) order.resize(sample.n_rows + kRowsAhead);
-    for (int32_t j = 0; j < features.count; ++j)
-        if (!features.n_categories[j]) height_ = std::max(height_, features.n_bins[j]);
-    for (int32_t j = 0; j < features.count; ++j) {
-        first_cell_[j + 1] = first_cell_[j] + (features.n_categories[j] ? features.n_bins[j] : height_);
-        if (!j || tiles_.back().n_features == kTileColumns ||
-            first_cell_[j + 1] - first_cell_[tiles_.back().first_feature] > kTileCells)
-            tiles_.push_back({j, 0, {}, {}});
-        ++tiles_.back().n_features;
+    for (int64_t i = 0, row = member; i < n_rows_; ++i, row += team_.size()) {
+        is_event_[i] = sample.is_event[row];
+        weights_[i] = sample.weights[row];
+        margins_[i] = sample.margins[row];
+        pairs_[i] = counting_pair(is_event_[i]);
     }
-    for (Tile& tile : tiles_) lay_out(tile);
+    bins_.sum_some(pairs_.data(), order(0), n_rows_, counts_.data());
+    bins_.list_by_cell(counts_.data());
 }
 
-void Booster::lay_out(Tile& tile) {
-    const int64_t n_rows = sample_.n_rows, first = tile.first_feature, width = tile.n_features;
-    tile.cells.resize(n_rows * width);
-    for (int64_t i = 0; i < n_rows; ++i)
-        std::copy_n(sample_.bins + sample_.rows[i] * features_.count + first, width, &tile.cells[i * width]);
+int32_t Booster::Share::grow_tree(int32_t tree) {
+    total_ = kernel_.gradients(margins_.data(), is_event_.data(), weights_.data(), round_.subsample,
+                               gradients_key(round_, tree), member_, team_.size(), n_rows_, pairs_.data());
+    bins_.sum_all(pairs_.data(), total_, histograms_[0]);
+    team_.meet();
+    Pair sum = 0;
+    for (const auto& share : booster_.shares_) sum += share->total_;
+    team_.meet();
 
-    for (int64_t begin = 0; begin < n_rows; begin += kRunRows) {
-        const int64_t n = std::min<int64_t>(kRunRows, n_rows - begin);
-        std::vector<Group> groups;
-        groups.reserve(width * (n / kGroupRows + std::min<int64_t>(n, height_)));
-        for (int64_t j = first; j < first + width; ++j) {
-            const auto offset = uint16_t(first_cell_[j] - first_cell_[first]);
-            uint16_t *column = &columns_[j * n_rows + begin], *cells = &tile.cells[begin * width + j - first];
-            std::vector<int32_t> place(features_.n_bins[j]);  // a counting sort, into whole groups
-            for (int64_t i = 0; i < n; ++i) {
-                ++place[column[i] = cells[i * width]];
-                cells[i * width] += offset;
-            }
-            for (int32_t bin = 0; bin < features_.n_bins[j]; ++bin) {
-                Group empty{{}, uint16_t(offset + bin)};
-                std::fill_n(empty.rows, kGroupRows, kRunRows);
-                const int32_t count = std::exchange(place[bin], int32_t(kGroupRows * groups.size()));
-                groups.insert(groups.end(), (count + kGroupRows - 1) / kGroupRows, empty);
-            }
-            for (int64_t i = 0; i < n; ++i) {
-                const uint32_t at = place[column[i]]++;
-                groups[at / kGroupRows].rows[at % kGroupRows] = uint16_t(i);
-            }
-        }
-        // Dealt out, so that an addition to a cell does not wait for the one before.
-        std::vector<Group>& dealt = tile.runs.emplace_back(groups.size());
-        for (size_t hand = 0, at = 0; hand < 16; ++hand)
-            for (size_t g = hand; g < groups.size(); g += 16) dealt[at++] = groups[g];
+    tree_ = tree;
+    n_nodes_ = 1;
+    grow(root_of(round_, tree, sum, n_rows_), 0);
+    return n_nodes_;
+}
+
+// If the node may split, its histograms are those above the `n_waiting` on the stack.
+void Booster::Share::grow(const Node& node, int n_waiting) {
+    const int32_t* rows = rows_of(node);
+    const int32_t n_rows = node.end - node.begin;
+    const Split split = may_split(node, round_) ? best_split(node, n_waiting) : Split{};
+    if (!is_worth_making(split, node, round_)) {
+        nodes_[node.number] = as_leaf(node, round_, tree_);
+        const float step = step_of(node, round_);
+        for (int32_t i = 0; i < n_rows; ++i) margins_[rows[i]] += step;
+        return;
     }
-}
 
-void Booster::grow(int32_t n_trees, int32_t* nodes_per_tree, const Trees& out) {
-    for (int64_t t = 0, root = 0; t < n_trees; root += nodes_per_tree[t++])
-        nodes_per_tree[t] =
-            grow_tree(*this, features_, settings_, round_, n_grown_++, sample_.n_rows, out, root);
-}
-
-void Booster::sum_root() {
-    histograms_[0].assign(first_cell_.back(), 0);
-    Pair pairs[kRunRows + 1];
-    pairs[kRunRows] = 0;  // for a group's spare places
-    for (int32_t run = 0, begin = 0; begin < sample_.n_rows; ++run, begin += kRunRows) {
-        std::copy_n(&pairs_[begin], std::min(kRunRows, sample_.n_rows - begin), pairs);
-        for (const Tile& tile : tiles_) {
-            Pair* cells = histogram(tile.first_feature);
-            for (const Group& group : tile.runs[run]) {
-                Pair sum = 0;
-                UNROLL for (uint16_t row : group.rows) sum += pairs[row];
-                cells[group.cell] += sum;
-            }
-        }
+    nodes_[node.number] = as_split(node, round_, split, n_nodes_, features_);
+    Children children = children_of(node, split, round_, n_nodes_);
+    auto& [left, right] = children;
+    n_nodes_ += 2;
+    const Bins column = bins_.column(split.feature);
+    if (are_leaves(children, round_)) {
+        nodes_[left.number] = as_leaf(left, round_, tree_);
+        nodes_[right.number] = as_leaf(right, round_, tree_);
+        kernel_.add_steps(split, column, features_.n_bins[split.feature], rows, n_rows,
+                          step_of(left, round_), step_of(right, round_), margins_.data());
+        return;
     }
+
+    left.end = right.begin = node.begin + kernel_.partition(split, column, rows, n_rows, rows_of(left));
+    const bool left_is_lighter = hessian(left.sum) <= hessian(right.sum);
+    const Node& first = left_is_lighter ? left : right;
+    const Node& second = left_is_lighter ? right : left;
+    sum_children(first, second, n_waiting);
+    grow(first, n_waiting + 1);
+    grow(second, n_waiting);
 }
 
-void Booster::sum_histograms(const Node& node) {
-    histograms_[level_].resize(first_cell_.back());
-    for (const Tile& tile : tiles_) {
-        Pair* cells = histogram(tile.first_feature);
-        std::fill(cells, histogram(tile.first_feature + tile.n_features), 0);
-        add_rows(tile.n_features, tile.cells.data(), pairs_.data(), order(node.depth) + node.begin,
-                 node.end - node.begin, cells);
+// The parent's histograms become the second child's, with the first child's above them.
+void Booster::Share::sum_children(const Node& first, const Node& second, int n_waiting) {
+    const bool first_is_smaller = first.end - first.begin <= second.end - second.begin;
+    const Node& smaller = first_is_smaller ? first : second;
+    Pair*& below = histograms_[n_waiting];
+    Pair*& above = histograms_[n_waiting + 1];
+    bins_.sum_some(pairs_.data(), rows_of(smaller), smaller.end - smaller.begin, above);
+    kernel_.subtract(below, above, booster_.n_cells());
+    if (!first_is_smaller) std::swap(below, above);
+}
+
+Split Booster::Share::best_split(const Node& node, int n_waiting) {
+    Sampler sampler{node.key, features_.count, round_.n_sampled};
+    for (int32_t j = 0, n = 0; j < features_.count; ++j) {
+        sampled_[n] = j;
+        n += takes(sampler, j);
     }
-}
+    const Scoring scoring = scoring_of(node, round_);
+    if (team_.size() == 1) return best_of(sampled_.data(), round_.n_sampled, histograms_[n_waiting], scoring);
 
-Pair Booster::start_tree(uint32_t key) {
-    const Pair sum = kernel_.gradients(sample_.margins, sample_.is_event, sample_.weights,
-                                       settings_.subsample, key, sample_.n_rows, pairs_.data());
-    std::iota(order(0), order(0) + sample_.n_rows, 0);
-    level_ = 0;
-    sum_root();
-    return sum;
+    const int64_t begin = int64_t(round_.n_sampled) * member_ / team_.size();
+    const int64_t end = int64_t(round_.n_sampled) * (member_ + 1) / team_.size();
+    team_.meet();
+    for (int64_t k = begin; k < end; ++k) {
+        const int64_t first_cell = int64_t(sampled_[k]) * booster_.stride_;
+        Pair* merged = merged_.data() + first_cell;
+        std::fill_n(merged, booster_.stride_, 0);
+        for (const auto& share : booster_.shares_)
+            std::transform(merged, merged + booster_.stride_, share->histograms_[n_waiting] + first_cell,
+                           merged, std::plus<>());
+    }
+    found_ = best_of(sampled_.data() + begin, int32_t(end - begin), merged_.data(), scoring);
+    team_.meet();
+    Split best{};
+    for (const auto& share : booster_.shares_)
+        if (beats(share->found_, best)) best = share->found_;
+    return best;
 }
 
 // The lanes only rank the numeric features. The shared scalar code then finds the winner's split.
-Split Booster::best_split(const Node& node, uint32_t key) {
-    const Penalty penalty = penalty_of(settings_, round_);
+Split Booster::Share::best_of(const int32_t* features, int32_t n, const Pair* histograms,
+                              const Scoring& scoring) const {
+    auto histogram = [&](int32_t j) { return histograms + int64_t(j) * booster_.stride_; };
     Split best{};
-    int32_t n = 0;
-    sample_features(features_.count, settings_.n_sampled, key, [&](int32_t j, bool is_taken) {
-        if (!features_.n_categories[j]) {
-            sampled_[n] = j;
-            n += is_taken;
-        } else if (is_taken) {
-            const Split split = split_categories(j, histogram(j), features_.n_bins[j], node.sum, penalty);
+    int32_t n_numeric = 0, most_bins = 0;
+    for (int32_t k = 0; k < n; ++k) {
+        const int32_t j = features[k];
+        if (features_.n_categories[j]) {
+            const Split split = split_categories(j, histogram(j), features_.n_bins[j], scoring);
             if (beats(split, best)) best = split;
+        } else {
+            numeric_[n_numeric++] = j;
+            most_bins = std::max(most_bins, features_.n_bins[j]);
         }
-    });
+    }
 
     uint64_t top = 0;  // a score's bits, which are in its order, and then the first feature
-    for (int32_t first = 0; first < n; first += kernel_.lanes) {
-        const Pair* histograms[kMostLanes];
-        float scores[kMostLanes];
-        auto feature = [&](int32_t lane) { return sampled_[std::min(first + lane, n - 1)]; };
-        for (int32_t lane = 0; lane < kernel_.lanes; ++lane) histograms[lane] = histogram(feature(lane));
-        kernel_.best_scores(histograms, height_, node.sum, penalty, scores);
+    for (int32_t first = 0; first < n_numeric; first += kernel_.lanes) {
+        const Pair* lanes[kMostLanes];
+        float signs[kMostLanes], scores[kMostLanes];
+        auto feature = [&](int32_t lane) { return numeric_[std::min(first + lane, n_numeric - 1)]; };
+        for (int32_t lane = 0; lane < kernel_.lanes; ++lane) {
+            lanes[lane] = histogram(feature(lane));
+            signs[lane] = float(features_.signs[feature(lane)]);
+        }
+        kernel_.best_scores(lanes, signs, most_bins, scoring, scores);
         for (int32_t lane = 0; lane < kernel_.lanes; ++lane)
             top = std::max(top, uint64_t(bit_cast<uint32_t>(scores[lane])) << 32 | ~uint32_t(feature(lane)));
     }
     if (!(top >> 32)) return best;
     const auto j = int32_t(~top);
     const auto score = bit_cast<float>(uint32_t(top >> 32));
-    const Split split = split_numbers(j, histogram(j), features_.n_bins[j], node.sum, penalty, score);
+    const Split split = split_numbers(j, histogram(j), features_.n_bins[j], features_.signs[j], scoring, score);
     return beats(split, best) ? split : best;
 }
 
-int32_t Booster::partition(const Node& node, const Split& split) {
-    const uint16_t* bins = &columns_[int64_t(split.feature) * sample_.n_rows];
-    int32_t* to = order(node.depth + 1);
-    const int32_t* from = order(node.depth) + node.begin;
-    return node.begin + kernel_.partition(split, bins, from, node.end - node.begin, to + node.begin);
+Booster::Booster(const Features& features, const Round& round, const Sample& sample, const Kernel& kernel,
+                 int n_threads)
+    : features_(features), round_(round), kernel_(kernel),
+      stride_(*std::max_element(features.n_bins, features.n_bins + features.count)),
+      team_(std::clamp(n_threads, 1, round.n_rows)), shares_(team_.size()) {
+    team_.run([&](int member) { shares_[member] = std::make_unique<Share>(*this, sample, member); });
 }
 
-void Booster::descend(const Node& smaller, const Node& larger) {
-    ++level_;
-    const bool larger_may_split = may_split(larger, settings_, round_);
-    if (larger_may_split || may_split(smaller, settings_, round_)) sum_histograms(smaller);
-    if (larger_may_split)
-        kernel_.subtract(histograms_[level_ - 1].data(), histogram(0), first_cell_.back());
+Booster::~Booster() = default;
+
+int64_t Booster::most_nodes() const {
+    return 2 * std::min<int64_t>(int64_t(1) << std::min(round_.max_depth, 31), round_.n_rows) - 1;
 }
 
-void Booster::add_leaf(const Node& node, float value) {
-    const int32_t* rows = order(node.depth);
-    for (int32_t i = node.begin; i < node.end; ++i) sample_.margins[rows[i]] += value;
-    --level_;
+void Booster::count(Pair* counts) const {
+    std::fill_n(counts, n_cells(), 0);
+    for (const auto& share : shares_)
+        std::transform(counts, counts + n_cells(), share->counts(), counts, std::plus<>());
+}
+
+void Booster::grow(int32_t n_trees, int32_t* nodes_per_tree, GrownNode* out) {
+    team_.run([&](int member) {
+        for (int32_t t = 0; t < n_trees; ++t) {
+            const int32_t n_nodes = shares_[member]->grow_tree(n_grown_ + t);
+            if (member) continue;
+            write_by_level(shares_[0]->nodes(), out);
+            nodes_per_tree[t] = n_nodes;
+            out += n_nodes;
+        }
+    });
+    n_grown_ += n_trees;
 }
 
 }  // namespace rareclass::boosting

@@ -25,7 +25,7 @@ template <int N>
 using UpTo = std::make_integer_sequence<int, N>;
 
 void bin_column(const float* values, const float* cuts, int32_t n_cuts, int32_t n_categories,
-                int64_t n, int64_t stride, uint16_t* bins) {
+                uint16_t* bins) {
     constexpr int kVectors = kBinRows / kLanes;
     Floats x[kVectors];
     Ints counts[kVectors] = {};
@@ -34,14 +34,23 @@ void bin_column(const float* values, const float* cuts, int32_t n_cuts, int32_t 
     for (int32_t c = 0; c < n_cuts; ++c)
         UNROLL for (int v = 0; v < kVectors; ++v) counts[v] -= x[v] >= cuts[c];
     memcpy(below, counts, sizeof below);
-    for (int64_t i = 0; i < n; ++i) bins[i * stride] = bin_of(values[i], below[i], n_categories);
+    for (int i = 0; i < kBinRows; ++i) bins[i] = bin_of(values[i], below[i], n_categories);
 }
 
+// In two short loops, since the processor cannot look far enough ahead to overlap one long one.
 Pair gradients(const float* margins, const uint8_t* is_event, const float* weights, float subsample,
-               uint32_t key, int32_t n_rows, Pair* __restrict pairs) {
+               uint32_t key, int32_t first, int32_t step, int32_t n_rows, Pair* __restrict pairs) {
+    constexpr int32_t kRows = 512;
     Pair sum = 0;
-    for (int32_t i = 0; i < n_rows; ++i)
-        sum += pairs[i] = pair_of(margins[i], is_event[i], weights[i], subsample, random_bits(key, i));
+    for (int64_t begin = 0; begin < n_rows; begin += kRows) {
+        const auto n = int32_t(n_rows - begin < kRows ? n_rows - begin : kRows);
+        float errors[kRows];
+        for (int32_t i = 0; i < n; ++i) errors[i] = error_of(margins[begin + i], is_event[begin + i]);
+        uint32_t row = first + uint32_t(begin) * step;
+        for (int32_t i = 0; i < n; ++i, row += step)
+            sum += pairs[begin + i] =
+                pair_of(errors[i], is_event[begin + i], weights[begin + i], subsample, random_bits(key, row));
+    }
     return sum;
 }
 
@@ -62,12 +71,12 @@ struct Sums {
     }
 };
 
-void best_scores(const Pair* const* histograms, int32_t n_bins, Pair total, Penalty penalty,
-                 float* scores) {
+template <bool IsConstrained>
+Floats scan(const Pair* const* histograms, Floats signs, int32_t n_bins, const Scoring scoring) {
     auto real = [](Ints x) { return __builtin_convertvector(x, Floats); };
     Pair any_missing = 0;
     for (int lane = 0; lane < kLanes; ++lane) any_missing |= histograms[lane][0];
-    const Scoring scoring = scoring_of(total, penalty);
+    const Pair total = scoring.total;
     Floats best{};
     for (int32_t first = 1; first >= !any_missing; --first) {  // missing on the right, then the left
         Sums right{gradient(total) + Ints{}, hessian(total) + Ints{}};
@@ -75,11 +84,22 @@ void best_scores(const Pair* const* histograms, int32_t n_bins, Pair total, Pena
         for (int32_t bin = 1; bin < n_bins; ++bin) {
             right.subtract(histograms, bin);
             const Ints h_left = hessian(total) - right.h;
-            Floats score = score_of(real(right.g), real(right.h), real(h_left), scoring);
-            score = (h_left < right.h ? h_left : right.h) < penalty.least_hessian ? 0.f : score;
+            Floats score = IsConstrained
+                               ? constrained_score(real(right.g), real(right.h), real(gradient(total) - right.g),
+                                                   real(h_left), bin + 1 < n_bins ? signs : Floats{}, scoring)
+                               : free_score(real(right.g), real(right.h), real(h_left), scoring);
+            score = (h_left < right.h ? h_left : right.h) < scoring.penalty.least_hessian ? 0.f : score;
             best = score > best ? score : best;
         }
     }
+    return best;
+}
+
+void best_scores(const Pair* const* histograms, const float* signs, int32_t n_bins, const Scoring& scoring,
+                 float* scores) {
+    Floats of_lanes;
+    memcpy(&of_lanes, signs, sizeof of_lanes);
+    const Floats best = (scoring.is_constrained ? scan<true> : scan<false>)(histograms, of_lanes, n_bins, scoring);
     memcpy(scores, &best, sizeof best);
 }
 
@@ -98,18 +118,19 @@ constexpr Orders kOrders;
 
 // The sides grow from the two ends. Rows are written at both, and each end then advances past its
 // own, so there is no branch to mispredict.
-int32_t partition(Split split, const uint16_t* bins, const int32_t* from, int32_t n, int32_t* to) {
+template <class Bin, class Rule>
+int32_t partition_by(Rule goes_right, const Bin* bins, const int32_t* from, int32_t n, int32_t* to) {
     int32_t *left = to, *right = to + n;
 #ifdef __AVX2__
     using Eight = uint32_t __attribute__((vector_size(32)));
-    for (; split.bin && right - left >= 16; from += 8) {
+    for (; right - left >= 16; from += 8) {
         const __m256i rows = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from));
         // A gather instruction is slower than these loads.
         auto four = [&](const int32_t* r) {
             return _mm_setr_epi32(bins[r[0]], bins[r[1]], bins[r[2]], bins[r[3]]);
         };
         const auto bin = Eight(_mm256_setr_m128i(four(from), four(from + 4)));
-        const int mask = _mm256_movemask_ps(__m256(is_above(split, bin)));
+        const int mask = _mm256_movemask_ps(__m256(goes_right(bin)));
         const auto* order = reinterpret_cast<const __m256i*>(kOrders.of[mask]);
         const __m256i sorted = _mm256_permutevar8x32_epi32(rows, *order);
         _mm256_storeu_si256(reinterpret_cast<__m256i*>(left), sorted);
@@ -120,12 +141,28 @@ int32_t partition(Split split, const uint16_t* bins, const int32_t* from, int32_
 #endif
     for (const int32_t* end = from + (right - left); from < end; ++from) {
         const int32_t row = *from;
-        const bool is_right = goes_right(split, bins[row]);
+        const bool is_right = goes_right(uint32_t(bins[row]));
         *left = right[-1] = row;
         left += !is_right;
         right -= is_right;
     }
     return int32_t(left - to);
+}
+
+int32_t partition(const Split& split, Bins column, const int32_t* from, int32_t n, int32_t* to) {
+    return with_bins(column, [&](const auto* bins) {
+        if (split.bin) return partition_by([split](auto bin) { return is_above(split, bin); }, bins, from, n, to);
+        return partition_by([split](auto bin) { return is_listed(split, bin); }, bins, from, n, to);
+    });
+}
+
+void add_steps(const Split& split, Bins column, int32_t n_bins, const int32_t* rows, int32_t n, float left,
+               float right, float* __restrict margins) {
+    float steps[kMaxCategories + 1];
+    for (int32_t bin = 0; bin < n_bins; ++bin) steps[bin] = goes_right(split, uint32_t(bin)) ? right : left;
+    with_bins(column, [&](const auto* bins) {
+        for (int32_t i = 0; i < n; ++i) margins[rows[i]] += steps[bins[rows[i]]];
+    });
 }
 
 void subtract(Pair* __restrict from, const Pair* cells, int64_t n_cells) {
@@ -134,6 +171,6 @@ void subtract(Pair* __restrict from, const Pair* cells, int64_t n_cells) {
 
 }  // namespace
 
-const Kernel RARECLASS_KERNEL{kLanes, bin_column, gradients, best_scores, partition, subtract};
+const Kernel RARECLASS_KERNEL{kLanes, bin_column, gradients, best_scores, partition, add_steps, subtract};
 
 }  // namespace rareclass::boosting

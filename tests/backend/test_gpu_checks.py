@@ -86,7 +86,7 @@ def test_sweep(monkeypatch):
     result.assert_outcomes(passed=1)
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     (line,) = [line for line in result.outlines if line.startswith("No passing case")]
-    assert "grow_trees" in line
+    assert "find_splits" in line
     assert "count_negatives" in set(kernel_names()) - set(line.replace(",", "").split())
 
 

@@ -26,9 +26,18 @@ FUNCTIONS = [name for name in vars(ArrayModule) if not name.startswith("_")]
 FUNCTIONS += ["quantile", "sin"]  # for the benchmarks
 METHODS = [
     *("all", "any", "argmax", "argmin", "max", "mean", "min", "std", "sum"),
-    *("copy", "ravel", "reshape", "view"),
+    *("copy", "fill", "ravel", "reshape", "view"),
 ]
-_MOVES_BITS = {"ascontiguousarray", "concatenate", "copy", "ravel", "reshape", "stack", "view"}
+_MOVES_BITS = {
+    "ascontiguousarray",
+    "concatenate",
+    "copy",
+    "fill",
+    "ravel",
+    "reshape",
+    "stack",
+    "view",
+}
 
 float32, float64, int64, uint64 = np.float32, np.float64, np.int64, np.uint64
 

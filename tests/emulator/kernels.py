@@ -1,8 +1,10 @@
 """`cupy.RawModule` for the host: builds a .cu source against shim.hpp, and launches its kernels."""
 
+import atexit
 import ctypes
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 import threading
@@ -23,20 +25,38 @@ class KernelFault(RuntimeError):
 
 
 @cache
-def _build(code, options):
-    names = re.findall(r"__global__ void (\w+)", code)
-    compiler = [os.environ.get("CXX", "c++"), "-std=c++17", "-O1", "-fPIC", f"-I{HERE}"]
-    flags = [option for option in options if option.startswith(("-I", "-D"))]
-    flags += ["-fsanitize=thread", "-fno-strict-aliasing", "-ffp-contract=off"]
-    exports = "".join(f"EXPORT_KERNEL({name})\n" for name in names)
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "kernel.cpp").write_text(f'#include "shim.hpp"\n{code}\n{exports}')
-        subprocess.run([*compiler, *flags, "-c", "kernel.cpp"], cwd=folder, check=True)
-        link = ["-O2", "-shared", "kernel.o", HERE / "runtime.cpp", "-o", "kernel.so"]
-        subprocess.run([*compiler, *link], cwd=folder, check=True)
-        library = ctypes.CDLL(f"{folder}/kernel.so")
+def _folder():
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+def _load(name, code, flags, libraries=()):
+    """Linking is a step of its own, which leaves out the sanitizer's library."""
+    compiler = [os.environ.get("CXX", "c++"), "-std=c++17", "-fPIC", f"-I{HERE}"]
+    source = Path(tempfile.mkdtemp(dir=_folder()), f"{name}.cpp")
+    source.write_text(code)
+    compiled = source.with_suffix(".o")
+    library = source.with_suffix(".so")
+    subprocess.run([*compiler, *flags, "-c", source, "-o", compiled], check=True)
+    subprocess.run([*compiler, "-shared", compiled, *libraries, "-o", library], check=True)
+    return ctypes.CDLL(str(library))
+
+
+@cache
+def _runtime():
+    library = _load("runtime", (HERE / "runtime.cpp").read_text(), ["-O2"])
     library.run.restype = ctypes.c_char_p
     return library
+
+
+@cache
+def _build(code, options):
+    names = re.findall(r"__global__ void (\w+)", code)
+    flags = [option for option in options if option.startswith(("-I", "-D"))]
+    flags += ["-O1", "-fsanitize=thread", "-fno-strict-aliasing", "-ffp-contract=off"]
+    exports = "".join(f"EXPORT_KERNEL({name})\n" for name in names)
+    return _load("kernel", f'#include "shim.hpp"\n{code}\n{exports}', flags, [_runtime()._name])
 
 
 class RawModule:
@@ -70,21 +90,26 @@ class RawKernel:
         assert shared_mem <= self.max_dynamic_shared_size_bytes <= machine.SHARED_LIMIT
 
         slots = np.zeros(len(args), np.uint64)
-        regions, flush = [(*byte_bounds(slots), 8)], True
+        regions = []
+        flush = True
         for i, (value, parameter) in enumerate(zip(args, self._parameters, strict=True)):
             given = "*" * isinstance(value, cupy.ndarray) + value.dtype.str[1:]
-            assert parameter in (given, given[0]), f"argument {i} is {given}, not {parameter}"
+            is_fit = parameter.replace("&", "*") in (given, given[0])
+            assert is_fit, f"argument {i} is {given}, not {parameter}"
             if isinstance(value, cupy.ndarray):
-                slots[i] = value.data.ptr
-                regions += [(*byte_bounds(cupy.unwrap(value)), value.itemsize)] * bool(value.size)
+                values = cupy.unwrap(value)
+                slots[i] = start = values.ctypes.data
+                span = (start, start + values.nbytes) if values.flags.forc else byte_bounds(values)
+                regions.append((*span, values.itemsize if parameter[0] == "*" else 0))
                 # The host's switch would flush float64 too, which a GPU's does not.
                 flush &= not (self._name.endswith("negatives") and given == "*f8")
             else:
                 slots[i : i + 1].view(value.dtype)[0] = value
+        regions.append((*byte_bounds(slots), 0))
 
         bounds = np.array(regions, np.uintp)
         with _one_at_a_time:
-            fault = self._library.run(
+            fault = _runtime().run(
                 getattr(self._library, f"call_{self._name}"),
                 slots.ctypes,
                 bounds.ctypes,

@@ -3,16 +3,17 @@
 // The kernel is compiled with -fsanitize=thread, which makes it call a __tsan_* hook before each
 // load and store. The hooks are defined here rather than by the sanitizer's library, and report:
 //
-//   - an access outside the arguments' arrays, the launch's shared memory and the thread's stack;
+//   - an access outside the arguments' arrays, the launch's shared memory and the thread's stack,
+//     or a write to an array that the kernel takes as const;
 //   - a misaligned access, or a read of shared memory that the block has not written;
 //   - two threads of a block using a word between barriers, unless both read or both are atomic;
-//   - two blocks writing a global word, unless both are atomic;
+//   - two blocks using a global word in one launch, with the same exceptions;
 //   - a barrier that some of the block's threads never reach.
 #undef _FORTIFY_SOURCE  // its longjmp refuses to change stacks
 #include <setjmp.h>
 #include <ucontext.h>
 
-#include <memory>
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -27,20 +28,30 @@ alignas(16) uint64_t shared_memory[256 * 1024 / 8];
 namespace {
 
 struct Region {
-    uintptr_t begin, end, word_bytes = 4;
+    uintptr_t begin, end;
+    uintptr_t word_bytes = 4;  // zero if it is only read
     bool holds(uintptr_t at, size_t size) const { return at >= begin && at + size <= end; }
 };
 
 enum Access { kRead, kWrite, kAtomic };
-constexpr int64_t kNobody = -1, kMany = -2;
+constexpr int32_t kMany = -1;
 
+// Time is counted in epochs, from barrier to barrier, and never starts again. So what earlier
+// launches left in these needs no clearing.
 struct Word {
-    int64_t epoch = -1, user[3];  // the threads that have used it since a barrier, by kind of access
-    int64_t writer = kNobody;     // the block
+    struct {
+        uint32_t epoch;
+        int32_t thread;
+    } last[3];  // by kind of access
+};
+
+struct Watched {
+    Region region;
+    Word* words;
 };
 
 const char *const kSharedRace = "race on shared memory", *const kGlobalRace = "race on global memory";
-constexpr size_t kStackBytes = 32 * 1024;
+constexpr size_t kStackBytes = 32 * 1024, kMostThreads = 1024;
 
 // Where a coroutine goes on. Unlike swapcontext, a jump there makes no system call.
 struct Place {
@@ -50,68 +61,90 @@ struct Place {
 struct Launch {
     void (*kernel)(const uint64_t*);
     const uint64_t* arguments;
-    unsigned blocks, threads, block = 0, thread = 0;
-    Region shared, stack{};
-    std::vector<Region> arrays;
-    std::vector<std::vector<Word>> global;  // per array; watched from its first write on
-    std::vector<Word> words;
-    int64_t epoch = 0;
-    std::vector<Place> places;  // per thread
-    Place scheduler;
-    bool finished = false;
-};
+    unsigned blocks, threads, block, thread;
+    uint32_t first_epoch, block_epoch;  // its own first, and the current block's
+    Region shared, stack;
+    std::vector<Watched> arrays;
+    bool finished;
+} launch;
 
-Launch* launch;
+uint32_t epoch = 1;
 std::string fault;
+
+// The coroutines outlast a launch, unless it ends in a fault.
+alignas(64) char stacks[kMostThreads][kStackBytes];
+Place places[kMostThreads], scheduler;
+unsigned n_started = 0;
+
+Word shared_words[sizeof shared_memory / 4];
+
+// Zeros at first. Pages that no kernel comes near are never made.
+Word* global_words(size_t count) {
+    static Word* words = nullptr;
+    static size_t capacity = 0;
+    if (count > capacity) {
+        free(words);
+        capacity = 2 * count;
+        words = static_cast<Word*>(calloc(capacity, sizeof(Word)));
+    }
+    return words;
+}
 
 void jump(Place& from, Place& to) {
     if (!_setjmp(from.buffer)) _longjmp(to.buffer, 1);
 }
 
-void yield() { jump(launch->places[launch->thread], launch->scheduler); }
+void yield() { jump(places[launch.thread], scheduler); }
 
 void fail(const char* what) {
-    fault = std::string(what) + " in block " + std::to_string(launch->block) + ", thread " +
-            std::to_string(launch->thread);
+    fault = std::string(what) + " in block " + std::to_string(launch.block) + ", thread " +
+            std::to_string(launch.thread);
     yield();  // and is never resumed
 }
 
-void check_word(Word& word, Access access, const char* race) {
-    const int64_t me = launch->thread;
-    if (word.epoch != launch->epoch) word = {launch->epoch, {kNobody, kNobody, kNobody}, word.writer};
+inline void check_word(Word& word, Access access, bool is_global) {
+    const auto me = int32_t(launch.thread);
+    auto is_other_blocks = [&](uint32_t then) {
+        return is_global && then >= launch.first_epoch && then < launch.block_epoch;
+    };
     for (Access other : {kRead, kWrite, kAtomic}) {
-        const bool conflicts = other != access || access == kWrite;
-        if (conflicts && word.user[other] != kNobody && word.user[other] != me) fail(race);
+        if (other == access && access != kWrite) continue;
+        const auto last = word.last[other];
+        if ((last.epoch == epoch && last.thread != me) || is_other_blocks(last.epoch))
+            fail(is_global ? kGlobalRace : kSharedRace);
     }
-    word.user[access] = word.user[access] == kNobody || word.user[access] == me ? me : kMany;
-    if (access == kRead) return;
-    const int64_t block = access == kAtomic ? kMany : int64_t(launch->block);
-    if (word.writer != kNobody && word.writer != block && race == kGlobalRace) fail(race);
-    word.writer = block;
+    auto& own = word.last[access];
+    if (!is_other_blocks(own.epoch)) own = {epoch, own.epoch == epoch && own.thread != me ? kMany : me};
 }
 
-void check(const void* address, size_t size, Access access, size_t alignment) {
-    const auto at = reinterpret_cast<uintptr_t>(address);
-    if (!launch || launch->stack.holds(at, size)) return;
-    if (at % alignment) fail("misaligned access");
-    if (launch->shared.holds(at, size)) {
+void check_memory(uintptr_t at, size_t size, Access access, size_t alignment) {
+    if (at & (alignment - 1)) fail("misaligned access");
+    if (launch.shared.holds(at, size)) {
         for (size_t i = 0; i < size; i += 4) {
-            Word& word = launch->words[(at + i - launch->shared.begin) / 4];
-            if (access != kWrite && word.writer == kNobody) fail("read of uninitialised shared memory");
-            check_word(word, access, kSharedRace);
+            Word& word = shared_words[(at + i - launch.shared.begin) / 4];
+            if (access != kWrite && word.last[kWrite].epoch < launch.block_epoch)
+                fail("read of uninitialised shared memory");
+            check_word(word, access, false);
         }
         return;
     }
-    for (size_t a = 0; a < launch->arrays.size(); ++a) {
-        const Region array = launch->arrays[a];
-        if (!array.holds(at, size)) continue;
-        std::vector<Word>& words = launch->global[a];
-        if (access != kRead) words.resize((array.end - array.begin) / array.word_bytes);
-        for (size_t i = 0; i < size && !words.empty(); i += array.word_bytes)
-            check_word(words[(at + i - array.begin) / array.word_bytes], access, kGlobalRace);
+    for (const auto& [region, words] : launch.arrays) {
+        if (!region.holds(at, size)) continue;
+        if (!region.word_bytes) {
+            if (access != kRead) fail("write to a const array");
+            return;
+        }
+        const int shift = __builtin_ctzl(region.word_bytes);
+        for (size_t i = 0; i < size; i += region.word_bytes)
+            check_word(words[(at + i - region.begin) >> shift], access, true);
         return;
     }
     fail(access == kRead ? "read out of bounds" : "write out of bounds");
+}
+
+inline void check(const void* address, size_t size, Access access, size_t alignment) {
+    const auto at = reinterpret_cast<uintptr_t>(address);
+    if (!launch.stack.holds(at, size)) check_memory(at, size, access, alignment);
 }
 
 template <class T>
@@ -124,33 +157,42 @@ T add(T* address, T value) {
 void run_thread() {
     for (;;) {
         yield();
-        launch->kernel(launch->arguments);
-        launch->finished = true;
+        launch.kernel(launch.arguments);
+        launch.finished = true;
     }
 }
 
-void start_thread(char* stack) {
+void start_thread() {
+    launch.thread = n_started++;
     ucontext_t context;
     getcontext(&context);
-    context.uc_stack.ss_sp = stack;
+    context.uc_stack.ss_sp = stacks[launch.thread];
     context.uc_stack.ss_size = kStackBytes;
     makecontext(&context, run_thread, 0);
-    if (!_setjmp(launch->scheduler.buffer)) setcontext(&context);
+    if (!_setjmp(scheduler.buffer)) setcontext(&context);
 }
 
-void run_block(char* stacks) {
-    Launch& l = *launch;
-    l.words.assign((l.shared.end - l.shared.begin + 3) / 4, {});
-    for (unsigned n_finished = 0; n_finished == 0; ++l.epoch) {  // from barrier to barrier
-        for (l.thread = l.threads; l.thread-- > 0;) {
-            const auto stack = reinterpret_cast<uintptr_t>(stacks + l.thread * kStackBytes);
-            l.stack = {stack, stack + kStackBytes};
-            jump(l.scheduler, l.places[l.thread]);
-            if (!fault.empty()) return;
-            n_finished += std::exchange(l.finished, false);
+void run_block() {
+    launch.block_epoch = epoch;
+    for (unsigned n_finished = 0; n_finished == 0 && fault.empty(); ++epoch) {
+        for (launch.thread = launch.threads; fault.empty() && launch.thread-- > 0;) {
+            const auto stack = reinterpret_cast<uintptr_t>(stacks[launch.thread]);
+            launch.stack = {stack, stack + kStackBytes};
+            jump(scheduler, places[launch.thread]);
+            n_finished += std::exchange(launch.finished, false);
         }
-        if (n_finished % l.threads) fault = "a barrier that not every thread reaches";
+        if (fault.empty() && n_finished % launch.threads) fault = "a barrier that not every thread reaches";
     }
+}
+
+void watch(const Region* arrays, size_t n_arrays) {
+    auto n_words = [](const Region& array) {
+        return array.word_bytes ? (array.end - array.begin) / array.word_bytes : 0;
+    };
+    size_t total = 0;
+    for (size_t a = 0; a < n_arrays; ++a) total += n_words(arrays[a]);
+    Word* words = global_words(total);
+    for (size_t a = 0; a < n_arrays; words += n_words(arrays[a++])) launch.arrays.push_back({arrays[a], words});
 }
 
 }  // namespace
@@ -159,38 +201,28 @@ void run_block(char* stacks) {
 extern "C" const char* run(void (*kernel)(const uint64_t*), const uint64_t* arguments,
                            const Region* arrays, size_t n_arrays, unsigned blocks, unsigned threads,
                            size_t shared_bytes, bool flush_subnormals) {
-    Launch l{};
     const auto shared = reinterpret_cast<uintptr_t>(shared_memory);
-    l.kernel = kernel;
-    l.arguments = arguments;
-    l.blocks = blocks;
-    l.threads = threads;
-    l.shared = {shared, shared + shared_bytes};
-    l.arrays.assign(arrays, arrays + n_arrays);
-    l.global.resize(n_arrays);
-    l.places.resize(threads);
-    const std::unique_ptr<char[]> stacks(new char[threads * kStackBytes]);
-
+    launch = {kernel, arguments, blocks, threads, 0, 0, epoch, epoch, {shared, shared + shared_bytes}};
+    watch(arrays, n_arrays);
     fault.clear();
-    launch = &l;
-    for (; l.thread < threads; ++l.thread) start_thread(stacks.get() + l.thread * kStackBytes);
+    while (n_started < threads) start_thread();
 #ifdef __x86_64__
     const unsigned modes = _mm_getcsr();
     if (flush_subnormals) _mm_setcsr(modes | 0x8040);  // as -ftz=true does
 #endif
-    for (; l.block < blocks && fault.empty(); ++l.block) run_block(stacks.get());
+    for (; launch.block < blocks && fault.empty(); ++launch.block) run_block();
 #ifdef __x86_64__
     _mm_setcsr(modes);
 #endif
-    launch = nullptr;
+    if (!fault.empty()) n_started = 0;
     return fault.c_str();
 }
 
 namespace emulator {
-Dimension thread_index() { return {launch->thread}; }
-Dimension block_index() { return {launch->block}; }
-Dimension block_size() { return {launch->threads}; }
-Dimension grid_size() { return {launch->blocks}; }
+Dimension thread_index() { return {launch.thread}; }
+Dimension block_index() { return {launch.block}; }
+Dimension block_size() { return {launch.threads}; }
+Dimension grid_size() { return {launch.blocks}; }
 }  // namespace emulator
 
 void __syncthreads() { yield(); }

@@ -9,20 +9,22 @@
 #define __global__
 #define __device__
 #define __shared__
+#define __launch_bounds__(...)
 
 namespace emulator {
 
 struct Dimension {
     unsigned x;
 };
-Dimension thread_index(), block_index(), block_size(), grid_size();
+[[gnu::const]] Dimension thread_index(), block_index(), block_size(), grid_size();
 
-// Each parameter's type, as the compiler sees it: "f4" is a float, "*u8" points to a uint64_t.
+// Each parameter's type, as the compiler sees it: "f4" is a float, "*u8" points to a uint64_t, and
+// "&u8" to a const one. Pointers to void and to structs take any array.
 template <class T>
-char* describe(char* out) {
+__attribute__((no_sanitize("thread"))) char* describe(char* out) {
     using Item = std::remove_const_t<std::remove_pointer_t<T>>;
-    if (std::is_pointer_v<T>) *out++ = '*';
-    if constexpr (!std::is_void_v<Item>) {
+    if (std::is_pointer_v<T>) *out++ = std::is_const_v<std::remove_pointer_t<T>> ? '&' : '*';
+    if constexpr (std::is_arithmetic_v<Item>) {
         *out++ = std::is_same_v<Item, bool>       ? 'b'
                  : std::is_floating_point_v<Item> ? 'f'
                  : std::is_signed_v<Item>         ? 'i'
@@ -34,7 +36,7 @@ char* describe(char* out) {
 }
 
 template <class... Parameters>
-void describe_all(void (*)(Parameters...), char* out) {
+__attribute__((no_sanitize("thread"))) void describe_all(void (*)(Parameters...), char* out) {
     ((out = describe<Parameters>(out)), ...);
 }
 
@@ -70,6 +72,6 @@ unsigned atomicCAS(unsigned* address, unsigned expected, unsigned value);
 
 #define EXPORT_KERNEL(name)                                                                        \
     extern "C" void call_##name(const uint64_t* slots) { emulator::call(name, slots); }            \
-    extern "C" __attribute__((no_sanitize("thread"))) void describe_##name(char* out) {            \
+    extern "C" void describe_##name(char* out) {                                                   \
         emulator::describe_all(name, out);                                                         \
     }

@@ -1,5 +1,7 @@
 """The native booster against XGBoost, and against itself on every device and instruction set."""
 
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from packaging.version import Version
 from scipy.special import expit
 
 import rareclass as rc
+from rareclass import _kernels
 from rareclass._backend import select_backend
 from rareclass._core.arrays import move
 from rareclass._data.schema import Schema
@@ -79,6 +82,8 @@ def test_the_trees_are_xgboosts(isa, seed):
         X = X.drop(columns=["few", "many"])  # it orders and compares categories in a new way
     params = {"n_estimators": 5, "max_depth": 4, "colsample_bynode": 1, "learning_rate": 0.3}
     params |= {"min_child_weight": 4 + seed, "reg_lambda": seed % 3 * 2, "gamma": seed % 2 * 1.5}
+    if seed % 2:  # on columns with no missing values, which the native booster leaves freer
+        params["monotone_constraints"] = {"x0": 1, "x3": -1}
     data = X, y, rng.uniform(0.5, 1.5, 700), rng.normal(size=700) if seed > 2 else None
 
     ours, theirs = train_one("native", params, *data), train_one("xgboost", params, *data, "cpu")
@@ -127,8 +132,55 @@ def test_one_seed_gives_one_model_everywhere(isa, seed, n_rows, n_numeric, n_lev
     assert_same_forest(model, plain)
 
 
+def wavy(rng, n_rows, n_numeric):
+    X = pd.DataFrame(rng.normal(size=(n_rows, n_numeric))).add_prefix("x")
+    X["c"] = rng.integers(12, size=n_rows).astype(str)
+    risk = np.sin(3 * X["x0"]) + X["x0"] + X[f"x{n_numeric - 1}"] + X["c"].isin(["3", "7"]) - 2
+    return X.mask(rng.random(X.shape) < 0.05), rng.random(n_rows) < expit(risk)
+
+
+@pytest.mark.sanitized
+@pytest.mark.devices("emulated", "gpu")
+@pytest.mark.parametrize(
+    ("n_rows", "n_numeric", "trees"),
+    [
+        (20_000, 3, {"max_depth": 5, "subsample": 0.8}),  # many tiles in a node
+        (4000, 2, {"max_depth": 12, "max_bin": 4, "min_child_weight": 9}),  # deep large nodes
+        (4000, 70, {"max_depth": 3, "colsample_bynode": 1}),  # more than a block holds at once
+        (9000, 1, {"max_depth": 3, "max_bin": 256, "monotone_constraints": [1]}),  # wide bins
+    ],
+)
+def test_large_nodes_grow_on_a_gpu_as_on_the_cpu(monkeypatch, rng, n_rows, n_numeric, trees):
+    monkeypatch.setattr("rareclass._backend.cuda_booster._HELD_NODES", 300)
+    X, y = wavy(rng, n_rows, n_numeric)
+    options = {"n_estimators": 2, "sampling_strategy": 0.5, **BARE}
+    trees = trees | {"n_estimators": 3}
+    model, on_cpu = (native(trees, device=each, **options).fit(X, y) for each in ("cuda", "cpu"))
+    assert len(on_cpu.estimators_samples_[0]) > n_rows / 2
+    assert_same_forest(model, on_cpu)
+
+
+@CPU_ONLY
+@pytest.mark.parametrize(("n_rounds", "n_threads"), [(1, 2), (1, 5), (2, 7)])
+@pytest.mark.parametrize(
+    "trees", [{"subsample": 0.7}, {"max_bin": 300, "monotone_constraints": [1]}]
+)
+def test_threads_that_share_a_round_grow_the_same_trees(
+    monkeypatch, rng, n_rounds, n_threads, trees
+):
+    monkeypatch.setattr("rareclass._backend.cpu_booster._LEAST_SHARE_ROWS", 100)
+    monkeypatch.setattr("rareclass._backend.cpu_booster._LEAST_SHARE_VALUES", 100)
+    X, y = wavy(rng, 12_001, 5)
+    trees = trees | {"n_estimators": 3, "max_depth": 5}
+    alone = native(trees, n_estimators=n_rounds, n_jobs=1, **BARE).fit(X, y)
+    with mock.patch.object(_kernels, "Booster", wraps=_kernels.Booster) as started:
+        shared = native(trees, n_estimators=n_rounds, n_jobs=n_threads, **BARE).fit(X, y)
+    assert [call.args[-1] for call in started.call_args_list] == [n_threads // n_rounds] * n_rounds
+    assert_same_forest(shared, alone)
+
+
 def test_a_default_fit_is_the_cpus_and_converts_to_xgboost(monkeypatch):
-    monkeypatch.setattr("rareclass._backend.cuda_booster._LAUNCH_NODES", 1000)
+    monkeypatch.setattr("rareclass._backend.cuda_booster._HELD_NODES", 1000)
     X, y = mixed()
     weights = 1 + np.arange(len(y)) % 4
     model, on_cpu = (native(device=device).fit(X, y, weights) for device in ("auto", "cpu"))

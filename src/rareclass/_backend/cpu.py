@@ -15,7 +15,7 @@ from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import on_threads, runs, thread_count
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array
-from rareclass._packed.boosting import Batch, Features
+from rareclass._packed.boosting import Batch, Features, GrownRound
 from rareclass._packed.gaps import GapTable
 
 if TYPE_CHECKING:
@@ -88,11 +88,11 @@ class CpuBackend:
         return self.map(train, rounds)
 
     def bin_rows(self, features: Features, x: Array) -> Array:
-        bins = np.empty(x.shape, np.uint16)
-        _kernels.bin_rows(features, x, bins.ravel(), instruction_set())
+        bins: Array = np.empty(x.shape, features.bin_type)
+        _kernels.bin_rows(features, x, bins, instruction_set())
         return bins
 
-    def boost(self, batch: Batch) -> Iterator[Forest]:
+    def boost(self, batch: Batch) -> Iterator[GrownRound]:
         return cpu_booster.boost(batch, instruction_set(), self.n_threads)
 
     def compile(self, forest: Forest) -> CpuScorer:

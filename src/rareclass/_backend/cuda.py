@@ -16,7 +16,7 @@ from rareclass._backend.cuda_scorer import CudaScorer
 from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import on_threads, runs, thread_count
 from rareclass._core.arrays import Array, is_cudf, move
-from rareclass._packed.boosting import Batch, Features
+from rareclass._packed.boosting import Batch, Features, GrownRound
 from rareclass._packed.gaps import GapTable
 
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ class CudaBackend:
     def bin_rows(self, features: Features, x: Array) -> Array:
         return cuda_booster.bin_rows(self.xp, features, x)
 
-    def boost(self, batch: Batch) -> list[Forest]:
+    def boost(self, batch: Batch) -> list[GrownRound]:
         return cuda_booster.boost(self.xp, batch)
 
     def compile(self, forest: Forest) -> CudaScorer:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import re
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -42,9 +43,7 @@ def signatures(file: str) -> dict[str, dict[str, str]]:
     source = (FOLDER / file).read_text(encoding="utf-8")
     return {
         name: {key: kind for kind, key in re.findall(r"(\w+\*?) (\w+)(?:,|$)", parameters)}
-        for name, parameters in re.findall(
-            r'extern "C" __global__ void (\w+)\((.*?)\)', source, re.S
-        )
+        for name, parameters in re.findall(r"__global__ void (\w+)\((.*?)\)", source, re.S)
     }
 
 
@@ -52,7 +51,12 @@ def kernel_names() -> list[str]:
     return [name for path in sorted(FOLDER.glob("*.cu")) for name in signatures(path.name)]
 
 
-def launch(
+def launch(cupy: CuPy, kernel: str, **arguments: Any) -> None:
+    """Run "file.cu:name" on the current device and stream. `prepare` lists the arguments."""
+    prepare(cupy, kernel, **arguments)()
+
+
+def prepare(
     cupy: CuPy,
     kernel: str,
     *,
@@ -60,8 +64,8 @@ def launch(
     threads: int,
     shared_bytes: int = 0,
     **arguments: Any,
-) -> None:
-    """Run "file.cu:name" on the current device and stream. The arguments go by name.
+) -> Callable[[], None]:
+    """A launch that is checked once, and can be made many times. The arguments go by name.
 
     CuPy passes whatever bytes it is given, so a wrong type would be a wrong answer.
     """
@@ -73,8 +77,10 @@ def launch(
         _checked(cupy, device, f"{name}'s {key}", arguments[key], kind)
         for key, kind in parameters.items()
     )
-    if blocks:
-        _function(cupy, device, file, name)((blocks,), (threads,), values, shared_mem=shared_bytes)
+    if not blocks:
+        return lambda: None
+    function = _function(cupy, device, file, name)
+    return partial(function, (blocks,), (threads,), values, shared_mem=shared_bytes)
 
 
 def shared_limit(cupy: CuPy) -> int:
@@ -101,6 +107,8 @@ def _checked(cupy: CuPy, device: int, name: str, value: Any, kind: str) -> Any:
 
 
 def _dtype(c_type: str) -> np.dtype[Any]:
+    if c_type[0].isupper():  # records lie in 32-bit words
+        return np.dtype(np.uint32)
     return np.dtype(
         {"float": "float32", "double": "float64"}.get(c_type, c_type.removesuffix("_t"))
     )

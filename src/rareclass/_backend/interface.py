@@ -9,7 +9,7 @@ from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array
 
 if TYPE_CHECKING:
-    from rareclass._packed.boosting import Batch, Features
+    from rareclass._packed.boosting import Batch, Features, GrownRound
     from rareclass._packed.calibration import Calibration
     from rareclass._packed.forest import Forest
 
@@ -57,9 +57,9 @@ class Backend(Protocol):
         """Like `map`, for rounds that train on `device`: this one, or "cpu"."""
 
     def bin_rows(self, features: Features, x: Array) -> Array:
-        """The native booster's uint16 bins of a float32 or float64 matrix."""
+        """The native booster's bins of a float32 or float64 matrix."""
 
-    def boost(self, batch: Batch) -> Iterable[Forest]:
+    def boost(self, batch: Batch) -> Iterable[GrownRound]:
         """Train the batch's rounds with the native booster."""
 
     def compile(self, forest: Forest) -> Scorer:

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rareclass._packed.boosting import Batch, Features, Trees
+from rareclass._packed.boosting import Batch, Features
 from rareclass._packed.calibration import Calibration
 from rareclass._packed.forest import Forest
 from rareclass._packed.gaps import GapTable
@@ -33,7 +33,10 @@ def bin_negatives(
     bins: NDArray[np.number],
 ) -> None: ...
 def bin_rows(
-    features: Features, x: NDArray[np.floating], out: NDArray[np.uint16], instruction_set: str
+    features: Features,
+    x: NDArray[np.floating],
+    out: NDArray[np.unsignedinteger],
+    instruction_set: str,
 ) -> None: ...
 def survey_splits(
     nodes: SurveyNodes,
@@ -54,8 +57,11 @@ class KeyIndex:
     def find(self, keys: NDArray[np.uint64], out: NDArray[np.int64]) -> None: ...
 
 class Booster:
-    def __init__(self, batch: Batch, number: int, instruction_set: str) -> None: ...
-    def grow(self, trees: Trees) -> None: ...
+    def __init__(
+        self, batch: Batch, round: bytes, instruction_set: str, n_threads: int
+    ) -> None: ...
+    def count(self, out: NDArray[np.uint64]) -> None: ...
+    def grow(self, nodes_per_tree: NDArray[np.int32], nodes: NDArray[np.uint8]) -> None: ...
 
 class Scorer:
     def __init__(self, forest: Forest, instruction_set: str | None) -> None: ...

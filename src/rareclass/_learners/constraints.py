@@ -2,26 +2,61 @@
 
 from __future__ import annotations
 
+from ast import literal_eval
 from collections.abc import Iterable, Mapping
-from typing import Any
+from numbers import Integral
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from rareclass._data.schema import Schema
+from rareclass._data.time_fields import TimeField
 
 
-def feature_signs(signs: Mapping[Any, int] | Iterable[int], schema: Schema) -> list[int]:
-    """A monotone constraint for each feature, from signs by column or in the columns' order.
+class Monotone(NamedTuple):
+    """What trees must do with the features, for the score to rise or fall with whole columns."""
 
-    A column's sign goes to its own value, event rate or position in time, if it gives one.
-    """
-    by_column = signs.items() if isinstance(signs, Mapping) else enumerate(signs)
-    by_feature = [0] * schema.n_features
-    for column, sign in by_column:
-        for feature in _features_of(column, schema)[:1]:
-            if _first_part(feature, schema) in ("", "rate", "position"):
-                by_feature[feature] = int(sign)
-    return by_feature
+    signs: list[int]  # for each feature
+    hidden: list[int]  # the features that they may not read at all
+
+    @classmethod
+    def of(cls, given: Any, schema: Schema) -> Self:
+        """From signs by column, or in the columns' order; or from None.
+
+        A datetime's hour goes both up and down as it moves on, and so is hidden. So is the gap
+        between two datetimes that are to move the score the same way.
+        """
+        of_column = _column_signs(_read("monotone_constraints", given), schema)
+        signs = [0] * schema.n_features
+        hidden = []
+        for column, field in enumerate(schema.fields if any(of_column) else ()):
+            for feature, part in zip(_features_of(column, schema), field.parts, strict=False):
+                needed = {of_column[column]}
+                if part == "gap" and isinstance(field, TimeField) and field.reference is not None:
+                    needed.add(-of_column[field.reference])
+                needed.discard(0)
+                if not needed or part == "missing":
+                    continue
+                if len(needed) == 1 and part in ("", "position", "gap"):
+                    signs[feature] = needed.pop()
+                else:
+                    hidden.append(feature)
+        return cls(signs, hidden)
+
+
+def feature_signs(given: Any, schema: Schema) -> list[int]:
+    return Monotone.of(given, schema).signs
+
+
+def by_position(params: dict[str, Any], schema: Schema) -> dict[str, Any]:
+    """XGBoost's settings, with the constraints as its own text, which counts features."""
+    params = dict(params)
+    signs = feature_signs(params.pop("monotone_constraints", None), schema)
+    if any(signs):
+        params["monotone_constraints"] = f"({','.join(map(str, signs))})"
+    if sets := _read("interaction_constraints", params.pop("interaction_constraints", None)):
+        params["interaction_constraints"] = str(feature_sets(sets, schema))
+    return params
 
 
 def feature_sets(sets: Iterable[Iterable[Any]], schema: Schema) -> list[list[int]]:
@@ -45,11 +80,49 @@ def _first_part(feature: int, schema: Schema) -> str:
     return first
 
 
+def _read(name: str, given: Any) -> Mapping[Any, Any] | list[Any]:
+    """XGBoost also allows a constraint as text."""
+    if isinstance(given, str):
+        try:
+            given = literal_eval(given.strip() or "()")
+        except (SyntaxError, ValueError) as error:
+            raise ValueError(f"estimator_params[{name!r}] cannot be read: {given!r}.") from error
+    if given is None:
+        return []
+    if hasattr(given, "items"):  # a mapping, or a series
+        return dict(given.items())
+    return list(given) if isinstance(given, Iterable) else [given]  # "(1)" has one sign
+
+
+def _column_signs(given: Mapping[Any, Any] | list[Any], schema: Schema) -> list[int]:
+    labels = schema.labels
+    signs = [0] * len(labels)
+    for column, sign in given.items() if isinstance(given, Mapping) else enumerate(given):
+        position = _position_of(column, schema)
+        label = labels[position]
+        if np.ndim(sign) or sign not in (-1, 0, 1):
+            raise ValueError(
+                f"The monotone constraint on {label!r} must be 1, -1 or 0, not {sign!r}."
+            )
+        if sign and schema.fields[position].levels:
+            raise ValueError(
+                f"{label!r} has a monotone constraint, but holds categories, which have no order. "
+                "Give it as numbers in their order, or remove the constraint."
+            )
+        signs[position] = int(sign)
+    return signs
+
+
 def _features_of(column: Any, schema: Schema) -> list[int]:
+    is_own = schema.column_of_feature == _position_of(column, schema)
+    features: list[int] = np.flatnonzero(is_own).tolist()
+    return features
+
+
+def _position_of(column: Any, schema: Schema) -> int:
     """`column` is a name or a position."""
     if schema.names and column in schema.names:
-        column = schema.names.index(column)
-    elif column not in range(len(schema.fields)):
+        return schema.names.index(column)
+    if not (isinstance(column, Integral) and 0 <= int(column) < len(schema.fields)):
         raise ValueError(f"A constraint in estimator_params names {column!r}, which X lacks.")
-    features: list[int] = np.flatnonzero(schema.column_of_feature == column).tolist()
-    return features
+    return int(column)

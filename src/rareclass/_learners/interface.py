@@ -75,8 +75,12 @@ class RoundContext:
             self._populations[max_bin] = self._learn_population(max_bin)
         return self._populations[max_bin]
 
-    def block(self, sample: Sample) -> Block:
-        return Block(self.schema, sample.table, sample.rows, self.backend.xp)
+    def block(self, sample: Sample, hidden: Sequence[int] = ()) -> Block:
+        """The sample's rows, with zeros for the `hidden` features, so that no tree reads those."""
+        block = _TrainingBlock(self.schema, sample.table, sample.rows, self.backend.xp)
+        if hidden:
+            block.hide(hidden)
+        return block
 
     def features(self, sample: Sample) -> Array:
         """The sample's rows as a float32 matrix on the backend's device."""
@@ -92,6 +96,13 @@ class RoundContext:
         columns = feature_columns(self.schema, table, self.reference.rows)
         tallies = (Tally.of(column, weights, is_smaller) for column in columns)
         return Population.of(tallies, self.schema.n_categories, max_bin, event_is_larger)
+
+
+class _TrainingBlock(Block):
+    def hide(self, features: Sequence[int]) -> None:
+        self._encoded = self._encoded.copy()
+        for feature in features:
+            self._encoded[:, feature] = 0
 
 
 class Learner(Protocol):

@@ -14,11 +14,11 @@ from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._data.table import Table
 from rareclass._learners import xgboost_params
+from rareclass._learners.constraints import Monotone
 from rareclass._learners.interface import RoundContext, Sample
 from rareclass._learners.xgboost_params import canonical, default_min_child_weight
-from rareclass._packed.boosting import Batch, TreeParams
+from rareclass._packed.boosting import ROUND, Batch
 from rareclass._packed.forest import Forest
-from rareclass._packed.surveyed import SurveyedForest
 
 MOST_ROWS = 1 << 27  # in a round; beyond, 31-bit sums leave a gradient too few steps
 
@@ -33,6 +33,7 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "subsample": (Real, 0.001, 1),
     "colsample_bynode": (Real, 0, 1),
 }
+_MONOTONE = "monotone_constraints"
 _DEFAULTS = xgboost_params.DEFAULTS | {"reg_lambda": 1, "gamma": 0, "subsample": 1}
 _WEIGHT_UNIT = 2.0**-24  # weights are summed as integers, which no order of addition changes
 
@@ -40,10 +41,12 @@ _WEIGHT_UNIT = 2.0**-24  # weights are summed as integers, which no order of add
 def read_params(given: Mapping[str, Any] | None) -> dict[str, Any]:
     params = canonical(given)
     for name, value in params.items():
+        if name == _MONOTONE:  # which only the columns can tell right from wrong
+            continue
         if name not in _RANGES:
             raise ValueError(
                 f"estimator_params cannot set {name!r} for the native booster, which takes only "
-                f"{', '.join(_RANGES)}. Remove it, or use estimator='xgboost'."
+                f"{', '.join(_RANGES)} and {_MONOTONE}. Remove it, or use estimator='xgboost'."
             )
         kind, least, most = _RANGES[name]
         if not (isinstance(value, kind) and least <= value <= most):  # type: ignore[operator]
@@ -55,7 +58,7 @@ def read_params(given: Mapping[str, Any] | None) -> dict[str, Any]:
 
 
 class NativeLearner:
-    """See `Learner`. kernels/boost_tree.hpp has the algorithm."""
+    """See `Learner`. kernels/boost_splits.hpp has the algorithm."""
 
     margin_shift, takes_offsets = 0.0, True
 
@@ -65,78 +68,87 @@ class NativeLearner:
         self._backend = context.backend
         self._population = context.population(int(params["max_bin"]))
         self._features = self._population.features
-        n_features = np.float32(context.schema.n_features)  # XGBoost rounds this way
-        self._settings = TreeParams(
-            int(params["max_depth"]),
-            max(1, int(np.float32(params["colsample_bynode"]) * n_features)),
-            *(float(params[name]) for name in TreeParams._fields[2:]),
-        )
+        self._monotone = Monotone.of(params.get(_MONOTONE), context.schema)
 
     def train(self, samples: Sequence[Sample]) -> Iterator[Forest]:
-        batch = self._batch(samples)
-        for number, forest in enumerate(self._backend.boost(batch)):
-            assert isinstance(forest, SurveyedForest)
-            bins = batch.bins[batch.rows[batch.starts[number] : batch.starts[number + 1]]]
-            is_missing = bins == 0
-            bins -= 1  # which leaves a category's code
-            substitutes = self._population.substitutes(bins, samples[number].is_event, is_missing)
-            yield self._population.settle(forest, substitutes)
+        for grown in self._backend.boost(self._batch(samples)):
+            forest = grown.forest(self._features.n_categories)
+            yield self._population.settle(forest, self._population.substitutes_by(grown.counts))
 
     def _batch(self, samples: Sequence[Sample]) -> Batch:
         xp = self._backend.xp
+        rounds = self._rounds(samples)
+        sizes = rounds["n_rows"]
+        starts = move(np.ascontiguousarray(rounds["start"]), xp)
+        last_rows = move(rounds["start"] + sizes - 1, xp)
+        is_first = xp.zeros(int(sizes.sum()), bool)
+        is_first[starts[1:]] = True
+        round_of = xp.cumsum(is_first)
+
+        def per_row(arrays: list[Any], default: float) -> Array:
+            if all(array is None for array in arrays):
+                return xp.full(len(round_of), default, np.float32)
+            return xp.concatenate(arrays).astype(np.float32)
+
+        def per_round(counts: Array) -> Array:
+            return np.diff(to_host(xp.cumsum(counts)[last_rows]), prepend=0)
+
+        def of_own_round(name: str) -> Array:
+            values: Array = move(np.ascontiguousarray(rounds[name]), xp)[round_of]
+            return values
+
+        is_event = xp.concatenate([sample.is_event for sample in samples])
+        weights = per_row([sample.weights for sample in samples], 1)
+        units = xp.ceil(weights / _WEIGHT_UNIT).astype(np.int64)
+        total = per_round(units)
+        of_events = per_round(units * is_event)
+
+        # Rounding adds up to a step to each row, and float32 a little more.
+        room = 0.999 * (2.0**31 - sizes) / np.maximum(total * _WEIGHT_UNIT, 2)
+        steps = np.ldexp(0.5, np.frexp(room)[1])
+        least = self._params.get("min_child_weight")
+        if least is None:
+            n_events = per_round(is_event)
+            n_rare = np.minimum(n_events, sizes - n_events)
+            least = np.array([default_min_child_weight(count) for count in n_rare])
+        rounds["steps"] = steps
+        rounds["least_hessian"] = np.ceil(least * steps).clip(1, 2**31 - 1)
+        rounds["base_margin"] = [
+            sample.offsets.base_margin if sample.offsets else math.log(a / (b - a))
+            for sample, a, b in zip(samples, of_events, total, strict=True)
+        ]
+        offsets = per_row([sample.offsets and sample.offsets.margins for sample in samples], 0)
+        bins, positions = self._bin_once(samples)
+        return Batch(
+            features=self._features,
+            signs=np.array(self._monotone.signs, np.int32),
+            rounds=rounds,
+            n_trees=int(self._params["n_estimators"]),
+            bins=bins,
+            positions=positions,
+            is_event=is_event,
+            weights=weights * of_own_round("steps"),
+            margins=offsets + of_own_round("base_margin"),
+        )
+
+    def _rounds(self, samples: Sequence[Sample]) -> Array:
+        """With all but what depends on their weights."""
         sizes = np.array([len(sample.rows) for sample in samples])
         if sizes.max() > MOST_ROWS:
             raise ValueError(
                 f"A round has {sizes.max():,} rows, and the native booster takes {MOST_ROWS:,}. "
                 "Use estimator='xgboost'."
             )
-        starts = np.concatenate([[0], np.cumsum(sizes)])
-        ends = move(starts[1:], xp)
-        round_of = xp.searchsorted(ends, xp.arange(starts[-1]), side="right")
-
-        def per_row(arrays: list[Any], default: float) -> Array:
-            if all(array is None for array in arrays):
-                return xp.full(starts[-1], default, np.float32)
-            return xp.concatenate(arrays).astype(np.float32)
-
-        def per_round(counts: Array) -> Array:
-            return np.diff(to_host(xp.cumsum(counts)[ends - 1]), prepend=0)
-
-        is_event = xp.concatenate([sample.is_event for sample in samples])
-        weights = per_row([sample.weights for sample in samples], 1)
-        units = xp.ceil(weights / _WEIGHT_UNIT).astype(np.int64)
-        total, of_events = per_round(units), per_round(units * is_event)
-        n_events = per_round(is_event)
-
-        # Rounding adds up to a step to each row, and float32 a little more.
-        room = 0.999 * (2**31 - sizes) / np.maximum(total * _WEIGHT_UNIT, 2)
-        steps = np.ldexp(np.float32(0.5), np.frexp(room)[1])
-        least = self._params.get("min_child_weight")
-        if least is None:
-            rare = np.minimum(n_events, sizes - n_events)
-            least = np.array([default_min_child_weight(count) for count in rare])
-        base_margins = np.array(
-            [
-                sample.offsets.base_margin if sample.offsets else math.log(a / (b - a))
-                for sample, a, b in zip(samples, of_events, total, strict=True)
-            ],
-            np.float32,
-        )
-        return Batch(
-            self._features,
-            self._settings,
-            int(self._params["n_estimators"]),
-            *self._bin_once(samples),
-            is_event=is_event,
-            weights=weights * move(steps, xp)[round_of],
-            margins=per_row([s.offsets and s.offsets.margins for s in samples], 0)
-            + move(base_margins, xp)[round_of],
-            starts=starts,
-            steps=steps,
-            base_margins=base_margins,
-            least_hessians=np.ceil(least * steps.astype(float)).clip(1, 2**31 - 1).astype(np.int32),
-            seeds=np.array([sample.seed for sample in samples], np.uint32),
-        )
+        rounds = np.zeros(len(samples), ROUND)
+        rounds["start"] = np.cumsum(sizes) - sizes
+        rounds["n_rows"] = sizes
+        rounds["seed"] = [sample.seed for sample in samples]
+        for name in "max_depth", "learning_rate", "reg_lambda", "gamma", "subsample":
+            rounds[name] = self._params[name]
+        n_features = np.float32(self._context.schema.n_features)  # XGBoost rounds this way
+        rounds["n_sampled"] = max(1, int(np.float32(self._params["colsample_bynode"]) * n_features))
+        rounds["is_constrained"] = any(self._monotone.signs)
+        return rounds
 
     def _bin_once(self, samples: Sequence[Sample]) -> tuple[Array, Array]:
         """The bins of the distinct rows, and the position among them of each sample's rows."""
@@ -150,9 +162,11 @@ class NativeLearner:
             parts.append((table, rows, n_binned))
             positions.append(position + n_binned)
             n_binned += len(rows)
-        bins = xp.empty((n_binned, self._context.schema.n_features), np.uint16)
+        bins = xp.empty((n_binned, self._context.schema.n_features), self._features.bin_type)
         for table, rows, start in parts:
             self._bin(table, rows, bins[start : start + len(rows)])
+        for feature in self._monotone.hidden:
+            bins[:, feature] = 1
         return bins, xp.concatenate(positions)
 
     def _bin(self, table: Table, rows: Array, bins: Array) -> None:

@@ -19,9 +19,14 @@ from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.random import seeded
 from rareclass._data.block import Block
 from rareclass._data.schema import Schema
-from rareclass._learners.constraints import feature_mask, feature_sets, feature_signs
+from rareclass._learners.constraints import (
+    Monotone,
+    by_position,
+    feature_mask,
+    feature_sets,
+    feature_signs,
+)
 from rareclass._learners.interface import RoundContext, Sample
-from rareclass._learners.xgboost_params import by_position
 from rareclass._learners.xgboost_rounds import check_device
 from rareclass._packed.forest import Forest
 from rareclass._scoring.design import Design, is_unusable
@@ -72,6 +77,7 @@ class ObjectLearner:
         self._last = template.steps[-1][1] if hasattr(template, "steps") else template
         self._prefix = f"{template.steps[-1][0]}__" if hasattr(template, "steps") else ""
         self.takes_offsets = self._is_xgboost
+        self._hidden: list[int] = []
 
         for part in parts_of(template):
             # The classifier sees the labels 0 and 1, so its class weights must go by those.
@@ -81,8 +87,9 @@ class ObjectLearner:
                 part.set_params(class_weight=coded)
         if self._is_xgboost:
             given = {k: v for k, v in template.get_params().items() if "_constraints" in k and v}
+            self._hidden = Monotone.of(given.get("monotone_constraints"), context.schema).hidden
             template.set_params(
-                **by_position(given, context.schema),
+                **dict.fromkeys(given) | by_position(given, context.schema),
                 device=template.device or context.backend.device,
                 enable_categorical=bool(self._n_categories.any()),
                 feature_types=feature_types(self._n_categories) or None,
@@ -123,6 +130,8 @@ class ObjectLearner:
             for name, value in part.get_params(deep=False).items():
                 if name in _BY_COLUMN and not isinstance(value, str | None):
                     part.set_params(**{name: _BY_COLUMN[name](value, schema)})
+                    if _BY_COLUMN[name] is feature_signs:
+                        self._hidden += Monotone.of(value, schema).hidden
 
     def _choose_form(self) -> Form:
         parts, schema = parts_of(self._template), self._context.schema
@@ -155,7 +164,7 @@ class ObjectLearner:
             model.set_params(base_score=1 / (1 + math.exp(-offsets.base_margin)))
             arrays["base_margin"] = offsets.base_margin + offsets.margins
 
-        block = self._context.block(sample)
+        block = self._context.block(sample, self._hidden)
         substitutes = self._substitutes(block, sample.is_event)
         member = Member(model, self._form)
         if substitutes and self._form is Form.DESIGN:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -13,7 +12,7 @@ from rareclass._learners.cuts import Gaps, binning
 from rareclass._learners.reference import Tally
 from rareclass._learners.thresholds import Cuts
 from rareclass._learners.typical import learns_missing, stand_ins, typical_category, typical_number
-from rareclass._packed.boosting import Features
+from rareclass._packed.boosting import Features, RowCounts
 from rareclass._packed.forest import Forest
 from rareclass._packed.surveyed import SurveyedForest
 from rareclass._scoring.substitutes import Substitutes
@@ -43,31 +42,38 @@ class Population:
         return cls(features, Cuts.of(gaps), np.array(typical, np.float32), event_is_larger)
 
     def substitutes(
-        self,
-        features: Array,
-        is_event: Array,
-        is_missing: Array | None = None,
-        most_scarce: float = math.inf,
+        self, features: Array, is_event: Array, is_missing: Array | None = None
     ) -> Substitutes:
-        """For the round with these rows. By default, the missing features are those with NaN.
-
-        Given `is_missing`, only the categories' codes are read from `features`. `stand_ins`
-        explains `most_scarce`.
-        """
+        """For the round with these rows. By default, the missing features are those with NaN."""
         xp = module_of(features)
         if is_missing is None:
             is_missing = xp.isnan(features)
         n_categories = self.features.n_categories
-        typical = self.typical.copy()
-        codes = [np.zeros(0, np.int64)]
+        n_in_category = [np.zeros(0, np.int64)]
         for j in np.flatnonzero(n_categories).tolist():
             bins = xp.where(is_missing[:, j], 0, features[:, j] + 1).astype(np.int64)
-            counts = to_host(xp.bincount(bins, minlength=int(n_categories[j]) + 1))[1:]
-            codes.append(stand_ins(counts, int(typical[j]), most_scarce))
-            typical[j] = codes[-1][int(typical[j])]
-        is_smaller = ~is_event if self.event_is_larger else is_event
-        is_learnt = learns_missing(is_missing, is_smaller)
-        return Substitutes(n_categories, typical, is_learnt, np.concatenate(codes))
+            n_in_category.append(to_host(xp.bincount(bins, minlength=int(n_categories[j]) + 1))[1:])
+        counts = RowCounts(
+            n_rows=len(is_event),
+            n_events=int(is_event.sum()),
+            n_missing=to_host(is_missing.sum(axis=0)),
+            n_missing_events=to_host(is_missing[is_event].sum(axis=0)),
+            n_in_category=np.concatenate(n_in_category),
+        )
+        return self.substitutes_by(counts)
+
+    def substitutes_by(self, counts: RowCounts) -> Substitutes:
+        n_categories = self.features.n_categories
+        ends = np.cumsum(n_categories)
+        typical = self.typical.copy()
+        codes = np.empty(ends[-1], np.int64)
+        for j in np.flatnonzero(n_categories).tolist():
+            own = slice(ends[j] - n_categories[j], ends[j])
+            codes[own] = stand_ins(counts.n_in_category[own], int(typical[j]))
+            typical[j] = codes[own][int(typical[j])]
+        return Substitutes(
+            n_categories, typical, learns_missing(counts, self.event_is_larger), codes
+        )
 
     def settle(
         self, forest: SurveyedForest, substitutes: Substitutes, has_own_cuts: bool = False

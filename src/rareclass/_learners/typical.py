@@ -11,6 +11,7 @@ import numpy as np
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._learners.cuts import Gaps
 from rareclass._learners.reference import Tally
+from rareclass._packed.boosting import RowCounts
 
 _MOST_ORDINARY_LIFT = 1.5
 _MIDDLING = 0.4, 0.5  # of the population, when its categories are in order of their lift
@@ -51,33 +52,23 @@ def typical_category(tally: Tally) -> float:
     return float(tally.values[int(middling[n_larger[middling].argmax()])])
 
 
-def learns_missing(is_missing: Array, is_smaller: Array) -> Array:
+def learns_missing(counts: RowCounts, event_is_larger: bool) -> Array:
     """For each feature, whether a round's rows lack it often enough to learn from."""
-    if not is_missing.any():
-        return np.zeros(is_missing.shape[1], bool)
-    n_smaller = int(is_smaller.sum())
-    n_larger = len(is_smaller) - n_smaller
-    n_missing = to_host(is_missing.sum(axis=0))
-    in_smaller = to_host(is_missing[is_smaller].sum(axis=0))
-    is_enough: Array = n_missing >= _LEAST_MISSING
+    n_smaller = counts.n_events
+    in_smaller = counts.n_missing_events
+    if event_is_larger:
+        n_smaller = counts.n_rows - n_smaller
+        in_smaller = counts.n_missing - in_smaller
+    is_enough: Array = counts.n_missing >= _LEAST_MISSING
     is_enough |= in_smaller >= min(_LEAST_MISSING_IN_SMALLER, n_smaller / 2)
-    is_enough |= n_missing - in_smaller >= n_larger / 2
+    is_enough |= counts.n_missing - in_smaller >= (counts.n_rows - n_smaller) / 2
     return is_enough
 
 
-def stand_ins(counts: Array, typical: int, most_scarce: float) -> Array:
-    """For each category of a feature, the code that a round with these counts takes for it.
-
-    Scarce categories become one if there are over `most_scarce`. They have so few rows that, among
-    this many categories, chance alone would fill several with one class.
-    """
-    codes = np.arange(len(counts))
-    least_rows = int(np.count_nonzero(counts)).bit_length() - 2
-    scarce = np.flatnonzero((counts > 0) & (counts < least_rows))
-    if len(scarce) > most_scarce:
-        codes[scarce] = scarce[0]
-    codes[counts == 0] = codes[typical if counts[typical] else counts.argmax()]
-    return codes
+def stand_ins(counts: Array, typical: int) -> Array:
+    """For each category of a feature, the code that a round with these counts takes for it."""
+    stand_in = typical if counts[typical] else counts.argmax()
+    return np.where(counts > 0, np.arange(len(counts)), stand_in)
 
 
 def _lifts(n_smaller: Array, n_larger: Array) -> Array:

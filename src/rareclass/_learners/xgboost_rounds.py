@@ -18,8 +18,9 @@ from rareclass._backend.survey import survey
 from rareclass._converters.xgboost_format import feature_types, from_booster
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._kernels import LARGEST_VALUE
+from rareclass._learners.constraints import Monotone, by_position
 from rareclass._learners.interface import RoundContext, Sample
-from rareclass._learners.xgboost_params import by_position, default_min_child_weight
+from rareclass._learners.xgboost_params import default_min_child_weight
 from rareclass._packed.boosting import Features
 from rareclass._packed.forest import Forest
 from rareclass._scoring.substitutes import Substitutes
@@ -61,7 +62,7 @@ class XGBoostLearner:
         self._n_trees = self._params.pop("n_estimators")
         self._n_categories = context.schema.n_categories
         self._population = context.population(min(self._params["max_bin"], _MOST_BINS))
-        self._most_scarce = _most_scarce(self._params)
+        self._hidden = Monotone.of(params.get("monotone_constraints"), context.schema).hidden
 
         self.device: str = self._params["device"]
         if self.device != "cpu":
@@ -87,10 +88,8 @@ class XGBoostLearner:
 
     def _prepared(self, sample: Sample) -> tuple[Array, Substitutes]:
         """The features that XGBoost is given, and the round's substitutes."""
-        features = self._context.features(sample)
-        substitutes = self._population.substitutes(
-            features, sample.is_event, most_scarce=self._most_scarce
-        )
+        features = self._context.block(sample, self._hidden).float32
+        substitutes = self._population.substitutes(features, sample.is_event)
         return substitutes.recoded(features), substitutes
 
     @_plain_errors()
@@ -134,19 +133,6 @@ class XGBoostLearner:
                 enable_categorical=True,
                 nthread=1,
             )
-
-
-def _most_scarce(params: dict[str, Any]) -> float:
-    """How many categories with hardly any rows a feature may have, before they are made one.
-
-    XGBoost sorts a node's categories by their leaf weights, and tries a few from each end. From 3.5
-    it sorts without the penalties, so categories of a row or two fill both ends, and hide those
-    that have evidence behind them.
-    """
-    import xgboost as xgb
-
-    version = tuple(map(int, re.findall(r"\d+", xgb.__version__)[:2]))
-    return math.inf if version < (3, 5) else float(params["max_cat_threshold"])
 
 
 def _landmarks(features: Features) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -64,8 +64,6 @@ class Forest:
     gain: Array
     is_averaged: bool = False
 
-    node_arrays: ClassVar[tuple[str, ...]] = _NODE_ARRAYS
-
     @classmethod
     def of(cls, arrays: Mapping[str, Any], is_averaged: bool = False) -> Forest:
         """From arrays of any numeric types."""
@@ -75,7 +73,7 @@ class Forest:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """One forest with the rounds of all the parts, which share their features."""
-        names = ("trees_per_round", "nodes_per_tree", "categories", *parts[0].node_arrays)
+        names = ("trees_per_round", "nodes_per_tree", "categories", *_NODE_ARRAYS)
         joined: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts]) for name in names
         }
@@ -90,7 +88,7 @@ class Forest:
             "trees_per_round": list(self.trees_per_round[:, None]),
             "nodes_per_tree": np.split(self.nodes_per_tree, tree_ends),
             "categories": np.split(self.categories, set_ends),
-            **{name: np.split(getattr(self, name), node_ends) for name in self.node_arrays},
+            **{name: np.split(getattr(self, name), node_ends) for name in _NODE_ARRAYS},
         }
         return [
             replace(self, **dict(zip(pieces, arrays, strict=True)))

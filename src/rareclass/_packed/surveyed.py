@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rareclass._core.arrays import Array
 from rareclass._packed.forest import DTYPES, Forest
-
-FINDINGS = {"least_cut": "float32", "most_cut": "float32", "saw_missing": "bool"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -28,8 +26,6 @@ class SurveyedForest(Forest):
     least_cut: Array
     most_cut: Array
     saw_missing: Array
-
-    node_arrays: ClassVar[tuple[str, ...]] = (*Forest.node_arrays, *FINDINGS)
 
     def without_survey(self) -> Forest:
         return Forest.of({name: getattr(self, name) for name in DTYPES}, self.is_averaged)

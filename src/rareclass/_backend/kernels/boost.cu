@@ -1,193 +1,265 @@
-// The native booster: a block for each round, which grows all its trees in one launch.
+// The native booster: it grows one level of every round's tree at a time, over the whole grid.
 //
-// A node's histograms are summed in shared memory, for only the features that it sampled, and as
-// many at a time as fit. A thread then scans each. That is about as much work as subtracting
-// siblings would leave, and it keeps nothing between nodes, so many blocks fit on a multiprocessor.
-#include "boost_tree.hpp"
-#include "grid.cuh"
+//   A tree:   open_roots, find_gradients, and then the levels.
+//   A level:  sum_histograms, find_splits, move_rows, open_children.
+//
+// A level has a list of its nodes and one of their tiles, from all rounds. The lists' lengths stay
+// on the device, and the blocks stride through them, so the host never waits within a tree.
+//
+// A large node keeps the histograms of all features in a slot. Its tiles are summed in shared
+// memory, unless it is the larger child and can subtract its sibling's from its parent's. A small
+// node keeps none: one block sums just the features that it sampled, which is quicker than storing
+// them all. So the slots take memory in proportion to the rows, however deep the trees are.
+#include "boost_level.cuh"
 
 using namespace rareclass;
 using namespace rareclass::boosting;
 
-namespace {
-
-constexpr int kMostAtOnce = 64;  // features
-
-struct Shared {
-    Node waiting[kMostWaiting];
-    Split splits[kMostAtOnce];
-    Count total;
-    uint32_t n_moved[2];  // to the left and to the right
-    Pair cells[1];        // as many as the launch has room for
-};
-static_assert(sizeof(Shared) <= 4096, "../cuda_booster.py reserves this much");
-
-struct Sampled {
-    int32_t feature, first_cell;
-};
-
-struct Block {
-    Features features;
-    Settings settings;
-    Penalty penalty;
-    const uint16_t* bins;
-    int32_t n_rows, n_cells;
-    // This round's part of each array.
-    const int64_t* rows;
-    const bool* is_event;
-    const float* weights;
-    float* margins;
-    Pair* pairs;
-    int32_t* orders;
-    Sampled* sampled;
-    Shared* shared;
-    Node* waiting;
-
-    __device__ bool is_leader() const { return threadIdx.x == 0; }
-    __device__ int32_t* order(int32_t depth) const { return orders + depth % 2 * n_rows; }
-    __device__ uint32_t bin(int32_t row, int32_t feature) const {
-        return bins[rows[row] * features.count + feature];
-    }
-
-    __device__ Pair start_tree(uint32_t key) {
-        if (is_leader()) shared->total = 0;
-        __syncthreads();  // the total is zero
-        Pair sum = 0;
-        for (int32_t i = threadIdx.x; i < n_rows; i += blockDim.x) {
-            const uint32_t random = random_bits(key, i);
-            sum += pairs[i] = pair_of(margins[i], is_event[i], weights[i], settings.subsample, random);
-            orders[i] = i;
-        }
-        atomicAdd(&shared->total, Count(sum));
-        __syncthreads();  // the total is whole
-        return shared->total;
-    }
-
-    // Neighbouring threads take the features of one row, so they read one line and add to
-    // different cells. Shared memory adds 32 bits natively, but not 64.
-    __device__ void sum_histograms(const Node& node, const Sampled* group, int32_t size) {
-        const int32_t origin = group[0].first_cell, n_used = group[size].first_cell - origin;
-        for (int32_t i = threadIdx.x; i < n_used; i += blockDim.x) shared->cells[i] = 0;
-        __syncthreads();  // the cells are zero
-        const int32_t at_once = blockDim.x / size, place = threadIdx.x / size;
-        const Sampled mine = group[threadIdx.x % size];
-        auto* halves = reinterpret_cast<uint32_t*>(shared->cells + mine.first_cell - origin);
-        for (int32_t i = node.begin + place; place < at_once && i < node.end; i += at_once) {
-            const int32_t row = order(node.depth)[i];
-            const Pair pair = pairs[row];
-            uint32_t* cell = halves + 2 * bin(row, mine.feature);
-            atomicAdd(cell, uint32_t(hessian(pair)));
-            atomicAdd(cell + 1, uint32_t(gradient(pair)));
-        }
-        __syncthreads();  // the cells have their sums
-    }
-
-    __device__ Split best_split(const Node& node, uint32_t key) {
-        if (is_leader()) {
-            int32_t n = 0, cell = 0;
-            sample_features(features.count, settings.n_sampled, key, [&](int32_t j, bool is_taken) {
-                if (!is_taken) return;
-                sampled[n++] = {j, cell};
-                cell += features.n_bins[j];
-            });
-            sampled[n] = {0, cell};
-        }
-        __syncthreads();  // the features are chosen
-
-        Split best{};
-        const Sampled* end = sampled + settings.n_sampled;
-        for (const Sampled* group = sampled; group < end;) {
-            int32_t size = 1;
-            while (size < kMostAtOnce && group + size < end &&
-                   group[size + 1].first_cell - group->first_cell <= n_cells)
-                ++size;
-            sum_histograms(node, group, size);
-            if (int32_t(threadIdx.x) < size) {
-                const int32_t j = group[threadIdx.x].feature;
-                const Pair* cells = shared->cells + group[threadIdx.x].first_cell - group->first_cell;
-                const int32_t n_bins = features.n_bins[j];
-                shared->splits[threadIdx.x] = features.n_categories[j]
-                                                  ? split_categories(j, cells, n_bins, node.sum, penalty)
-                                                  : split_numbers(j, cells, n_bins, node.sum, penalty);
-            }
-            __syncthreads();  // each feature has its best split
-            for (int32_t i = 0; i < size; ++i)
-                if (beats(shared->splits[i], best)) best = shared->splits[i];
-            group += size;
-        }
-        return best;
-    }
-
-    // The order within each side varies from run to run. No sum depends on it.
-    __device__ int32_t partition(const Node& node, const Split& split) {
-        if (threadIdx.x < 2) shared->n_moved[threadIdx.x] = 0;
-        __syncthreads();  // the counts are zero
-        for (int32_t i = node.begin + threadIdx.x; i < node.end; i += blockDim.x) {
-            const int32_t row = order(node.depth)[i];
-            int32_t* next = order(node.depth + 1);
-            if (goes_right(split, bin(row, split.feature)))
-                next[node.end - 1 - atomicAdd(&shared->n_moved[1], 1u)] = row;
-            else
-                next[node.begin + atomicAdd(&shared->n_moved[0], 1u)] = row;
-        }
-        __syncthreads();  // the rows have moved
-        return node.begin + shared->n_moved[0];
-    }
-
-    __device__ void descend(const Node&, const Node&) {}
-
-    __device__ void add_leaf(const Node& node, float value) {
-        for (int32_t i = node.begin + threadIdx.x; i < node.end; i += blockDim.x)
-            margins[order(node.depth)[i]] += value;
-        __syncthreads();  // the margins are added, and the waiting nodes are written
-    }
-};
-
-}  // namespace
-
 // A thread per value of a row-major matrix.
 extern "C" __global__ void bin_values(const float* x, int64_t n_values, const int32_t* n_categories,
                                       const float* cuts, int32_t n_features, int32_t width,
-                                      uint16_t* bins) {
+                                      int32_t is_wide, void* bins) {
     const int64_t i = thread_number(), j = i % n_features;
     if (i >= n_values) return;
     const float value = clamp_value(x[i]);
     int32_t below = 0;
     for (int32_t step = width / 2; step; step /= 2)
         if (cuts[j * width + below + step - 1] <= value) below += step;
-    bins[i] = bin_of(value, below, n_categories[j]);
+    const uint16_t bin = bin_of(value, below, n_categories[j]);
+    if (is_wide) static_cast<uint16_t*>(bins)[i] = bin;
+    else static_cast<uint8_t*>(bins)[i] = uint8_t(bin);
 }
 
-// Shared memory: 4 KiB, then n_cells pairs, which must hold any one feature's bins.
-// Scratch space: a pair and two positions for each row, and n_sampled + 1 `Sampled` for each round.
-// A round's new trees lie end to end in its `capacity` nodes of the output.
-extern "C" __global__ void grow_trees(
-    const int32_t* n_categories, const int32_t* n_bins, const float* cuts, int32_t n_features,
-    int32_t width, int32_t max_depth, int32_t n_sampled, float learning_rate, float reg_lambda,
-    float gamma, float subsample, const uint16_t* bins, const int64_t* starts, const int64_t* rows,
-    const bool* is_event, const float* weights, float* margins, const float* steps,
-    const float* base_margins, const int32_t* least_hessians, const uint32_t* seeds,
-    uint64_t* pairs, int32_t* orders, int32_t* sampled, int32_t n_cells, int32_t first_tree,
-    int32_t n_trees, int64_t capacity, int32_t* nodes_per_tree, int32_t* feature, int32_t* left,
-    float* value, float* cover, float* gain, uint8_t* missing_right, uint64_t* listed,
-    float* least_cut, float* most_cut, bool* saw_missing) {
-    const int64_t r = blockIdx.x, start = starts[r];
-    const auto n_rows = int32_t(starts[r + 1] - start);
-    const Features features{n_categories, n_bins, cuts, n_features, width};
-    const Settings settings{max_depth, n_sampled, learning_rate, reg_lambda, gamma, subsample};
-    const Round round{steps[r], base_margins[r], least_hessians[r], seeds[r]};
-    const Trees out{feature, left, value, cover, gain, missing_right, reinterpret_cast<Listed*>(listed),
-                    least_cut, most_cut, saw_missing};
-    Shared* shared = reinterpret_cast<Shared*>(shared_memory);
-    Block block{features, settings, penalty_of(settings, round), bins, n_rows, n_cells,
-                rows + start, is_event + start, weights + start, margins + start, pairs + start,
-                orders + 2 * start, reinterpret_cast<Sampled*>(sampled) + r * (n_sampled + 1),
-                shared, shared->waiting};
-
-    int64_t root = r * capacity;
-    for (int32_t t = 0; t < n_trees; ++t) {
-        const int32_t size = grow_tree(block, features, settings, round, first_tree + t, n_rows, out, root);
-        if (block.is_leader()) nodes_per_tree[r * n_trees + t] = size;
-        root += size;
+// A thread per round. A root's slot is its round's number.
+extern "C" __global__ void open_roots(const Round* rounds, int32_t n_rounds, int32_t tree,
+                                      int32_t tile_rows, int32_t most_small_rows, Level* level,
+                                      OpenNode* nodes, Tile* tiles) {
+    for (auto r = int32_t(thread_number()); r < n_rounds; r += thread_count()) {
+        const Node root = root_of(rounds[r], tree, 0, rounds[r].n_rows);
+        const int32_t slot = n_rows_of(root) > most_small_rows ? r : kNoSlot;
+        open_node({root, r, tree, slot, kNoSlot}, tile_rows, level, nodes, tiles);
     }
+}
+
+// A block per tile of the roots. Shared memory: a pair.
+extern "C" __global__ void find_gradients(const Round* rounds, const Level* level, OpenNode* nodes,
+                                          const Tile* tiles, const int64_t* positions,
+                                          const bool* is_event, const float* weights,
+                                          const float* margins, int32_t is_counting, Row* rows) {
+    Pair* total = shared_memory;
+    for (uint32_t t = blockIdx.x; t < level->n_tiles; t += gridDim.x) {
+        const Tile tile = tiles[t];
+        OpenNode& root = nodes[tile.node];
+        const Round round = rounds[root.round];
+        const uint32_t key = gradients_key(round, root.tree);
+        if (threadIdx.x == 0) *total = 0;
+        __syncthreads();  // the total is zero
+
+        Pair sum = 0;
+        for (int32_t i = tile.begin + threadIdx.x; i < tile.end; i += blockDim.x) {
+            const int64_t at = round.start + i;
+            const Pair pair = is_counting ? counting_pair(is_event[at])
+                                          : pair_of(error_of(margins[at], is_event[at]), is_event[at],
+                                                    weights[at], round.subsample, random_bits(key, i));
+            rows[at] = {pair, uint32_t(positions[at]), i};
+            sum += pair;
+        }
+        add_to_shared(total, sum);
+        __syncthreads();  // the total is whole
+        if (threadIdx.x == 0) atomicAdd(reinterpret_cast<Count*>(&root.node.sum), Count(*total));
+    }
+}
+
+// A block per tile and group of `at_once` features. Shared memory: their cells.
+// The level's histograms must start as zeros.
+extern "C" __global__ void sum_histograms(const Round* rounds, const Level* level,
+                                          const OpenNode* nodes, const Tile* tiles, const Row* rows,
+                                          const void* bins, int32_t is_wide, int32_t n_features,
+                                          int32_t stride, int32_t at_once, uint64_t* histograms) {
+    Pair* cells = shared_memory;
+    const int32_t n_groups = (n_features - 1) / at_once + 1;
+    for (int64_t item = blockIdx.x; item < int64_t(level->n_tiles) * n_groups; item += gridDim.x) {
+        const Tile tile = tiles[item / n_groups];
+        const OpenNode& open = nodes[tile.node];
+        if (open.slot == kNoSlot || open.parent_slot != kNoSlot) continue;
+
+        const int32_t first = int32_t(item % n_groups) * at_once;
+        const int32_t n_chosen = n_features - first < at_once ? n_features - first : at_once;
+        sum_in_shared({{bins, is_wide != 0}, n_features}, rows + rounds[open.round].start + tile.begin,
+                      tile.end - tile.begin, [&](int32_t k) { return first + k; }, n_chosen, stride, cells);
+        // Each thread zeroes the cells that it reads here, so the next item needs no barrier first.
+        auto* sums = reinterpret_cast<Count*>(histograms) + (int64_t(open.slot) * n_features + first) * stride;
+        for (int32_t i = threadIdx.x; i < n_chosen * stride; i += blockDim.x)
+            if (cells[i]) atomicAdd(sums + i, Count(cells[i]));
+    }
+}
+
+namespace {
+
+// Leaves the best split in `search`, for the first thread. A thread scans each sampled feature.
+__device__ void search_features(const Node& node, const Round& round, const Features& features,
+                                const Matrix& matrix, const Row* rows, const Pair* kept, int32_t stride,
+                                int32_t at_once, Search& search, Pair* cells) {
+    Sampler sampler{node.key, features.count, round.n_sampled};
+    int32_t next = 0;
+    for (int32_t n_left = round.n_sampled; n_left > 0; n_left -= at_once) {
+        const int32_t n_chosen = n_left < at_once ? n_left : at_once;
+        if (threadIdx.x == 0)
+            for (int32_t k = 0; k < n_chosen; ++next)
+                if (takes(sampler, next)) search.features[k++] = next;
+        if (kept) __syncthreads();  // the features are chosen, and the subtraction is done
+        else sum_in_shared(matrix, rows + node.begin, n_rows_of(node),
+                           [&](int32_t k) { return search.features[k]; }, n_chosen, stride, cells);
+
+        if (const int32_t k = threadIdx.x; k < n_chosen) {
+            const int32_t j = search.features[k];
+            const Pair* histogram = kept ? kept + int64_t(j) * stride : cells + k * stride;
+            const Scoring scoring = scoring_of(node, round);
+            search.splits[k] = features.n_categories[j]
+                                   ? split_categories(j, histogram, features.n_bins[j], scoring)
+                                   : split_numbers(j, histogram, features.n_bins[j], features.signs[j], scoring);
+        }
+        __syncthreads();  // each feature has its best split
+        if (threadIdx.x == 0)
+            for (int32_t k = 0; k < n_chosen; ++k)
+                if (beats(search.splits[k], search.best)) search.best = search.splits[k];
+    }
+}
+
+// Writes the node into its tree, which has `n_added` nodes beside its root.
+__device__ void decide(OpenNode& open, const Split& split, const Round& round, const Features& features,
+                       GrownNode* tree, uint32_t* n_added) {
+    const Node node = open.node;
+    if (!is_worth_making(split, node, round)) {
+        tree[node.number] = as_leaf(node, round, open.tree);
+        open.steps[0] = step_of(node, round);
+        open.fate = Fate::kLeaf;
+        return;
+    }
+    open.split = split;
+    open.left = int32_t(1 + atomicAdd(n_added, 2u));
+    tree[node.number] = as_split(node, round, split, open.left, features);
+    const Children children = children_of(node, split, round, open.left);
+    open.fate = are_leaves(children, round) ? Fate::kTwoLeaves : Fate::kDivided;
+    if (open.fate == Fate::kDivided) return;
+    tree[children.left.number] = as_leaf(children.left, round, open.tree);
+    tree[children.right.number] = as_leaf(children.right, round, open.tree);
+    open.steps[0] = step_of(children.left, round);
+    open.steps[1] = step_of(children.right, round);
+}
+
+}  // namespace
+
+// A block per node. Shared memory: a Search, then the cells of `at_once` features.
+// `grown` has room for `n_held` trees of each round, with `most_nodes` in each.
+extern "C" __launch_bounds__(256, 4) __global__ void find_splits(
+    const Round* rounds, const Level* level, OpenNode* nodes, const Row* rows, const void* bins,
+    int32_t is_wide, const int32_t* n_categories, const int32_t* n_bins, const int32_t* signs,
+    const float* cuts, int32_t n_features, int32_t width, int32_t stride, int32_t at_once,
+    const uint64_t* parent_histograms, uint64_t* histograms, int32_t n_held, int64_t most_nodes,
+    GrownNode* grown, uint32_t* n_added) {
+    Search& search = *reinterpret_cast<Search*>(shared_memory);
+    Pair* cells = reinterpret_cast<Pair*>(&search + 1);
+    const Features features{n_categories, n_bins, signs, cuts, n_features, width};
+    const int64_t n_cells = int64_t(n_features) * stride;
+    for (uint32_t n = blockIdx.x; n < level->n_nodes; n += gridDim.x) {
+        OpenNode& open = nodes[n];
+        const Round& round = rounds[open.round];
+        Pair* kept = open.slot == kNoSlot ? nullptr : histograms + open.slot * n_cells;
+        if (open.parent_slot != kNoSlot) {
+            const Pair* parent = parent_histograms + open.parent_slot * n_cells;
+            for (int64_t i = threadIdx.x; i < n_cells; i += blockDim.x) kept[i] = parent[i] - kept[i - n_cells];
+        }
+        if (threadIdx.x == 0) search.best = {};
+        if (may_split(open.node, round))
+            search_features(open.node, round, features, {{bins, is_wide != 0}, n_features},
+                            rows + round.start, kept, stride, at_once, search, cells);
+        const int64_t tree = int64_t(open.round) * n_held + open.tree % n_held;
+        if (threadIdx.x == 0)
+            decide(open, search.best, round, features, grown + tree * most_nodes, n_added + tree);
+    }
+}
+
+// A block per tile, of at most 32 rows a thread. Shared memory: two 32-bit counts.
+// Rows that have reached a leaf take its step. The others are divided, and the sides grow from the
+// node's two ends, in an order that varies from run to run.
+extern "C" __global__ void move_rows(const Round* rounds, const Level* level, OpenNode* nodes,
+                                     const Tile* tiles, const Row* rows, const void* bins,
+                                     int32_t is_wide, int32_t n_features, float* margins, Row* next_rows) {
+    auto* places = reinterpret_cast<uint32_t*>(shared_memory);
+    for (uint32_t t = blockIdx.x; t < level->n_tiles; t += gridDim.x) {
+        const Tile tile = tiles[t];
+        OpenNode& open = nodes[tile.node];
+        const Fate fate = open.fate;
+        const int64_t start = rounds[open.round].start;
+        const int32_t first = tile.begin + threadIdx.x;
+
+        uint32_t sides = 0, n_right = 0;  // a bit for each of this thread's rows
+        if (fate != Fate::kLeaf && first < tile.end)
+            with_bins({bins, is_wide != 0}, [&](const auto* typed) {
+                const Split split = open.split;
+                for (int32_t i = first, k = 0; i < tile.end; i += blockDim.x, ++k) {
+                    const uint32_t bin = typed[int64_t(rows[start + i].position) * n_features + split.feature];
+                    const uint32_t is_right = goes_right(split, bin);
+                    sides |= is_right << k;
+                    n_right += is_right;
+                }
+            });
+        if (fate != Fate::kDivided) {
+            for (int32_t i = first; i < tile.end; i += blockDim.x, sides >>= 1)
+                margins[start + rows[start + i].number] += open.steps[sides & 1];
+            continue;
+        }
+
+        if (threadIdx.x == 0) places[1] = 0;
+        __syncthreads();  // the count is zero
+        atomicAdd(&places[1], n_right);
+        __syncthreads();  // the tile's rows that go right are counted
+        if (threadIdx.x == 0) {
+            const uint32_t to_right = places[1];
+            places[0] = open.node.begin + atomicAdd(&open.n_moved[0], tile.end - tile.begin - to_right);
+            places[1] = open.node.end - atomicAdd(&open.n_moved[1], to_right) - to_right;
+        }
+        __syncthreads();  // the tile has its places on both sides
+        for (int32_t i = first; i < tile.end; i += blockDim.x, sides >>= 1) {
+            // With one address in each branch, the compiler makes one addition for a whole warp.
+            const uint32_t place = sides & 1 ? atomicAdd(&places[1], 1u) : atomicAdd(&places[0], 1u);
+            next_rows[start + place] = rows[start + i];
+        }
+        __syncthreads();  // the places are taken
+    }
+}
+
+// A thread per node.
+extern "C" __global__ void open_children(const Round* rounds, const Level* level, const OpenNode* nodes,
+                                         int32_t tile_rows, int32_t most_small_rows, Level* next_level,
+                                         OpenNode* next_nodes, Tile* next_tiles) {
+    for (int64_t n = thread_number(); n < level->n_nodes; n += thread_count()) {
+        const OpenNode& parent = nodes[n];
+        if (parent.fate != Fate::kDivided) continue;
+        const Round& round = rounds[parent.round];
+        Children children = children_of(parent.node, parent.split, round, parent.left);
+        children.left.end = children.right.begin = parent.node.begin + parent.n_moved[0];
+        const bool left_is_smaller = n_rows_of(children.left) <= n_rows_of(children.right);
+        const Node smaller = left_is_smaller ? Node(children.left) : Node(children.right);
+        const Node larger = left_is_smaller ? Node(children.right) : Node(children.left);
+
+        auto keeps = [&](const Node& node) { return n_rows_of(node) > most_small_rows && may_split(node, round); };
+        auto open = [&](const Node& node, int32_t slot, int32_t parent_slot) {
+            open_node({node, parent.round, parent.tree, slot, parent_slot}, tile_rows, next_level,
+                      next_nodes, next_tiles);
+        };
+        const bool is_summed = keeps(smaller) || keeps(larger);
+        const int32_t slot = is_summed ? int32_t(atomicAdd(&next_level->n_slots, 2u)) : kNoSlot;
+        open(smaller, slot, kNoSlot);
+        if (keeps(larger)) open(larger, slot + 1, parent.slot);
+        else open(larger, kNoSlot, kNoSlot);
+    }
+}
+
+// A thread per tree, which it copies to `out` from its start on, unless that is negative.
+extern "C" __global__ void gather_trees(const GrownNode* grown, int64_t most_nodes, const int64_t* starts,
+                                        int64_t n_trees, GrownNode* out) {
+    for (int64_t tree = thread_number(); tree < n_trees; tree += thread_count())
+        if (starts[tree] >= 0) write_by_level(grown + tree * most_nodes, out + starts[tree]);
 }

@@ -1,97 +1,92 @@
-// The native booster's arithmetic: bins, gradients, and a feature's best split. It follows
-// XGBoost's hist method for the logistic loss (Chen and Guestrin, 2016).
-//
-// Gradients and hessians are whole numbers of small steps. Their sums do not depend on the order of
-// the rows, so every device, thread count and run grows the same trees.
+// The native booster's search for a feature's best split, from its histogram. It follows XGBoost's
+// hist method (Chen and Guestrin, 2016), and its way with monotone constraints.
 #pragma once
 
-#include "rules.hpp"
+#include "boost_rows.hpp"
 
 namespace rareclass::boosting {
-
-// A signed gradient in the high half and a hessian in the low one, so that one addition sums both.
-using Pair = uint64_t;
-PORTABLE int32_t gradient(Pair pair) { return int32_t(pair >> 32); }
-PORTABLE int32_t hessian(Pair pair) { return int32_t(pair); }
-
-// Bin 0 is missing. A category's bin is its code plus one, and a number's is one more than the
-// feature's cuts that are at or below it.
-PORTABLE uint16_t bin_of(float x, int32_t cuts_below, int32_t n_categories) {
-    if (!n_categories) return x == x ? cuts_below + 1 : 0;
-    const int32_t code = category_of(x, n_categories);
-    return code < n_categories ? code + 1 : 0;
-}
-
-// A random number for each counter, by MurmurHash3's finaliser.
-PORTABLE uint32_t random_bits(uint32_t key, uint32_t counter) {
-    uint32_t x = key + counter * 0x9e3779b9u;
-    x = (x ^ x >> 16) * 0x85ebca6bu;
-    x = (x ^ x >> 13) * 0xc2b2ae35u;
-    return x ^ x >> 16;
-}
-
-// Rounds up with the probability of the fraction, so that sums of tiny values stay unbiased.
-PORTABLE int32_t whole_steps(float x, uint32_t random16) {
-    const int32_t whole = int32_t(x);
-    return whole + (x - float(whole) > (float(int32_t(random16)) + 0.5f) * 0x1p-16f);
-}
-
-// `weight` is in steps. A row that `subsample` leaves out gets zeros.
-PORTABLE Pair pair_of(float margin, uint8_t is_event, float weight, float subsample, uint32_t random) {
-    const float error = sigmoid(is_event ? -margin : margin);
-    const bool kept = float(int32_t(random >> 16)) * 0x1p-16f < subsample;
-    const float size = error * (kept ? weight : 0.f);
-    const int32_t g = whole_steps(size, random & 0xffff);
-    const int32_t h = whole_steps(size * (1.f - error), random & 0xffff);
-    return Pair(uint32_t(is_event ? -g : g)) << 32 | uint32_t(h);
-}
 
 struct Penalty {  // in steps
     float lambda;
     int32_t least_hessian;  // at least 1, so that no side is empty
 };
 
-// A split is worth G^2 / (H + lambda), summed over its sides. With a and b for the two denominators,
-// that is (score + G^2 / (a + b)^2) (a + b), where G is the node's. Only the score varies between
-// splits, and it takes few operations and one division.
-struct Scoring {
-    Pair total;
-    float lambda, mean;  // G / (a + b)
-    int32_t least_hessian;
+// On the weights of a node and all below it. A split on a constrained feature divides them between
+// its sides, so no leaf on one side passes a leaf on the other, wherever the thresholds are put.
+struct Bounds {
+    float lower, upper;
 };
 
-PORTABLE float both_sides(Pair total, Penalty penalty) {
-    return float(hessian(total)) + 2 * penalty.lambda;
-}
-
-PORTABLE Scoring scoring_of(Pair total, Penalty penalty) {
-    const float mean = float(gradient(total)) / both_sides(total, penalty);
-    return {total, penalty.lambda, mean, penalty.least_hessian};
-}
-
-// T is a float or a vector of them.
+// Here and below, T is a float or a vector of them.
 template <class T>
-PORTABLE T score_of(T g_right, T h_right, T h_left, const Scoring& scoring) {
-    const T a = h_right + scoring.lambda, excess = g_right - a * scoring.mean;
-    return excess * excess / (a * (h_left + scoring.lambda));
+PORTABLE T within(Bounds bounds, T weight) {
+    weight = weight < bounds.lower ? bounds.lower : weight;
+    return weight > bounds.upper ? bounds.upper : weight;
 }
 
-// Zero if a side is too light.
-PORTABLE float split_score(Pair right, const Scoring& scoring) {
-    const int32_t h_right = hessian(right), h_left = hessian(scoring.total) - h_right;
-    if (h_right < scoring.least_hessian || h_left < scoring.least_hessian) return 0;
-    return score_of(float(gradient(right)), float(h_right), float(h_left), scoring);
-}
-
-PORTABLE float leaf_weight(Pair sum, Penalty penalty) {
+PORTABLE float free_weight(Pair sum, Penalty penalty) {
     if (hessian(sum) < penalty.least_hessian) return 0;
     return float(-gradient(sum)) / (float(hessian(sum)) + penalty.lambda);
 }
 
+// What all the splits of one node share.
+struct Scoring {
+    Pair total;
+    Penalty penalty;
+    Bounds bounds;
+    float weight;      // the node's own
+    float both_sides;  // H + 2 lambda
+    float mean;        // G over that
+    bool is_constrained;
+};
+
+PORTABLE Scoring scoring_of(Pair total, Penalty penalty, Bounds bounds, bool is_constrained) {
+    const float weight = within(bounds, free_weight(total, penalty));
+    const float both_sides = float(hessian(total)) + 2 * penalty.lambda;
+    return {total, penalty, bounds, weight, both_sides, float(gradient(total)) / both_sides, is_constrained};
+}
+
+// A split is worth G^2 / (H + lambda), summed over its sides. With a and b for the two denominators,
+// that is (score + G^2 / (a + b)^2) (a + b), where G is the node's. Only the score varies between
+// splits, and it takes few operations and one division.
+template <class T>
+PORTABLE T free_score(T g_right, T h_right, T h_left, const Scoring& scoring) {
+    const T a = h_right + scoring.penalty.lambda;
+    const T excess = g_right - a * scoring.mean;
+    return excess * excess / (a * (h_left + scoring.penalty.lambda));
+}
+
+// With constraints, the score is what the sides gain by moving from the node's weight towards their
+// own, as far as the bounds allow. It is zero if they move apart against the feature's `sign`.
+template <class T>
+PORTABLE T constrained_score(T g_right, T h_right, T g_left, T h_left, T sign, const Scoring& scoring) {
+    auto gain = [&](T g, T h, T& weight) {
+        const T curvature = h + scoring.penalty.lambda;
+        const T best = -g / curvature;
+        weight = within(scoring.bounds, best);
+        return curvature * (weight - scoring.weight) * ((best - weight) + (best - scoring.weight));
+    };
+    T left, right;
+    const T score = gain(g_left, h_left, left) + gain(g_right, h_right, right);
+    return sign * (right - left) < 0.f ? 0.f : score;
+}
+
+// Zero if a side is too light.
+PORTABLE float split_score(Pair right, int32_t sign, const Scoring& scoring) {
+    const Pair left = scoring.total - right;
+    const int32_t least = scoring.penalty.least_hessian;
+    if (hessian(right) < least || hessian(left) < least) return 0;
+    if (!scoring.is_constrained)
+        return free_score(float(gradient(right)), float(hessian(right)), float(hessian(left)), scoring);
+    return constrained_score(float(gradient(right)), float(hessian(right)), float(gradient(left)),
+                             float(hessian(left)), float(sign), scoring);
+}
+
 // XGBoost's loss change, in steps.
-PORTABLE float gain_of(float score, Pair total, Penalty penalty) {
-    const float cost = scoring_of(total, penalty).mean * leaf_weight(total, penalty) * penalty.lambda;
-    return score * both_sides(total, penalty) + cost;
+PORTABLE float gain_of(float score, const Scoring& scoring) {
+    const float lambda = scoring.penalty.lambda;
+    if (scoring.is_constrained) return score - scoring.weight * scoring.weight * lambda;
+    return score * scoring.both_sides + scoring.mean * scoring.weight * lambda;
 }
 
 constexpr int kMostListed = 7;    // XGBoost's max_cat_threshold=8
@@ -113,11 +108,12 @@ struct Split {
     Pair right;     // the sum on that side
     uint16_t least_bin, most_bin;  // any `bin` from one to the other parts the node's rows alike
     bool saw_missing;
+    int16_t sign;  // of the constraint that it obeys
 };
 
 // For a search to start from.
 PORTABLE Split no_split(int32_t feature, const Pair* histogram) {
-    return {0, feature, 0, 0, {0, 0}, 0, 0, 0, histogram[0] != 0};
+    return {0, feature, 0, 0, {0, 0}, 0, 0, 0, histogram[0] != 0, 0};
 }
 
 // Of equal scores, the first feature wins.
@@ -131,12 +127,21 @@ PORTABLE auto is_above(const Split& split, T bin) {
     return bin - uint32_t(split.missing_right) > uint32_t(split.bin - split.missing_right);
 }
 
-PORTABLE bool goes_right(const Split& split, uint32_t bin) {
-    if (split.bin) return is_above(split, bin);
-    // Subtracting 1 from each 16 bits sets a new top bit only if some of them were zero.
-    constexpr uint64_t kOnes = 0x0001000100010001;
-    const uint64_t a = split.listed.low ^ bin * kOnes, b = split.listed.high ^ bin * kOnes;
-    return bin ? (((a - kOnes) & ~a) | ((b - kOnes) & ~b)) & kOnes << 15 : split.missing_right;
+// The same for a categorical split.
+template <class T>
+PORTABLE auto is_listed(const Split& split, T bin) {
+    constexpr uint32_t kNoBin = ~0u;
+    auto is_found = bin == (split.missing_right ? 0 : kNoBin);
+    UNROLL for (int k = 0; k < kMostListed; ++k) {
+        const uint32_t listed = uint16_t((k < 4 ? split.listed.low : split.listed.high) >> k % 4 * 16);
+        is_found |= bin == (listed ? listed : kNoBin);
+    }
+    return is_found;
+}
+
+template <class T>
+PORTABLE auto goes_right(const Split& split, T bin) {
+    return split.bin ? is_above(split, bin) : is_listed(split, bin);
 }
 
 // Notes the empty bins on both sides of a numeric split's cut.
@@ -150,17 +155,18 @@ PORTABLE Split with_empty_bins(Split split, const Pair* histogram, int32_t n_bin
 }
 
 // A caller that knows the best score passes it as `known`, and the search stops there.
-PORTABLE Split split_numbers(int32_t feature, const Pair* histogram, int32_t n_bins, Pair total,
-                             Penalty penalty, float known = 0) {
-    const Scoring scoring = scoring_of(total, penalty);
+PORTABLE Split split_numbers(int32_t feature, const Pair* histogram, int32_t n_bins, int32_t sign,
+                             const Scoring& scoring, float known = 0) {
     Split best = no_split(feature, histogram);
     auto settles = [&](Pair right, int32_t bin, int32_t missing_right) {
-        const float score = split_score(right, scoring);
+        // The last bin's split parts only the missing values from the rest, and they have no order.
+        const auto own_sign = int16_t(bin + 1 < n_bins ? sign : 0);
+        const float score = split_score(right, own_sign, scoring);
         if (score < known || score <= best.score) return false;
-        best = {score, feature, missing_right, bin, {0, 0}, right, 0, 0, best.saw_missing};
+        best = {score, feature, missing_right, bin, {0, 0}, right, 0, 0, best.saw_missing, own_sign};
         return score == known;
     };
-    Pair right = total;
+    Pair right = scoring.total;
     for (int32_t bin = 1; bin < n_bins; ++bin)
         if (settles(right -= histogram[bin], bin, 1)) return with_empty_bins(best, histogram, n_bins);
     right = 0;
@@ -171,14 +177,13 @@ PORTABLE Split split_numbers(int32_t feature, const Pair* histogram, int32_t n_b
 
 // With few categories, each against the rest. Otherwise those with the lowest or the highest
 // weights against the rest, which takes the missing values.
-PORTABLE Split split_categories(int32_t feature, const Pair* histogram, int32_t n_bins, Pair total,
-                                Penalty penalty) {
-    const Scoring scoring = scoring_of(total, penalty);
+PORTABLE Split split_categories(int32_t feature, const Pair* histogram, int32_t n_bins,
+                                const Scoring& scoring) {
     Split best = no_split(feature, histogram);
     auto consider = [&](Pair right, Listed listed, int32_t missing_right) {
-        const float score = split_score(right, scoring);
+        const float score = split_score(right, 0, scoring);
         if (score > best.score)
-            best = {score, feature, missing_right, 0, listed, right, 0, 0, best.saw_missing};
+            best = {score, feature, missing_right, 0, listed, right, 0, 0, best.saw_missing, 0};
     };
     const int32_t n_categories = n_bins - 1;
     if (n_categories < kLeastSorted) {
@@ -195,7 +200,7 @@ PORTABLE Split split_categories(int32_t feature, const Pair* histogram, int32_t 
         UNROLL for (int k = 0; k < kMostListed; ++k) first[k] = ~uint64_t(0);
         for (int32_t i = 0; i < n_categories; ++i) {
             const int32_t bin = from_top ? n_categories - i : i + 1;
-            const auto bits = bit_cast<uint32_t>(leaf_weight(histogram[bin], penalty));
+            const auto bits = bit_cast<uint32_t>(free_weight(histogram[bin], scoring.penalty));
             const uint32_t rank = bits ^ (uint32_t(int32_t(bits) >> 31) | 0x80000000u);
             uint64_t key = (uint64_t(rank) << 32 | uint32_t(bin)) ^ flip;
             if (key > first[kMostListed - 1]) continue;

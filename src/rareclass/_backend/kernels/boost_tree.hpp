@@ -1,15 +1,7 @@
-// Grows one tree of a round, on any device. _packed/boosting.py describes the arrays.
+// What becomes of a node of the native booster's trees, on any device.
 //
-// The device does the passes over a node's rows:
-//
-//   Pair    start_tree(key)               Computes every row's gradients, and returns their sum.
-//   Split   best_split(node, key)         Among the features that sample_features(key) picks.
-//   int32_t partition(node, split)        Moves the rows that go left to the front; returns where
-//                                         the others start.
-//   void    descend(smaller, larger)      Announces a node's children.
-//   void    add_leaf(node, value)         Adds to the rows' margins. It is also a barrier.
-//
-// On a GPU every thread of a block runs this code in step, and only the leader writes.
+// The CPU grows a tree depth first, and a GPU a level at a time. They get the same tree because a
+// node's random key comes from its path, and its final number from `write_by_level`.
 #pragma once
 
 #include "boost_splits.hpp"
@@ -17,110 +9,139 @@
 namespace rareclass::boosting {
 
 struct Features {
-    const int32_t *n_categories, *n_bins;
+    const int32_t *n_categories, *n_bins, *signs;
     const float* cuts;  // `width` for each: a power of two, padded with a value above all others
     int32_t count, width;
 };
 
-struct Settings {
-    int32_t max_depth, n_sampled;
+struct Round {  // ROUND in _packed/boosting.py
+    int64_t start;  // of its rows, in the batch's arrays
+    int32_t n_rows, max_depth, n_sampled, is_constrained;
     float learning_rate, reg_lambda, gamma, subsample;
-};
-
-struct Round {
     float steps;  // in a weight of 1; a power of two that keeps every sum within 31 bits
     float base_margin;
     int32_t least_hessian;
     uint32_t seed;
 };
 
-struct Trees {  // the arrays of a surveyed forest
-    int32_t *feature, *left;
-    float *value, *cover, *gain;
-    uint8_t* missing_right;
-    Listed* listed;  // written for categorical splits only
-    float *least_cut, *most_cut;
-    bool* saw_missing;
+struct GrownNode {  // NODE in _packed/boosting.py
+    Listed listed;
+    int32_t feature, left;
+    float value, cover, gain, least_cut, most_cut;
+    uint8_t missing_right;
+    bool saw_missing;
+    uint16_t padding;
 };
+static_assert(sizeof(Round) == 56 && sizeof(GrownNode) == 48);
 
-struct Node {
+struct Node {  // while it grows
     Pair sum;
+    Bounds bounds;
+    uint32_t key;
     int32_t number, depth;
     int32_t begin, end;  // of its rows, in the device's order for this depth
 };
 
-// The smaller child goes first, so the nodes that wait are fewer than the bits of a row count.
-constexpr int kMostWaiting = 32;
-
-PORTABLE Penalty penalty_of(const Settings& settings, const Round& round) {
-    return {settings.reg_lambda * round.steps, round.least_hessian};
+PORTABLE uint32_t gradients_key(const Round& round, int32_t tree) {
+    return random_bits(random_bits(round.seed, tree), ~0u);
 }
 
-PORTABLE bool may_split(const Node& node, const Settings& settings, const Round& round) {
-    return node.depth < settings.max_depth && hessian(node.sum) / 2 >= round.least_hessian;
+PORTABLE Node root_of(const Round& round, int32_t tree, Pair sum, int32_t n_rows) {
+    const uint32_t key = random_bits(random_bits(round.seed, tree), 0);
+    return {sum, {-kLargestValue, kLargestValue}, key, 0, 0, 0, n_rows};
 }
 
-// Calls visit(feature, is_taken) for each feature in order, and takes exactly `n_sampled`.
-template <class Visit>
-PORTABLE void sample_features(int32_t n_features, int32_t n_sampled, uint32_t key, Visit visit) {
-    for (int32_t feature = 0; feature < n_features; ++feature) {
-        const auto draw = int32_t(uint64_t(random_bits(key, feature)) * (n_features - feature) >> 32);
-        const bool is_taken = draw < n_sampled;
-        visit(feature, is_taken);
-        n_sampled -= is_taken;
+PORTABLE Scoring scoring_of(const Node& node, const Round& round) {
+    const Penalty penalty{round.reg_lambda * round.steps, round.least_hessian};
+    return scoring_of(node.sum, penalty, node.bounds, round.is_constrained);
+}
+
+PORTABLE bool may_split(const Node& node, const Round& round) {
+    return node.depth < round.max_depth && hessian(node.sum) / 2 >= round.least_hessian;
+}
+
+struct Sampler {
+    uint32_t key;
+    int32_t n_features, n_left;
+};
+
+// Asked about each feature in order, it takes exactly as many as `n_left` began with.
+PORTABLE bool takes(Sampler& sampler, int32_t feature) {
+    const uint64_t bits = random_bits(sampler.key, feature);
+    const bool is_taken = int32_t(bits * (sampler.n_features - feature) >> 32) < sampler.n_left;
+    sampler.n_left -= is_taken;
+    return is_taken;
+}
+
+PORTABLE float gain_of(const Split& split, const Node& node, const Round& round) {
+    return gain_of(split.score, scoring_of(node, round)) / round.steps;
+}
+
+PORTABLE bool is_worth_making(const Split& split, const Node& node, const Round& round) {
+    const float gain = gain_of(split, node, round);
+    return gain > 1e-6f && gain >= round.gamma;
+}
+
+struct Children {
+    Node left, right;
+};
+
+// The left one gets this number. The caller divides the rows.
+PORTABLE Children children_of(const Node& node, const Split& split, const Round& round, int32_t number) {
+    Node left{node.sum - split.right, node.bounds, random_bits(node.key, ~0u), number,
+              node.depth + 1, node.begin, node.end};
+    Node right{split.right, node.bounds, random_bits(node.key, ~1u), number + 1,
+               node.depth + 1, node.begin, node.end};
+    if (split.sign) {
+        const float middle = (scoring_of(left, round).weight + scoring_of(right, round).weight) / 2;
+        if (split.sign > 0) left.bounds.upper = right.bounds.lower = middle;
+        else left.bounds.lower = right.bounds.upper = middle;
     }
+    return {left, right};
 }
 
-// Writes the tree at position `root` of `out`, and returns its number of nodes.
-template <class Device>
-PORTABLE int32_t grow_tree(Device& device, const Features& features, const Settings& settings,
-                           const Round& round, int32_t tree, int32_t n_rows, const Trees& out,
-                           int64_t root) {
-    const Penalty penalty = penalty_of(settings, round);
-    const uint32_t key = random_bits(round.seed, tree);
-    int32_t size = 1, n_waiting = 0;
-    Node node{device.start_tree(random_bits(key, ~0u)), 0, 0, 0, n_rows};
-    while (true) {
-        Split split{};
-        if (may_split(node, settings, round))
-            split = device.best_split(node, random_bits(key, node.number));
-        const float weight = leaf_weight(node.sum, penalty);
-        const float gain = gain_of(split.score, node.sum, penalty) / round.steps;
-        const bool is_leaf = !(gain > 1e-6f && gain >= settings.gamma);
-        const float step = weight * settings.learning_rate;
+// Then their rows need not be divided: each takes its side's step at once.
+PORTABLE bool are_leaves(const Children& children, const Round& round) {
+    return !may_split(children.left, round) && !may_split(children.right, round);
+}
 
-        if (device.is_leader()) {
-            const int64_t i = root + node.number;
-            out.feature[i] = is_leaf ? -1 : split.feature;
-            out.left[i] = is_leaf ? -1 : size;
-            out.missing_right[i] = !is_leaf && split.missing_right;
-            out.cover[i] = float(hessian(node.sum)) / round.steps;
-            out.gain[i] = is_leaf ? 0 : gain;
-            const float* cuts = features.cuts + int64_t(split.feature) * features.width;
-            const bool has_cut = !is_leaf && split.bin;
-            if (is_leaf) out.value[i] = tree ? step : step + round.base_margin;
-            else out.value[i] = has_cut ? cuts[split.bin - 1] : 0;
-            out.least_cut[i] = has_cut ? cuts[split.least_bin - 1] : 0;
-            out.most_cut[i] = has_cut ? cuts[split.most_bin - 1] : 0;
-            out.saw_missing[i] = !is_leaf && split.saw_missing;
-            if (!is_leaf && !split.bin) out.listed[i] = split.listed;
-        }
-        if (is_leaf) {
-            device.add_leaf(node, step);
-            if (!n_waiting) return size;
-            node = device.waiting[--n_waiting];
-            continue;
-        }
-        const int32_t middle = device.partition(node, split);
-        const Node left{node.sum - split.right, size, node.depth + 1, node.begin, middle};
-        const Node right{split.right, size + 1, node.depth + 1, middle, node.end};
-        const bool left_is_smaller = middle - node.begin <= node.end - middle;
-        const Node larger = left_is_smaller ? Node(right) : Node(left);
-        node = left_is_smaller ? Node(left) : Node(right);
-        device.descend(node, larger);
-        if (device.is_leader()) device.waiting[n_waiting] = larger;
-        ++n_waiting;
-        size += 2;
+// What a leaf adds to its rows' margins.
+PORTABLE float step_of(const Node& leaf, const Round& round) {
+    return scoring_of(leaf, round).weight * round.learning_rate;
+}
+
+PORTABLE GrownNode as_leaf(const Node& node, const Round& round, int32_t tree) {
+    const float step = step_of(node, round);
+    const float value = tree ? step : step + round.base_margin;
+    return {{0, 0}, -1, -1, value, float(hessian(node.sum)) / round.steps, 0, 0, 0, 0, false, 0};
+}
+
+PORTABLE GrownNode as_split(const Node& node, const Round& round, const Split& split, int32_t left,
+                            const Features& features) {
+    const float* cuts = features.cuts + int64_t(split.feature) * features.width;
+    auto cut_above = [&](int32_t bin) { return split.bin ? cuts[bin - 1] : 0; };
+    return {split.listed,
+            split.feature,
+            left,
+            cut_above(split.bin),
+            float(hessian(node.sum)) / round.steps,
+            gain_of(split, node, round),
+            cut_above(split.least_bin),
+            cut_above(split.most_bin),
+            uint8_t(split.missing_right),
+            split.saw_missing,
+            0};
+}
+
+// Copies a tree whose nodes were numbered in any order, level by level and from left to right.
+PORTABLE void write_by_level(const GrownNode* grown, GrownNode* out) {
+    out[0] = grown[0];
+    for (int32_t i = 0, size = 1; i < size; ++i) {
+        const int32_t left = out[i].left;
+        if (left < 0) continue;
+        out[i].left = size;
+        out[size++] = grown[left];
+        out[size++] = grown[left + 1];
     }
 }
 

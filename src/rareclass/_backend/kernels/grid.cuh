@@ -2,6 +2,7 @@
 //
 // ../cuda_launch.py reads each kernel's parameters from its source, and checks the arguments of a
 // launch against them. So a kernel is a plain extern "C" function of pointers and numbers.
+// A pointer to structs, whose names are capitalised, is given an array of uint32.
 #pragma once
 
 #include "portable.hpp"
