@@ -9,8 +9,10 @@ import numpy as np
 
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, Rows, move, to_host
-from rareclass._data.containers import take_columns, take_rows
+from rareclass._data.columns import Kind
+from rareclass._data.containers import as_pandas_or_array, take_columns, take_rows
 from rareclass._data.offsets import to_float32
+from rareclass._data.records import Records
 from rareclass._data.schema import Schema
 from rareclass._data.table import Table
 
@@ -40,10 +42,14 @@ class Block:
 
     @cached_property
     def original(self) -> Any:
-        """In the user's own container, with the columns in their fitted order."""
+        """In the user's own container, with the columns in their fitted order.
+
+        Records become a pandas frame.
+        """
         source, positions = self._table.source
         rows = take_rows(source, self._rows)
-        return rows if positions is None else take_columns(rows, positions)
+        rows = rows if positions is None else take_columns(rows, positions)
+        return _as_fitted(rows, self._schema) if isinstance(rows, Records) else rows
 
     @cached_property
     def frame(self) -> Any:
@@ -58,3 +64,20 @@ class Block:
             codes = np.nan_to_num(columns[names[feature]], nan=-1).astype(np.int32)
             columns[names[feature]] = pd.Categorical.from_codes(codes, levels)
         return pd.DataFrame(columns)
+
+
+def _as_fitted(records: Records, schema: Schema) -> Any:
+    """With the types that JSON has lost."""
+    import pandas as pd
+
+    frame = as_pandas_or_array(records)
+    for name, field in zip(records.column_names, schema.fields, strict=True):
+        if field.kind is Kind.NUMBER:
+            frame[name] = pd.to_numeric(frame[name])
+        elif field.kind is Kind.DURATION:
+            frame[name] = pd.to_timedelta(frame[name])
+        elif field.kind.is_time:
+            frame[name] = pd.to_datetime(
+                frame[name], format="ISO8601", utc=field.kind is Kind.ZONED
+            )
+    return frame.fillna(np.nan)

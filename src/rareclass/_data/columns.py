@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import datetime as dt
+import math
+import sys
 from decimal import Decimal
 from enum import Enum, StrEnum
 from functools import cached_property
@@ -99,7 +101,7 @@ class ArrayColumn:
                 np.array(distinct, "m8[us]" if self.kind is Kind.DURATION else "M8[us]")
             )
         else:
-            numbers = np.array(distinct, np.float64)
+            numbers = np.array(list(map(_within_floats, distinct)), np.float64)
         return np.append(numbers, np.nan)[codes]
 
     def factorize(self) -> tuple[Array, list[Any]]:
@@ -120,7 +122,7 @@ class ArrayColumn:
             code_of = dict.fromkeys(values, -1)
         except TypeError:
             raise unsupported(self._name, "lists, dicts or other containers") from None
-        distinct = [value for value in code_of if type(value) is str or not _is_missing(value)]
+        distinct = [value for value in code_of if type(value) is str or not is_missing_value(value)]
         code_of.update((value, code) for code, value in enumerate(distinct))
         return np.fromiter(map(code_of.__getitem__, values), np.intp, len(values)), distinct
 
@@ -241,8 +243,14 @@ def unsupported(name: str, found: str) -> TypeError:
     )
 
 
-def _is_missing(value: Any) -> bool:
+def is_missing_value(value: Any) -> bool:
     return value is None or value is getattr(get_pandas(), "NA", None) or bool(value != value)
+
+
+def _within_floats(number: Any) -> Any:
+    """Python's integers have no limit, and beyond that of floats they count as infinite."""
+    is_huge = type(number) is int and abs(number) > sys.float_info.max
+    return (math.inf if number > 0 else -math.inf) if is_huge else number
 
 
 def _seconds(times: Array) -> Array:

@@ -21,6 +21,7 @@ from rareclass._core.arrays import (
     move,
     to_host,
 )
+from rareclass._data.records import Records
 from rareclass._data.vectors import is_indexed
 from rareclass._data.wrap import as_array, without_string_views
 
@@ -37,8 +38,13 @@ def take_rows(values: Any, rows: Rows) -> Any:
         return None
     is_run = isinstance(rows, slice)
     rows = rows if is_run else move(rows, module_of(values))
+    if isinstance(values, np.ndarray):
+        is_row_major = values.flags.c_contiguous and not is_run  # where `take` is quicker
+        return values.take(rows, axis=0) if is_row_major else values[rows]  # type: ignore[arg-type]
     if is_indexed(values):
         return values.iloc[rows] if is_run else values.take(rows)
+    if isinstance(values, Records):
+        return values.take(rows)
     if issparse(values):
         return values.tocsr()[rows]
     if (pa := get_pyarrow()) and isinstance(values, pa.Table | pa.RecordBatch | pa.ChunkedArray):
@@ -46,17 +52,9 @@ def take_rows(values: Any, rows: Rows) -> Any:
     wrapped = nw.from_native(values, pass_through=True, allow_series=True)
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped[rows].to_native()
-    array = values if isinstance(values, np.ndarray) else as_array(values)
-    if isinstance(array, np.ndarray) and array.flags.c_contiguous and not is_run:
-        return array.take(rows, axis=0)  # type: ignore[arg-type]
+    array = as_array(values)
     with device_of(array):
         return array[rows]
-
-
-def with_copies(values: Any, rows: Array) -> Any:
-    """All rows, and then these again, numbered afresh."""
-    xp = module_of(rows)
-    return renumbered(take_rows(values, xp.concatenate([xp.arange(length(values)), rows])))
 
 
 def joined(parts: Sequence[Any]) -> Any:
@@ -134,6 +132,10 @@ def on_host(values: Any) -> Any:
 
 def as_pandas_or_array(table: Any) -> Any:
     """On the host, in one of the forms that other libraries surely take."""
+    if isinstance(table, Records):
+        import pandas as pd
+
+        return pd.DataFrame(list(table.rows), columns=table.column_names)
     frame = nw.from_native(table := on_host(table), pass_through=True)
     return frame.to_pandas() if isinstance(frame, nw.DataFrame) and not is_indexed(table) else table
 

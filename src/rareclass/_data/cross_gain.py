@@ -7,6 +7,7 @@ on its device, and only sums by bin come to the host.
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -34,28 +35,29 @@ def gainful_crosses(schema: Schema, features: Array, is_event: Array, bar: Bar) 
     """
     n_fields = len(schema.fields)
     joined = {j for cross in schema.crosses for j in cross.columns}
-    yardstick = []
-    untried: dict[int, list[_Bins]] = {}
+    binned: dict[int, list[_Bins]] = {j: [] for j in joined}  # by encoding
     for feature, encoding in enumerate(schema.encoding_of_feature):
         if encoding in joined or encoding >= n_fields:
             bins = _Bins(features[:, feature], is_event, schema.n_categories[feature])
-            if encoding in joined:
-                yardstick.append(bins)
-            else:
-                untried.setdefault(encoding - n_fields, []).append(bins)
+            binned.setdefault(encoding, []).append(bins)
 
-    model = _AdditiveModel(is_event)
+    def features_of(encodings: Iterable[int]) -> list[_Bins]:
+        return [bins for j in encodings for bins in binned[j]]
+
+    model = _Model.flat(is_event).fitted(features_of(sorted(joined)))
+    untried = dict(enumerate(schema.crosses, n_fields))
     chosen: list[int] = []
     while untried and len(chosen) < _MOST_CROSSES:
-        for bins in yardstick * (1 if chosen else _N_SWEEPS):
-            model.fit(bins)
-        least = bar.share * model.deviance()
-        gains = {j: max(model.gain(bins, bar) for bins in own) for j, own in untried.items()}
-        untried = {j: own for j, own in untried.items() if gains[j] > least}
+        gains = {}
+        for j, cross in untried.items():
+            rivals = features_of([*cross.columns, *chosen])
+            gains[j] = max(model.gain(bins, rivals, bar) for bins in binned[j])
+        untried = {j: cross for j, cross in untried.items() if gains[j] > 0}
         if untried:
-            chosen.append(max(untried, key=gains.__getitem__))
-            yardstick += untried.pop(chosen[-1])
-    return sorted(chosen)
+            best = max(untried, key=gains.__getitem__)
+            chosen.append(best)
+            model = model.fitted(features_of([*chosen, *untried.pop(best).columns]))
+    return sorted(j - n_fields for j in chosen)
 
 
 class _Bins:
@@ -77,36 +79,49 @@ class _Bins:
         return to_host(module_of(self.of_rows).bincount(self.of_rows, values))
 
 
-class _AdditiveModel:
+class _Model(NamedTuple):
     """Each row's odds are a product of factors, one for its bin of each feature."""
 
-    def __init__(self, is_event: Array) -> None:
-        self._xp = module_of(is_event)
-        self._is_event = is_event
-        share = float(is_event.mean())
-        self._chances = self._xp.full(len(is_event), share)
+    is_event: Array
+    chances: Array
 
-    def fit(self, bins: _Bins) -> None:
-        of_events, of_others = (move(own, self._xp)[bins.of_rows] for own in self._lifts(bins))
-        lifted = self._chances * of_events
-        self._chances = lifted / (lifted + (1 - self._chances) * of_others)
+    @classmethod
+    def flat(cls, is_event: Array) -> _Model:
+        return cls(is_event, module_of(is_event).full(len(is_event), float(is_event.mean())))
 
-    def gain(self, bins: _Bins, bar: Bar) -> float:
-        """The deviance that fitting would save beyond chance; or 0 if chance might explain it."""
+    def fitted(self, features: list[_Bins]) -> _Model:
+        """With these features' factors adjusted, one after another and several times over."""
+        xp = module_of(self.chances)
+        model = self
+        for bins in features * _N_SWEEPS:
+            of_events, of_others = model._lifts(bins)
+            lifted = model.chances * move(of_events / of_others, xp)[bins.of_rows]
+            model = _Model(self.is_event, lifted / (lifted + 1 - model.chances))
+        return model
+
+    def gain(self, bins: _Bins, rivals: list[_Bins], bar: Bar) -> float:
+        """The deviance that a feature saves beyond chance; or 0 if that is below the bar.
+
+        It may say much the same as its `rivals`, so these are fitted again beside it.
+        """
+        by_chance = int(np.count_nonzero(bins.events + bins.others)) - 1
+        error = math.sqrt(2 * by_chance + 8)
         of_events, of_others = self._lifts(bins)
-        saved = 2 * float(bins.events @ np.log(of_events) + bins.others @ np.log(of_others))
-        by_chance = int(np.count_nonzero(bins.events + bins.others))
-        gain = saved - by_chance
-        return gain if gain > bar.n_errors * math.sqrt(2 * by_chance + 8) else 0.0
+        in_one_step = 2 * (bins.events @ np.log(of_events) + bins.others @ np.log(of_others))
+        if in_one_step < by_chance + error * bar.n_errors / 4:
+            return 0.0
+        without = self.fitted(rivals)._deviance()
+        gain = without - self.fitted([bins, *rivals])._deviance() - by_chance
+        return gain if gain > max(bar.n_errors * error, bar.share * without) else 0.0
 
-    def deviance(self) -> float:
-        xp = self._xp
-        of_truth = xp.where(self._is_event, self._chances, 1 - self._chances)
+    def _deviance(self) -> float:
+        xp = module_of(self.chances)
+        of_truth = xp.where(self.is_event, self.chances, 1 - self.chances)
         return -2 * float(xp.log(xp.maximum(of_truth, 1e-12)).sum())
 
     def _lifts(self, bins: _Bins) -> tuple[Array, Array]:
         """For each class and bin, the rows found over those expected."""
-        expected_events = bins.sums(self._chances)
+        expected_events = bins.sums(self.chances)
         expected_others = bins.events + bins.others - expected_events
         return (
             (bins.events + _PRIOR_ROWS) / (expected_events + _PRIOR_ROWS),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeAlias
@@ -12,6 +12,7 @@ import numpy as np
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._data.columns import Column, Kind
 from rareclass._data.iso_dates import read_times
+from rareclass._data.iso_durations import seconds_of_duration
 from rareclass._data.level_keys import MISSING, UNKNOWN, KeyIndex, row_keys
 from rareclass._data.level_names import folded, format1_name, keys_of, level_names, loose_name
 from rareclass._data.misread import as_number, non_numbers, why_not_numbers
@@ -45,6 +46,10 @@ class Field:
 
     def positions(self, column: Column, name: str) -> Array:
         """Of a column of levels: each row's among the known ones, or `UNKNOWN` or `MISSING`."""
+        raise NotImplementedError
+
+    def position(self, level: str) -> int:
+        """`positions`, for one level's name."""
         raise NotImplementedError
 
     def values(self, column: Column, name: str) -> Values:
@@ -137,16 +142,18 @@ class LevelField(Field):
         return self._position_of_loose.get(self._loosen(level), UNKNOWN)
 
     def values(self, column: Column, name: str) -> Values:
-        return self._codes(column, name, np.nan)
+        positions = self.positions(column, name)
+        return module_of(positions).where(positions < 0, np.nan, positions)
 
     def features(self, column: Column, name: str) -> list[Values]:
-        return [self._codes(column, name, np.nan if self.stand_in is None else self.stand_in)]
-
-    def _codes(self, column: Column, name: str, if_unknown: float) -> Array:
         positions = self.positions(column, name)
-        by_position = np.array([*range(len(self.levels)), np.nan, if_unknown], np.float32)
-        codes: Array = move(by_position, module_of(positions))[positions]
-        return codes
+        return [move(self.code_of_position, module_of(positions))[positions]]
+
+    @cached_property
+    def code_of_position(self) -> Array:
+        """The feature, also at `MISSING` and `UNKNOWN`."""
+        if_unknown = np.nan if self.stand_in is None else self.stand_in
+        return np.array([*range(len(self.levels)), np.nan, if_unknown], np.float32)
 
     @cached_property
     def _index(self) -> KeyIndex:
@@ -177,12 +184,29 @@ def read_numbers(column: Column, kind: Kind, name: str) -> Array:
             raise _changed(name, kind, found)
         return seconds
     codes, values = column.factorize()
+    if kind is Kind.DURATION and column.kind.has_levels:
+        return looked_up(codes, _spelt_durations(values, name), np.float64)
     strays = non_numbers(values) if kind is Kind.NUMBER else []
     is_spelt = kind is Kind.NUMBER and column.kind.has_levels and not strays
     # Readers guess the type of a column with no values, so its type says nothing.
     if values and not is_spelt:
         raise _changed(name, kind, column.kind, why_not_numbers(strays))
     return looked_up(codes, list(map(as_number, values)), np.float64)
+
+
+def _spelt_durations(values: list[Any], name: str) -> list[float | None]:
+    seconds = list(map(seconds_of_duration, values))
+    if None in seconds:
+        why = f"Values such as {values[seconds.index(None)]!r} are not ISO durations (P2DT3H). "
+        raise _changed(name, Kind.DURATION, Kind.TEXT, why)
+    return seconds
+
+
+def check_is_text(values: Iterable[Any], name: str) -> None:
+    """For a key of records, where one number among texts is a fault of that record."""
+    for value in values:
+        if type(value) in (int, float, bool) and value == value:
+            raise _changed(name, Kind.TEXT, Kind.NUMBER, f"One of its values is {value!r}. ")
 
 
 def read_levels(column: Column, kind: Kind, name: str) -> tuple[Array, list[Any]]:

@@ -14,6 +14,7 @@ from rareclass._data.fields import level_positions
 from rareclass._data.level_keys import UNKNOWN, KeyIndex, OnEachDevice, row_keys
 from rareclass._data.level_names import keys_of, level_names, loose_name
 from rareclass._data.tally import LevelTally
+from rareclass._kernels import key_of
 
 
 class HoldsArrays:
@@ -49,20 +50,21 @@ class KnownLevels(HoldsArrays):
     def positions(self, column: Column, kind: Kind, name: str) -> Array:
         """For each row, its level's position, `UNKNOWN` or `MISSING`."""
 
-        def by_name(values: list[Any]) -> Array:
-            names = level_names(values, name)
-            positions = self.index.find(keys_of(names))
-            if self._forgives_spelling(kind):
-                unknown = np.flatnonzero(positions == UNKNOWN)
-                loose = keys_of([loose_name(names[j]) for j in unknown])
-                positions[unknown] = self._loose_index.find(loose)
-            return positions
+        def by_name(values: list[Any]) -> list[int]:
+            return [self.position(level, kind) for level in level_names(values, name)]
 
         keys = row_keys(column, kind)
         may_be_respelt = len(self.loose_keys) or (keys and keys.are_text and kind is Kind.CATEGORY)
         if keys and not may_be_respelt:
             return keys.positions(self.index)
         return level_positions(column, keys and keys.positions(self.index), by_name, kind, name)
+
+    def position(self, level: str, kind: Kind) -> int:
+        position = self.index.position(key_of(level))
+        # Numbers and dates may have become text, which spells them in many ways.
+        if position == UNKNOWN and (len(self.loose_keys) or kind is Kind.CATEGORY):
+            return self._loose_index.position(key_of(loose_name(level)))
+        return position
 
     @cached_property
     def index(self) -> KeyIndex:
@@ -71,10 +73,6 @@ class KnownLevels(HoldsArrays):
     @cached_property
     def _loose_index(self) -> KeyIndex:
         return KeyIndex(self.loose_keys) if len(self.loose_keys) else self.index
-
-    def _forgives_spelling(self, kind: Kind) -> bool:
-        # Numbers and dates may have become text, which spells them in many ways.
-        return len(self.loose_keys) > 0 or kind is Kind.CATEGORY
 
 
 @dataclass(frozen=True, eq=False)

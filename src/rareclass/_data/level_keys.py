@@ -33,10 +33,17 @@ class OnEachDevice(Generic[Held]):
 
     def beside(self, array: Array, copy: Callable[[ArrayModule], Held]) -> Held:
         xp = module_of(array)
-        device = None if xp is NUMPY else cast(Any, array).device.id
+        if xp is NUMPY:
+            return self.on_host(copy)
+        device = cast(Any, array).device.id
         if device not in self._copies:
             self._copies[device] = copy(xp)
         return self._copies[device]
+
+    def on_host(self, copy: Callable[[ArrayModule], Held]) -> Held:
+        if None not in self._copies:
+            self._copies[None] = copy(NUMPY)
+        return self._copies[None]
 
 
 class KeyIndex:
@@ -57,6 +64,11 @@ class KeyIndex:
             nearest = xp.minimum(xp.searchsorted(rising, keys), len(rising) - 1)
             positions = xp.where(rising[nearest] == keys, order[nearest], positions)
         return positions
+
+    def position(self, key: int) -> int:
+        """`find`, for one key."""
+        position: int = self._built.on_host(self._build).position(key)
+        return position
 
     def _build(self, xp: ArrayModule) -> Any:
         if xp is NUMPY:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from narwhals.dependencies import is_pandas_dataframe
@@ -16,10 +16,28 @@ from rareclass._core.messages import listed
 from rareclass._data.columns import Column, Kind
 from rareclass._data.crosses import Cross
 from rareclass._data.facts import ColumnFacts
-from rareclass._data.fields import ClockField, Field, LevelField, NumberField, Values, read_numbers
+from rareclass._data.fields import (
+    ClockField,
+    Field,
+    LevelField,
+    NumberField,
+    Values,
+    check_is_text,
+    read_numbers,
+)
 from rareclass._data.learning import learn_fields
 from rareclass._data.offsets import to_float32
-from rareclass._data.table import MatrixTable, Table, TrainingTable, as_table, describe, selected
+from rareclass._data.records import Records, is_records
+from rareclass._data.row_encoder import RowEncoder
+from rareclass._data.table import (
+    FewRows,
+    MatrixTable,
+    Table,
+    TrainingTable,
+    as_table,
+    describe,
+    selected,
+)
 from rareclass._data.time_fields import TimeField
 from rareclass._data.wide_fields import RateField
 
@@ -94,6 +112,11 @@ class Schema:
         return list(self.names or (f"x{j}" for j in range(len(self.fields))))
 
     @cached_property
+    def keys(self) -> tuple[str, ...]:
+        """What a record calls the columns: their labels."""
+        return tuple(self.labels)
+
+    @cached_property
     def encodings(self) -> tuple[Field | Cross, ...]:
         """All that gives features, in their order."""
         return *self.fields, *self.crosses
@@ -141,6 +164,8 @@ class Schema:
 
     def match(self, table: Table) -> Table:
         """The table's columns in the fitted order: by name if both have names, else by position."""
+        if isinstance(table.source[0], Records) or is_records(table.source[0]):
+            table = self._match_records(table)
         if self._needs_types and isinstance(table, MatrixTable):
             table = _with_types(table)
         if self.names is None or table.names is None:
@@ -165,6 +190,10 @@ class Schema:
         """The features of some rows of a matched table, as float32 or float64. May be a view."""
         if self._is_numeric and isinstance(table, MatrixTable):
             return self._encode_matrix(table, rows)
+        if isinstance(table, FewRows) and isinstance(rows, slice):
+            features = self._row_encoder.encode(table.python_rows()[rows])
+            if features is not None:
+                return features
         columns = table.columns(rows)
         look_up = partial(table.look_up, rows=rows) if isinstance(table, TrainingTable) else None
         return _filled(
@@ -180,6 +209,24 @@ class Schema:
             return self._encode_matrix(table, rows)
         columns = table.columns(rows)
         return _filled(table, len(columns[0]), len(columns), self._each_value(columns))
+
+    def _match_records(self, table: Table) -> Table:
+        """Keys are matched by name, even for a model of an array, whose names are x0, x1..."""
+        records, positions = table.source
+        if positions is not None or isinstance(table, TrainingTable):  # it is matched already
+            return table
+        if not isinstance(records, Records):
+            records = Records.of(records, self.keys)
+            table = as_table(records)
+        elif records.column_names != self.keys:
+            by_key = {key: records.values(j) for j, key in enumerate(records.column_names)}
+            records = Records.of(by_key, self.keys)
+            table = as_table(records)
+        if table.n_rows > 1:
+            for j, field in enumerate(self.fields):
+                if field.kind is Kind.TEXT:
+                    check_is_text(records.values(j), self._described[j])
+        return table
 
     def _encode_matrix(self, table: MatrixTable, rows: Rows) -> Array:
         matrix = table.matrix(rows)
@@ -242,6 +289,13 @@ class Schema:
             for j, field in enumerate(self.fields)
             if isinstance(field, TimeField)
         }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Schema, (self.fields, self.names, self.crosses)  # without what is cached
+
+    @cached_property
+    def _row_encoder(self) -> RowEncoder:
+        return RowEncoder(self.fields, self.crosses)
 
     @cached_property
     def _features(self) -> list[tuple[int, str]]:

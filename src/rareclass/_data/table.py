@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -14,10 +15,13 @@ from scipy.sparse import issparse
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, Rows, is_cudf, module_of, move, to_host
 from rareclass._data.columns import ArrayColumn, Column
+from rareclass._data.records import Records, is_records
 from rareclass._data.wrap import as_array, as_column
 
 # Up to this many rows, a frame of plain numbers is quicker to copy than to wrap column by column.
 _SMALL_FRAME_ROWS = 1024
+_FEW_ROWS = 64
+_NUMPY_NUMBERS = frozenset(np.dtype(code).type for code in "?bhilqBHILQefd")
 
 MOST_SPARSE_COLUMNS = 1 << 16
 
@@ -104,6 +108,37 @@ class ColumnTable:
         return self._columns[position].take(slice(None))  # a view, so what it caches is let go
 
 
+class FewRows(ColumnTable):
+    """Records or a small frame, whose rows are quicker to read than their columns are to wrap."""
+
+    def __init__(
+        self,
+        n_rows: int,
+        n_columns: int,
+        names: Sequence[Any] | None,
+        python_rows: Callable[[], Sequence[Sequence[Any]]],
+        wrap: Callable[[], ColumnTable],
+    ) -> None:
+        self.xp = NUMPY
+        self.names = names
+        self.n_rows = n_rows
+        self.n_columns = n_columns
+        self.python_rows = python_rows
+        self._wrap = wrap
+
+    @cached_property
+    def _columns(self) -> list[Column]:  # type: ignore[override]
+        return self._wrap()._columns
+
+    def select(self, positions: list[int]) -> ColumnTable:
+        def python_rows() -> list[list[Any]]:
+            return [[row[j] for j in positions] for row in self.python_rows()]
+
+        return FewRows(
+            self.n_rows, len(positions), None, python_rows, lambda: self._wrap().select(positions)
+        )
+
+
 class TrainingTable(ColumnTable):
     """A view of training rows, for which what is known of a level depends on the row's block."""
 
@@ -141,6 +176,10 @@ def selected(table: Table, positions: list[int]) -> Table:
 def _wrap(X: Any) -> Table:
     if isinstance(X, np.ndarray):
         return _from_array(X)
+    if isinstance(X, Records):
+        return _from_records(X)
+    if is_records(X):
+        return _from_records(Records.of_shared_keys(X))
     if issparse(X):
         _check_shape(X.shape)
         return MatrixTable(X.tocsr())
@@ -175,13 +214,44 @@ def _from_array(X: Any) -> Table:
     return _from_columns(list(array.T), len(array), None)
 
 
+def _from_records(records: Records) -> ColumnTable:
+    n_rows, n_columns = records.shape
+
+    def wrap() -> ColumnTable:
+        return _from_columns(list(map(records.column, range(n_columns))), n_rows, names)
+
+    names = records.column_names
+    return _lazy_if_few(n_rows, names, lambda: records.rows, wrap)
+
+
+def _lazy_if_few(
+    n_rows: int,
+    names: Sequence[Any],
+    python_rows: Callable[[], Sequence[Sequence[Any]]],
+    wrap: Callable[[], ColumnTable],
+) -> ColumnTable:
+    return FewRows(n_rows, len(names), names, python_rows, wrap) if n_rows <= _FEW_ROWS else wrap()
+
+
 def _from_pandas(frame: Any) -> Table:
     if len(frame) <= _SMALL_FRAME_ROWS and all(map(_is_plain_number, frame.dtypes.tolist())):
         return MatrixTable(np.asarray(frame.to_numpy(np.float64)), _names(frame))
-    return _from_frame_items(frame)
+    if len(frame) != 1:
+        return _from_frame_items(frame)
+    names = _names(frame)
+    wrap = partial(_from_frame_items, frame)
+    return FewRows(1, len(names), names, lambda: [_only_row(frame)], wrap)
 
 
-def _from_frame_items(frame: Any) -> Table:
+def _only_row(frame: Any) -> list[Any]:
+    """Of a pandas frame, as Python values."""
+    row = frame.iloc[0].to_numpy()
+    if row.dtype != object:  # then its values were converted to one type
+        return [series.tolist()[0] for _, series in frame.items()]
+    return [value.item() if type(value) in _NUMPY_NUMBERS else value for value in row]
+
+
+def _from_frame_items(frame: Any) -> ColumnTable:
     """From pandas or cuDF."""
     names = _names(frame)
     return _from_columns([series for _, series in frame.items()], len(frame), names)
@@ -191,7 +261,11 @@ def _from_frame(frame: nw.DataFrame[Any]) -> Table:
     names = frame.columns
     if len(frame) <= _SMALL_FRAME_ROWS and set(frame.schema.dtypes()) in _ONE_FLOAT_TYPE:
         return MatrixTable(frame.to_numpy(), names)
-    return _from_columns([s.to_native() for s in frame.iter_columns()], len(frame), names)
+
+    def wrap() -> ColumnTable:
+        return _from_columns([s.to_native() for s in frame.iter_columns()], len(frame), names)
+
+    return _lazy_if_few(len(frame), names, frame.rows, wrap)
 
 
 _ONE_FLOAT_TYPE = ({nw.Float32()}, {nw.Float64()})

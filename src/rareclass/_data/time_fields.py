@@ -12,8 +12,8 @@ from rareclass._data.columns import Kind
 from rareclass._data.fields import Field, Values
 from rareclass._data.time_effects import Trend, are_in_step, follows_the_rows, quartiles, recurs
 
-_HOUR = 3600
-_HOURS_FROM_MONDAY = 72  # 1970 began on a Thursday
+HOUR = 3600
+HOURS_FROM_MONDAY = 72  # 1970 began on a Thursday
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def _cycles(seconds: Array, is_event: Array | None) -> tuple[bool, bool]:
 
 def _hours(seconds: Array) -> Array:
     """Whole hours since a Monday began."""
-    return module_of(seconds).floor(seconds / _HOUR) + _HOURS_FROM_MONDAY
+    return module_of(seconds).floor(seconds / HOUR) + HOURS_FROM_MONDAY
 
 
 def _split(counts: Array, period: int) -> tuple[Array, Array]:

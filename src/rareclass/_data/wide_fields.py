@@ -11,7 +11,7 @@ from rareclass._core.arrays import Array, module_of
 from rareclass._data.columns import Column, Kind
 from rareclass._data.fields import Field, Values, looked_up, read_levels
 from rareclass._data.known_levels import KnownLevels, LevelTable
-from rareclass._data.level_keys import row_keys
+from rareclass._data.level_keys import UNKNOWN, row_keys
 from rareclass._data.level_names import keys_of, level_names
 
 MOST_CATEGORIES = 64
@@ -41,6 +41,9 @@ class IdentifierField(Field):
     def positions(self, column: Column, name: str) -> Array:
         assert self.known is not None
         return self.known.positions(column, self.kind, name)
+
+    def position(self, level: str) -> int:
+        return UNKNOWN if self.known is None else self.known.position(level, self.kind)
 
     def values(self, column: Column, name: str) -> Values:
         if keys := row_keys(column, self.kind):
@@ -76,6 +79,9 @@ class RateField(Field):
 
     def positions(self, column: Column, name: str) -> Array:
         return self.known.positions(column, self.kind, name)
+
+    def position(self, level: str) -> int:
+        return self.known.position(level, self.kind)
 
     def values(self, column: Column, name: str) -> Values:
         return self._groups.at(self.positions(column, name))[0]

@@ -10,6 +10,7 @@ import numpy as np
 
 from rareclass._data.arguments import Data
 from rareclass._data.costs import Costs, check_costs
+from rareclass._data.records import Records, is_records
 from rareclass._ensemble.fitted import FittedState
 from rareclass._model import policy, predictions
 from rareclass._model.state import Model
@@ -24,8 +25,9 @@ class Scoring(FittedState):
 
         Parameters
         ----------
-        X : table, array or path
-            Anything that `fit` takes, with the columns that it was given.
+        X : table, array, path or records
+            Anything that `fit` takes, with the columns that it was given. Records are a dict, a
+            list of dicts or a dict of lists, as `json.loads` gives them.
 
         Returns
         -------
@@ -39,7 +41,7 @@ class Scoring(FittedState):
 
         Parameters
         ----------
-        X : table, array or path
+        X : table, array, path or records
             As in `mean_score`.
 
         Returns
@@ -55,7 +57,7 @@ class Scoring(FittedState):
 
         Parameters
         ----------
-        X : table, array or path
+        X : table, array, path or records
             As in `mean_score`.
         costs : Costs, optional
             Fixed or per row. Each row then gets the decision of least expected loss instead.
@@ -75,7 +77,7 @@ class Scoring(FittedState):
 
         Parameters
         ----------
-        X : table, array or path
+        X : table, array, path or records
             As in `mean_score`.
 
         Returns
@@ -91,6 +93,10 @@ class Scoring(FittedState):
     def _for_each_row(
         self, work: Callable[[Model, Part], Any], model: Model, data: Data, dtype: Any, *width: int
     ) -> Any:
+        if is_records(data.X) and data.costs is None:  # opening a source takes as long as a record
+            records = Records.of(data.X, model.predictor.schema.keys)
+            with self._backend() as backend:
+                return work(model, Part(Data(records), backend, verbose=self.verbose))
         with self._open(model, data) as reader:
             results = reader.parts().shown("Scoring").map(partial(work, model))
             return results.concatenate(dtype, *width)

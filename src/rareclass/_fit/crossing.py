@@ -33,7 +33,7 @@ _USUALS = 6, 32  # the least and the most that are tried, as the work allows
 _TALLIED_ROWS = 2_000_000  # for all the candidates of one kind, beyond which some are dropped
 
 _PROMISING = Bar(n_errors=1, share=0.0)  # when counted on the sample alone
-_PROVEN = Bar(n_errors=5, share=0.01)
+_PROVEN = Bar(n_errors=5, share=0.005)
 
 
 def with_crosses(
