@@ -1,5 +1,6 @@
 """Reasons and importances."""
 
+import json
 import pickle
 from copy import deepcopy
 from functools import cache
@@ -165,8 +166,20 @@ def test_reasons_as_text(model):
     assert texts >= {"amount = 1234.56", "shop = b", "items = missing"}
     assert "amount = 1234.56 (+" in repr(found)
     assert "\x1b" not in repr(found) + repr(found.reasons())
-    with pytest.raises(IndexError):
+    with pytest.raises(IndexError, match="no row 1 among the 1"):
         found.reasons(1)
+
+
+def test_a_record_has_the_reasons_of_its_row_with_its_own_values(model):
+    records = json.loads(ROWS.to_json(orient="records", date_format="iso", double_precision=15))
+    expected = model.explain(ROWS, top=9)
+    record = records[3] | {"note": ["not", "a", "column"]}
+    found = model.explain(record, top=9)
+    record.clear()
+    assert found.reasons() == expected.reasons(3)
+    assert {reason.column: reason.value for reason in found.reasons()} == records[3]
+    frame = model.explain(records).to_frame()
+    assert frame["value_1"].tolist() == [records[i][name] for i, name in frame["reason_1"].items()]
 
 
 @pytest.mark.parametrize("as_table", [np.float32, sparse.csr_array, np.ndarray.tolist])

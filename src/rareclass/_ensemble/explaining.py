@@ -24,8 +24,8 @@ class Explaining(FittedState):
 
         Parameters
         ----------
-        X : table or array
-            Rows in memory.
+        X : table, array or records
+            Rows in memory: as in `mean_score`, but no path or lazy table.
         top : int
             How many columns to name for each row.
 

@@ -100,12 +100,15 @@ class Explanation:
         list of Reason
             Each column's name, contribution and value, highest first.
         """
-        row = index(row)
+        if not -len(self) <= row < len(self):
+            raise IndexError(f"There is no row {row} among the {len(self):,} that were explained.")
+        row = index(row) % len(self)
+        columns = self.top[row].tolist()
         contributions = self.contributions[row].tolist()
         reasons = []
-        for column in self.top[row].tolist():
+        for column, value in zip(columns, self._values.in_row(row, columns), strict=True):
             reason = Reason(self.columns[column], contributions[column])
-            (reason.value,) = self._values.of(column, np.array([row % len(self)]))
+            reason.value = value
             reasons.append(reason)
         return reasons
 
@@ -125,7 +128,7 @@ class Explanation:
         contributions = np.take_along_axis(to_host(self.contributions), top, axis=1)
         values = np.empty(top.shape, object)
         for column, cells in pd.Series(top.ravel()).groupby(top.ravel()).indices.items():
-            values.flat[cells] = self._values.of(int(column), cells // top.shape[1])
+            values.flat[cells] = self._values.in_column(int(column), cells // top.shape[1])
 
         names = pd.Index(self.columns)
         frame = {}
@@ -154,7 +157,7 @@ class Explanation:
         numbers = np.empty(self.contributions.shape)
         shown = np.empty(self.contributions.shape, object)
         for column in range(len(self.columns)):
-            values = self._values.of(column, every_row)
+            values = self._values.in_column(column, every_row)
             numbers[:, column], shown[:, column] = _for_plots(values)
         return shap.Explanation(
             values=to_host(self.contributions).astype(np.float64),

@@ -31,7 +31,7 @@ def explain(
     explainer = Explainer.of(predictor, backend)
     columns = predictor.schema.labels
     X = predictor.schema.match(X)
-    features = predictor.apply(backend, X, lambda block: block.features)
+    features = predictor.schema.encode(X, slice(0, X.n_rows))
 
     contributions = X.xp.empty((X.n_rows, len(columns)), np.float32)
     order = X.xp.empty((X.n_rows, min(top, len(columns))), np.int64)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -37,16 +39,28 @@ class RowValues:
         """The rows' pandas index, if they have one."""
         return on_host(self._rows.index) if is_indexed(self._rows) else None
 
-    def of(self, column: int, rows: Array) -> list[Any]:
-        """Some rows' values in one column, as Python objects. A missing one is None."""
+    def in_column(self, column: int, rows: Array) -> list[Any]:
         with device_of(self._rows):
-            whole = take_column(self._rows, column_labels(self._rows)[column])
-            values = on_host(take_rows(whole, rows))
-        if not isinstance(values, np.ndarray):
-            values = nw.from_native(values, series_only=True).to_list()
-        elif values.dtype.kind in "Mm":  # nanoseconds would become integers
-            values = values.astype(f"{values.dtype.kind}8[us]").tolist()
-        else:
-            values = values.tolist()
-        absent = getattr(get_pandas(), "NA", None)
-        return [None if value is absent or value != value else value for value in values]
+            whole = take_column(self._rows, self._labels[column])
+            return _as_objects(on_host(take_rows(whole, rows)))
+
+    def in_row(self, row: int, columns: list[int]) -> list[Any]:
+        with device_of(self._rows):
+            one = on_host(take_rows(self._rows, slice(row, row + 1)))
+        return [_as_objects(take_column(one, self._labels[column]))[0] for column in columns]
+
+    @cached_property
+    def _labels(self) -> Sequence[Any]:
+        return column_labels(self._rows)
+
+
+def _as_objects(values: Any) -> list[Any]:
+    """A host vector's values in Python. A missing one is None."""
+    if not isinstance(values, np.ndarray):
+        objects = nw.from_native(values, series_only=True).to_list()
+    elif values.dtype.kind in "Mm":  # nanoseconds would become integers
+        objects = values.astype(f"{values.dtype.kind}8[us]").tolist()
+    else:
+        objects = values.tolist()
+    absent = getattr(get_pandas(), "NA", None)
+    return [None if value is absent or value != value else value for value in objects]
