@@ -78,7 +78,7 @@ def find_copies(
     dealt = xp.cumsum(~repeats & (n_smaller > 0)) % n_blocks
     blocks = xp.where(n_smaller > 0, dealt, (patterns % np.uint64(n_blocks)).astype(np.int64))
     place = partial(_place, patterns, xp.where(repeats, -1, blocks), n_blocks)
-    return Copies(Folds(folds.splits, hashed.map(place).keep()))
+    return Copies(Folds(folds.splits, hashed.map(place).keep(), may_count_on=folds.may_count_on))
 
 
 def _bits(schema: Schema, table: Table, rows: Array | slice) -> Array:

@@ -13,7 +13,8 @@ from rareclass._calibration.curves import Histogram
 from rareclass._core.arrays import Array, move
 from rareclass._core.progress import Verbose, progress
 from rareclass._data.containers import take_rows
-from rareclass._data.table import Table, as_table
+from rareclass._data.rates import LevelRates
+from rareclass._data.table import as_table
 from rareclass._fit.gather import FitPart
 from rareclass._fit.validation import sweep_held_out
 from rareclass._model.baseline import score_histogram
@@ -37,11 +38,19 @@ class HeldOut(NamedTuple):
 
 
 class SplitScorer(NamedTuple):
-    is_tested: Array  # for each block
+    is_used: Array  # for each block, like the next
+    is_tested: Array
     predictor: Predictor
     curves: list[Calibration]  # that lead in turn to the deployed rounds' scale
 
-    def score(self, backend: Backend, table: Table, rows: Array | None = None) -> Array:
+    def score(
+        self, part: FitPart, rates: LevelRates, run: slice, rows: Array | None = None
+    ) -> Array:
+        """A run of the part's rows, or some of that run's."""
+        backend = part.backend
+        plain = rates.schema.match(as_table(take_rows(part.X, run)))
+        table = rates.training_table(plain, part.blocks[run], self.is_used)
+
         def aligned(scores: Array) -> Array:
             for curve in self.curves:
                 scores = backend.calibrate(scores, curve).astype(np.float32)
@@ -50,18 +59,22 @@ class SplitScorer(NamedTuple):
         return move(self.predictor.score(backend, table, aligned, rows), backend.xp)
 
 
-def cross_fit(parts: Source[FitPart], scorers: list[SplitScorer], verbose: Verbose) -> HeldOut:
+def cross_fit(
+    parts: Source[FitPart], rates: LevelRates, scorers: list[SplitScorer], verbose: Verbose
+) -> HeldOut:
     """One pass over X."""
-    scored = parts.shown("Cross-fitting").map(partial(_score_held_out, scorers, verbose)).keep()
+    score = partial(_score_held_out, rates, scorers, verbose)
+    scored = parts.shown("Cross-fitting").map(score).keep()
     histogram, unweighted = scored.reduce(_histograms, _merged_histograms)
     return HeldOut(histogram, unweighted, sweep_held_out(scored, histogram))
 
 
-def _score_held_out(scorers: list[SplitScorer], verbose: Verbose, part: FitPart) -> Scored | None:
+def _score_held_out(
+    rates: LevelRates, scorers: list[SplitScorer], verbose: Verbose, part: FitPart
+) -> Scored | None:
     """A row that several splits hold out counts once, with the mean of its scores."""
     xp = part.backend.xp
     rows = part.rows
-    table = as_table(part.X)
     sums = xp.zeros(len(rows), np.float32)
     steps = list(product(scorers, rows.runs))
     shown = verbose if part.is_whole else False
@@ -70,7 +83,9 @@ def _score_held_out(scorers: list[SplitScorer], verbose: Verbose, part: FitPart)
         if rows.weights is not None:
             is_held_out &= rows.weights[run] > 0
         if is_held_out.any():
-            _add_scores(sums, scorer, part, table, is_held_out, run.start)
+            for within, chosen in _pieces(part.backend, is_held_out, run):
+                scores = scorer.score(part, rates, within, chosen)
+                sums[within][slice(None) if chosen is None else chosen] += scores
 
     n_tests = np.sum([scorer.is_tested for scorer in scorers], axis=0)  # of each block
     if n_tests.max() > 1:
@@ -85,21 +100,15 @@ def _score_held_out(scorers: list[SplitScorer], verbose: Verbose, part: FitPart)
     return scored if len(scored) else None
 
 
-def _add_scores(
-    sums: Array, scorer: SplitScorer, part: FitPart, table: Table, is_held_out: Array, first: int
-) -> None:
+def _pieces(backend: Backend, is_held_out: Array, run: slice) -> list[tuple[slice, Array | None]]:
     """Long runs of adjacent rows are scored where they lie, and other rows are gathered."""
-    xp = part.backend.xp
     changes = is_held_out[1:] != is_held_out[:-1]
-    if int(xp.count_nonzero(changes)) > 2 * len(is_held_out) // _ROWS_FOR_EACH_RUN:
-        rows = xp.flatnonzero(is_held_out) + first
-        sums[rows] += scorer.score(part.backend, table, rows)
-        return
-    bounds = [0, *(part.backend.positions(changes) + 1).tolist(), len(is_held_out)]
-    runs = list(pairwise(bounds))
-    for start, stop in runs[::2] if is_held_out[0] else runs[1::2]:
-        run = slice(first + start, first + stop)
-        sums[run] += scorer.score(part.backend, as_table(take_rows(part.X, run)))
+    if int(backend.xp.count_nonzero(changes)) > 2 * len(is_held_out) // _ROWS_FOR_EACH_RUN:
+        return [(run, backend.xp.flatnonzero(is_held_out))]
+    inner = (backend.positions(changes) + run.start + 1).tolist()
+    stretches = list(pairwise([run.start, *inner, run.stop]))
+    held_out = stretches[::2] if is_held_out[0] else stretches[1::2]
+    return [(slice(start, stop), None) for start, stop in held_out]
 
 
 def _histograms(rows: Scored) -> tuple[Histogram, Histogram]:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from rareclass._core.arrays import Array
 from rareclass._data.facts import ColumnFacts
-from rareclass._data.rates import LevelRates, block_history
+from rareclass._data.rates import LevelRates
 from rareclass._data.schema import Schema
 from rareclass._data.table import as_table
 from rareclass._fit.config import FitConfig
@@ -22,7 +21,7 @@ def learn_encoding(
     gathered: Gathered,
     parts: Source[FitPart],
     folds: Folds,
-    config: FitConfig | None = None,
+    config: FitConfig,
 ) -> tuple[Schema, LevelRates]:
     table = as_table(gathered.X, keep_types=True)
     reference = Samples.of(gathered).reference
@@ -30,13 +29,7 @@ def learn_encoding(
     if gathered.times is not None:
         clocks = clock_columns(facts, table, reference, gathered.times[reference])
     schema = Schema.of(facts, table, reference, clocks, gathered.is_event[reference])
-    rates = LevelRates.of(facts, schema, _history(folds))
-    left_out = set()
-    if config is not None:
-        left_out = constrained_columns(schema, config.estimator, config.estimator_params)
+    rates = LevelRates.of(facts, schema, folds.history)
+    left_out = constrained_columns(schema, config.estimator, config.estimator_params)
     rates = with_crosses(rates, facts, gathered, parts, left_out)
     return rates.schema, rates
-
-
-def _history(folds: Folds) -> Array:
-    return block_history(folds.splits.n_blocks, folds.are_in_time_order)

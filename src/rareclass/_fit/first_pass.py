@@ -14,7 +14,8 @@ from rareclass._data.table import as_table
 from rareclass._fit.config import REFERENCE, FitConfig
 from rareclass._fit.copies import ClassSample, find_copies
 from rareclass._fit.encoding import learn_encoding
-from rareclass._fit.folds import FoldMaker, Folds
+from rareclass._fit.fold_maker import FoldMaker
+from rareclass._fit.folds import Folds
 from rareclass._fit.gather import FitPart, read_fit_parts
 from rareclass._fit.order import is_sorted_by_category
 from rareclass._fit.overview import OverviewRequest, Samples
@@ -81,13 +82,13 @@ class FirstReading(NamedTuple):
 
         batches = make_batches(samplers, self.reader)
         stream = config.stream.child(REFERENCE)
-        request = OverviewRequest(plans[0], population.n_rows, stream, folds.are_in_time_order)
+        request = OverviewRequest(plans[0], population.n_rows, stream)
         parts = read_fit_parts(self.reader, population, folds, self.weighting)
         overview, *rows = parts.shown("Sampling").regroup([request, *batches])
         ((facts, gathered),) = overview.collect()
 
         samples = Samples.of(gathered)
-        schema, rates = learn_encoding(facts, gathered, parts, folds)
+        schema, rates = learn_encoding(facts, gathered, parts, folds, config)
         is_watched = can_be_aligned and len(folds.splits)
         shared = SharedByRounds(
             schema,

@@ -1,47 +1,30 @@
-"""The cross-fit splits of a fit, the same whatever parts its rows come in."""
+"""A fit's cross-fit splits, as sets of blocks, and the block that each row is in."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from numbers import Integral
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from rareclass._core.arrays import Array, to_host
-from rareclass._core.random import Stream, read_seed
-from rareclass._data.arguments import Data
-from rareclass._data.labels import Labels
-from rareclass._fit.config import FOLDS, FitConfig
-from rareclass._fit.population import PartRows, Population
-from rareclass._selection.blocks import BlockSplits, in_blocks
-from rareclass._selection.draws import Pool
-from rareclass._selection.groups import GroupCounts, GroupValues
-from rareclass._selection.runs import fold_by_runs, n_runs
-from rareclass._selection.splits import (
-    TooFewToFoldError,
-    chosen_splits,
-    deal_groups,
-    deal_rows,
-    splits_a_group,
-    usable_folds,
-)
-from rareclass._selection.splitters import GroupSplit, TimeSplit
-from rareclass._selection.times import Stretches, TimeLine
+from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._data.rates import block_history
+from rareclass._fit.population import PartRows
+from rareclass._selection.blocks import BlockSplits
 from rareclass._sources.census import RunningTotals
-from rareclass._sources.interface import Part, Reader, Source, merged
-
-_USUAL_FOLDS = 5  # where the user's `cv` gives none, since a level's rate is taken out of fold
-_LEAST_BLOCKS = 2  # that a split trains on, for the same reason
-_BLOCKS_IN_A_STRETCH = 3
-_MOST_FOLD_SHARE = 0.6  # of a class, unless there are only two folds
+from rareclass._sources.interface import Source
 
 
 class ClassSizes(NamedTuple):
     numbers: Sequence[int]  # of the parts
     counts: Array  # by part and block, of the smaller and the larger class; on the host
+
+    @classmethod
+    def of(cls, parts: Source[PartRows], blocks: Source[Array], n_blocks: int) -> ClassSizes:
+        counted = parts.map(partial(_class_sizes, n_blocks), blocks).collect()
+        numbers, by_part = zip(*counted, strict=True)
+        return cls(numbers, np.array(by_part))
 
     def within(self, is_chosen: Array) -> RunningTotals:
         """Of the two classes, in some blocks."""
@@ -52,16 +35,17 @@ class Folds(NamedTuple):
     splits: BlockSplits
     blocks: Source[Array]  # each row's
     follow_order: bool = False  # they are runs of adjacent rows
+    may_count_on: Array | None = None  # see `history`
 
     @property
-    def are_in_time_order(self) -> bool:
-        """Whether every block's rows are later than those of the block before."""
-        return isinstance(self.splits, Stretches)
+    def history(self) -> Array:
+        """For each block, those that its rows' rates may come from. By default, all others."""
+        if self.may_count_on is None:
+            return block_history(self.splits.n_blocks, in_time_order=False)
+        return self.may_count_on
 
     def class_sizes(self, parts: Source[PartRows]) -> ClassSizes:
-        count = partial(_class_sizes, self.splits.n_blocks)
-        numbers, by_part = zip(*parts.map(count, self.blocks).collect(), strict=True)
-        return ClassSizes(numbers, np.array(by_part))
+        return ClassSizes.of(parts, self.blocks, self.splits.n_blocks)
 
 
 def _class_sizes(n_blocks: int, rows: PartRows, blocks: Array) -> tuple[int, Array]:
@@ -74,222 +58,35 @@ def _class_sizes(n_blocks: int, rows: PartRows, blocks: Array) -> tuple[int, Arr
     return rows.number, sizes
 
 
-def with_splitter_column(config: FitConfig, data: Data) -> Data:
-    """With what the user's `TimeSplit` or `GroupSplit` goes by, to be read like the others."""
-    cv = config.cv
-    if not config.needs_cross_fit or not isinstance(cv, TimeSplit | GroupSplit):
-        return data
-    if isinstance(cv, GroupSplit):
-        name = "groups"
-        choices = [cv.groups, data.groups]
-    else:
-        name = "time"
-        choices = [cv.time, data.time, data.groups]
-    given = next((choice for choice in choices if choice is not None), None)
-    if given is None:
-        raise ValueError(f"This splitter needs {name}: a column's name, an array, or {name}=.")
-    return replace(data, split_by=given)
+def subdivided(
+    outer: Folds, inner: Folds, parts: Source[PartRows], keeps_apart: bool = False
+) -> Folds:
+    """The outer splits, with each block cut up by the inner ones, whose history it then has.
 
-
-class FoldMaker:
-    """Makes the folds that the user's `cv`, `groups` and `time` ask for."""
-
-    def __init__(self, config: FitConfig, population: Population, data: Data) -> None:
-        self._config = config
-        self._population = population
-        self._parts = population.parts
-        self._data = data
-        self._stream = config.stream.child(FOLDS)
-        (self._ranks,) = RunningTotals.each(self._parts.map(_sizes))
-
-    @property
-    def has_free_hand(self) -> bool:
-        """Whether nothing that the user gave says which rows belong together."""
-        is_chosen = self._config.needs_cross_fit and not isinstance(self._config.cv, Integral)
-        return not is_chosen and self._data.groups is None and self._data.time is None
-
-    def make(self, reader: Reader, may_follow_order: bool = True) -> Folds:
-        cv = self._config.cv
-        if not self._config.needs_cross_fit:
-            folds = self._k_fold_if_possible(_USUAL_FOLDS, may_follow_order)
-            no_splits = np.zeros((0, folds.splits.n_blocks), bool)
-            return folds._replace(splits=replace(folds.splits, trains=no_splits, tests=no_splits))
-        if isinstance(cv, Integral):
-            folds = self._k_fold(int(cv), may_follow_order)
-        else:
-            folds = self._chosen(cv, reader)
-        if folds.splits.trains.sum(axis=1).min() >= _LEAST_BLOCKS:
-            return folds
-        return _subdivided(folds, self._k_fold_if_possible(_USUAL_FOLDS, may_follow_order))
-
-    def _k_fold_if_possible(self, n_folds: int, may_follow_order: bool) -> Folds:
-        try:
-            return self._k_fold(n_folds, may_follow_order)
-        except TooFewToFoldError:
-            return Folds(BlockSplits.k_fold(1), self._parts.map(_one_block))
-
-    def _k_fold(self, n_folds: int, may_follow_order: bool) -> Folds:
-        """The first kind of folds that keeps together what it must, and shares out both classes."""
-        n_smaller = self._population.n_smaller
-        n_folds = usable_folds(n_folds, (n_smaller, self._population.n_larger), "row")
-        has_groups = self._data.groups is not None
-        if self._data.time is not None:
-            folds = self._by_time(n_folds)
-            folds = _with_whole_groups(folds, self._parts) if has_groups else folds
-            if self._is_even(folds, most=_MOST_FOLD_SHARE if has_groups else 0.999):
-                return folds
-            if not has_groups:
-                raise TooFewToFoldError(
-                    "Nearly all rows of one class have the same time, so no stretch of time can be "
-                    "held out. Fit without time, or give cv your own splits."
-                )
-        if has_groups:
-            return _by_group(self._parts, "groups", n_folds, self._stream)
-        if may_follow_order and n_smaller >= 2 * n_runs(n_folds):
-            blocks = self._parts.map(partial(_runs_of, self._ranks, n_folds)).keep()
-            folds = Folds(BlockSplits.k_fold(n_folds), blocks, follow_order=True)
-            if self._is_even(folds, _MOST_FOLD_SHARE):
-                return folds
-        blocks = self._parts.map(partial(_deal_part, self._ranks, n_folds, self._stream)).keep()
-        return Folds(BlockSplits.k_fold(n_folds), blocks)
-
-    def _by_time(self, n_folds: int) -> Folds:
-        """A stretch for each fold, equally long by the measure of `fold_by_runs`.
-
-        Each has a few blocks, so that most rows have earlier blocks to take their rates from.
-        """
-        line = TimeLine(self._parts.map(_times_by_class))
-        n_blocks = n_folds * _BLOCKS_IN_A_STRETCH
-        starts = line.first_beyond(0.5 / line.sizes, np.arange(n_blocks) / n_blocks)
-        begins = np.unique(starts)
-        fold_of_block = np.searchsorted(np.unique(starts[::_BLOCKS_IN_A_STRETCH]), begins, "right")
-        is_held_out = np.unique(fold_of_block)[:, None] == fold_of_block
-        stretches = Stretches(~is_held_out, is_held_out, begins[1:])
-        blocks = self._parts.map(partial(_stretch_of, "times", stretches))
-        return Folds(stretches, blocks.keep())
-
-    def _is_even(self, folds: Folds, most: float) -> bool:
-        sizes = folds.class_sizes(self._parts)
-        shares = [sizes.within(fold).total / self._ranks.total for fold in folds.splits.tests]
-        return bool(np.max(shares) <= max(most, min(1.5 / len(shares), 0.75)))
-
-    def _chosen(self, cv: Any, reader: Reader) -> Folds:
-        parts = self._parts
-        if isinstance(cv, GroupSplit):
-            cv._check(2)
-            folds = _by_group(parts, "split_by", cv.n_splits, Stream(read_seed(cv.random_state)))
-        elif isinstance(cv, TimeSplit):
-            stretches = cv._stretches(TimeLine(parts.map(_split_by)))
-            folds = Folds(stretches, parts.map(partial(_stretch_of, "split_by", stretches)).keep())
-        else:
-            return _listed(cv, parts, reader)
-        if self._data.groups is not None and self._data.groups is not self._data.split_by:
-            _check_groups_are_whole(folds, parts)
-        return folds
-
-
-def _sizes(rows: PartRows) -> tuple[int, list[list[int]]]:
-    return rows.number, [[int(rows.backend.xp.count_nonzero(mask)) for mask in rows.classes]]
-
-
-def _one_block(rows: PartRows) -> Array:
-    return rows.backend.xp.zeros(len(rows), np.uint8)
-
-
-def _runs_of(ranks: RunningTotals, n_folds: int, rows: PartRows) -> Array:
-    pool = Pool.of(rows.backend.xp, *rows.classes)
-    return fold_by_runs(pool, ranks.before[rows.number], ranks.total, n_folds)
-
-
-def _deal_part(ranks: RunningTotals, n_folds: int, stream: Stream, rows: PartRows) -> Array:
-    return deal_rows(rows.backend.xp, rows.classes, ranks.before[rows.number], n_folds, stream)
-
-
-# In the next few, `field` names the one of `PartRows` that holds the times or the groups.
-
-
-def _times_by_class(rows: PartRows) -> list[Array]:
-    assert rows.times is not None
-    return [rows.times[mask] for mask in rows.classes]
-
-
-def _split_by(rows: PartRows) -> list[Array]:
-    return [rows.split_by]
-
-
-def _stretch_of(field: str, stretches: Stretches, rows: PartRows) -> Array:
-    return stretches.blocks_of(getattr(rows, field))
-
-
-def _by_group(parts: Source[PartRows], field: str, n_folds: int, stream: Stream) -> Folds:
-    groups = parts.reduce(partial(_classes_by_group, field), GroupCounts.merged)
-    n_folds, folds = deal_groups(parts.backend.xp, groups.counts, n_folds, stream)
-    blocks = parts.map(partial(_fold_of_group, field, groups.labelled(folds)))
-    return Folds(BlockSplits.k_fold(n_folds), blocks.keep())
-
-
-def _classes_by_group(field: str, rows: PartRows) -> GroupCounts:
-    return GroupCounts.of(getattr(rows, field), rows.classes)
-
-
-def _fold_of_group(field: str, folds: GroupValues, rows: PartRows) -> Array:
-    return folds.of_rows(getattr(rows, field))
-
-
-def _count_sides(folds: Folds, parts: Source[PartRows], sides: list[Array]) -> GroupCounts:
-    """How many rows each group has in each of some sets of blocks."""
-    return merged(parts.map(partial(_sides_by_group, sides), folds.blocks), GroupCounts.merged)
-
-
-def _sides_by_group(sides: list[Array], rows: PartRows, blocks: Array) -> GroupCounts:
-    assert rows.groups is not None
-    return GroupCounts.of(rows.groups, [in_blocks(blocks, side) for side in sides])
-
-
-def _with_whole_groups(folds: Folds, parts: Source[PartRows]) -> Folds:
-    """Each group goes to the fold that has most of its rows."""
-    groups = _count_sides(folds, parts, list(folds.splits.tests))
-    chosen = groups.counts.argmax(axis=0).astype(np.min_scalar_type(len(folds.splits)))
-    blocks = parts.map(partial(_fold_of_group, "groups", groups.labelled(chosen)))
-    return Folds(BlockSplits.k_fold(len(folds.splits)), blocks.keep())
-
-
-def _check_groups_are_whole(folds: Folds, parts: Source[PartRows]) -> None:
-    splits = folds.splits
-    counts = _count_sides(folds, parts, [*splits.trains, *splits.tests]).counts
-    for number in range(len(splits)):
-        if ((counts[number] > 0) & (counts[len(splits) + number] > 0)).any():
-            raise splits_a_group(number)
-
-
-def _listed(cv: Any, parts: Source[PartRows], reader: Reader) -> Folds:
-    """From another library's splitter, or a list. These see the whole of the user's arguments."""
-
-    def read(part: Part, rows: PartRows) -> tuple[BlockSplits, Array]:
-        xp = rows.backend.xp
-        data = part.data
-        codes = None if rows.groups is None else rows.groups.codes
-        labels = Labels.read(xp, data.y, "y")
-        masks = chosen_splits(xp, cv, data.X, data.y, data.groups, labels, codes)
-        return BlockSplits.of_masks(xp, len(rows), masks)
-
-    ((splits, blocks),) = reader.parts().map(read, parts).collect()
-    if not len(splits):
-        raise ValueError("cv gave no splits. If it is a used generator, make it a list.")
-    return Folds(splits, parts.map(lambda _: blocks))
-
-
-def _subdivided(folds: Folds, inner: Folds) -> Folds:
-    """The same splits, with each block cut up by the inner folds."""
+    With `keeps_apart`, no block counts on another that was cut from the same one.
+    """
     n_inner = inner.splits.n_blocks
-    trains, tests = (
-        side.repeat(n_inner, axis=1) for side in (folds.splits.trains, folds.splits.tests)
-    )
-    blocks = folds.blocks.map(partial(_inner_block, n_inner, trains.shape[1]), inner.blocks)
-    return Folds(BlockSplits(trains, tests), blocks.keep(), inner.follow_order)
+    n_pairs = outer.splits.n_blocks * n_inner
+    paired = outer.blocks.map(partial(_paired_block, n_inner, n_pairs), inner.blocks)
+    sizes = ClassSizes.of(parts, paired, n_pairs)
+    has_rows = sizes.counts.sum(axis=(0, 2)) > 0
+    of_outer, of_inner = np.divmod(np.flatnonzero(has_rows), n_inner)
+
+    history = inner.history[np.ix_(of_inner, of_inner)]
+    if keeps_apart:
+        history &= of_outer[:, None] != of_outer
+    splits = BlockSplits(outer.splits.trains[:, of_outer], outer.splits.tests[:, of_outer])
+    numbers = (np.cumsum(has_rows) - 1).clip(0).astype(np.min_scalar_type(len(of_outer)))
+    blocks = paired.map(partial(_renumbered, numbers)).keep()
+    return Folds(splits, blocks, inner.follow_order, history)
 
 
-def _inner_block(n_inner: int, n_blocks: int, outer: Array, inner: Array) -> Array:
-    dtype = np.min_scalar_type(n_blocks)
+def _paired_block(n_inner: int, n_pairs: int, outer: Array, inner: Array) -> Array:
+    dtype = np.min_scalar_type(n_pairs)
     blocks: Array = outer.astype(dtype) * n_inner + inner.astype(dtype)
     return blocks
+
+
+def _renumbered(numbers: Array, blocks: Array) -> Array:
+    renumbered: Array = move(numbers, module_of(blocks))[blocks]
+    return renumbered

@@ -8,6 +8,7 @@ hard draw, weighted to stand for all rows, so this needs no pass over X.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -19,13 +20,14 @@ from rareclass._calibration.curves import Histogram, fit_calibration
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._data.block import Block
 from rareclass._data.containers import take_rows
+from rareclass._data.rates import LevelRates
 from rareclass._data.table import as_table
 from rareclass._fit.alignment import between_histograms
 from rareclass._fit.gather import Gathered
 from rareclass._fit.hard import weights_in_population
 from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
-from rareclass._selection.blocks import in_blocks
+from rareclass._selection.blocks import BlockSplits, in_blocks
 from rareclass._sweep.scored import Scored
 
 _SHARES = 4  # a mix goes by quarters, however many rounds there are
@@ -67,8 +69,9 @@ class Judge:
     """Called on the batch that begins with the deployed plan's first draw."""
 
     mixes: Array
-    tests: Array  # each split's held-out blocks
+    splits: BlockSplits
     trials: list[list[Predictor]]  # for each split, one for each setting
+    rates: LevelRates
     event_is_larger: bool
 
     def __call__(self, gathered: Gathered) -> Verdict:
@@ -79,7 +82,7 @@ class Judge:
         own = take_rows(gathered.weights, rows)
         weights = weights_in_population(is_event == self.event_is_larger, chances, own)
         blocks = gathered.blocks[rows].astype(np.int64)
-        n_blocks = self.tests.shape[1]
+        n_blocks = self.splits.n_blocks
 
         total = float(weights.sum())
         rate = float(weights[is_event].sum()) / total
@@ -105,21 +108,23 @@ class Judge:
         xp = backend.xp
         rows, chances = gathered.picks[0]
         assert chances is not None
-        table = as_table(gathered.X)
+        plain = self.rates.schema.match(as_table(gathered.X))
 
         positions = []
         scores = []
-        for is_tested, trials in zip(self.tests, self.trials, strict=True):
-
-            def score_each(block: Block, trials: list[Predictor] = trials) -> Array:
-                return xp.stack([trial.mean_score(backend, block) for trial in trials], axis=1)
-
-            held_out = xp.flatnonzero(in_blocks(gathered.blocks[rows], is_tested))
-            positions.append(held_out)
+        for number, trials in enumerate(self.trials):
+            table = self.rates.training_table(plain, gathered.blocks, self.splits.trains[number])
+            held_out = xp.flatnonzero(in_blocks(gathered.blocks[rows], self.splits.tests[number]))
+            score_each = partial(_score_each, backend, trials)
             scores.append(move(trials[0].apply(backend, table, score_each, rows[held_out]), xp))
+            positions.append(held_out)
         judged = xp.concatenate(positions)
         by_setting = xp.concatenate(scores).T
         return rows[judged], chances[judged], [by_setting[each] for each in range(len(by_setting))]
+
+
+def _score_each(backend: Backend, trials: list[Predictor], block: Block) -> Array:
+    return backend.xp.stack([trial.mean_score(backend, block) for trial in trials], axis=1)
 
 
 def _mean(backend: Backend, by_setting: list[Array], mix: Array) -> Array:

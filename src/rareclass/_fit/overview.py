@@ -59,7 +59,6 @@ class OverviewRequest:
     everything: RoundsPlan
     n_rows: int
     stream: Stream
-    blocks_are_in_time_order: bool
     _drawn: dict[str, _Draws] = field(default_factory=dict, init=False)  # once in each process
 
     def __call__(self, part: FitPart) -> Overview:

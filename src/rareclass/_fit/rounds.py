@@ -81,12 +81,11 @@ def _train_mixes(
     ]
     trained = draws.train(first.shared, settings, [job for own in trials for job in own], "Trying")
 
-    predictors = []
-    for plan, own in zip(splits, trials, strict=True):
-        schema = first.shared.rates.schema_for(plan.is_used)
-        predictors.append([predictor_of(schema, [trained[job.key]]) for job in own])
+    schema = first.shared.schema
+    predictors = [[predictor_of(schema, [trained[job.key]]) for job in own] for own in trials]
     mixes = all_mixes(len(settings), deployed.n_rounds)
-    judge = Judge(mixes, tests, predictors, first.uniform[0].event_is_larger)
+    event_is_larger = first.uniform[0].event_is_larger
+    judge = Judge(mixes, first.folds.splits, predictors, first.shared.rates, event_is_larger)
     (verdict,) = draws.rows[0].map(judge).collect()
 
     chosen = [verdict.best(), *(verdict.best(~is_tested) for is_tested in tests)]

@@ -24,7 +24,7 @@ from rareclass._fit.account import plan_of
 from rareclass._fit.config import NO_CLOSED_FORM, FitConfig
 from rareclass._fit.cross_fit import HeldOut, cross_fit
 from rareclass._fit.first_pass import FirstReading
-from rareclass._fit.folds import with_splitter_column
+from rareclass._fit.fold_maker import with_splitter_column
 from rareclass._fit.population import PartRows, Population
 from rareclass._fit.rounds import predictor_of, train_rounds
 from rareclass._fit.samplers import Uniform
@@ -74,24 +74,21 @@ class _Fit:
         first = reading.read(self._data)
         by_plan, verdict = train_rounds(first, self._settings, self._reader)
         rounds = by_plan[0].rounds
-        deployed, *by_split = (
-            predictor_of(first.shared.rates.schema_for(plan.is_used), own.rounds)
-            for plan, own in zip(first.plans, by_plan, strict=True)
-        )
+        deployed, *by_split = (predictor_of(first.shared.schema, own.rounds) for own in by_plan)
         _warn_if_constant(deployed, by_split)
 
         backend = first.parts.backend
-        table = deployed.schema.match(as_table(first.shared.gathered.X))
-        sample_scores = move(
-            deployed.score(backend, table, rows=first.samples.to_score), backend.xp
-        )
+        as_trained = first.shared.sample_table(first.plans[0].is_used)
+        sample_scores = deployed.score(backend, as_trained, rows=first.samples.to_score)
+        sample_scores = move(sample_scores, backend.xp)
         held_out = None
         if by_split:
             are_boosted = self._config.has_boosted_rounds
             scorers = split_scorers(first, by_plan, by_split, sample_scores, are_boosted)
-            held_out = cross_fit(first.parts, scorers, self._reader.verbose)
+            held_out = cross_fit(first.parts, first.shared.rates, scorers, self._reader.verbose)
         # The rounds' own scores flatter the rows that they trained on.
         expected = held_out.unweighted if held_out else score_histogram(backend, sample_scores)
+        table = deployed.schema.match(as_table(first.shared.gathered.X))
         baseline = Baseline.of(backend.xp, deployed.schema, table, first.samples.to_describe)
         model = self._finish(deployed, rounds, held_out, baseline.with_scores(expected.total))
         plan = plan_of(self._config, self._reader.device, self._population.n_smaller, verdict)

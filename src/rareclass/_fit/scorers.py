@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from rareclass._core.arrays import Array, move
 from rareclass._data.containers import joined
-from rareclass._data.table import as_table
 from rareclass._fit.alignment import PairedScores, align, align_by_training_rows
 from rareclass._fit.cross_fit import SplitScorer
 from rareclass._fit.first_pass import FirstPass
@@ -23,7 +22,6 @@ def split_scorers(
     """`deployed_scores` are those of the sample `to_score`."""
     backend = first.parts.backend
     gathered = first.shared.gathered
-    table = as_table(gathered.X)
     rows = first.samples.to_score
     event_is_larger = first.uniform[0].event_is_larger
     is_larger = gathered.is_event[rows] == event_is_larger
@@ -37,6 +35,7 @@ def split_scorers(
         if first.shared.watched is not None:
             is_unseen = is_used & is_larger
             is_unseen[joined([each.watched for each in deployed.rounds + own.rounds])] = False
+        table = first.shared.sample_table(plan.is_used)
         scores = move(predictor.score(backend, table, rows=rows), backend.xp)
         sample = PairedScores(scores, deployed_scores)
         curves.append(align(sample, is_unseen, is_used & ~is_larger, event_is_larger))
@@ -45,9 +44,13 @@ def split_scorers(
 
     for_all_splits = align_by_training_rows(on_training_rows)
     scorers = []
-    for is_tested, own, predictor, curve in zip(
-        first.folds.splits.tests, splits, by_split, curves, strict=True
-    ):
+    for number, (own, curve) in enumerate(zip(splits, curves, strict=True)):
         steps = [curve] if curve else [own.to_deployed_mix, for_all_splits]
-        scorers.append(SplitScorer(is_tested, predictor, [step for step in steps if step]))
+        scorer = SplitScorer(
+            is_used=first.folds.splits.trains[number],
+            is_tested=first.folds.splits.tests[number],
+            predictor=by_split[number],
+            curves=[step for step in steps if step],
+        )
+        scorers.append(scorer)
     return scorers

@@ -16,7 +16,7 @@ from rareclass._core.arrays import Array, module_of, move
 from rareclass._core.progress import Verbose, progress
 from rareclass._data.rates import LevelRates
 from rareclass._data.schema import Schema
-from rareclass._data.table import as_table
+from rareclass._data.table import Table, as_table
 from rareclass._fit.gather import FitPart, Gathered
 from rareclass._fit.plan import Job, JobKey
 from rareclass._fit.samplers import BatchRows, DrawnRound, Sampler, Uniform
@@ -100,6 +100,13 @@ class SharedByRounds:
     prevalence: float
     watched: Array | None  # sorted positions among all rows
     _contexts: dict[str, RoundContext] = field(default_factory=dict, init=False, repr=False)
+
+    def sample_table(self, is_used: Array) -> Table:
+        """The gathered rows, as rounds that use these blocks see them."""
+        return self.rates.training_table(self.plain(self.gathered), self.gathered.blocks, is_used)
+
+    def plain(self, gathered: Gathered) -> Table:
+        return self.schema.match(as_table(gathered.X))
 
     def context(self, backend: Backend) -> RoundContext:
         """Made once in each process, and so are the cuts that it holds."""
@@ -196,7 +203,7 @@ class _Trainer:
         context = self._shared.context(gathered.backend)
         rows = BatchRows(
             gathered,
-            context.schema.match(as_table(gathered.X)),
+            self._shared.plain(gathered),
             self._shared.rates,
             context,
             takes_offsets=all(learner.takes_offsets for learner in learners),
