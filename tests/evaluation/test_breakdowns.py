@@ -154,8 +154,8 @@ def test_the_summary_names_a_real_weakness_and_doubts_a_chance_one():
     assert "chance could explain" in " ".join(of_scores(P, Y_NEW, by=COUNTRY).to_dict()["summary"])
     blind = np.where(COUNTRY == "de", P / 10, P)
     text = " ".join(of_scores(blind, Y_NEW, by=COUNTRY).to_dict()["summary"])
-    assert "weakest in the segment “de”" in text
-    assert "furthest off in the segment “de”" in text
+    assert "weakest in “de”" in text
+    assert "furthest off in “de”" in text
     assert "chance could explain" not in text
 
 
@@ -169,7 +169,7 @@ def test_a_baseline_is_measured_on_the_same_rows():
     expected = {"only_model": (only > 0).sum(), "only_baseline": (only < 0).sum()}
     assert figures.pop("events_caught") == expected
     assert figures == alone
-    assert "Baseline&#x27;s recall" in report.to_html()
+    assert "Baseline recall" in report.to_html()
 
 
 @CPU_ONLY

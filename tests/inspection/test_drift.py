@@ -146,7 +146,7 @@ def test_drift_finds_the_period_in_which_a_column_broke(model):
     assert "Drift in 2024-04" in repr(drift)
     ax = drift.plot(pytest.importorskip("matplotlib.figure").Figure().subplots())
     assert ax.get_yticklabels()[2].get_text() == "wait: shift"
-    assert np.argwhere(ax.collections[0].get_array()).tolist() == [[2, 3]]
+    assert np.argwhere(ax.collections[0].get_array().filled(0)).tolist() == [[2, 4]]
 
 
 @CPU_ONLY

@@ -1,4 +1,4 @@
-"""A chart as SVG. It takes a millisecond, where matplotlib takes a third of a second."""
+"""A chart as SVG. A page has a dozen, which matplotlib would take seconds to draw."""
 
 from __future__ import annotations
 
@@ -151,7 +151,7 @@ def _legend(labels: Sequence[str], pens: Sequence[_Pen]) -> tuple[str, float]:
     x = 2.0
     y = 32.0
     for label, pen in zip(labels, pens, strict=True):
-        width = 30 + _width(label)
+        width = 38 + _width(label)
         if x + width > _WIDTH and x > 2:
             x = 2.0
             y += _ROW_HEIGHT

@@ -143,14 +143,14 @@ class Breakdown:
         cells["Precision"] = self._estimates("precision")
         cells["Recall"] = self._estimates("recall")
         if baseline is not None:
-            cells["Baseline's recall"] = baseline._estimates("recall")
+            cells["Baseline recall"] = baseline._estimates("recall")
         cells["Average precision"] = self._estimates("average_precision")
-        cells["Predicted rate"] = list(map(percent, columns["predicted"]))
-        cells["Observed rate"] = self._estimates("observed")
+        cells["Predicted"] = list(map(percent, columns["predicted"]))
+        cells["Observed"] = self._estimates("observed")
         if "cost" in columns:
-            cells["Cost"] = list(map(number, columns["cost"]))
+            cells["Cost"] = [number(int(c) if c % 1 == 0 else c) for c in columns["cost"]]
 
-        notes = []
+        notes = ["Predicted and observed are rates of events."]
         if any(marks):
             notes.append(f"* Too small to judge: it has fewer than {LEAST_EVENTS} events.")
         if self.n_pooled:

@@ -23,9 +23,9 @@ _STYLE = """
 .rareclass h1 { font-size: 1.7em; line-height: 1.2; margin: .6em 0 }
 .rareclass h2 { font-size: 1.2em; margin: 1.6em 0 .6em; padding-top: .6em;
   border-top: 1px solid #c9ced4; break-after: avoid }
-.rareclass .facts { display: grid; gap: 0 32px;
-  grid-template-columns: repeat(auto-fit, minmax(min(19em, 100%), 1fr)) }
-.rareclass .facts h2 { font-size: 1em; margin-top: .6em }
+.rareclass .facts { columns: 23em; column-gap: 32px }
+.rareclass .facts > div { break-inside: avoid; padding-bottom: .8em }
+.rareclass .facts h2 { font-size: 1em; margin-top: 0 }
 .rareclass dl { display: grid; grid-template-columns: 6.2em 1fr; gap: 2px 8px; margin: 0;
   font-size: .93em }
 .rareclass dt { color: #57606a; float: none; width: auto; font-weight: normal }
@@ -33,7 +33,10 @@ _STYLE = """
 .rareclass p { max-width: 52em; margin: .5em 0 }
 .rareclass .pair { display: grid; gap: 12px 36px; align-items: start;
   grid-template-columns: minmax(0, 1fr) minmax(0, 1fr) }
-.rareclass .wide .pair { grid-template-columns: minmax(0, 2fr) minmax(0, 1fr) }
+.rareclass .wide .pair { display: flex; flex-wrap: wrap; column-gap: 24px }
+.rareclass .wide .tables { flex: 1 1 min-content; min-width: 0 }
+.rareclass .wide .charts { flex: 1 1 340px;
+  grid-template-columns: repeat(auto-fit, minmax(min(300px, 100%), 1fr)) }
 .rareclass .tables > div { overflow-x: auto; margin-bottom: 1.2em }
 .rareclass .charts { display: grid; gap: 8px 24px; align-items: start }
 .rareclass img { width: 100%; max-width: 520px; margin: auto; break-inside: avoid }
@@ -49,20 +52,15 @@ _STYLE = """
 .rareclass tbody th { font-weight: normal }
 .rareclass small { display: block; color: #57606a; font-size: .85em }
 .rareclass table + small { margin-top: .5em }
-@media screen and (max-width: 1080px) {
-  .rareclass .wide .pair { grid-template-columns: minmax(0, 1fr) }
-  .rareclass .wide .charts { order: -1;
-    grid-template-columns: repeat(auto-fit, minmax(min(300px, 100%), 1fr)) } }
 @media screen and (max-width: 760px) {
   .rareclass { padding: 4px }
   .rareclass .pair { grid-template-columns: minmax(0, 1fr) } }
 @media print {
   .rareclass { font-size: 9.5pt; padding: 0 }
   .rareclass section:not(.wide) { break-inside: avoid }
-  .rareclass .facts { grid-template-columns: 1fr 1fr }
   .rareclass .tables > div { overflow: visible }
   .rareclass .pair { column-gap: 20px }
-  .rareclass .wide .pair { display: flex; flex-direction: column-reverse; align-items: stretch }
+  .rareclass .wide .pair { display: block }
   .rareclass .wide .charts { grid-template-columns: 1fr 1fr; break-inside: avoid } }
 """
 
@@ -85,7 +83,7 @@ class Estimate(NamedTuple):
         if math.isnan(self.low):
             return ""
         scale = 100 if self.is_percent else 1
-        return " to ".join(_roughly(scale * end) for end in (self.low, self.high))
+        return "\N{EN DASH}".join(_roughly(scale * end) for end in (self.low, self.high))
 
 
 class Table(NamedTuple):
@@ -150,7 +148,9 @@ class Page(NamedTuple):
 
 
 def _roughly(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 9.95 else f"{value:.2g}"
+    if abs(value) >= 9.95 or not value:
+        return f"{value:,.0f}"
+    return f"{value:#.2g}"
 
 
 def _wrapped(text: str, indent: str = "") -> str:

@@ -51,6 +51,8 @@ def sections(report: Measures) -> Iterator[Section]:
     if report.bands:
         yield _bands(report.bands, report.policy["bands"]["cutoffs"])
     yield _ranking(report)
+    if 0 < report.sweep.prevalence < 1:
+        yield _gains(report)
     yield _reliability(report)
     if report.importance:
         yield _importance(report)
@@ -143,6 +145,8 @@ def _decisions(report: Measures) -> Section:
     note = "A ceiling is the best that any threshold gives on these labels, in hindsight."
     if not report._has_threshold:
         note += " Where the decisions beat every threshold, it is their own value."
+    if report.intervals is not None:
+        note += " Intervals treat the rows as independent, so events that cluster are less certain."
     metrics = Table(["Metric", "Value", "95% interval", "Ceiling"], rows, note)
     kinds = ["metrics"] if point.cost is None else ["metrics", "cost"]
     return Section("The decisions", [confusion, metrics], _curves(report, *kinds))
@@ -228,19 +232,18 @@ def _ranking(report: Measures) -> Section:
         "These hold for every threshold. By chance alone, average precision would be the rate of "
         "events, ROC AUC 0.5, and Gini and KS 0."
     )
-    tables = [Table(["Ranking", "Value", "95% interval"], rows, note)]
-    if 0 < report.sweep.prevalence < 1:
-        tables.append(_gains(report))
-    return Section("How well it ranks", tables, _curves(report, "precision_recall", "gains", "roc"))
+    table = Table(["Ranking", "Value", "95% interval"], rows, note)
+    return Section("How well it ranks", [table], _curves(report, "precision_recall", "roc"))
 
 
-def _gains(report: Measures) -> Table:
+def _gains(report: Measures) -> Section:
     columns = (values.tolist() for values in report._gains.values())
     rows = [
         [f"{100 * share:g}% of rows", number(hits), percent(recall), number(lift)]
         for share, hits, recall, lift in zip(*columns, strict=True)
     ]
-    return Table(["Highest scores", "Events caught", "Of all events", "Lift"], rows)
+    table = Table(["Highest scores", "Events caught", "Of all events", "Lift"], rows)
+    return Section("What more or fewer alerts would catch", [table], _curves(report, "gains"))
 
 
 def _reliability(report: Measures) -> Section:

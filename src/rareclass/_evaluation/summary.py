@@ -127,7 +127,7 @@ def _lowest_recall(report: Measures, breakdown: Breakdown, judged: Array) -> str
             verdict = ", but chance could explain that."
     worst = judged[columns["recall"][judged].argmin()]
     return (
-        f"It is weakest in {_named(breakdown, worst)}, where it catches "
+        f"By {breakdown.kind}, it is weakest in {_named(breakdown, worst)}, where it catches "
         f"{number(columns['hits'][worst].item())} of {number(columns['events'][worst].item())} "
         f"events ({percent(columns['recall'][worst])}, against {percent(overall)} in all){verdict}"
     )
@@ -155,4 +155,4 @@ def _named(breakdown: Breakdown, position: int) -> str:
     if breakdown.n_pooled and position == len(breakdown) - 1:
         return "the pooled segments"
     label = breakdown._labels[position]
-    return f"the segment “{label}”" if breakdown.kind == "segment" else f"the period {label}"
+    return f"“{label}”" if breakdown.kind == "segment" else label

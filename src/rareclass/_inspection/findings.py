@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rareclass._core import plots
+from rareclass._core.messages import listed
 from rareclass._core.text import number, percent, table
 
 _MOST_PLOTTED = 20
+_MOST_LISTED = 3
 
 
 class Finding(NamedTuple):
@@ -95,7 +97,7 @@ class Drift:
         """
         periods = self.periods or {"the batch": self}
         by_name: dict[str, dict[int, Finding]] = {}
-        for place, period in enumerate(periods.values()):
+        for place, period in enumerate(periods.values(), 1):
             for check in period.checks:
                 by_name.setdefault(_name(check), {})[place] = check
 
@@ -104,25 +106,31 @@ class Drift:
             return sum(np.inf if check.column is None else check.drifted for check in checks)
 
         names = sorted(filter(merit, by_name), key=merit, reverse=True)[:_MOST_PLOTTED]
-        found = np.full((len(names), len(periods)), np.nan)
+        found = np.full((len(names), 1 + len(periods)), np.nan)
         texts = np.full(found.shape, "", object)
         for row, name in enumerate(names):
             for place, check in by_name[name].items():
                 found[row, place] = check.drifted
-                is_shift = check.check == "shift"
-                texts[row, place] = f"{check.after:.2f}" if is_shift else f"{check.after:.1%}"
-        return plots.findings(names, list(periods), found, texts, ax)
+                if check.check == "shift":
+                    texts[row, place] = f"{check.after:.2f}"
+                else:
+                    texts[row, [0, place]] = f"{check.before:.1%}", f"{check.after:.1%}"
+        return plots.findings(names, ["before", *periods], found, texts, ax)
 
     def __repr__(self) -> str:
         if not self.drifted:
             periods = f", nor in any of {len(self.periods):,} periods" if self.periods else ""
             return f"No drift in {self.n_rows:,} rows, by {len(self.checks)} checks{periods}."
-        parts = {f"{self.n_rows:,} rows": self, **self.periods}
-        return "\n\n".join(
-            table([f"Drift in {where}", "Before", "Now"], list(map(_cells, part.findings)))
-            for where, part in parts.items()
-            if part.findings
-        )
+        whole = f"No drift in the {self.n_rows:,} rows as a whole."
+        if self.findings:
+            header = [f"Drift in {self.n_rows:,} rows", "Before", "Now"]
+            whole = table(header, list(map(_cells, self.findings)))
+        by_period = [
+            f"Drift in {name}: {listed(list(map(_name, period.findings)), _MOST_LISTED)}"
+            for name, period in self.periods.items()
+            if period.findings
+        ]
+        return "\n".join([whole, "", *by_period]) if by_period else whole
 
 
 def _name(finding: Finding) -> str:

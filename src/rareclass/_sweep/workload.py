@@ -87,10 +87,12 @@ class Workload:
 
     def __repr__(self) -> str:
         quiet, usual, busy = (number(self._quantile(share)) for share in (0.05, 0.5, 0.95))
+        noun = self._periods.period.noun
+        plural = "periods" if " " in noun else f"{noun}s"
         text = (
-            f"Alerts average {number(self.mean)} per {self._periods.period.noun}. Nine periods in "
-            f"ten have {quiet} to {busy}, the median is {usual}, and the busiest, "
-            f"{self._busiest_name}, has {number(self.busiest)}."
+            f"Alerts average {number(self.mean)} per {noun}. Nine {plural} in ten have {quiet} to "
+            f"{busy}, the median is {usual}, and the busiest, {self._busiest_name}, has "
+            f"{number(self.busiest)}."
         )
         if (share := self.share_over_budget) is not None:
             text += f" The budget of {self.budget:g} is exceeded in {percent(share)} of them."
