@@ -45,9 +45,7 @@ def reports(n_rows, prevalence, threads):
     seconds, flags = timed(lambda: rc.top_alerts(p, 20, by=day), 2)
     peer, ranks = timed(lambda: pd.Series(p).groupby(day).rank(method="first", ascending=False))
     assert np.array_equal(flags, ranks <= 20)
-    print(
-        f"`top_alerts`, 20 a day, takes {seconds:.2f} s, and pandas' ranks by day {peer:.2f} s.\n"
-    )
+    print(f"`top_alerts`, 20 a day, takes {seconds:.2f} s, and pandas' ranks {peer:.2f} s.\n")
 
 
 def reliability(n_rows):

@@ -1,6 +1,8 @@
 """Results by segment and by period, and what a report says of them."""
 
+import base64
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -203,3 +205,32 @@ def test_the_fingerprint_follows_the_probabilities(tmp_path):
     assert fingerprint(rc.load(tmp_path / "model")) == fingerprint(quick().fit(X, Y)) == first
     assert fingerprint(quick(random_state=1).fit(X, Y)) != first
     assert fingerprint(model.adjust_prevalence(0.1)) != first
+
+
+@CPU_ONLY
+@pytest.mark.parametrize("weights", [None, 1e-9])
+@pytest.mark.parametrize(
+    ("p", "y"),
+    [
+        ([0.5], [1]),
+        ([0.0, 0.0], [0, 0]),
+        ([0.0, 0.0], [0, 1]),
+        ([1.0, 1.0], [0, 1]),
+        ([1.0, 0.0] * 30, [0, 1] * 30),
+        ([1e-300, 1e-320] * 30, [1, 0] * 30),
+    ],
+)
+def test_degenerate_rows_still_make_a_report(p, y, weights):
+    report = of_scores(
+        p,
+        y,
+        sample_weight=weights and np.full(len(y), weights),
+        costs=rc.Costs(fn=1e12, tp=-5),
+        by=np.arange(len(y)) // 30,
+        time=PAID_AT[: len(y)].to_numpy(),
+        baseline=Given(),
+    )
+    assert report.segments.columns["rows"].sum() == pytest.approx(len(y) * (weights or 1))
+    assert not re.search(r"\bnan\b", str(report) + json.dumps(report.to_dict(), allow_nan=False))
+    for chart in re.findall(r'base64,([^"]+)"', report.to_html()):
+        assert not re.search(rb"nan|inf", base64.b64decode(chart))

@@ -116,7 +116,7 @@ def test_top_alerts_are_the_first_by_rank_and_then_by_position(n, decimals):
     scores = SCORES.round(decimals)
     teams = np.array(["a", "b", None], object)[np.minimum(DAY % 9, 2)]
     assert_array_equal(rc.top_alerts(scores, n), by_ranking(scores, n, 0 * DAY))
-    for by in DAY, DATE, teams:
+    for by in DAY, DATE, DATE.mask(DAY == 3), DATE + pd.to_timedelta(DAY % 2, "h"), teams:
         assert_array_equal(rc.top_alerts(scores, n, by=by), by_ranking(scores, n, by))
 
 

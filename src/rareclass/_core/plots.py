@@ -59,7 +59,7 @@ def draw(chart: Chart, ax: Any) -> Any:
         ax.set_ylim(len(chart.x_names) - 0.5, -0.5)
     elif chart.x_names:
         _name_some_places(ax, chart.x_names)
-    ax.legend(frameon=False)
+    ax.legend(fontsize="small", edgecolor="0.85")
     return ax
 
 

@@ -54,12 +54,16 @@ _STYLE = """
 .rareclass table + small { margin-top: .5em }
 @media screen and (max-width: 760px) {
   .rareclass { padding: 4px }
+  .rareclass table, .rareclass .wide table { font-size: .78em }
+  .rareclass .wide .tables::before { content: "Scroll the table sideways for more columns.";
+    color: #57606a; font-size: .78em }
   .rareclass .pair { grid-template-columns: minmax(0, 1fr) } }
 @media print {
   .rareclass { font-size: 9.5pt; padding: 0 }
   .rareclass section:not(.wide) { break-inside: avoid }
   .rareclass .tables > div { overflow: visible }
-  .rareclass .pair { column-gap: 20px }
+  .rareclass table { font-size: .85em }
+  .rareclass .pair { column-gap: 20px; grid-template-columns: minmax(0, 6fr) minmax(0, 5fr) }
   .rareclass .wide .pair { display: block }
   .rareclass .wide .charts { grid-template-columns: 1fr 1fr; break-inside: avoid } }
 """
