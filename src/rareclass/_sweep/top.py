@@ -17,6 +17,7 @@ from rareclass._core.arrays import Array, beside, move
 from rareclass._data.arguments import Data
 from rareclass._data.containers import length
 from rareclass._data.vectors import check_aligned, read_scores
+from rareclass._data.wrap import as_array
 from rareclass._sources import open_rows
 from rareclass._sources.interface import Part, Runtime
 from rareclass._sweep.segments import Segments
@@ -55,6 +56,7 @@ def top_alerts(y_score: Any, n: int, by: Any = None) -> Any:
         raise ValueError(f"n must be a whole number of rows, 0 or more, not {n!r}.")
     if isinstance(by, str | Integral):
         raise TypeError(f"by must have a value for each row, not {by!r}. Pass the column itself.")
+    y_score = as_array(y_score) if isinstance(y_score, list | tuple) else y_score
     with open_rows(Data(y_score, by=by), Runtime()) as reader:
         parts = reader.parts()
         leaders = parts.reduce(partial(_Leaders.of, int(n)), partial(_Leaders.merged, int(n)))
