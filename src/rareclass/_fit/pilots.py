@@ -44,7 +44,6 @@ def make_pilots(
     """From each plan's sampler. The first pilot serves the deployed plan."""
     plans = [sampler.plan for sampler in samplers]
     ratio = samplers[0].ratio
-    event_is_larger = samplers[0].event_is_larger
     deployed = plans[0]
     share_drawn = n_drawn(deployed.n_smaller, deployed.n_larger, ratio) / deployed.n_larger
 
@@ -59,7 +58,7 @@ def make_pilots(
         either = _n_users(served) > 0
         own = RoundsPlan(number, common, sizes.within(common), 1, stream.child(0))
         draws = RoundsPlan(number, either, sizes.within(either), n_draws, stream.child(1))
-        return Pilot(_balanced(own, event_is_larger), served, draws)
+        return Pilot(_balanced(own, samplers[0]), served, draws)
 
     middle = (len(plans) + 1) // 2
     groups = []
@@ -74,8 +73,8 @@ def _n_users(plans: list[RoundsPlan]) -> Array:
     return n_users
 
 
-def _balanced(plan: RoundsPlan, event_is_larger: bool) -> Uniform:
-    n_larger = min(max(plan.n_smaller, _LEAST_LARGER_ROWS), plan.n_larger)
-    ratio = plan.n_smaller / n_larger
-    weighting = Weighting(tilt=ratio if event_is_larger else 1 / ratio)
-    return Uniform(plan, weighting, ratio, event_is_larger)
+def _balanced(plan: RoundsPlan, deployed: Uniform) -> Uniform:
+    n_smaller = deployed.plan.n_smaller
+    ratio = n_smaller / min(max(n_smaller, _LEAST_LARGER_ROWS), deployed.plan.n_larger)
+    weighting = Weighting(tilt=ratio if deployed.event_is_larger else 1 / ratio)
+    return Uniform(plan, weighting, ratio, deployed.event_is_larger)
