@@ -142,3 +142,13 @@ def test_caps_and_bands_refuse_what_they_cannot_honour():
         rc.top_alerts(SCORES, 2, by=DAY[:5])
     with pytest.raises(ValueError, match="'pass' has costs per row"):
         rc.Bands.from_costs({"pass": (0, np.abs(SCORES)), "review": (2, 2)})
+
+
+@CPU_ONLY
+def test_a_daily_budget_survives_saving(tmp_path):
+    model = quick(threshold=DAILY).fit(X, Y, time=DATE)
+    model.save(tmp_path / "model")
+    loaded = rc.load(tmp_path / "model")
+    assert loaded.threshold == DAILY
+    weekly = rc.Objective("recall", max_alerts=10, per="1w")
+    assert loaded.set_threshold(weekly).threshold_ == model.set_threshold(weekly).threshold_

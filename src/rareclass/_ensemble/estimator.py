@@ -40,10 +40,10 @@ class RareClassEnsemble(
         in every round. "auto" is "native" on a CPU, unless a setting needs XGBoost, and "xgboost"
         on a GPU.
     n_estimators : int or "auto"
-        The number of rounds. "auto" is 4 hard rounds, or 25 of any other kind.
+        The number of rounds. "auto" is 3 or 4 hard rounds, or 25 of any other kind.
     estimator_params : dict, optional
         Settings for the learner, such as ``{"max_depth": 4}``. With a list, keyed by learner.
-        What is given here is never tuned.
+        What is given here is never tuned. A search reaches one as ``estimator_params__max_depth``.
     sampler : "auto", "uniform", "hard", None or an object with fit_resample
         How the larger class is drawn. "uniform" is the textbook recipe, "hard" goes by a pilot's
         score, and None takes all rows. "auto" draws hard rows, and shares the rounds among a few

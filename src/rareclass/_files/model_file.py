@@ -27,8 +27,10 @@ from rareclass._model.state import Model
 from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
 from rareclass._sweep.bands import Bands
+from rareclass._sweep.clock import Span
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.objective import Objective
+from rareclass._sweep.workload import Timeline
 
 FORMAT_VERSION = 2
 
@@ -81,8 +83,7 @@ def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[st
         "knows_row_costs": model.knows_row_costs,
         "rule": _plain_rule(model.rule),
         "bands": bands and {"names": bands.names, "needs_probabilities": bands.needs_probabilities},
-        "validation": validation
-        and {"costs": _plain_rule(validation.costs), "is_cross_fit": validation.is_cross_fit},
+        "validation": validation and _validation_facts(validation),
     }
     write_archive(Path(path), manifest, arrays)
 
@@ -114,6 +115,15 @@ def read_model(
         raise ModelFileError(
             f"{path} is not a valid rareclass model ({error!r}). Restore it from a good copy."
         ) from error
+
+
+def _validation_facts(validation: Sweep) -> dict[str, Any]:
+    """Of its rows' times, only the ends are kept."""
+    facts = {"costs": _plain_rule(validation.costs), "is_cross_fit": validation.is_cross_fit}
+    if validation._timeline is not None:
+        span = validation._timeline.span
+        facts["span"] = {"ends": span.ends.tolist(), "are_dates": span.are_dates}
+    return facts
 
 
 def _plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -149,8 +159,9 @@ def _plain_rule(rule: Any) -> Any:
     if isinstance(rule, Costs):
         return {"costs": rule._cells}
     if isinstance(rule, Objective):
-        bounds = {name: level for name, level in rule.bounds.items() if level < math.inf}
-        options = _plain(bounds | {"confidence": rule.confidence}, "threshold")
+        if rule.max_alerts == math.inf:
+            rule = replace(rule, max_alerts=None, per=None)
+        options = _plain(rule._options, "threshold")
         return (metric := _plain_rule(rule.metric)) and {"metric": metric, "options": options}
     return None if callable(rule) or rule == math.inf else _plain(rule, "threshold")
 
@@ -245,4 +256,8 @@ def _validation(arrays: dict[str, Array], facts: Any) -> Sweep | None:
     require(cost is None or (cost.shape == tp.shape and cost.dtype == np.float64), "bad costs")
     costs = None if facts["costs"] is None else Costs(*map(float, facts["costs"]["costs"]))
     counts = Sweep(thresholds, tp, fp, (roc_auc, average_precision), cost, costs=costs)
+    if "span" in facts:
+        ends = np.array(list(map(finite, facts["span"]["ends"])))
+        require(len(ends) > 0 and bool((np.diff(ends) > 0).all()), "bad span of time")
+        counts = replace(counts, _timeline=Timeline(Span(ends, bool(facts["span"]["are_dates"]))))
     return replace(counts, is_cross_fit=bool(facts["is_cross_fit"]))

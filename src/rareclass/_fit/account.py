@@ -12,11 +12,12 @@ from rareclass._model.plan import Plan, Trial
 def plan_of(config: FitConfig, device: str, n_smaller: int, verdict: Verdict | None) -> Plan:
     estimator = config.learner(device)
     ratio = config.ratio(n_smaller)
+    n_rounds = config.n_rounds(n_smaller)
     reasons = {
         "estimator": estimator.reason,
         "sampler": config.sampling.reason,
         "sampling_strategy": ratio.reason,
-        "n_estimators": config.n_rounds.reason,
+        "n_estimators": n_rounds.reason,
     }
     trials: tuple[Trial, ...] = ()
     loss = None
@@ -31,7 +32,7 @@ def plan_of(config: FitConfig, device: str, n_smaller: int, verdict: Verdict | N
         estimator=_name(estimator.value),
         sampler=_name(config.sampling.value),
         sampling_strategy=ratio.value or None,
-        n_estimators=config.n_rounds.value,
+        n_estimators=n_rounds.value,
         reasons=reasons,
         trials=trials,
         loss=loss,

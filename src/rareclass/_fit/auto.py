@@ -13,6 +13,8 @@ GIVEN = "You set it."
 
 _TEXTBOOK_ROUNDS = 25
 _HARD_ROUNDS = 4
+_HARD_ROUNDS_WITH_MANY = 3  # whose trees are steadier, and slower to score
+_MANY_POSITIVES = 5000
 
 # Of the larger class, in a hard round. A few positives need many to mark out their edge, and beyond
 # some tens of thousands, more add little but time.
@@ -61,9 +63,11 @@ def choose_sampler(given: Any, estimator: Any, calibration: str | None) -> Choic
     return Choice("hard", "Rounds learn most from the negatives that resemble positives.")
 
 
-def choose_n_rounds(given: Any, is_hard: bool) -> Choice:
+def choose_n_rounds(given: Any, is_hard: bool, n_smaller: int) -> Choice:
     if not is_auto(given):
         return Choice(int(given), GIVEN)
+    if is_hard and n_smaller >= _MANY_POSITIVES:
+        return Choice(_HARD_ROUNDS_WITH_MANY, "Rounds with this many positives agree closely.")
     if is_hard:
         return Choice(_HARD_ROUNDS, "Hard rounds agree closely, so more would add little.")
     return Choice(_TEXTBOOK_ROUNDS, "As in the textbook recipe.")

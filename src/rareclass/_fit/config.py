@@ -81,9 +81,8 @@ class FitConfig:
     def has_boosted_rounds(self) -> bool:
         return auto.is_booster(self.estimator)
 
-    @property
-    def n_rounds(self) -> Choice:
-        return auto.choose_n_rounds(self.n_estimators, self.is_hard)
+    def n_rounds(self, n_smaller: int) -> Choice:
+        return auto.choose_n_rounds(self.n_estimators, self.is_hard, n_smaller)
 
     def ratio(self, n_smaller: int) -> Choice:
         """The smaller class over the larger, in the rows drawn for a round; 0 takes every row."""

@@ -30,13 +30,14 @@ from rareclass._scoring.predictor import Predictor
 from rareclass._selection.blocks import BlockSplits, in_blocks
 from rareclass._sweep.scored import Scored
 
-_SHARES = 4  # a mix goes by quarters, however many rounds there are
+_MOST_SHARES = 4  # with more rounds than this, a mix goes by quarters
 
 
 def all_mixes(n_settings: int, n_rounds: int) -> Array:
     """A row for each mix, with each setting's rounds. The most even is first, and wins ties."""
-    counts = product(range(_SHARES + 1), repeat=n_settings)
-    shares = np.array([each for each in counts if sum(each) == _SHARES]) / _SHARES
+    n_shares = min(n_rounds, _MOST_SHARES)
+    counts = product(range(n_shares + 1), repeat=n_settings)
+    shares = np.array([each for each in counts if sum(each) == n_shares]) / n_shares
     ends = np.rint(np.cumsum(shares, axis=1) * n_rounds).astype(np.int64)
     mixes = np.unique(np.diff(ends, axis=1, prepend=0), axis=0)
     ordered: Array = mixes[np.argsort((mixes**2).sum(axis=1), kind="stable")]

@@ -79,7 +79,7 @@ def leaves_rows_unseen(config: FitConfig, population: Population) -> bool:
     if config.is_hard or not ratio:
         return False
     share = n_drawn(population.n_smaller, population.n_larger, ratio) / population.n_larger
-    return bool((1 - share) ** config.n_rounds.value >= _LEAST_UNSEEN_SHARE)
+    return bool((1 - share) ** config.n_rounds(population.n_smaller).value >= _LEAST_UNSEEN_SHARE)
 
 
 def make_plans(
@@ -89,10 +89,11 @@ def make_plans(
 
     So it gets as many rounds, unless its scores `can_be_aligned` with theirs; see alignment.py.
     """
-    n_rounds = config.n_rounds.value
     everything = np.ones(splits.n_blocks, bool)
+    ranks = sizes.within(everything)
+    n_rounds = config.n_rounds(int(ranks.total[0])).value
     stream = config.stream.child(DEPLOYED)
-    plans = [RoundsPlan(0, everything, sizes.within(everything), n_rounds, stream)]
+    plans = [RoundsPlan(0, everything, ranks, n_rounds, stream)]
     if can_be_aligned and len(splits):
         n_rounds = min(n_rounds, max(_LEAST_ROUNDS_PER_SPLIT, math.ceil(n_rounds / len(splits))))
     for number, is_used in enumerate(splits.trains):

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from ast import literal_eval
 from collections.abc import Mapping
 from difflib import get_close_matches
 from numbers import Integral
 from typing import Any
-
-from rareclass._data.schema import Schema
-from rareclass._learners.constraints import feature_sets, feature_signs
 
 # docs/quality.md has the measurements behind these.
 DEFAULTS = {
@@ -98,29 +94,6 @@ def read_params(given: Mapping[str, Any] | None, device: str) -> dict[str, Any]:
     if not float(params.get("scale_pos_weight", 1)) > 0:
         raise ValueError("estimator_params['scale_pos_weight'] must be above 0.")
     return params
-
-
-def by_position(params: dict[str, Any], schema: Schema) -> dict[str, Any]:
-    """Rewrite constraints on the user's columns as XGBoost's text, which counts features."""
-    params = dict(params)
-    if signs := _constraint(params, "monotone_constraints"):
-        params["monotone_constraints"] = f"({','.join(map(str, feature_signs(signs, schema)))})"
-    if sets := _constraint(params, "interaction_constraints"):
-        params["interaction_constraints"] = str(feature_sets(sets, schema))
-    return params
-
-
-def _constraint(params: dict[str, Any], name: str) -> Any:
-    """Takes it out of the settings, as a mapping or a list. XGBoost also allows them as text."""
-    given = params.pop(name, ())
-    if isinstance(given, str):
-        try:
-            given = literal_eval(given.strip() or "()")
-        except (SyntaxError, ValueError) as error:
-            raise ValueError(f"estimator_params[{name!r}] cannot be read: {given!r}.") from error
-    if isinstance(given, Integral):  # "(1)" has one sign
-        return [given]
-    return given if isinstance(given, Mapping) else list(given)
 
 
 def _remedy(name: str) -> str:

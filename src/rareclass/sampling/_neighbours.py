@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+from threadpoolctl import ThreadpoolController
 
 from rareclass._backend import Backend, runs
 from rareclass._core.array_module import NUMPY
