@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
+from sklearn.feature_extraction import DictVectorizer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
@@ -107,6 +109,24 @@ def test_a_model_of_arrays_takes_a_file(tmp_path):
     model = LogisticRegression().fit(OLD[NUMBERS].to_numpy(), OLD["y"])
     found = rc.evaluate(model, as_source("path", NEW[[*NUMBERS, "y"]], tmp_path), "y")
     assert found.point == rc.evaluate(model, NEW[NUMBERS].to_numpy(), NEW["y"]).point
+
+
+def test_another_librarys_model_takes_records_and_texts_as_they_are():
+    y = [1, 0, 0] * 10
+    texts = ["free money" if label else "see you" for label in y]
+    records = [dict.fromkeys(text.split(), 1) | {"tags": ["a", "b"]} for text in texts]
+    for encoder, X in (CountVectorizer(), texts), (DictVectorizer(), records):
+        model = make_pipeline(encoder, LogisticRegression()).fit(X, y)
+        assert rc.evaluate(model, X, y).point.tp == 10
+
+
+def test_lightgbm_gets_only_its_own_columns(tmp_path):
+    lightgbm = pytest.importorskip("lightgbm")
+    new = NEW.rename(columns={"a": "a space"})
+    features = new[["b", "a space"]]
+    model = lightgbm.LGBMClassifier(n_estimators=20, verbose=-1, n_jobs=1).fit(features, new["y"])
+    found = rc.evaluate(model, as_source("path", new, tmp_path), "y", by="shop")
+    assert found.point.tp == (model.predict(features) * new["y"]).sum() > 0
 
 
 def test_the_features_are_read_once(models):

@@ -15,6 +15,7 @@ from rareclass._core.on_disk import is_streamed
 from rareclass._data.containers import column_labels, take_columns
 from rareclass._data.costs import Costs
 from rareclass._data.labels import Labels
+from rareclass._data.records import is_records
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.decisions import decides_by_row
 from rareclass._evaluation.outputs import ensemble_in, event_flags, event_scores
@@ -26,12 +27,13 @@ from rareclass._sweep.scored import Scored
 
 @dataclass(frozen=True)
 class Contender:
-    """It is sent to Dask's workers, so it holds nothing of the data."""
+    """A model, with its way of deciding. It is sent to Dask's workers."""
 
     model: Any  # for an ensemble on its own, its fitted state
     labels: tuple[Any, Any]  # the other class, and the event
     threshold: float | None  # NaN if each row's costs decide, and None if `predict` does
     container: str | None  # what it is given in place of the Arrow tables that files are read in
+    records: Any = None  # X itself, if that is dicts, which another library takes as they are
 
     @classmethod
     def of(
@@ -47,7 +49,7 @@ class Contender:
             threshold = math.nan if decides_by_row(fitted, costs) else fitted.threshold
         if isinstance(model, RareClassEnsemble):
             return cls(model._fitted(), labels, threshold, None)
-        return cls(model, labels, threshold, _container_for(model, X))
+        return cls(model, labels, threshold, _container_for(model, X), X if is_records(X) else None)
 
     @property
     def columns(self) -> Sequence[str] | None:
@@ -59,7 +61,7 @@ class Contender:
         if isinstance(self.model, Model):
             return event_probabilities(self.model, part), None
         _, event = self.labels
-        X = self._features(part.data.X)
+        X = self._features(part.data.X) if self.records is None else self.records
         scores = event_scores(self.model, X, event)
         if self.threshold is not None:
             return scores, None
@@ -76,10 +78,9 @@ class Contender:
 
     def _features(self, X: Any) -> Any:
         """Without columns that it was not fitted on, such as one that only names segments."""
-        fitted = list(getattr(self.model, "feature_names_in_", ()))
-        present = list(column_labels(X)) if fitted else []
-        if set(fitted) < set(present):
-            X = take_columns(X, [present.index(name) for name in fitted])
+        positions = _positions(list(getattr(self.model, "feature_names_in_", ())), X)
+        if positions and len(positions) < len(column_labels(X)):
+            X = take_columns(X, positions)
         if self.container == "polars":
             return get_polars().from_arrow(X)
         if self.container == "pandas":
@@ -103,6 +104,14 @@ def other_and_event(model: Any, pos_label: Any, argument: str) -> tuple[Any, Any
     event = Labels(f"The {argument}'s classes_", classes, classes[:0]).named_event(pos_label)
     (other,) = (label for label in classes.tolist() if label != event)
     return other, event
+
+
+def _positions(names: list[str], X: Any) -> list[int] | None:
+    """None unless X has them all. LightGBM writes a space in a name as an underscore."""
+    present = list(map(str, column_labels(X))) if names else []
+    found = {name.replace(" ", "_"): j for j, name in enumerate(present)}
+    found |= {name: j for j, name in enumerate(present)}
+    return [found[name] for name in names] if found.keys() >= set(names) else None
 
 
 def _container_for(model: Any, X: Any) -> str | None:

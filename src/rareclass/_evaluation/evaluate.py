@@ -141,6 +141,7 @@ class _Assessor:
             cutoffs.append(contender.threshold)
         counts = count_also_at(scored, np.unique(np.array(cutoffs, np.float64))).to_host()
         span = counts._timeline and counts._timeline.span
+        by_period = self._periods(span)
         point = _point(contender, decided, counts)
 
         intervals = None
@@ -152,7 +153,7 @@ class _Assessor:
         return Report(
             title=f"Evaluation of a model that flags {contender.labels[1]!r}",
             model=model_facts(model),
-            data=self._data_facts(span),
+            data=self._data_facts(by_period and by_period.periods),
             policy=policy_facts(model, given_threshold, contender.threshold, self.data.costs),
             labels=contender.labels,
             point=point,
@@ -162,7 +163,7 @@ class _Assessor:
             bands=None if bands is None else bands._tally(counts),
             importance=importance,
             segments=self._breakdown(number, self.segments, counts.costs),
-            periods=self._breakdown(number, self._periods(span), counts.costs),
+            periods=self._breakdown(number, by_period, counts.costs),
             workload=None if span is None else _workload(model, decided, span),
         )
 
@@ -179,7 +180,7 @@ class _Assessor:
             return None
         return Breakdown._of(groups, count_groups(self.parts, number, groups, fixed_costs))
 
-    def _data_facts(self, span: Span | None) -> dict[str, Any]:
+    def _data_facts(self, periods: Periods | None) -> dict[str, Any]:
         X = self.data.X
         by = self.data.by
         by_name = by if isinstance(by, str) else getattr(by, "name", None)
@@ -187,8 +188,9 @@ class _Assessor:
             "source": Path(X).name if isinstance(X, str | os.PathLike) else None,
             "n_rows": count_rows(self.parts),
             "is_weighted": self.data.sample_weight is not None,
-            "first_time": None if span is None else time_name(span.first, span),
-            "last_time": None if span is None else time_name(span.last, span),
+            "first_time": None if periods is None else time_name(periods.span.first, periods.span),
+            "last_time": None if periods is None else time_name(periods.span.last, periods.span),
+            "period": None if periods is None else periods.period.noun,
             "by": by_name if isinstance(by_name, str) and by_name else None,
         }
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from rareclass._core.arrays import Array
 from rareclass._data.arguments import Data
 from rareclass._data.containers import length
+from rareclass._data.records import Records, is_records
 from rareclass._data.vectors import check_probabilities
 from rareclass._evaluation.contender import Contender
 from rareclass._evaluation.decisions import Decided
@@ -31,7 +32,10 @@ class Judged:
 def open_judged(
     contenders: Sequence[Contender], data: Data, runtime: Runtime
 ) -> Iterator[Source[Judged]]:
-    with open_rows(data, runtime, _columns(contenders)) as reader:
+    columns = _columns(contenders)
+    if columns is None and is_records(data.X):  # another library's may each have other keys
+        data = replace(data, X=Records.of_shared_keys(data.X))
+    with open_rows(data, runtime, columns) as reader:
         parts = reader.parts().shown("Scoring").map(partial(_judge, contenders)).keep()
         if not count_rows(parts):
             raise ValueError("There are no rows, or sample_weight is zero for every row.")

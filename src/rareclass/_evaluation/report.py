@@ -28,8 +28,8 @@ class Report(Measures):
         Its "type", "plan", "version", "fitted_on", "n_columns" and "fingerprint". What a model does
         not record is None.
     data : dict
-        Its "source" if that is a path, "n_rows", "is_weighted", "first_time", "last_time" and the
-        name of the column "by".
+        Its "source" if that is a path, "n_rows", "is_weighted", "first_time", "last_time", the
+        length of a "period" in words, and the name of the column "by".
     policy : dict
         What the rows were "decided_by", the "goal" of the threshold, the "costs" and the "bands".
     labels : tuple

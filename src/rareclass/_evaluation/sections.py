@@ -88,8 +88,9 @@ def _data(report: Measures) -> Facts:
     shown = {"Source": data["source"]} if data["source"] else {}
     shown["Rows"] = f"{data['n_rows']:,}{', with weights' if data['is_weighted'] else ''}"
     shown["Event"] = f"{event!r}, against {other!r}"
-    has_time = data["first_time"] is not None
-    shown["Period"] = f"{data['first_time']} to {data['last_time']}" if has_time else "not given"
+    shown["Period"] = "not given"
+    if data["period"] is not None:
+        shown["Period"] = f"{data['first_time']} to {data['last_time']}, by {data['period']}"
     if data["by"] is not None:
         shown["Segments"] = f"by {data['by']}"
     return Facts("Data", shown)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import bdtr, bdtrc
+from scipy.special import betainc
 
 from rareclass._core.arrays import Array
 from rareclass._core.text import number, percent
@@ -108,7 +108,7 @@ def _weaknesses(report: Measures, breakdown: Breakdown) -> Iterator[str]:
     if n_small:
         verb = "has" if n_small == 1 else "have"
         yield (
-            f"Of the {len(breakdown):,} {kind}s, {n_small:,} {verb} too few events to judge "
+            f"Of the {len(breakdown):,} {kind}s shown, {n_small:,} {verb} too few events to judge "
             f"(fewer than {LEAST_EVENTS})."
         )
 
@@ -119,7 +119,7 @@ def _lowest_recall(report: Measures, breakdown: Breakdown, judged: Array) -> str
     overall = report._metrics["recall"].value
     verdict = "."
     if not report.data["is_weighted"]:
-        chances = bdtr(columns["hits"][judged], columns["events"][judged], overall)
+        chances = _at_most(columns["hits"][judged], columns["events"][judged], overall)
         is_real = chances < _RISK / len(judged)
         if is_real.any():
             judged = judged[is_real]
@@ -139,7 +139,9 @@ def _misjudged(breakdown: Breakdown) -> Iterator[str]:
     rows = columns["rows"]
     events = columns["events"]
     predicted = columns["predicted"].clip(0, 1)
-    chances = 2 * np.minimum(bdtr(events, rows, predicted), bdtrc(events - 1, rows, predicted))
+    so_few = _at_most(events, rows, predicted)
+    so_many = _at_most(rows - events, rows, 1 - predicted)
+    chances = 2 * np.minimum(so_few, so_many)
     log_ratios = np.abs(np.log((events + 1) / (rows * predicted + 1)))
     log_ratios[(chances >= _RISK / len(rows)) | columns["too_small"]] = 0
     worst = int(log_ratios.argmax())
@@ -149,6 +151,10 @@ def _misjudged(breakdown: Breakdown) -> Iterator[str]:
             f"a rate of {percent(predicted[worst])}, and {percent(columns['observed'][worst])} "
             "was observed."
         )
+
+
+def _at_most(n_heads: Array, n_tosses: Array, chance: Array | float) -> Array:
+    return np.where(n_heads < n_tosses, betainc(n_tosses - n_heads, n_heads + 1, 1 - chance), 1)
 
 
 def _named(breakdown: Breakdown, position: int) -> str:

@@ -54,7 +54,9 @@ def _against_threshold(
     y_limits: Limits = (None, None)
     is_cost = list(names) == ["cost"]
     if is_cost and thin.cost is not None:
-        levels.append(Level(thin.cost[0], "flag nobody", is_guide=True))
+        if_passed, if_flagged = thin.cost[[0, -1]]
+        who = "nobody" if if_passed <= if_flagged else "everybody"
+        levels.append(Level(min(if_passed, if_flagged), f"flag {who}", is_guide=True))
         y_limits = _around_the_dip(thin.cost)
     if point and math.isfinite(point.threshold):
         levels.append(Level(point.threshold, _name(point), is_upright=True))
