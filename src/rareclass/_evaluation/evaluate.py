@@ -153,7 +153,7 @@ class _Assessor:
         return Report(
             title=f"Evaluation of a model that flags {contender.labels[1]!r}",
             model=model_facts(model),
-            data=self._data_facts(by_period and by_period.periods),
+            data=self._data_facts(None if by_period is None else by_period.periods),
             policy=policy_facts(model, given_threshold, contender.threshold, self.data.costs),
             labels=contender.labels,
             point=point,
