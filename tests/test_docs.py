@@ -27,6 +27,7 @@ def test_the_demo_prints_a_confusion_matrix_of_the_held_out_rows(capsys):
     assert all(word in output for word in ("threshold", "plain XGBoost", "CC BY 4.0"))
 
 
+@pytest.mark.filterwarnings("ignore:::mlflow")  # it warns of its own code as it is imported
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -9,11 +9,14 @@ import pandas as pd
 import pytest
 from learnt import CONTAINERS, to_cudf
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.pipeline import make_pipeline
 
 import rareclass as rc
 from rareclass._core.arrays import to_host
 from rareclass._data.level_names import keys_of
+from rareclass._fit.constrained import constrained_columns
 from same_model import assert_same_model
 from support import BARE, quick
 
@@ -143,8 +146,9 @@ def test_with_a_clock_nothing_comes_from_the_future(rng):
     X["x"] = rng.normal(size=len(X))
     y = np.r_[is_first_event, rng.random(len(again)) < 0.1]
     assert fit(X, y).validation_.roc_auc > 0.7
-    timed = fit(X, y, time=np.arange(len(X)))
-    assert timed.validation_.roc_auc == pytest.approx(0.5, abs=0.05)
+    for others in {}, {"groups": rng.integers(500, size=len(X))}:
+        timed = fit(X, y, time=np.arange(len(X)), **others)
+        assert timed.validation_.roc_auc == pytest.approx(0.5, abs=0.05)
 
 
 def test_with_a_clock_the_past_is_still_used():
@@ -164,6 +168,30 @@ def test_reasons_importances_and_drift_name_the_columns_of_the_table():
     report = str(model.drift(X.assign(product=named("new", np.arange(len(X))))))
     assert "product" in report
     assert "usual" not in report
+
+
+@pytest.mark.parametrize("signs", [{"price": -1}, [0, 0, 0, 0, -1]])
+def test_a_constrained_column_is_part_of_no_cross(signs):
+    X, y = sales()
+    model = fit(X, y, {"monotone_constraints": signs}, BARE)
+    assert crosses_of(model) == ["seller and region"]
+    assert (model.mean_score(X.assign(price=2 * X["price"])) <= model.mean_score(X)).all()
+
+
+@pytest.mark.parametrize(
+    ("estimator", "params", "expected"),
+    [
+        ("xgboost", {"monotone_constraints": "(0, 0, 0, 1, -1)"}, {3, 4}),
+        ("xgboost", {"monotone_constraints": {"units": 0}}, set()),
+        ("xgboost", {"interaction_constraints": [[0, 1], [2]]}, {0, 1, 2, 3, 4}),
+        (["native", "logistic"], {"native": {"monotone_constraints": {"units": 1}}}, {3}),
+        (make_pipeline(HistGradientBoostingClassifier(monotonic_cst={"price": 1})), None, {4}),
+        (HistGradientBoostingClassifier(), {"interaction_cst": "pairwise"}, {0, 1, 2, 3, 4}),
+    ],
+)
+def test_constraints_are_found_however_they_are_given(estimator, params, expected):
+    schema = sales_model()._fitted().predictor.schema
+    assert constrained_columns(schema, estimator, params) == expected
 
 
 def test_the_file_holds_hashes_of_repeated_identifiers_only(tmp_path):

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from learnt import CONTAINERS, N_BLOCKS, encoded, learn, to_cudf
+from learnt import CONTAINERS, N_BLOCKS, learn, to_cudf
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
 
@@ -83,13 +83,10 @@ def test_a_training_row_is_counted_on_the_other_blocks_in_use(learnt, used):
     for block in range(N_BLOCKS):
         others = used & (np.arange(N_BLOCKS) != block)
         rows = learnt.blocks == block
-        assert_array_equal(found[rows], encoded(learnt.rates.schema_for(others), as_table(X[rows])))
-
         counted = others[learnt.blocks]
         seen = X["merchant"][rows].map(X["merchant"][counted].value_counts())
         counts = 2 + (seen - 2) / counted.mean()
         assert_allclose(found[rows, 1], counts, rtol=STEP)
-    assert learnt.rates.schema_for([True] * N_BLOCKS) == learnt.schema
 
 
 @pytest.mark.parametrize("most_kept_cells", [0, 10**6])
@@ -104,8 +101,8 @@ def test_with_a_clock_a_row_is_counted_on_earlier_blocks_only(monkeypatch, most_
         is_past = timed.blocks < block
         seen = X["merchant"][rows].map(X["merchant"][is_past].value_counts())
         assert_allclose(found[rows, 1], 2 + (seen - 2) / is_past.mean(), rtol=STEP)
-        held_out = timed.rates.schema_for(np.arange(N_BLOCKS) != block)
-        assert_array_equal(encoded(held_out, as_table(X[rows])), found[rows])
+        held_out = timed.training_features(X, np.arange(N_BLOCKS) != block)
+        assert_array_equal(held_out[rows], found[rows])
 
 
 @pytest.mark.parametrize("n_levels", [100, 7000])

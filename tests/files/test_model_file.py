@@ -1,4 +1,6 @@
 import datetime as dt
+import gzip
+import io
 import json
 import os
 import pickle
@@ -238,6 +240,35 @@ def test_a_model_of_format_1_can_be_saved_again(tmp_path):
     assert_array_equal(again.predict_proba(rows), old.predict_proba(rows))
 
 
+def test_format_1_takes_its_threshold_setting_from_the_rule_in_force(tmp_path):
+    manifest, arrays = read_archive(FIXTURES / "format1.rareclass")
+    manifest["settings"]["threshold"] = "f1"
+    write_archive(tmp_path / "old", manifest | {"rule": "f2"}, arrays)
+    assert rc.load(tmp_path / "old").threshold == "f2"
+
+
+def test_file_objects_get_and_give_the_bytes_of_a_path(tmp_path):
+    model = rc.load(FIXTURES / "format2.rareclass")
+    model.save(tmp_path / "m")
+    buffer = io.BytesIO()
+    buffer.write(b"header")
+    model.save(buffer)
+    assert buffer.getvalue() == b"header" + (tmp_path / "m").read_bytes()
+    buffer.seek(len(b"header"))
+    assert rc.load(buffer).threshold_ == model.threshold_
+    with gzip.open(tmp_path / "m.gz", "wb") as packed:
+        model.save(packed)
+    with gzip.open(tmp_path / "m.gz") as packed:
+        assert rc.load(packed).threshold_ == model.threshold_
+
+    with pytest.raises(rc.ModelFileError, match="checksum"):
+        rc.load(io.BytesIO((tmp_path / "m").read_bytes()[:-1]))
+    with pytest.raises(TypeError, match="'wb'"):
+        model.save(io.StringIO())
+    with pytest.raises(TypeError, match=r"io\.BytesIO"):
+        rc.load(buffer.getvalue())
+
+
 def test_format_1_keeps_its_names_for_levels_and_its_seconds(tmp_path):
     manifest, arrays = read_archive(FIXTURES / "format1.rareclass")
     levels = [
@@ -277,6 +308,8 @@ def test_the_fixture_of_format_2_has_every_encoding_and_no_identifier():
     manifest, arrays = read_archive(FIXTURES / "format2.rareclass")
     encodings = {field["encoding"] for field in manifest["fields"]}
     assert encodings >= {"number", "levels", "rates", "identifier", "time"}
+    assert {cross["encoding"] for cross in manifest["crosses"]} == {"pair", "usual"}
+    assert manifest["origin"]
     assert any(name.endswith("/keys") for name in arrays)
     assert "merchant-" not in json.dumps(manifest)
 
@@ -307,11 +340,16 @@ def test_bad_rates_under_a_good_checksum_are_refused(tmp_path, suffix, change):
         ("levels", {"stand_in": 99}),
         ("levels", {"stand_in": -1}),
         ("number", {"encoding": "other"}),
+        ("pair", {"first": 0}),
+        ("pair", {"second": 99}),
+        ("usual", {"identifier": 0}),
+        ("usual", {"per": 3}),
     ],
 )
 def test_bad_fields_under_a_good_checksum_are_refused(tmp_path, encoding, change):
     manifest, arrays = read_archive(FIXTURES / "format2.rareclass")
-    next(field for field in manifest["fields"] if field["encoding"] == encoding).update(change)
+    entries = manifest["fields"] + manifest["crosses"]
+    next(entry for entry in entries if entry["encoding"] == encoding).update(change)
     write_archive(tmp_path / "m", manifest, arrays)
     with pytest.raises(rc.ModelFileError, match="not a valid rareclass model"):
         rc.load(tmp_path / "m")

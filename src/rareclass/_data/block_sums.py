@@ -11,6 +11,7 @@ import numpy as np
 from rareclass._backend import runs
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, module_of, move
+from rareclass._data.containers import take_rows
 from rareclass._data.known_levels import LevelTable
 from rareclass._data.level_keys import MISSING, UNKNOWN, OnEachDevice
 from rareclass._data.tally import LevelTally
@@ -59,9 +60,14 @@ class BlockSums:
         return replace(self, n_rows=n_rows, weights=weights, outcomes=move(self.outcomes, xp))
 
     def seen(self, levels: Array, counts_on: Array) -> Seen:
-        n_rows = self.n_rows[levels] * counts_on
-        weights = n_rows if self.weights is self.n_rows else self.weights[levels] * counts_on
-        return Seen(n_rows, weights, self.outcomes[levels] * counts_on, counts_on)
+        def of_levels(sums: Array) -> Array:
+            seen: Array = take_rows(sums, levels).astype(np.float64)
+            seen *= counts_on
+            return seen
+
+        n_rows = of_levels(self.n_rows)
+        weights = n_rows if self.weights is self.n_rows else of_levels(self.weights)
+        return Seen(n_rows, weights, of_levels(self.outcomes), counts_on)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +85,11 @@ class LevelStatistic:
     def n_levels(self) -> int:
         return len(self.sums.n_rows)
 
-    def table(self, counted: Array | None = None) -> LevelTable:
-        """From the blocks that are `counted`, or from all."""
-        if counted is None:
-            counted = np.ones(self.sums.n_rows.shape[1], bool)
+    def table(self) -> LevelTable:
+        """From all the blocks, for new rows."""
+        every_block = np.ones((1, self.sums.n_rows.shape[1]), bool)
         levels = np.append(np.arange(self.n_levels), UNKNOWN)
-        return LevelTable(np.stack(self.of_rows(levels, np.zeros_like(levels), counted[None])))
+        return LevelTable(np.stack(self.of_rows(levels, np.zeros_like(levels), every_block)))
 
     def of_rows(self, levels: Array, blocks: Array, history: Array) -> list[Array]:
         """Each quantity for each row. `history[b]` has the blocks that those of `b` count on."""
@@ -95,7 +100,7 @@ class LevelStatistic:
         known = xp.flatnonzero(levels >= 0)
         for run in runs(len(known), max(1, _CELLS_AT_ONCE // history.shape[1])):
             rows = known[run]
-            seen = sums.seen(levels[rows], counts_on[blocks[rows]])
+            seen = sums.seen(levels[rows], take_rows(counts_on, blocks[rows]))
             has_history = over_blocks(seen.n_rows) > 1
             for out, values, otherwise in zip(
                 found, self._of_seen(seen), self.otherwise, strict=True

@@ -98,9 +98,10 @@ def _of_levels(column: Column, name: str, strata: Strata | None) -> ColumnFacts:
     if not values:
         return ColumnFacts(name, Kind.EMPTY, has_missing=bool(is_missing.any()))
     names = level_names(values, name)
+    is_text = all(issubclass(own, str) for own in set(map(type, values)))
     return replace(
         facts,
-        kind=Kind.TEXT if all(isinstance(value, str) for value in values) else Kind.CATEGORY,
+        kind=Kind.TEXT if is_text else Kind.CATEGORY,
         tally=LevelTally.of(codes, names, strata),
         has_missing=bool(is_missing.any()),
         non_numbers=() if is_declared else tuple(non_numbers(names)),

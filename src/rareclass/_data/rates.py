@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -50,18 +50,6 @@ class LevelRates:
     @property
     def n_blocks(self) -> int:
         return len(self._history)
-
-    def schema_for(self, used: Sequence[bool] | Array) -> Schema:
-        """The same features, for scoring rows of the blocks that are held out from the `used`."""
-        counted = np.array(used, bool)
-        if not self or counted.all():
-            return self.schema
-        counted &= self._history[np.flatnonzero(~counted)[-1]]
-        encodings: list[Any] = list(self.schema.encodings)
-        for position, statistic in self._statistics.items():
-            encodings[position] = replace(encodings[position], table=statistic.table(counted))
-        n_fields = len(self.schema.fields)
-        return Schema(tuple(encodings[:n_fields]), self.schema.names, tuple(encodings[n_fields:]))
 
     def training_table(self, table: Table, blocks: Array, used: Sequence[bool] | Array) -> Table:
         """A view of a matched table, whose rows are in `blocks`.

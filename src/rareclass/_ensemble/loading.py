@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 
 from rareclass._backend import select_backend
 from rareclass._ensemble.estimator import RareClassEnsemble
+from rareclass._files.archive import File, check_file
 from rareclass._files.model_file import read_model
 from rareclass._fit.run import Fitted
 
 
-def load(
-    path: str | os.PathLike[str], device: str = "auto", trusted: Sequence[str] = ()
-) -> RareClassEnsemble:
+def load(path: File, device: str = "auto", trusted: Sequence[str] = ()) -> RareClassEnsemble:
     """Open a file written by `RareClassEnsemble.save`.
 
     Parameters
     ----------
-    path : str or path
-        The file.
+    path : str, path or binary file object
+        The file. A file object is read from where it stands to its end, and left open.
     device : "auto", "cpu", "cuda" or "cuda:N"
         Where the model is to run, as in `RareClassEnsemble`.
     trusted : list of str
@@ -36,6 +34,7 @@ def load(
     ModelFileError
         If the file is truncated, altered, not a model, or from a newer version of rareclass.
     """
+    check_file(path, "read")
     backend = select_backend(device)
     model, settings = read_model(path, trusted)
     ensemble = RareClassEnsemble(**settings, bands=model.bands, device=device)

@@ -9,10 +9,11 @@ import hashlib
 import io
 import json
 import math
+import os
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
@@ -24,12 +25,14 @@ MOST_MANIFEST_BYTES = 256 << 20
 _DIGEST_BYTES = 64
 _MANIFEST = "manifest.json"
 
+File: TypeAlias = str | os.PathLike[str] | IO[bytes]
+
 
 class ModelFileError(ValueError):
     """A file is truncated, altered, not a model, or from a newer version of rareclass."""
 
 
-def write_archive(path: Path, manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
+def write_archive(file: File, manifest: Mapping[str, Any], arrays: Mapping[str, Array]) -> None:
     members = {_MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode()}
     for name, array in arrays.items():
         stream = io.BytesIO()
@@ -50,13 +53,37 @@ def write_archive(path: Path, manifest: Mapping[str, Any], arrays: Mapping[str, 
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
         archive.comment = bytes(_DIGEST_BYTES)
     body = stream.getvalue()[:-_DIGEST_BYTES]
-    write_atomically(path, body + _digest(body))
+    write_file(file, body + _digest(body))
 
 
-def read_archive(path: Path) -> tuple[Any, dict[str, Array]]:
-    if path.stat().st_size > MOST_BYTES:
+def write_file(file: File, data: bytes) -> None:
+    """A path is written atomically. A file object is written where it stands, and left open."""
+    if isinstance(file, str | os.PathLike):
+        write_atomically(Path(file), data)
+    else:
+        file.write(data)
+
+
+def check_file(file: Any, method: str) -> None:
+    """`method` is "read" or "write"."""
+    is_binary = hasattr(file, method) and not isinstance(file, io.TextIOBase)
+    if not is_binary and not isinstance(file, str | os.PathLike):
+        raise TypeError(
+            f"Expected a path, or a file object opened with '{method[0]}b', not "
+            f"{type(file).__name__}. Wrap bytes in io.BytesIO."
+        )
+
+
+def name_of(file: File) -> str:
+    """How messages refer to it."""
+    return str(file if isinstance(file, str | os.PathLike) else getattr(file, "name", "The file"))
+
+
+def read_archive(file: File) -> tuple[Any, dict[str, Array]]:
+    path = name_of(file)
+    data = _contents(file)
+    if data is None:
         raise ModelFileError(f"{path} is over the limit of 4 GiB for a rareclass model.")
-    data = path.read_bytes()
     if _digest(data[:-_DIGEST_BYTES]) != data[-_DIGEST_BYTES:]:
         raise ModelFileError(
             f"{path} fails its checksum: it is truncated, altered, or not a rareclass model. "
@@ -73,6 +100,18 @@ def read_archive(path: Path) -> tuple[Any, dict[str, Array]]:
             if name.endswith(".npy")
         }
         return json.loads(archive.read(_MANIFEST)), arrays
+
+
+def _contents(file: File) -> bytes | None:
+    """None if they are too large. A file object need not be able to seek."""
+    if isinstance(file, str | os.PathLike):
+        return Path(file).read_bytes() if Path(file).stat().st_size <= MOST_BYTES else None
+    contents = io.BytesIO()
+    while piece := file.read(1 << 24):
+        contents.write(piece)
+        if contents.tell() > MOST_BYTES:
+            return None
+    return contents.getvalue()
 
 
 def _digest(body: bytes) -> bytes:

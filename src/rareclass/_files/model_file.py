@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import math
-import os
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rareclass._core.arrays import Array
 from rareclass._data.costs import Costs
-from rareclass._files.archive import ModelFileError, finite, read_archive, require, write_archive
+from rareclass._files.archive import (
+    File,
+    ModelFileError,
+    finite,
+    name_of,
+    read_archive,
+    require,
+    write_archive,
+)
 from rareclass._files.baseline_file import read_baseline, write_baseline
 from rareclass._files.group_file import read_group, write_group
 from rareclass._files.origin_file import read_origin, write_origin
@@ -48,7 +54,7 @@ _MALFORMED = (
 )
 
 
-def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[str, Any]) -> None:
+def write_model(file: File, model: Model, settings: Mapping[str, Any]) -> None:
     columns, arrays = write_schema(model.predictor.schema)
     groups = []
     for number, group in enumerate(model.predictor.groups):
@@ -85,36 +91,42 @@ def write_model(path: str | os.PathLike[str], model: Model, settings: Mapping[st
         "bands": bands and {"names": bands.names, "needs_probabilities": bands.needs_probabilities},
         "validation": validation and _validation_facts(validation),
     }
-    write_archive(Path(path), manifest, arrays)
+    write_archive(file, manifest, arrays)
 
 
-def read_model(
-    path: str | os.PathLike[str], trusted: Sequence[str]
-) -> tuple[Model, dict[str, Any]]:
-    path = Path(path)
+def read_model(file: File, trusted: Sequence[str]) -> tuple[Model, dict[str, Any]]:
+    path = name_of(file)
     try:
-        manifest, arrays = read_archive(path)
+        manifest, arrays = read_archive(file)
         require(manifest["format"] == "rareclass", "it is in another format")
         if manifest["format_version"] > FORMAT_VERSION:
             raise ModelFileError(
                 f"{path} is in format {manifest['format_version']}, from a newer version of "
                 f"rareclass; this one reads up to format {FORMAT_VERSION}. Upgrade rareclass."
             )
-        settings = {name: manifest["settings"][name] for name in _SETTINGS}
-        settings["threshold"] = _rule(settings["threshold"], float(arrays["threshold"]))
-        if isinstance(weights := settings["class_weight"], dict):
-            settings["class_weight"] = (
-                dict(weights["pairs"]) if "pairs" in weights else _rule(weights, 0)
-            )
-        if isinstance(params := settings["estimator_params"], list):
-            settings["estimator_params"] = dict(params)
-        return _model(manifest, arrays, trusted), settings
+        return _model(manifest, arrays, trusted), _settings(manifest, float(arrays["threshold"]))
     except ModelFileError:
         raise
     except _MALFORMED as error:
         raise ModelFileError(
             f"{path} is not a valid rareclass model ({error!r}). Restore it from a good copy."
         ) from error
+
+
+def _settings(manifest: Any, threshold: float) -> dict[str, Any]:
+    settings = {name: manifest["settings"][name] for name in _SETTINGS}
+    # When format 1 was written, `set_threshold` changed the model's rule but not the setting.
+    is_format1 = manifest["format_version"] == 1
+    settings["threshold"] = _rule(
+        manifest["rule"] if is_format1 else settings["threshold"], threshold
+    )
+    if isinstance(weights := settings["class_weight"], dict):
+        settings["class_weight"] = (
+            dict(weights["pairs"]) if "pairs" in weights else _rule(weights, 0)
+        )
+    if isinstance(params := settings["estimator_params"], list):
+        settings["estimator_params"] = dict(params)
+    return settings
 
 
 def _validation_facts(validation: Sweep) -> dict[str, Any]:
