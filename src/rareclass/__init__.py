@@ -14,7 +14,7 @@ from rareclass._evaluation.report import Report
 from rareclass._evaluation.results import Difference, Experiment
 from rareclass._evaluation.rounds_curve import RoundsCurve, rounds_curve
 from rareclass._files.archive import ModelFileError
-from rareclass._inspection.explain import Explanation, Importance
+from rareclass._inspection.explain import Explanation, Importance, Reason
 from rareclass._inspection.findings import Drift, Finding
 from rareclass._model.plan import Plan
 from rareclass._model.round import Round
@@ -48,6 +48,7 @@ __all__ = [
     "OperatingPoint",
     "Plan",
     "RareClassEnsemble",
+    "Reason",
     "Reliability",
     "Report",
     "Round",

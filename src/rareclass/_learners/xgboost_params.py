@@ -15,7 +15,6 @@ DEFAULTS = {
     "max_bin": 64,
     "colsample_bynode": 0.5,
     "max_cat_threshold": 8,
-    "max_cat_to_onehot": 4,  # XGBoost's own default differs between versions
 }
 HARD_DEFAULTS = {"max_depth": 8}  # with sampler="hard"; deeper trees outgrow the fused scorer
 
