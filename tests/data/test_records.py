@@ -67,9 +67,8 @@ def test_plain_records_take_the_quick_way():
     model, frame = fixture()
     schema = model._fitted().predictor.schema
     encoder = RowEncoder(schema.fields, schema.crosses)
-    assert encoder.encode([list(record.values()) for record in as_json(frame)]) is not None
-    for container in CONTAINERS.values():
-        assert encoder.encode(as_table(container(frame[:1])).python_rows()) is not None
+    for few in as_json(frame[:60]), *(container(frame[:1]) for container in CONTAINERS.values()):
+        assert encoder.encode(as_table(few), slice(None)) is not None
 
 
 @pytest.mark.devices

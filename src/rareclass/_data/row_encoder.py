@@ -25,6 +25,7 @@ from rareclass._data.iso_durations import seconds_of_duration
 from rareclass._data.known_levels import LevelTable
 from rareclass._data.level_keys import MISSING, UNKNOWN
 from rareclass._data.level_names import level_names
+from rareclass._data.table import FewRows
 from rareclass._data.time_fields import HOUR, HOURS_FROM_MONDAY, TimeField
 from rareclass._data.wide_fields import IdentifierField, RateField
 from rareclass._kernels import LARGEST_VALUE
@@ -51,17 +52,18 @@ class RowEncoder:
         self._readers = list(map(_reader, fields))
         self._writers = [_writer(own, j) for j, own in enumerate([*fields, *crosses]) if own.parts]
 
-    def encode(self, rows: Sequence[Sequence[Any]]) -> Array | None:
+    def encode(self, table: FewRows, rows: slice) -> Array | None:
         """Float64; or None if some value is not a plain one of its column's kind."""
-        features: list[float] = []
-        for row in rows:
-            try:
-                readings = [read(value) for read, value in zip(self._readers, row, strict=True)]
-            except (TypeError, ValueError, OverflowError):
-                return None
-            for write in self._writers:
-                features += write(readings)
-        return np.array(features, np.float64).reshape(len(rows), -1) if features else None
+        try:
+            # A library may fail to give its values to Python, as with a date after the year 9999.
+            readings = list(map(self._read, table.python_rows()[rows]))
+        except (TypeError, ValueError, OverflowError):
+            return None
+        features = [value for row in readings for write in self._writers for value in write(row)]
+        return np.array(features, np.float64).reshape(len(readings), -1) if features else None
+
+    def _read(self, row: Sequence[Any]) -> list[Any]:
+        return [read(value) for read, value in zip(self._readers, row, strict=True)]
 
 
 def _reader(field: Field) -> Reader:

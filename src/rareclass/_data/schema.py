@@ -191,7 +191,7 @@ class Schema:
         if self._is_numeric and isinstance(table, MatrixTable):
             return self._encode_matrix(table, rows)
         if isinstance(table, FewRows) and isinstance(rows, slice):
-            features = self._row_encoder.encode(table.python_rows()[rows])
+            features = self._row_encoder.encode(table, rows)
             if features is not None:
                 return features
         columns = table.columns(rows)
