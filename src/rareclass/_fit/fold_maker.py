@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._core.arrays import Array
+from rareclass._core.arrays import Array, module_of
 from rareclass._core.random import Stream, read_seed
 from rareclass._data.arguments import Data
 from rareclass._data.labels import Labels
 from rareclass._data.rates import block_history
+from rareclass._data.vectors import read_groups
 from rareclass._fit.config import FOLDS, FitConfig
 from rareclass._fit.folds import Folds, subdivided
 from rareclass._fit.population import PartRows, Population
@@ -37,6 +38,7 @@ from rareclass._sources.interface import Part, Reader, Source, merged
 _USUAL_FOLDS = 5  # where the user's `cv` gives none, since a level's rate is taken out of fold
 _LEAST_BLOCKS = 2  # that a split trains on, for the same reason
 _BLOCKS_IN_A_STRETCH = 3
+_TIMED_ROWS = 200_000  # of a class, which place the stretches
 _MOST_FOLD_SHARE = 0.6  # of a class, unless there are only two folds
 
 
@@ -135,7 +137,7 @@ class FoldMaker:
         With a few blocks in each, most rows have earlier blocks to take their rates from.
         """
         assert self._clock is not None
-        line = TimeLine(self._parts.map(partial(_times_by_class, self._clock)))
+        line = TimeLine(self._parts.map(partial(_sampled_times, self._clock, self._ranks)))
         n_blocks = n_folds * n_blocks_each
         starts = line.first_beyond(0.5 / line.sizes, np.arange(n_blocks) / n_blocks)
         begins = np.unique(starts)
@@ -180,27 +182,46 @@ def _runs_of(ranks: RunningTotals, n_folds: int, rows: PartRows) -> Array:
 
 
 def _deal_part(ranks: RunningTotals, n_folds: int, stream: Stream, rows: PartRows) -> Array:
-    return deal_rows(rows.backend.xp, rows.classes, ranks.before[rows.number], n_folds, stream)
+    xp = rows.backend.xp
+    n_before = ranks.before[rows.number]
+    by_run = []
+    for run in rows.runs:
+        classes = rows.classes_in(run)
+        by_run.append(deal_rows(xp, classes, n_before, n_folds, stream))
+        n_before = n_before + np.array([int(xp.count_nonzero(mask)) for mask in classes])
+    return xp.concatenate(by_run)
 
 
 # In the next few, `field` names the one of `PartRows` that holds the times or the groups.
 
 
-def _times_by_class(field: str, rows: PartRows) -> list[Array]:
-    return [getattr(rows, field)[mask] for mask in rows.classes]
+def _sampled_times(field: str, ranks: RunningTotals, rows: PartRows) -> list[Array]:
+    """Of each class. A large one gives only some, evenly spaced among its rows."""
+    xp = rows.backend.xp
+    steps = (ranks.total // _TIMED_ROWS + 1).tolist()
+    n_before = ranks.before[rows.number].tolist()
+    pieces: list[list[Array]] = [[], []]
+    for run in rows.runs:
+        times = getattr(rows, field)[run]
+        for side, mask in enumerate(rows.classes_in(run)):
+            own = times[mask]
+            pieces[side].append(own[-n_before[side] % steps[side] :: steps[side]].copy())
+            n_before[side] += len(own)
+    return list(map(xp.concatenate, pieces))
 
 
 def _split_by(rows: PartRows) -> list[Array]:
-    return [rows.split_by]
+    return [rows.split_by[:]]
 
 
 def _stretch_of(field: str, stretches: Stretches, rows: PartRows) -> Array:
-    return stretches.blocks_of(getattr(rows, field))
+    by_run = [stretches.blocks_of(getattr(rows, field)[run]) for run in rows.runs]
+    return rows.backend.xp.concatenate(by_run)
 
 
 def _by_group(parts: Source[PartRows], field: str, n_folds: int, stream: Stream) -> Folds:
     groups = parts.reduce(partial(_classes_by_group, field), GroupCounts.merged)
-    n_folds, folds = deal_groups(parts.backend.xp, groups.counts, n_folds, stream)
+    n_folds, folds = deal_groups(module_of(groups.counts), groups.counts, n_folds, stream)
     blocks = parts.map(partial(_fold_of_group, field, groups.labelled(folds)))
     return Folds(BlockSplits.k_fold(n_folds), blocks.keep())
 
@@ -245,7 +266,7 @@ def _listed(cv: Any, parts: Source[PartRows], reader: Reader) -> Folds:
     def read(part: Part, rows: PartRows) -> tuple[BlockSplits, Array]:
         xp = rows.backend.xp
         data = part.data
-        codes = None if rows.groups is None else rows.groups.codes
+        codes = read_groups(xp, data.groups, len(rows))
         labels = Labels.read(xp, data.y, "y")
         masks = chosen_splits(xp, cv, data.X, data.y, data.groups, labels, codes)
         return BlockSplits.of_masks(xp, len(rows), masks)

@@ -16,6 +16,7 @@ from rareclass._data.labels import Labels
 from rareclass._fit.folds import Folds
 from rareclass._fit.population import PartRows, Population
 from rareclass._fit.weighting import Weighting
+from rareclass._selection.times import RowTimes
 from rareclass._sources.census import RunningTotals
 from rareclass._sources.interface import Part, Reader, Source
 
@@ -90,7 +91,7 @@ class Gathered(NamedTuple):
     is_event: Array
     weights: Array | None  # for training
     blocks: Array
-    times: Array | None
+    times: RowTimes | None
     positions: Array | None  # among all rows; None if these are all rows
     picks: list[Pick]
     batch: int = 0  # which the samples belong to

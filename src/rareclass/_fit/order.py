@@ -37,7 +37,7 @@ def is_sorted_by_category(facts: list[ColumnFacts], table: Table, neighbours: Ar
     return is_sorted
 
 
-def clock_columns(facts: list[ColumnFacts], table: Table, rows: Array, times: Array) -> list[int]:
+def clock_columns(facts: list[ColumnFacts], sample: Table, times: Array) -> list[int]:
     """The columns that tell the time: the clock itself, or a counter that keeps step with it.
 
     A column that steps much more seldom, such as a flag for new rules, is a feature like any other.
@@ -56,7 +56,7 @@ def clock_columns(facts: list[ColumnFacts], table: Table, rows: Array, times: Ar
 
     clocks = []
     for run in runs(len(facts), _COLUMNS_AT_ONCE):
-        columns = table.select(list(range(len(facts))[run])).columns(rows)
+        columns = sample.select(list(range(len(facts))[run])).columns(slice(None))
         for position, (own, column) in enumerate(zip(facts[run], columns, strict=True), run.start):
             is_readable = own.holds_iso_dates or not (own.kind.has_levels or own.kind is Kind.EMPTY)
             if is_readable and keeps_step(read_times(column, own.name)[0]):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
-from rareclass._backend import Backend, runs
+from rareclass._backend import Backend
 from rareclass._core.arrays import Array
 from rareclass._core.messages import warn_user
 from rareclass._data.arguments import BESIDE_X, Data, other_and_event
@@ -16,17 +16,15 @@ from rareclass._data.vectors import as_vector
 from rareclass._fit.config import FitConfig
 from rareclass._selection.groups import PartGroups
 from rareclass._selection.splitters import TimeSplit
-from rareclass._selection.times import read_times
+from rareclass._selection.times import RowTimes, row_times
 from rareclass._sources.census import Census, PartLabels
 from rareclass._sources.interface import Part, Reader, Source
-
-_RUN_ROWS = 1 << 20
-_GPU_RUN_ROWS = 1 << 25
+from rareclass._sources.runs import long_runs
 
 
 class _Keys(NamedTuple):
     groups: PartGroups | None
-    times: Array | None
+    times: RowTimes | None
     split_by: Any  # times or groups, for the user's TimeSplit or GroupSplit
     has_dates: bool  # as its times
 
@@ -42,7 +40,7 @@ class PartRows:
     weights: Array | None
     costs: Costs | None
     groups: PartGroups | None
-    times: Array | None
+    times: RowTimes | None
     split_by: Any
     has_dates: bool
 
@@ -51,8 +49,7 @@ class PartRows:
 
     @property
     def runs(self) -> list[slice]:
-        """Work that needs more than a mask of the rows takes them a run at a time."""
-        return runs(len(self), _RUN_ROWS if self.backend.device == "cpu" else _GPU_RUN_ROWS)
+        return long_runs(self.backend, len(self))
 
     @property
     def classes(self) -> tuple[Array, Array]:
@@ -128,16 +125,17 @@ def _read_part(config: FitConfig, part: Part) -> _Arguments:
 
 
 def _read_keys(config: FitConfig, part: Part, n_rows: int) -> _Keys:
-    xp = part.backend.xp
     data: Data = part.data
 
     def groups(values: Any) -> PartGroups | None:
         if values is None:
             return None
-        return PartGroups.read(xp, as_vector(values, "groups", n_rows), part.is_whole)
+        return PartGroups.read(part.backend, as_vector(values, "groups", n_rows), part.is_whole)
 
-    def times(values: Any, gap: Any = None) -> Array | None:
-        return None if values is None else read_times(xp, as_vector(values, "time", n_rows), gap)
+    def times(values: Any, gap: Any = None) -> RowTimes | None:
+        if values is None:
+            return None
+        return row_times(part.backend, as_vector(values, "time", n_rows), part.is_whole, gap)
 
     is_by_time = isinstance(config.cv, TimeSplit)
     split_by = times(data.split_by, config.cv.gap) if is_by_time else groups(data.split_by)

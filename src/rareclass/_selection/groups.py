@@ -2,29 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from rareclass._backend import Backend
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._data.columns import ArrayColumn, Column, exact_numbers
 from rareclass._data.vectors import group_codes
 from rareclass._selection.splits import count_by_group
+from rareclass._sources.runs import long_runs
+
+
+class RunGroups(NamedTuple):
+    rows: slice
+    codes: Array  # each row's group, numbered in order of first appearance in the run
+    names: Array | None  # of each group, on the host; not needed if the run is the whole table
+
+    @classmethod
+    def read(cls, xp: ArrayModule, column: Column, rows: slice, is_whole: bool) -> RunGroups:
+        column = column.take(rows)
+        codes = group_codes(xp, column)
+        if is_whole:
+            return cls(rows, codes, None)
+        _, first_rows = xp.unique(codes, return_index=True)
+        return cls(rows, codes, _names(column, first_rows))
 
 
 class PartGroups(NamedTuple):
-    codes: Array  # each row's group, numbered in order of first appearance in the part
-    names: Array | None  # of each group, on the host; not needed if the part is the whole
+    """Those of a long table in memory are not held, but read again as they are needed."""
+
+    runs: Sequence[Callable[[], RunGroups]]
 
     @classmethod
-    def read(cls, xp: ArrayModule, column: Column, is_whole: bool) -> PartGroups:
-        codes = group_codes(xp, column)
-        if is_whole:
-            return cls(codes, None)
-        _, first_rows = xp.unique(codes, return_index=True)
-        return cls(codes, _names(column, first_rows))
+    def read(cls, backend: Backend, column: Column, is_whole: bool) -> PartGroups:
+        runs = long_runs(backend, len(column))
+        if is_whole and len(runs) > 1:
+            return cls([partial(RunGroups.read, backend.xp, column, run, False) for run in runs])
+        return cls([partial(_itself, RunGroups.read(backend.xp, column, slice(None), is_whole))])
+
+    def each_run(self) -> Iterator[RunGroups]:
+        return (read() for read in self.runs)
+
+
+def _itself(groups: RunGroups) -> RunGroups:
+    return groups
 
 
 def _names(column: Column, rows: Array) -> Array:
@@ -42,12 +67,16 @@ class GroupCounts(NamedTuple):
 
     @classmethod
     def of(cls, groups: PartGroups, kinds: Sequence[Array]) -> GroupCounts:
-        return cls(groups.names, count_by_group(module_of(groups.codes), groups.codes, kinds))
+        def of_run(run: RunGroups) -> GroupCounts:
+            counts = count_by_group(module_of(run.codes), run.codes, [k[run.rows] for k in kinds])
+            return cls(run.names, counts)
+
+        return reduce(lambda *two: cls.merged(list(two)), map(of_run, groups.each_run()))
 
     @classmethod
     def merged(cls, parts: list[GroupCounts]) -> GroupCounts:
         names = np.concatenate([part.names for part in parts])
-        counts = np.hstack([part.counts for part in parts])
+        counts = np.hstack([to_host(part.counts) for part in parts])
         codes = group_codes(NUMPY, ArrayColumn(names, "groups"))
         distinct = np.empty(codes.max() + 1, names.dtype)
         distinct[codes] = names
@@ -58,7 +87,7 @@ class GroupCounts(NamedTuple):
         if self.names is None:
             return GroupValues(None, values)
         order = np.argsort(self.names)
-        return GroupValues(self.names[order], values[order])
+        return GroupValues(self.names[order], to_host(values)[order])
 
 
 class GroupValues(NamedTuple):
@@ -66,7 +95,12 @@ class GroupValues(NamedTuple):
     values: Array
 
     def of_rows(self, groups: PartGroups) -> Array:
+        by_run = list(map(self._of_run, groups.each_run()))
+        return module_of(by_run[0]).concatenate(by_run)
+
+    def _of_run(self, run: RunGroups) -> Array:
         values = self.values
-        if self.sorted_names is not None and groups.names is not None:
-            values = values[np.searchsorted(self.sorted_names, groups.names)]
-        return move(values, module_of(groups.codes))[groups.codes]
+        if self.sorted_names is not None and run.names is not None:
+            values = values[np.searchsorted(self.sorted_names, run.names)]
+        of_rows: Array = move(values, module_of(run.codes))[run.codes]
+        return of_rows

@@ -7,18 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from rareclass._backend import select_backend
+from rareclass._backend import Backend, select_backend
 from rareclass._core.array_module import ArrayModule
-from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._core.arrays import Array, Rows, module_of, move, to_host
 from rareclass._data import iso_dates
 from rareclass._data.columns import Column, Kind
 from rareclass._selection.blocks import BlockSplits
 from rareclass._sources.interface import Source
 from rareclass._sources.memory import in_memory
+from rareclass._sources.runs import long_runs
 
 _PROBES = 256  # in a step of a search, so that eight steps settle all 64 bits of a time
 _INFINITY = int(np.float64(np.inf).view(np.int64))
@@ -36,6 +37,36 @@ def read_times(xp: ArrayModule, column: Column, gap: Any = None) -> Array:
         wanted = "a number" if holds_numbers else "a timedelta"
         raise TypeError(f"time holds {kind}, so gap must be {wanted}, not {gap!r}.")
     return times
+
+
+@dataclass(frozen=True)
+class _LongClock:
+    """Stands for the array of `read_times`, which would take 8 bytes a row."""
+
+    xp: ArrayModule
+    column: Column
+
+    def __len__(self) -> int:
+        return len(self.column)
+
+    def __getitem__(self, rows: Rows) -> Array:
+        if not isinstance(rows, slice):
+            positions = module_of(rows).flatnonzero(rows) if rows.dtype == bool else rows
+            rows = move(positions, module_of(self.column.take(slice(0, 1)).numbers()))
+        return read_times(self.xp, self.column.take(rows))
+
+
+RowTimes: TypeAlias = Array | _LongClock
+
+
+def row_times(backend: Backend, column: Column, is_whole: bool, gap: Any = None) -> RowTimes:
+    """Checked now. Those of a long table in memory are then read again as they are needed."""
+    runs = long_runs(backend, len(column))
+    if not is_whole or len(runs) == 1 or column.kind.has_levels:
+        return read_times(backend.xp, column, gap)
+    for run in runs:
+        read_times(backend.xp, column.take(run), gap)
+    return _LongClock(backend.xp, column)
 
 
 def gap_in_seconds(gap: Any) -> float:

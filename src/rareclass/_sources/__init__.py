@@ -34,9 +34,8 @@ def open_rows(
         named = data.column_names.values()
         keys = columns and (*columns, *(name for name in named if name not in columns))
         data = replace(data, X=Records.of(data.X, keys))
-    data = data.resolved()
     if any(map(is_dask, data.arrays)):
         from rareclass._sources.dask import DaskReader
 
         return nullcontext(DaskReader(data, runtime, columns))
-    return MemoryReader(data, runtime)
+    return MemoryReader(data.resolved(), runtime)

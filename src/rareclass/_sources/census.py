@@ -15,6 +15,7 @@ from rareclass._data.containers import length
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import NO_WEIGHT, read_weights
 from rareclass._sources.interface import Part, Source
+from rareclass._sources.runs import long_runs
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,18 @@ class ClassSize(NamedTuple):
     weight: float = 0
 
 
+def _weighted_size(backend: Backend, weights: Array, is_own: Array) -> ClassSize:
+    by_run = []
+    for run in long_runs(backend, len(is_own)):
+        own = weights[run][is_own[run]]
+        by_run.append(ClassSize(len(own), int(backend.xp.count_nonzero(own)), float(own.sum())))
+    return _summed(by_run)
+
+
+def _summed(sizes: list[ClassSize]) -> ClassSize:
+    return ClassSize._make(map(sum, zip(*sizes, strict=True)))
+
+
 class Census(NamedTuple):
     """Those of separate parts add up."""
 
@@ -67,12 +80,11 @@ class Census(NamedTuple):
         sizes = {}
         for label in part.labels.classes.tolist():
             is_own = part.labels.rows_of(label)
-            n_rows = int(count(is_own))
             if part.weights is None:
+                n_rows = int(count(is_own))
                 sizes[label] = ClassSize(n_rows, n_rows, n_rows)
             else:
-                weights = part.weights[is_own]
-                sizes[label] = ClassSize(n_rows, int(count(weights)), float(weights.sum()))
+                sizes[label] = _weighted_size(part.backend, part.weights, is_own)
         return cls(Labels(part.labels.name, part.labels.classes, np.zeros(0, bool)), sizes)
 
     @classmethod
@@ -83,8 +95,7 @@ class Census(NamedTuple):
         labels = Labels.read(NUMPY, np.concatenate(classes), parts[0].labels.name)
         sizes = {}
         for label in labels.classes.tolist():
-            pieces = [part.sizes.get(label, ClassSize()) for part in parts]
-            sizes[label] = ClassSize._make(map(sum, zip(*pieces, strict=True)))
+            sizes[label] = _summed([part.sizes.get(label, ClassSize()) for part in parts])
         return cls(labels, sizes)
 
 

@@ -48,6 +48,9 @@ class DaskReader:
     verbose: Verbose = False
 
     def __init__(self, data: Data, runtime: Runtime, columns: Sequence[str] | None) -> None:
+        whole_frame = data.X
+        self._column_names = data.column_names if is_dask(whole_frame) else {}
+        data = data.resolved()
         if is_dask(data.X) and hasattr(data.X, "columns"):  # now, and not on a worker
             check_has_columns(list(map(str, data.X.columns)), columns)
         examples = [value._meta for value in data.arrays if is_dask(value)]
@@ -63,6 +66,8 @@ class DaskReader:
         fixed = {name: cell for name, cell in cells.items() if isinstance(cell, float)}
         self._fixed_costs = None if data.costs is None else fixed
         per_row = data.named | {name: cells[name] for name in cells.keys() - fixed.keys()}
+        if self._column_names:
+            per_row["X"] = whole_frame
         self._tasks = _aligned({k: v for k, v in per_row.items() if v is not None}, self._leader)
 
     @property
@@ -87,7 +92,10 @@ class DaskReader:
             if not arguments or name in arguments or (has_costs and name in CELLS)
         ]
         fixed_costs = self._fixed_costs if has_costs else None
-        read = _shared(partial(_read_part, self._runtime, fixed_costs, names))
+        # Where X is read, its columns are taken from it, or Dask might compute it once for each.
+        in_X = self._column_names if "X" in names else {}
+        names = [name for name in names if name not in in_X]
+        read = _shared(partial(_read_part, self._runtime, fixed_costs, names, in_X))
         by_partition = zip(*(self._tasks[name] for name in names), strict=True)
         tasks = [_task(call, read, number, *pieces) for number, pieces in enumerate(by_partition)]
         sizes = self._leader.chunks[0] if isinstance(self._leader, da.Array) else None
@@ -170,7 +178,12 @@ def _backend(runtime: Runtime, *inputs: Any) -> Backend:
 
 
 def _read_part(
-    runtime: Runtime, fixed_costs: Any, names: list[str], number: int, *pieces: Any
+    runtime: Runtime,
+    fixed_costs: Any,
+    names: list[str],
+    in_X: dict[str, Any],
+    number: int,
+    *pieces: Any,
 ) -> Part | None:
     if len(sizes := set(map(length, pieces))) > 1:
         raise ValueError(
@@ -182,7 +195,8 @@ def _read_part(
     arguments = dict(zip(names, pieces, strict=True))
     per_row = {name: arguments.pop(name) for name in CELLS if name in arguments}
     costs = None if fixed_costs is None else Costs(**fixed_costs, **per_row)
-    return Part(Data(**arguments, costs=costs), _backend(runtime, *pieces), number, is_whole=False)
+    data = Data(**arguments, **in_X, costs=costs).resolved()
+    return Part(data, _backend(runtime, *pieces), number, is_whole=False)
 
 
 def _apply(runtime: Runtime, work: Callable[..., Any], *items: Any) -> Any:
