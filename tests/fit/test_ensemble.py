@@ -66,7 +66,9 @@ def test_the_ratio_of_a_round(settings, n_negatives):
 
 @pytest.mark.parametrize(("settings", "n_rounds"), [({}, 50), (BARE, 25), ({"n_estimators": 1}, 6)])
 def test_how_many_uniform_rounds_are_trained(rounds, settings, n_rounds):
-    rc.RareClassEnsemble(sampler="uniform", estimator_params={"n_estimators": 1}, **settings).fit(X, Y)
+    rc.RareClassEnsemble(sampler="uniform", estimator_params={"n_estimators": 1}, **settings).fit(
+        X, Y
+    )
     assert len(rounds) == n_rounds
 
 
@@ -356,3 +358,21 @@ def test_progress_bars(monkeypatch, verbose, stream, is_long, shown):
     quick(verbose=verbose).fit(X, Y).predict(X)
     output = sys.stderr.getvalue()
     assert ("Training" in output and "Scoring" in output) if shown else not output.strip()
+
+
+def test_score_is_the_accuracy_of_predict(rng):
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=Y)
+    model = quick().fit(frame, "y")
+    weights = rng.random(len(Y))
+    is_right = model.predict(frame) == Y
+    assert model.score(frame, "y") == pytest.approx(is_right.mean())
+    assert model.score(frame, Y, weights) == pytest.approx(np.average(is_right, weights=weights))
+    with pytest.raises(ValueError, match="different indexes"):
+        model.score(frame, frame["y"][::-1])
+
+
+def test_a_period_that_does_not_suit_the_clock_is_refused_before_any_training(rounds):
+    daily = rc.Objective("recall", max_alerts=1, per="1D")
+    with pytest.raises(TypeError, match="time holds numbers"):
+        quick(threshold=daily).fit(X, Y, time=ROWS)
+    assert not rounds

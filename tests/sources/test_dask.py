@@ -262,3 +262,12 @@ def test_how_often_x_is_read_and_the_cuts_are_learnt(monkeypatch, sampler, n_rea
     quick(estimator="native", sampler=sampler).fit(lazy, Y)
     assert len(readings) == 6 * n_readings
     assert len(learners) == n_readings // 2  # the rounds', and any pilots'
+
+
+def test_a_partition_is_computed_once_a_pass_whatever_names_its_columns():
+    readings = []
+    frame = pd.DataFrame(X).add_prefix("x").assign(y=Y, w=1.0)
+    lazy = dd.from_map(lambda _: readings.append(1) or frame, [0], meta=frame[:0])
+    model = quick(estimator="native").fit(frame, "y", "w")
+    rc.evaluate(model, lazy, "y", sample_weight="w")
+    assert len(readings) <= 3  # the labels and the weights for the census, and then all at once

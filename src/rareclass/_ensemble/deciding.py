@@ -7,7 +7,10 @@ from functools import partial
 from numbers import Real
 from typing import Any, Self
 
-from rareclass._calibration.curves import FITTED, Histogram, fit_calibration
+import numpy as np
+
+from rareclass._calibration.curves import FITTED, Histogram, fit_calibration, probability
+from rareclass._core.arrays import Array
 from rareclass._core.messages import check_choice
 from rareclass._data.arguments import Data
 from rareclass._data.costs import Costs
@@ -17,7 +20,7 @@ from rareclass._model.state import Model
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.counting import count
 from rareclass._sweep.objective import Rule
-from rareclass._sweep.scored import Parts, ScoredInput
+from rareclass._sweep.scored import Parts, Scored, ScoredInput
 
 
 class Deciding(FittedState):
@@ -142,8 +145,28 @@ class Deciding(FittedState):
         self._adopt(policy.at_prevalence(self._fitted(), prevalence))
         return self
 
-    def _scored(self, model: Model, data: Data) -> AbstractContextManager[Parts]:
-        """Labelled rows of both classes, with their mean scores."""
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the accuracy of `predict`, as scikit-learn expects. For a rare class it says little.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            Labelled rows, as in `fit`.
+
+        Returns
+        -------
+        float
+            The share of the rows, by weight, that get their own label.
+        """
+        model = self._fitted()
+        with self._scored(model, Data(X, y, sample_weight), needs_both=False) as rows:
+            right, total = rows.reduce(partial(_right_and_all, model), partial(np.sum, axis=0))
+        return float(right / total)
+
+    def _scored(
+        self, model: Model, data: Data, needs_both: bool = True
+    ) -> AbstractContextManager[Parts]:
+        """Labelled rows with their mean scores. `needs_both` classes, unless it is False."""
         labels = model.classes.tolist()
         given = ScoredInput(
             data.y,
@@ -152,9 +175,17 @@ class Deciding(FittedState):
             labels[model.event],
             data.costs,
             tuple(labels),
-            needs_both=True,
+            needs_both=needs_both,
             scorer=partial(predictions.mean_scores, model),
             columns=model.predictor.schema.names,
             time=data.time,
         )
         return given.open(self.device, self.n_jobs, keep=True, verbose=self.verbose)
+
+
+def _right_and_all(model: Model, rows: Scored) -> Array:
+    is_flagged = probability(rows.backend, model.calibration, rows.scores) >= model.threshold
+    is_right = is_flagged == rows.is_event
+    if rows.weights is None:
+        return np.array([int(is_right.sum()), len(rows)])
+    return np.array([float(rows.weights[is_right].sum()), float(rows.weights.sum())])

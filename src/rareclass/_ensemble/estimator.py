@@ -24,7 +24,7 @@ from rareclass._sweep.objective import Rule
 
 
 class RareClassEnsemble(
-    ClassifierMixin, Scoring, Deciding, Explaining, Monitoring, Saving, Parameters
+    Deciding, ClassifierMixin, Scoring, Explaining, Monitoring, Saving, Parameters
 ):
     """An ensemble of models trained on downsamples, with a calibrated, tuned cutoff.
 

@@ -20,6 +20,7 @@ from rareclass._selection.times import RowTimes, row_times
 from rareclass._sources.census import Census, PartLabels
 from rareclass._sources.interface import Part, Reader, Source
 from rareclass._sources.runs import long_runs
+from rareclass._sweep.objective import Objective
 
 
 class _Keys(NamedTuple):
@@ -140,6 +141,8 @@ def _read_keys(config: FitConfig, part: Part, n_rows: int) -> _Keys:
     is_by_time = isinstance(config.cv, TimeSplit)
     split_by = times(data.split_by, config.cv.gap) if is_by_time else groups(data.split_by)
     has_dates = data.time is not None and as_vector(data.time, "time").kind is not Kind.NUMBER
+    if isinstance(config.threshold, Objective) and (period := config.threshold._period):
+        period.check_suits(has_dates)
     return _Keys(groups(data.groups), times(data.time), split_by, has_dates)
 
 
