@@ -11,7 +11,7 @@ from common import parse, print_header, print_row, timed
 from distributed import Client, LocalCluster
 
 import rareclass as rc
-from files import FILE_ROWS, write
+from files import FILE_ROWS, files_in
 
 
 @contextmanager
@@ -39,7 +39,7 @@ def measure(files, n_workers, args):
     with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
         frame = dd.read_parquet(files)
         X, y = frame.drop(columns="y"), frame["y"]
-        model = rc.RareClassEnsemble(args.estimator, random_state=0)
+        model = rc.RareClassEnsemble("native", sampler=args.sampler, random_state=0)
         with peak_memory(client) as peaks:
             fit, _ = timed(lambda: model.fit(X, y))
             p = model.predict_proba(X)[:, 1]
@@ -56,15 +56,13 @@ def measure(files, n_workers, args):
 
 
 def main():
-    args = parse(__doc__, rows=100_000_000, prevalence=0.0001, memory="1GiB", estimator="native")
-    with tempfile.TemporaryDirectory() as folder:
-        write(Path(folder), args.rows // FILE_ROWS, args.prevalence)
-        files = sorted(Path(folder).iterdir())
+    args = parse(__doc__, rows=100_000_000, memory="1GiB", sampler="auto", folder="")
+    with tempfile.TemporaryDirectory() as scratch:
+        files = files_in(Path(args.folder or scratch), args.rows)
         stages = "Fit, s", "Score, s", "Score and sweep, s"
         print_header("Rows", "Parquet", "Workers", *stages, "Peak of a worker", "Of the client")
         for some in files[: len(files) // 10], files:
-            for n_workers in 1, 2:
-                measure(some, n_workers, args)
+            measure(some, args.threads, args)
 
 
 if __name__ == "__main__":

@@ -17,13 +17,18 @@ from common import parse, print_header, print_row, synthetic, timed
 import rareclass as rc
 
 FILE_ROWS = 250_000
+PREVALENCE = 0.0001
 
 
-def write(folder, n_files, prevalence):
-    for number in range(n_files):
-        X, y = synthetic(FILE_ROWS, prevalence, seed=number)
-        frame = pd.DataFrame(X).add_prefix("x").assign(y=y.astype(np.int8))
-        frame.to_parquet(folder / f"{number:05}.parquet", compression=None, use_dictionary=False)
+def files_in(folder, n_rows):
+    """They are written, unless the folder has them from an earlier run."""
+    paths = [folder / f"{number:05}.parquet" for number in range(n_rows // FILE_ROWS)]
+    for number, path in enumerate(paths):
+        if not path.exists():
+            X, y = synthetic(FILE_ROWS, PREVALENCE, seed=number)
+            frame = pd.DataFrame(X).add_prefix("x").assign(y=y.astype(np.int8))
+            frame.to_parquet(path, compression=None, use_dictionary=False)
+    return paths
 
 
 def read(files):
@@ -49,12 +54,9 @@ def alone(work, *arguments):
 
 
 def main():
-    args = parse(__doc__, rows=100_000_000, prevalence=0.0001, folder="")
+    args = parse(__doc__, rows=100_000_000, folder="")
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(args.folder or scratch)  # files that are already in --folder are used
-        if not any(folder.iterdir()):
-            write(folder, args.rows // FILE_ROWS, args.prevalence)
-        files = sorted(map(str, folder.iterdir()))
+        files = list(map(str, files_in(Path(args.folder or scratch), args.rows)))
         print_header("Rows", "pyarrow reads, s", "Sampler", "Fit, s", "Peak of the fit", "Score, s")
         for some in files[: len(files) // 10], files:
             reading = f"{len(some) * FILE_ROWS:,}", f"{alone(read, some):.1f}"

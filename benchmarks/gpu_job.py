@@ -92,7 +92,7 @@ def comparisons(gpu, cpu, X_test, y_test):
 
 def main():
     args = parse(__doc__, data="", estimator="native", rows=10**9, rounds=25, trees=100)
-    X, y = read_arrays(args.data) if args.data else load_wine_quality()
+    X, y = read_arrays(args.data) if args.data else map(np.asarray, load_wine_quality())
     every = -(-len(y) // args.rows)
     on_host = split(X[::every], y[::every], seed=0)
     _, X_test, y_train, y_test = on_host

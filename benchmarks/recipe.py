@@ -1,4 +1,4 @@
-"""Fit on two thirds, score the rest and sweep, beside imbalanced-learn's bagging of XGBoost."""
+"""The textbook recipe beside imbalanced-learn's: fit on two thirds, score the rest and sweep."""
 
 import joblib
 import numpy as np
@@ -35,9 +35,14 @@ def main():
         with joblib.parallel_config(backend="threading"):  # no copies of X for worker processes
             return run(model, scikit_learn_f1)
 
-    def ours(*learner, **settings):
+    def ours(learner, **settings):
         model = rc.RareClassEnsemble(
-            *learner, random_state=0, n_jobs=args.threads, verbose=False, **settings
+            learner,
+            sampler="uniform",
+            random_state=0,
+            n_jobs=args.threads,
+            verbose=False,
+            **settings,
         )
         return run(model, lambda y, scores: rc.sweep(y, scores, n_jobs=args.threads).best().value)
 
@@ -46,10 +51,9 @@ def main():
         "imbalanced-learn, threads in XGBoost": bagging(1, args.threads),
     }
     peer, peer_precision = min((times.sum(), precision) for times, precision in results.values())
-    results["rareclass, bare recipe"] = ours(calibration=None, threshold=0.5)
-    results["rareclass, default fit"] = ours()
-    results["rareclass, native, bare recipe"] = ours("native", calibration=None, threshold=0.5)
-    results["rareclass, native, default fit"] = ours("native")
+    for learner in "xgboost", "native":
+        results[f'`"{learner}"`, bare'] = ours(learner, calibration=None, threshold=0.5)
+        results[f'`"{learner}"`, calibrated and tuned'] = ours(learner)
 
     print_header("Seconds", "Fit", "Score", "Sweep", "Total", "Speed-up", "Average precision")
     for name, (times, precision) in results.items():

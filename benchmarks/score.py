@@ -33,7 +33,7 @@ def compile_with_tl2cgen(boosters, threads, folder):
 def main():
     args = parse(__doc__, rows=1_000_000, tl2cgen=1)
     X, y = synthetic(args.rows, prevalence=2000 / args.rows)
-    model = rc.RareClassEnsemble(random_state=0, n_jobs=args.threads, verbose=False).fit(X, y)
+    model = rc.RareClassEnsemble(sampler="uniform", random_state=0, n_jobs=args.threads).fit(X, y)
     boosters = [member.to_xgboost() for member in model.estimators_]
     leaves = np.mean([tree.count("leaf") for booster in boosters for tree in booster.get_dump()])
     print(f"{args.rows:,} x 30 rows; {leaves:.0f} leaves a tree on average\n")

@@ -5,6 +5,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+from sklearn.base import BaseEstimator
 
 import rareclass as rc
 from rareclass.demo import load_wine_quality
@@ -37,7 +38,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs/reference.md").read_text(encoding="utf-8")
-    own = [name for name in vars(rc.RareClassEnsemble) if not name.startswith(("_", "set_"))]
+    own = [name for name in dir(rc.RareClassEnsemble) if not hasattr(BaseEstimator, name)]
+    own = [name for name in own if not name.startswith("_") and not name.endswith("_request")]
     names = *rc.__all__, *rc.sampling.__all__, *own, *rc.RareClassEnsemble().get_params()
     assert not [name for name in names if not re.search(rf"`(rc\.)?{name}\b", reference)]
 

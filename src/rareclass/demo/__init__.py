@@ -1,7 +1,9 @@
 """The main job on real data, beside plain XGBoost: ``python -m rareclass.demo``."""
 
 from importlib.resources import files
+from importlib.util import find_spec
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 from sklearn.model_selection import train_test_split
@@ -10,21 +12,28 @@ import rareclass as rc
 from rareclass._core.arrays import Array
 
 
-def load_wine_quality() -> tuple[Array, Array]:
+def load_wine_quality() -> tuple[Any, Array]:
     """Measurements of white wines, and 1 for those rated poor. CREDIT.md gives the source.
 
     Repeated rows are dropped, since a random split would put their copies on both sides.
 
     Returns
     -------
-    X : ndarray of shape (n_wines, 11)
-        The measurements.
+    X : DataFrame or ndarray of shape (n_wines, 11)
+        The measurements. Where pandas is installed, they come with their names.
     y : ndarray of shape (n_wines,)
         1 for a poor wine, and 0 otherwise.
     """
     with (files("rareclass.demo") / "wine_quality.csv").open(encoding="utf-8") as file:
-        rows = np.unique(np.loadtxt(file, delimiter=",", skiprows=1), axis=0)
-    return rows[:, :-1], rows[:, -1].astype(int)
+        *names, _ = file.readline().strip().split(",")
+        rows = np.unique(np.loadtxt(file, delimiter=","), axis=0)
+    X = rows[:, :-1]
+    y = rows[:, -1].astype(int)
+    if not find_spec("pandas"):
+        return X, y
+    import pandas as pd
+
+    return pd.DataFrame(X, columns=names), y
 
 
 def main() -> None:
@@ -41,6 +50,7 @@ def main() -> None:
     start = perf_counter()
     model = rc.RareClassEnsemble(random_state=0).fit(X_train, y_train)
     print(f"Fitted on {len(y_train):,} wines in {perf_counter() - start:.1f} s.")
+    print(f"\n{model.plan_}")
     plain = XGBClassifier(random_state=0).fit(X_train, y_train)
 
     ours = _results(y_test, model.predict_proba(X_test)[:, 1], model.threshold_)
@@ -52,7 +62,8 @@ def main() -> None:
 
 
 def _results(y: Array, probability: Array, threshold: float) -> dict[str, str]:
-    point, counts = rc.confusion(y, probability, threshold), rc.sweep(y, probability)
+    point = rc.confusion(y, probability, threshold)
+    counts = rc.sweep(y, probability)
     metrics = ("precision", "recall", "f1", "balanced_accuracy", "mcc")
     return {
         "threshold": f"{threshold:.3f}",
