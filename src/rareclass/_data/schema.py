@@ -8,35 +8,29 @@ from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe
 
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, Rows, move
-from rareclass._core.messages import listed
 from rareclass._data.columns import Column, Kind
 from rareclass._data.crosses import Cross
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.fields import (
     ClockField,
     Field,
-    LevelField,
     NumberField,
     Values,
-    check_is_text,
     read_numbers,
 )
 from rareclass._data.learning import learn_fields
+from rareclass._data.matching import Matcher
 from rareclass._data.offsets import to_float32
-from rareclass._data.records import Records, is_records
 from rareclass._data.row_encoder import RowEncoder
 from rareclass._data.table import (
     FewRows,
     MatrixTable,
     Table,
     TrainingTable,
-    as_table,
     describe,
-    selected,
 )
 from rareclass._data.time_fields import TimeField
 from rareclass._data.wide_fields import RateField
@@ -164,27 +158,7 @@ class Schema:
 
     def match(self, table: Table) -> Table:
         """The table's columns in the fitted order: by name if both have names, else by position."""
-        if isinstance(table.source[0], Records) or is_records(table.source[0]):
-            table = self._match_records(table)
-        if self._needs_types and isinstance(table, MatrixTable):
-            table = _with_types(table)
-        if self.names is None or table.names is None:
-            if table.n_columns != len(self.fields):
-                raise ValueError(
-                    f"X has {table.n_columns} features, but RareClassEnsemble is expecting "
-                    f"{len(self.fields)} features as input. Pass the columns it was fitted on."
-                )
-            return table
-        names = tuple(map(str, table.names))
-        if names == self.names:
-            return table
-        position = {name: j for j, name in enumerate(names)}
-        if absent := [name for name in self.names if name not in position]:
-            raise ValueError(
-                f"X lacks columns that the model was fitted on: {listed(absent)}. Add them, or "
-                f"rename its columns ({listed(names)}) to match."
-            )
-        return selected(table, [position[name] for name in self.names])
+        return self._matcher.match(table)
 
     def encode(self, table: Table, rows: Rows) -> Array:
         """The features of some rows of a matched table, as float32 or float64. May be a view."""
@@ -209,24 +183,6 @@ class Schema:
             return self._encode_matrix(table, rows)
         columns = table.columns(rows)
         return _filled(table, len(columns[0]), len(columns), self._each_value(columns))
-
-    def _match_records(self, table: Table) -> Table:
-        """Keys are matched by name, even for a model of an array, whose names are x0, x1..."""
-        records, positions = table.source
-        if positions is not None or isinstance(table, TrainingTable):  # it is matched already
-            return table
-        if not isinstance(records, Records):
-            records = Records.of(records, self.keys)
-            table = as_table(records)
-        elif records.column_names != self.keys:
-            by_key = {key: records.values(j) for j, key in enumerate(records.column_names)}
-            records = Records.of(by_key, self.keys)
-            table = as_table(records)
-        if table.n_rows > 1:
-            for j, field in enumerate(self.fields):
-                if field.kind is Kind.TEXT:
-                    check_is_text(records.values(j), self._described[j])
-        return table
 
     def _encode_matrix(self, table: MatrixTable, rows: Rows) -> Array:
         matrix = table.matrix(rows)
@@ -294,6 +250,10 @@ class Schema:
         return Schema, (self.fields, self.names, self.crosses)  # without what is cached
 
     @cached_property
+    def _matcher(self) -> Matcher:
+        return Matcher(self.fields, self.keys, self.names is not None)
+
+    @cached_property
     def _row_encoder(self) -> RowEncoder:
         return RowEncoder(self.fields, self.crosses)
 
@@ -332,20 +292,6 @@ class Schema:
     @cached_property
     def _is_plain(self) -> bool:
         return self._is_numeric and self.n_features == len(self.fields) and not self._offsets
-
-    @cached_property
-    def _needs_types(self) -> bool:
-        return any(
-            field.levels and not (isinstance(field, LevelField) and field.has_format1_names)
-            for field in self.fields
-        )
-
-
-def _with_types(table: MatrixTable) -> Table:
-    """A small frame is read as one float64 matrix, which does not hold every level exactly."""
-    source, positions = table.source
-    is_whole_frame = is_pandas_dataframe(source) and positions is None
-    return as_table(source, keep_types=True) if is_whole_frame else table
 
 
 def _filled(table: Table, n_rows: int, n_columns: int, columns: Iterable[Values]) -> Array:
