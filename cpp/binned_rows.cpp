@@ -139,14 +139,16 @@ void BinnedRows::sum_all(const Pair* pairs, Pair total, Pair* histograms) const 
             const Group* group = tile.groups.data() + (run ? tile.run_ends[run - 1] : 0);
             for (const Group* end = tile.groups.data() + tile.run_ends[run]; group < end; ++group) {
                 __builtin_prefetch(reinterpret_cast<const char*>(group) + 1024);
-                Pair sum = 0;
-                // Loads are the limit here, so each takes two rows' numbers.
-                UNROLL for (int k = 0; k + 1 < kGroupRows; k += 2) {
-                    uint32_t two;
-                    memcpy(&two, group->rows + k, sizeof two);
-                    sum += run_pairs[two & 0xffff] + run_pairs[two >> 16];
+                // Loads are the limit here, so each takes four of the group's numbers.
+                uint64_t words[sizeof(Group) / 8];
+                UNROLL for (size_t w = 0; w < std::size(words); ++w) {
+                    memcpy(words + w, group->rows + 4 * w, 8);
+                    asm("" : "+r"(words[w]));
                 }
-                cells[group->cell] += sum + run_pairs[group->rows[kGroupRows - 1]];
+                auto number = [&](int k) { return uint16_t(words[k / 4] >> k % 4 * 16); };
+                Pair sums[2] = {};
+                UNROLL for (int k = 0; k < kGroupRows; ++k) sums[k % 2] += run_pairs[number(k)];
+                cells[number(kGroupRows)] += sums[0] + sums[1];
             }
         }
     }

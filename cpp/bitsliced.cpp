@@ -1,7 +1,6 @@
 #include "bitsliced.hpp"
 
 #include <algorithm>
-#include <map>
 #include <utility>
 
 namespace rareclass::bitsliced {
@@ -117,16 +116,19 @@ private:
 
     void add_step(int depth, int a, int b, int c, uint16_t condition) {
         auto offset = [](int k) { return uint16_t(k * kStepScale); };
-        batch_steps_.emplace(depth, Step{offset(a), offset(b), offset(c), condition});
+        if (depth >= int(batch_steps_.size())) batch_steps_.resize(depth + 1);
+        batch_steps_[depth].push_back({offset(a), offset(b), offset(c), condition});
+        ++batch_.n_steps;
     }
 
     void end_batch() {
-        for (const auto& [depth, step] : batch_steps_) engine_.steps_.push_back(step);
-        batch_.n_steps = uint16_t(batch_steps_.size());
+        for (std::vector<Step>& level : batch_steps_) {
+            engine_.steps_.insert(engine_.steps_.end(), level.begin(), level.end());
+            level.clear();
+        }
         engine_.batches_.push_back(batch_);
         batch_ = {};
         batch_leaves_ = 0;
-        batch_steps_.clear();
     }
 
     const Forest& forest_;
@@ -137,7 +139,7 @@ private:
 
     Batch batch_{};
     int batch_leaves_ = 0;
-    std::multimap<int, Step> batch_steps_;  // by depth
+    std::vector<std::vector<Step>> batch_steps_;  // by depth
 };
 
 std::unique_ptr<Engine> Engine::compile(const Forest& forest, const InstructionSet& isa) {

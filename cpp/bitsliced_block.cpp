@@ -110,7 +110,7 @@ void add_tree(int n_pages, Mask* g, const Page* pages, Floats* margin) {
                 if (page > 0 && page % (1 << j) == 0) plane[4 + j] ^= parts(*first)[p];
         }
         transpose_bits(plane);
-#pragma GCC unroll 8
+#pragma GCC unroll 1  // or the code for deep trees outgrows the instruction cache
         for (int j = 0; j < 8; ++j) add_leaves<Pages>(plane[j], pages, margin + 32 * p + j);
     }
 }

@@ -176,7 +176,8 @@ Split Booster::Share::best_of(const int32_t* features, int32_t n, const Pair* hi
     for (int32_t k = 0; k < n; ++k) {
         const int32_t j = features[k];
         if (features_.n_categories[j]) {
-            const Split split = split_categories(j, histogram(j), features_.n_bins[j], scoring);
+            Split split;
+            split_categories(j, histogram(j), features_.n_bins[j], scoring, split);
             if (beats(split, best)) best = split;
         } else {
             numeric_[n_numeric++] = j;

@@ -37,21 +37,31 @@ void bin_column(const float* values, const float* cuts, int32_t n_cuts, int32_t 
     for (int i = 0; i < kBinRows; ++i) bins[i] = bin_of(values[i], below[i], n_categories);
 }
 
-// In two short loops, since the processor cannot look far enough ahead to overlap one long one.
+// In short loops, since the processor cannot look far enough ahead to overlap one long one.
 Pair gradients(const float* margins, const uint8_t* is_event, const float* weights, float subsample,
-               uint32_t key, int32_t first, int32_t step, int32_t n_rows, Pair* __restrict pairs) {
+               uint32_t key, int32_t first, int32_t step, int32_t n_rows, Pair* pairs) {
     constexpr int32_t kRows = 512;
-    Pair sum = 0;
+    Halves sum{};
     for (int64_t begin = 0; begin < n_rows; begin += kRows) {
         const auto n = int32_t(n_rows - begin < kRows ? n_rows - begin : kRows);
+        int32_t events[kRows];
         float errors[kRows];
-        for (int32_t i = 0; i < n; ++i) errors[i] = error_of(margins[begin + i], is_event[begin + i]);
+        uint32_t random[kRows];
+        Halves halves[kRows];
+        for (int32_t i = 0; i < n; ++i) events[i] = is_event[begin + i];
+        for (int32_t i = 0; i < n; ++i) errors[i] = error_of(margins[begin + i], events[i]);
         uint32_t row = first + uint32_t(begin) * step;
-        for (int32_t i = 0; i < n; ++i, row += step)
-            sum += pairs[begin + i] =
-                pair_of(errors[i], is_event[begin + i], weights[begin + i], subsample, random_bits(key, row));
+        for (int32_t i = 0; i < n; ++i, row += step) random[i] = random_bits(key, row);
+        for (int32_t i = 0; i < n; ++i) {
+            const Halves own = derivatives(errors[i], events[i], weights[begin + i], subsample, random[i]);
+            halves[i].hessian = own.hessian;
+            halves[i].gradient = own.gradient;
+            sum.hessian += own.hessian;
+            sum.gradient += own.gradient;
+        }
+        memcpy(pairs + begin, halves, n * sizeof(Pair));
     }
-    return sum;
+    return bit_cast<Pair>(sum);
 }
 
 // A feature in each lane.

@@ -89,6 +89,7 @@ void calibrate_all(const Vector<const float>& scores, nb::handle source, const V
 NB_MODULE(_compiled, m) {
     using namespace rareclass;
 
+    nb::set_leak_warnings(false);  // a daemon thread may well hold a model at exit
     m.attr("BLOCK_ROWS") = bitsliced::kBlockRows;
     m.attr("LARGEST_VALUE") = kLargestValue;
     m.attr("MAX_CATEGORIES") = kMaxCategories;

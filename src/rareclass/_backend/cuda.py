@@ -15,7 +15,7 @@ from rareclass._backend.cuda_launch import CuPy, gpu_number, launch
 from rareclass._backend.cuda_scorer import CudaScorer
 from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import on_threads, runs, thread_count
-from rareclass._core.arrays import Array, is_cudf, move
+from rareclass._core.arrays import Array, is_cudf
 from rareclass._packed.boosting import Batch, Features, GrownRound
 from rareclass._packed.gaps import GapTable
 
@@ -122,7 +122,8 @@ class CudaBackend:
     def calibrate(self, scores: Array, calibration: Calibration) -> Array:
         out = self.xp.empty(len(scores), np.float64)
         arguments: dict[str, Any] = vars(calibration) | {"scores": scores, "out": out}
-        arguments |= {name: move(arguments[name], self.xp) for name in ("knots", "heights")}
+        # Unlike `move`, this does not wait for the work that is queued.
+        arguments |= {name: self.xp.asarray(arguments[name]) for name in ("knots", "heights")}
         arguments["n_knots"] = len(calibration.knots)
         blocks, n_rows = -(-len(scores) // _THREADS), len(scores)
         kernel = "calibrate.cu:calibrate"

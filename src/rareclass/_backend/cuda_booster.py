@@ -13,9 +13,9 @@ from rareclass._backend.scheduling import runs
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._packed.boosting import NODE, Batch, Features, GrownRound, RowCounts, Trees
 
-THREADS = 256
-MOST_CELLS = 4160  # in a block: 64 features of 64 bins and missing, or one with the most categories
-_LEAST_THREADS = 64
+_THREADS = 256
+_MOST_CELLS = 4160  # in a block: 64 features of 65 bins, or one with the most categories
+_LEAST_THREADS = 128
 _TILE_ROWS_A_THREAD = 8
 _MOST_SMALL_ROWS_A_BIN = 16  # in a node that keeps no histograms
 _BLOCKS_A_MULTIPROCESSOR = 16
@@ -23,7 +23,7 @@ _HELD_NODES = 1 << 22  # of trees, between two visits to the host
 
 # From kernels/boost_level.cuh. Records lie in arrays of 32-bit words.
 _MOST_AT_ONCE = 64
-SEARCH_BYTES = 3376
+_SEARCH_BYTES = 3432
 _ROW_WORDS = 4
 _OPEN_NODE_WORDS = 32
 _TILE_WORDS = 3
@@ -39,8 +39,8 @@ def bin_rows(cupy: CuPy, features: Features, x: Array) -> Array:
     launch(
         cupy,
         "boost.cu:bin_values",
-        blocks=-(-x.size // THREADS),
-        threads=THREADS,
+        blocks=-(-x.size // _THREADS),
+        threads=_THREADS,
         x=x,
         n_values=x.size,
         n_categories=move(features.n_categories, cupy),
@@ -78,10 +78,10 @@ class _Grower:
         self.n_held = min(batch.n_trees, max(1, _HELD_NODES // (self._n_rounds * batch.most_nodes)))
 
         features = batch.features
-        self._threads = THREADS if batch.most_rows > 4 * THREADS else _LEAST_THREADS
+        self._threads = _THREADS if batch.most_rows > 4 * _THREADS else _LEAST_THREADS
         self._tile_rows = _TILE_ROWS_A_THREAD * self._threads
         self._most_small_rows = _MOST_SMALL_ROWS_A_BIN * features.stride
-        self._at_once = min(len(features.n_bins), MOST_CELLS // features.stride, _MOST_AT_ONCE)
+        self._at_once = min(len(features.n_bins), _MOST_CELLS // features.stride, _MOST_AT_ONCE)
         n_multiprocessors = cupy.cuda.Device().attributes["MultiProcessorCount"]
         self._most_blocks = _BLOCKS_A_MULTIPROCESSOR * n_multiprocessors
 
@@ -122,7 +122,7 @@ class _Grower:
             histograms = self._lists[depth % 2]["histograms"][: room.n_slots]
             steps += [partial(histograms.fill, 0), self._sum_histograms(depth, histograms)]
         steps.append(
-            self._step("find_splits", depth, room.n_nodes, SEARCH_BYTES + self._cell_bytes)
+            self._step("find_splits", depth, room.n_nodes, _SEARCH_BYTES + self._cell_bytes)
         )
         steps.append(self._step("move_rows", depth, room.n_tiles, 8))
         if depth + 1 < len(self._rooms):

@@ -105,19 +105,6 @@ class Linear:
     def is_constant(self) -> bool:
         return not (self.slopes.any() or self.if_missing.any() or self.levels.any())
 
-    def terms(self, features: Array) -> Array:
-        """Each float32 row's term for each feature, less its centre, as a mean over the rounds."""
-        xp = module_of(features)
-        mean = {name: move(getattr(self, name).mean(axis=1), xp) for name in PER_ROUND}
-        is_missing = is_unusable(features)
-        values = xp.where(is_missing, 0, features).astype(np.float64)
-        terms = values * mean["slopes"]
-        first_category = self._first_category
-        for j in np.flatnonzero(self.n_categories).tolist():
-            terms[:, j] = mean["levels"][values[:, j].astype(np.int64) + int(first_category[j])]
-        centred: Array = xp.where(is_missing, mean["if_missing"], terms) - mean["centres"]
-        return centred
-
     def compile(self, backend: Backend) -> Scorer:
         terms = LinearTerms(
             n_categories=self.n_categories.astype(np.int32),
@@ -134,11 +121,24 @@ class Linear:
         first: Array = np.cumsum(self.n_categories) - self.n_categories
         return first
 
+    def _terms(self, features: Array) -> Array:
+        """Of a lone round: each float32 row's term for each feature, less its centre."""
+        xp = module_of(features)
+        own = {name: move(getattr(self, name)[:, 0], xp) for name in PER_ROUND}
+        is_missing = is_unusable(features)
+        values = xp.where(is_missing, 0, features).astype(np.float64)
+        terms = values * own["slopes"]
+        first_category = self._first_category
+        for j in np.flatnonzero(self.n_categories).tolist():
+            terms[:, j] = own["levels"][values[:, j].astype(np.int64) + int(first_category[j])]
+        centred: Array = xp.where(is_missing, own["if_missing"], terms) - own["centres"]
+        return centred
+
     def _mean_terms(self, sample: Array, measure: Callable[[Array], Array]) -> Array:
         """A column with each feature's mean of `measure(terms)`, taken a block at a time."""
         total = module_of(sample).zeros(sample.shape[1])
         for rows in runs(len(sample), max(1, _BLOCK_VALUES // sample.shape[1])):
-            total += measure(self.terms(sample[rows])).sum(axis=0)
+            total += measure(self._terms(sample[rows])).sum(axis=0)
         return to_host(total)[:, None] / len(sample)
 
 

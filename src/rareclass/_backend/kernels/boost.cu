@@ -58,9 +58,9 @@ extern "C" __global__ void find_gradients(const Round* rounds, const Level* leve
         Pair sum = 0;
         for (int32_t i = tile.begin + threadIdx.x; i < tile.end; i += blockDim.x) {
             const int64_t at = round.start + i;
-            const Pair pair = is_counting ? counting_pair(is_event[at])
-                                          : pair_of(error_of(margins[at], is_event[at]), is_event[at],
-                                                    weights[at], round.subsample, random_bits(key, i));
+            const Halves halves = derivatives(error_of(margins[at], is_event[at]), is_event[at], weights[at],
+                                              round.subsample, random_bits(key, i));
+            const Pair pair = is_counting ? counting_pair(is_event[at]) : bit_cast<Pair>(halves);
             rows[at] = {pair, uint32_t(positions[at]), i};
             sum += pair;
         }
@@ -100,13 +100,16 @@ namespace {
 __device__ void search_features(const Node& node, const Round& round, const Features& features,
                                 const Matrix& matrix, const Row* rows, const Pair* kept, int32_t stride,
                                 int32_t at_once, Search& search, Pair* cells) {
-    Sampler sampler{node.key, features.count, round.n_sampled};
-    int32_t next = 0;
+    if (threadIdx.x == 0) {
+        search.scoring = scoring_of(node, round);
+        search.sampler = {node.key, features.count, round.n_sampled};
+        search.next_feature = 0;
+    }
     for (int32_t n_left = round.n_sampled; n_left > 0; n_left -= at_once) {
         const int32_t n_chosen = n_left < at_once ? n_left : at_once;
         if (threadIdx.x == 0)
-            for (int32_t k = 0; k < n_chosen; ++next)
-                if (takes(sampler, next)) search.features[k++] = next;
+            for (int32_t k = 0; k < n_chosen; ++search.next_feature)
+                if (takes(search.sampler, search.next_feature)) search.features[k++] = search.next_feature;
         if (kept) __syncthreads();  // the features are chosen, and the subtraction is done
         else sum_in_shared(matrix, rows + node.begin, n_rows_of(node),
                            [&](int32_t k) { return search.features[k]; }, n_chosen, stride, cells);
@@ -114,10 +117,9 @@ __device__ void search_features(const Node& node, const Round& round, const Feat
         if (const int32_t k = threadIdx.x; k < n_chosen) {
             const int32_t j = search.features[k];
             const Pair* histogram = kept ? kept + int64_t(j) * stride : cells + k * stride;
-            const Scoring scoring = scoring_of(node, round);
-            search.splits[k] = features.n_categories[j]
-                                   ? split_categories(j, histogram, features.n_bins[j], scoring)
-                                   : split_numbers(j, histogram, features.n_bins[j], features.signs[j], scoring);
+            const int32_t n_bins = features.n_bins[j];
+            if (features.n_categories[j]) split_categories(j, histogram, n_bins, search.scoring, search.splits[k]);
+            else search.splits[k] = split_numbers(j, histogram, n_bins, features.signs[j], search.scoring);
         }
         __syncthreads();  // each feature has its best split
         if (threadIdx.x == 0)

@@ -43,10 +43,13 @@ constexpr int kMostAtOnce = 64;  // features, in shared memory
 struct Search {  // in shared memory, before the cells
     Split best, splits[kMostAtOnce];
     int32_t features[kMostAtOnce];
+    Scoring scoring;
+    Sampler sampler;
+    int32_t next_feature;  // for the sampler
 };
 
 static_assert(sizeof(Row) == 16 && sizeof(OpenNode) == 128 && sizeof(Tile) == 12 && sizeof(Level) == 12 &&
-              sizeof(Search) == 3376);
+              sizeof(Search) == 3432);
 
 PORTABLE int32_t n_rows_of(const Node& node) { return node.end - node.begin; }
 

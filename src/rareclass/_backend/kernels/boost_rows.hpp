@@ -51,15 +51,18 @@ PORTABLE int32_t whole_steps(float x, uint32_t random16) {
 }
 
 // The probability of the wrong class.
-PORTABLE float error_of(float margin, uint8_t is_event) { return sigmoid(is_event ? -margin : margin); }
+PORTABLE float error_of(float margin, int32_t is_event) { return sigmoid(is_event ? -margin : margin); }
+
+struct Halves {  // of a pair, as they lie in memory
+    int32_t hessian, gradient;
+};
 
 // `weight` is in steps. A row that `subsample` leaves out gets zeros.
-PORTABLE Pair pair_of(float error, uint8_t is_event, float weight, float subsample, uint32_t random) {
+PORTABLE Halves derivatives(float error, int32_t is_event, float weight, float subsample, uint32_t random) {
     const bool kept = float(int32_t(random >> 16)) * 0x1p-16f < subsample;
     const float size = error * (kept ? weight : 0.f);
     const int32_t g = whole_steps(size, random & 0xffff);
-    const int32_t h = whole_steps(size * (1.f - error), random & 0xffff);
-    return Pair(uint32_t(is_event ? -g : g)) << 32 | uint32_t(h);
+    return {whole_steps(size * (1.f - error), random & 0xffff), is_event ? -g : g};
 }
 
 }  // namespace rareclass::boosting

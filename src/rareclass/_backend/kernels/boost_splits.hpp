@@ -177,9 +177,10 @@ PORTABLE Split split_numbers(int32_t feature, const Pair* histogram, int32_t n_b
 
 // With few categories, each against the rest. Otherwise those with the lowest or the highest
 // weights against the rest, which takes the missing values.
-PORTABLE Split split_categories(int32_t feature, const Pair* histogram, int32_t n_bins,
-                                const Scoring& scoring) {
-    Split best = no_split(feature, histogram);
+// A GPU has too few registers to hold `best` as well, so the caller says where it lies.
+PORTABLE void split_categories(int32_t feature, const Pair* histogram, int32_t n_bins,
+                               const Scoring& scoring, Split& best) {
+    best = no_split(feature, histogram);
     auto consider = [&](Pair right, Listed listed, int32_t missing_right) {
         const float score = split_score(right, 0, scoring);
         if (score > best.score)
@@ -191,7 +192,7 @@ PORTABLE Split split_categories(int32_t feature, const Pair* histogram, int32_t 
             consider(histogram[bin], {uint64_t(bin), 0}, 0);
             consider(histogram[bin] + histogram[0], {uint64_t(bin), 0}, 1);
         }
-        return best;
+        return;
     }
     for (int from_top = 0; from_top < 2; ++from_top) {
         // The first few in order of weight and then of bin, as integer keys.
@@ -218,7 +219,6 @@ PORTABLE Split split_categories(int32_t feature, const Pair* histogram, int32_t 
             consider(right += histogram[bin], listed = with_bin(listed, bin), 0);
         }
     }
-    return best;
 }
 
 }  // namespace rareclass::boosting
