@@ -14,10 +14,12 @@ ABOUT = {
     "dask": "dask",
     "distributed": "dask",
     "lightgbm": "lightgbm|lgbm",
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
     "cudf": "cudf",
     "cuml": r"cuml|\[.*\b(logistic|forest|tree)\b",  # the learners that use it
 }
-OPTIONAL = (*ABOUT, "imblearn", "matplotlib", "skops")
+OPTIONAL = (*ABOUT, "imblearn", "matplotlib", "shap", "skops")
 LEAST_SHARE = 0.9
 
 

@@ -1,6 +1,5 @@
 """The CUDA sources compile for real, and the emulator can tell when a kernel is wrong."""
 
-import os
 import shutil
 import subprocess
 
@@ -10,7 +9,8 @@ import pytest
 import emulator
 from emulator import cupy
 from emulator.kernels import KernelFault
-from rareclass._backend.cuda_launch import FOLDER, compile_options, launch, signatures
+from kernel_resources import compiled, resources
+from rareclass._backend.cuda_launch import FOLDER, compile_options, kernel_names, launch, signatures
 
 SOURCES = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.cu")), ids=lambda path: path.name)
 
@@ -18,20 +18,15 @@ SOURCES = pytest.mark.parametrize("path", sorted(FOLDER.glob("*.cu")), ids=lambd
 @SOURCES
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_every_kernel_compiles_as_it_does_at_run_time(path, architecture):
-    if not os.environ.get("CI"):  # where a missing compiler must fail, not skip
-        pytest.importorskip("cupy")
-    from cupy.cuda import nvrtc
-
-    program = nvrtc.createProgram(path.read_text(), path.name, [], [])
-    try:
-        nvrtc.compileProgram(program, [*compile_options(), "-ftz=true", f"-arch={architecture}"])
-        binary = nvrtc.getCUBIN(program)
-    finally:
-        log = nvrtc.getProgramLog(program)
-        nvrtc.destroyProgram(program)
-        assert not log.strip("\0")
+    binary, log = compiled(path, architecture)
+    assert not log
     assert len(signatures(path.name)) == path.read_text().count("__global__")
     assert all(f".text.{name}".encode() in binary for name in signatures(path.name))
+
+
+def test_no_kernel_spills_registers_on_sm_90():
+    spilt = {name: used.spilt_bytes for name, used in resources().items()}
+    assert spilt == dict.fromkeys(kernel_names(), 0)
 
 
 @SOURCES
@@ -57,6 +52,7 @@ FAULTS = {
     "cell[t] = t; __syncthreads(); cell[t] = cell[63 - t];": "race on shared memory",
     "out[0] += 1;": "race on global memory",
     "out[t] = t; __syncthreads(); out[t] = out[63 - t];": "race on global memory",
+    "if (!t) out[blockIdx.x] = out[1 - blockIdx.x];": "race on global memory in block 1",
     "if (t) __syncthreads();": "barrier that not every thread reaches",
     "out[t] = *(volatile uint32_t*)((char*)out + 1 + t / 64);": "misaligned",
 }
@@ -73,8 +69,9 @@ def test_the_emulator_catches_faults_and_passes_sound_code(emulated, number):
     kernel = cupy.RawModule(code=code, options=compile_options()).get_function(f"k{number}")
     out = cupy.zeros(64, np.uint32)
     if number < len(FAULTS):
-        with pytest.raises(KernelFault, match=list(FAULTS.values())[number]):
-            kernel((1,), (64,), (out,), shared_mem=256)
+        fault = list(FAULTS.values())[number]
+        with pytest.raises(KernelFault, match=fault):
+            kernel((2 if "block 1" in fault else 1,), (64,), (out,), shared_mem=256)
     else:
         kernel((1,), (64,), (out,), shared_mem=256)
         assert out.tolist()[:2] == [sum(range(1, 64, 2)), sum(range(0, 64, 2))]

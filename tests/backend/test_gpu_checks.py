@@ -114,4 +114,4 @@ def test_a_step_that_fails_or_hangs_does_not_stop_the_next(tmp_path):
     report = (tmp_path / "gpu-report.txt").read_text()
     marks = "native\n", "Failed", "/rows", "gpu_kernels", "Out of time", "pytest", "gpu.py"
     assert re.search(".*".join(marks), report, re.DOTALL)
-    assert report.endswith("Not passed: Main job on the wines, native rounds; Kernels\n")
+    assert report.endswith("Not passed: Main job on the wines, estimator=native; Kernels\n")

@@ -13,7 +13,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from emulator import cupy_rules, machine
+from emulator import cupy_rules, machine, meter
 from emulator.kernels import RawModule  # noqa: F401
 from rareclass._core.array_module import ArrayModule
 
@@ -48,7 +48,9 @@ class OutOfMemoryError(MemoryError):
 
 cuda = SimpleNamespace(
     Device=machine.Device,
+    Event=machine.Event,
     Stream=machine.Stream,
+    get_elapsed_time=machine.get_elapsed_time,
     get_current_stream=machine.get_current_stream,
     set_allocator=lambda allocator: None,  # there is no pool, and each array's bounds are exact
     runtime=SimpleNamespace(
@@ -78,6 +80,8 @@ class ndarray:
         if values.base is None and values.nbytes > machine.log.largest_allocation:
             raise OutOfMemoryError(f"Out of memory allocating {values.nbytes:,} bytes")
         self._values, self.device = values, machine.Device()
+        if meter.running:
+            meter.running.allocated(values)
 
     def __getattr__(self, name):
         if name in METHODS:
@@ -137,6 +141,8 @@ class ndarray:
 
     def get(self):
         machine.log.downloads.append(self.size)
+        if meter.running:
+            meter.running.waited(self.nbytes)
         return self._values.copy()
 
     def item(self):
@@ -199,8 +205,13 @@ def _wrap(result):
 def _call(name, function, *args, **kwargs):
     flush = name not in _MOVES_BITS
     options = {key: unwrap(value, flush) for key, value in kwargs.items()}
+    operands = unwrap(args, flush)
     with np.errstate(all="ignore"):
-        return _wrap(function(*unwrap(args, flush), **options))
+        result = function(*operands, **options)
+    if meter.running:
+        own_name = name if name in FUNCTIONS else function.__name__
+        meter.running.called(own_name, (*operands, *options.values()), result)
+    return _wrap(result)
 
 
 def _elementwise(function, *operands):
@@ -256,6 +267,8 @@ def asarray(values, dtype=None, *, blocking=False):
         return array if dtype is None else array.astype(dtype, copy=False)
     array = ndarray(np.array(values, dtype))
     machine.log.uploads.append(array.size)
+    if meter.running and blocking:
+        meter.running.waited()
     return array
 
 

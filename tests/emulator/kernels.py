@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from emulator import machine
+from emulator import machine, meter
 
 HERE = Path(__file__).parent
 _one_at_a_time = threading.Lock()
@@ -106,6 +106,10 @@ class RawKernel:
             else:
                 slots[i : i + 1].view(value.dtype)[0] = value
         regions.append((*byte_bounds(slots), 0))
+
+        if meter.running:
+            arrays = [cupy.unwrap(value) for value in args if isinstance(value, cupy.ndarray)]
+            meter.running.launched(meter.Launch(self._name, blocks, threads, shared_mem), arrays)
 
         bounds = np.array(regions, np.uintp)
         with _one_at_a_time:

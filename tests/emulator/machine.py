@@ -1,7 +1,10 @@
 """The emulated devices and streams, and a log of what was asked of them."""
 
 import threading
+import time
 from types import SimpleNamespace
+
+from emulator import meter
 
 N_DEVICES = 2
 MEMORY = 2**30
@@ -17,12 +20,15 @@ def reset():
         uploads=[],
         events=[],  # ("work" or "wait", stream), without repeats in a row
         trained_on=[],
+        n_multiprocessors=1,  # which keeps grids small
         xgboost_sees_gpu=True,
         largest_allocation=float("inf"),  # in bytes; anything larger is out of memory
     )
 
 
 def record(kind, stream):
+    if kind == "wait" and meter.running:
+        meter.running.waited()
     if log.events[-1:] != [(kind, stream)]:
         log.events.append((kind, stream))
 
@@ -47,8 +53,14 @@ class Device(_Current):
             number = _entered("Device")[-1].id if _entered("Device") else 0
         assert 0 <= number < N_DEVICES
         self.id = number
-        self.attributes = {"MultiProcessorCount": 1, "MaxSharedMemoryPerBlockOptin": SHARED_LIMIT}
         self.mem_info = MEMORY, MEMORY  # free and total
+
+    @property
+    def attributes(self):
+        return {
+            "MultiProcessorCount": log.n_multiprocessors,
+            "MaxSharedMemoryPerBlockOptin": SHARED_LIMIT,
+        }
 
     def synchronize(self):
         record("wait", get_current_stream())
@@ -60,6 +72,17 @@ class Stream(_Current):
 
     def synchronize(self):
         record("wait", self)
+
+
+class Event:
+    """Times on the host."""
+
+    def record(self):
+        self.seconds = time.perf_counter()
+
+
+def get_elapsed_time(start, end):
+    return 1e3 * (end.seconds - start.seconds)
 
 
 Stream.null = Stream(null=True)

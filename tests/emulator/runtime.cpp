@@ -65,6 +65,7 @@ struct Launch {
     uint32_t first_epoch, block_epoch;  // its own first, and the current block's
     Region shared, stack;
     std::vector<Watched> arrays;
+    const Watched* recent[1024];  // by address
     bool finished;
 } launch;
 
@@ -102,54 +103,60 @@ void fail(const char* what) {
     yield();  // and is never resumed
 }
 
-inline void check_word(Word& word, Access access, bool is_global) {
+template <Access kAccess, bool kIsGlobal>
+inline void check_word(Word& word) {
     const auto me = int32_t(launch.thread);
+    auto& own = word.last[kAccess];
+    // Anything that conflicts with this access has conflicted with that one too.
+    if (own.epoch == epoch && (own.thread == me || own.thread == kMany)) return;
+
+    if (!kIsGlobal && kAccess != kWrite && word.last[kWrite].epoch < launch.block_epoch)
+        fail("read of uninitialised shared memory");
     auto is_other_blocks = [&](uint32_t then) {
-        return is_global && then >= launch.first_epoch && then < launch.block_epoch;
+        return kIsGlobal && then >= launch.first_epoch && then < launch.block_epoch;
     };
-    for (Access other : {kRead, kWrite, kAtomic}) {
-        if (other == access && access != kWrite) continue;
+    for (int other = 0; other < 3; ++other) {
+        if (other == kAccess && kAccess != kWrite) continue;
         const auto last = word.last[other];
         if ((last.epoch == epoch && last.thread != me) || is_other_blocks(last.epoch))
-            fail(is_global ? kGlobalRace : kSharedRace);
+            fail(kIsGlobal ? kGlobalRace : kSharedRace);
     }
-    auto& own = word.last[access];
-    if (!is_other_blocks(own.epoch)) own = {epoch, own.epoch == epoch && own.thread != me ? kMany : me};
+    if (!is_other_blocks(own.epoch)) own = {epoch, own.epoch == epoch ? kMany : me};
 }
 
-void check_memory(uintptr_t at, size_t size, Access access, size_t alignment) {
-    if (at & (alignment - 1)) fail("misaligned access");
-    if (launch.shared.holds(at, size)) {
-        for (size_t i = 0; i < size; i += 4) {
-            Word& word = shared_words[(at + i - launch.shared.begin) / 4];
-            if (access != kWrite && word.last[kWrite].epoch < launch.block_epoch)
-                fail("read of uninitialised shared memory");
-            check_word(word, access, false);
-        }
-        return;
-    }
-    for (const auto& [region, words] : launch.arrays) {
-        if (!region.holds(at, size)) continue;
-        if (!region.word_bytes) {
-            if (access != kRead) fail("write to a const array");
-            return;
-        }
-        const int shift = __builtin_ctzl(region.word_bytes);
-        for (size_t i = 0; i < size; i += region.word_bytes)
-            check_word(words[(at + i - region.begin) >> shift], access, true);
-        return;
-    }
-    fail(access == kRead ? "read out of bounds" : "write out of bounds");
+inline const Watched* array_at(uintptr_t at, size_t size) {
+    const Watched*& recent = launch.recent[(at >> 8) % std::size(launch.recent)];
+    if (recent && recent->region.holds(at, size)) return recent;
+    for (const Watched& array : launch.arrays)
+        if (array.region.holds(at, size)) return recent = &array;
+    return nullptr;
 }
 
-inline void check(const void* address, size_t size, Access access, size_t alignment) {
+template <Access kAccess>
+[[gnu::always_inline]] inline void check(const void* address, size_t size, size_t alignment) {
     const auto at = reinterpret_cast<uintptr_t>(address);
-    if (!launch.stack.holds(at, size)) check_memory(at, size, access, alignment);
+    if (launch.stack.holds(at, size)) return;
+    if (at % alignment) fail("misaligned access");
+    if (launch.shared.holds(at, size)) {
+        for (size_t i = 0; i < size; i += 4)
+            check_word<kAccess, false>(shared_words[(at + i - launch.shared.begin) / 4]);
+        return;
+    }
+    const Watched* array = array_at(at, size);
+    if (!array) return fail(kAccess == kRead ? "read out of bounds" : "write out of bounds");
+    const Region& region = array->region;
+    if (!region.word_bytes) {
+        if (kAccess != kRead) fail("write to a const array");
+        return;
+    }
+    const int shift = __builtin_ctzl(region.word_bytes);
+    for (size_t i = 0; i < size; i += region.word_bytes)
+        check_word<kAccess, true>(array->words[(at + i - region.begin) >> shift]);
 }
 
 template <class T>
 T add(T* address, T value) {
-    check(address, sizeof(T), kAtomic, sizeof(T));
+    check<kAtomic>(address, sizeof(T), sizeof(T));
     return std::exchange(*address, *address + value);
 }
 
@@ -232,27 +239,27 @@ unsigned long long atomicAdd(unsigned long long* address, unsigned long long val
 }
 double atomicAdd(double* address, double value) { return add(address, value); }
 unsigned atomicCAS(unsigned* address, unsigned expected, unsigned value) {
-    check(address, sizeof value, kAtomic, sizeof value);
+    check<kAtomic>(address, sizeof value, sizeof value);
     return *address == expected ? std::exchange(*address, value) : *address;
 }
 
 #define HOOKS(size, alignment)                                                             \
-    void __tsan_read##size(void* at) { check(at, size, kRead, alignment); }                \
-    void __tsan_write##size(void* at) { check(at, size, kWrite, alignment); }              \
-    void __tsan_unaligned_read##size(void* at) { check(at, size, kRead, 1); }              \
-    void __tsan_unaligned_write##size(void* at) { check(at, size, kWrite, 1); }
+    void __tsan_read##size(void* at) { check<kRead>(at, size, alignment); }                \
+    void __tsan_write##size(void* at) { check<kWrite>(at, size, alignment); }              \
+    void __tsan_unaligned_read##size(void* at) { check<kRead>(at, size, 1); }              \
+    void __tsan_unaligned_write##size(void* at) { check<kWrite>(at, size, 1); }
 
 extern "C" {
 HOOKS(1, 1) HOOKS(2, 2) HOOKS(4, 4) HOOKS(8, 8) HOOKS(16, 8)
-void __tsan_read_range(void* at, size_t size) { check(at, size, kRead, 1); }
-void __tsan_write_range(void* at, size_t size) { check(at, size, kWrite, 1); }
+void __tsan_read_range(void* at, size_t size) { check<kRead>(at, size, 1); }
+void __tsan_write_range(void* at, size_t size) { check<kWrite>(at, size, 1); }
 void* __tsan_memcpy(void* to, const void* from, size_t size) {
-    check(from, size, kRead, 1);
-    check(to, size, kWrite, 1);
+    check<kRead>(from, size, 1);
+    check<kWrite>(to, size, 1);
     return memcpy(to, from, size);
 }
 void* __tsan_memset(void* to, int byte, size_t size) {
-    check(to, size, kWrite, 1);
+    check<kWrite>(to, size, 1);
     return memset(to, byte, size);
 }
 void __tsan_init() {}
