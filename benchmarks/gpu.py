@@ -8,8 +8,8 @@ from pathlib import Path
 
 import cupy as cp
 import numpy as np
-from common import BARE, print_header, print_row
-from gpu_common import HAS_XGBOOST, Sizes, gpu_boosters, mean_of, on_gpu, run_each
+from common import print_header, print_row
+from gpu_common import HAS_XGBOOST, Sizes, gpu_boosters, mean_of, on_gpu, run_each, verdict
 
 import rareclass as rc
 from rareclass._learners.xgboost_params import DEFAULTS
@@ -26,7 +26,7 @@ def sorted_best_f1(y, scores):
 def score(sizes):
     X, y = sizes.table(2e7)
     n_rows = len(X)
-    model = sizes.ensemble("xgboost", {"device": "cpu"}, **BARE).fit(X, y)
+    model = sizes.ensemble("xgboost", {"device": "cpu"}).fit(X, y)
     boosters = gpu_boosters(model)
     peers = {"XGBoost `inplace_predict` per round": [b.inplace_predict for b in boosters]}
     if find_spec("nvforest"):
@@ -64,7 +64,7 @@ def sweep(sizes):
 
 def rounds(sizes):
     X, y = sizes.table(2e6)
-    sixteen = partial(sizes.ensemble, "xgboost", n_estimators=16, **BARE)
+    sixteen = partial(sizes.ensemble, "xgboost", n_estimators=16)
     variants = {f"GPU, {n} at once": sixteen(n_jobs=n) for n in (1, 2, 4, 8)}
     variants["CPU threads"] = sixteen({"device": "cpu"})
     sixteen(n_estimators=1).fit(X, y)  # warms up
@@ -74,37 +74,62 @@ def rounds(sizes):
         print_row(name, f"{seconds:.2f}")
 
 
-def native(sizes):
-    """XGBoost's time is scaled up from fewer rounds, since 1,250 take many minutes on a GPU."""
-    X, y = sizes.table(2e6)
-    n_rounds = 50 * sizes.n_rounds
-    model = sizes.ensemble("native", n_estimators=n_rounds, **BARE)
+def beside_xgboost(sizes, X, y, n_rounds, n_peer_rounds, target):
+    """A plain loop of GPU XGBoost is timed on fewer rounds, since all could take many minutes."""
+    model = sizes.ensemble("native", n_estimators=n_rounds)
     ours, _ = on_gpu(lambda: model.fit(X, y), 2)
-    our_auc = rc.sweep(y, model.mean_score(X)).roc_auc
     title = f"{n_rounds:,} rounds of {2 * int(y.sum()):,} rows"
-    print_header(title, "Rounds run", "Seconds", "Native is faster by")
-    print_row("Native, GPU", f"{n_rounds:,}", f"{ours:.2f}", "")
+    print_header(title, "Rounds run", "Seconds", "Native is faster by", "Target")
+    print_row("Native", f"{n_rounds:,}", f"{ours:.2f}", "", "")
     if not HAS_XGBOOST:
         return
-    peers = {
-        "GPU XGBoost": (max(1, n_rounds // 125), {}),
-        "XGBoost on every core": (n_rounds // 8, {"device": "cpu"}),
-    }
-    for name, (n_run, params) in peers.items():
-        peer = sizes.ensemble("xgboost", params, n_estimators=n_run, **BARE)
-        seconds = on_gpu(partial(peer.fit, X, y))[0] * n_rounds / n_run
-        assert our_auc > rc.sweep(y, peer.mean_score(X)).roc_auc - 0.005
-        print_row(name, n_run, f"{seconds:.1f}", f"{seconds / ours:.0f}x")
+
+    plain_rounds(sizes, 1, X, y)  # warms up
+    seconds, predict = on_gpu(partial(plain_rounds, sizes, n_peer_rounds, X, y))
+    seconds *= n_rounds / n_peer_rounds
+    our_auc, peer_auc = (rc.sweep(y, score(X)).roc_auc for score in (model.mean_score, predict))
+    assert our_auc > peer_auc - max(0.005, 0.5 / int(y.sum()) ** 0.5), "native rounds rank worse"
+    ratio = seconds / ours
+    print_row("XGBoost", n_peer_rounds, f"{seconds:.1f}", f"{ratio:.1f}x", verdict(ratio, target))
 
 
-def plain_rounds(sizes, X, y):
+def small_rounds(sizes):
+    X, y = sizes.table(2e6)
+    beside_xgboost(sizes, X, y, 50 * sizes.n_rounds, n_peer_rounds=10, target=50)
+
+
+def large_rounds(sizes):
+    X, y = sizes.table(1e7, least_prevalence=0.1)
+    beside_xgboost(sizes, X, y, sizes.n_rounds * 6 // 5, n_peer_rounds=2, target=4)
+
+
+def default_scoring(sizes):
+    X, y = sizes.table(1e8, least_prevalence=0.001)
+    seen = slice(sizes.rows(5e6))
+    model = sizes.default("auto" if HAS_XGBOOST else "native").fit(X[seen], y[seen])
+    ours, _ = on_gpu(lambda: model.predict_proba(X), 5)
+    speed = len(X) / ours / 1e6
+    print_header(f"Score {len(X):,} rows", "M rows/s", "rareclass is faster by", "Target")
+    print_row("The default model", f"{speed:.1f}", "", verdict(speed, 300))
+    if HAS_XGBOOST:
+        from xgboost import XGBClassifier
+
+        peer = XGBClassifier(n_estimators=sizes.n_trees, device="cuda").fit(X[seen], y[seen])
+        # Its own predict_proba would add a copy to the host.
+        seconds, _ = on_gpu(lambda: peer.get_booster().inplace_predict(X), 3)
+        ratio = seconds / ours
+        speed = len(X) / seconds / 1e6
+        print_row("One `XGBClassifier()`", f"{speed:.1f}", f"{ratio:.1f}x", verdict(ratio, 2))
+
+
+def plain_rounds(sizes, n_rounds, X, y):
     import xgboost as xgb
 
     params = DEFAULTS | {"objective": "binary:logistic", "device": f"cuda:{X.device.id}"}
     del params["n_estimators"]
     positives, negatives = cp.flatnonzero(y), cp.flatnonzero(~y)
     predictors = []
-    for _ in range(sizes.n_rounds):
+    for _ in range(n_rounds):
         drawn = negatives[cp.random.choice(len(negatives), len(positives), replace=False)]
         rows = cp.concatenate([positives, drawn])
         labels = y[rows].astype(np.float32)
@@ -133,36 +158,55 @@ def peak_memory(work):
     return free[0] - min(free), result
 
 
-def whole_job(sizes):
-    X, y = sizes.table(1e8, least_prevalence=0.001)
+def time_jobs(X, y, contenders, target_seconds=None):
+    """Each contender is a function that fits and gives a scorer, and one that gives the best F1."""
 
-    def stages(fit, best_f1):
+    def stages(fit, best_f1, X, y):
         fit_time, predict = on_gpu(lambda: fit(X, y))
         score_time, scores = on_gpu(lambda: predict(X))
         sweep_time, f1 = on_gpu(lambda: best_f1(y, scores))
-        return *(f"{seconds:.2f}" for seconds in (fit_time, score_time, sweep_time)), f"{f1:.3f}"
+        return (fit_time, score_time, sweep_time), f1
 
-    def ours(estimator):
+    title = f"{len(X):,} x {X.shape[1]}"
+    print_header(title, "Fit, s", "Score, s", "Sweep, s", "In all, s", "Best F1", "Extra memory")
+    few = max(len(X) // 100, min(len(X), 100_000))
+    for name, steps in contenders.items():
+        stages(*steps, X[:few], y[:few])  # compiles
+        extra, (times, f1) = peak_memory(partial(stages, *steps, X, y))
+        in_all = f"{sum(times):.2f}"
+        if target_seconds:
+            in_all += f" ({target_seconds}: {'met' if sum(times) <= target_seconds else 'missed'})"
+        cells = (f"{seconds:.2f}" for seconds in times)
+        print_row(name, *cells, in_all, f"{f1:.3f}", f"{extra / 2**30:.1f} GiB")
+
+
+def default_jobs(sizes):
+    def job(estimator):
         return (
-            lambda X, y: sizes.ensemble(estimator).fit(X, y).mean_score,
+            lambda X, y: sizes.default(estimator).fit(X, y).mean_score,
             lambda y, scores: rc.sweep(y, scores).best().value,
         )
 
-    contenders = {"rareclass, native rounds, cross-fitted": ours("native")}
-    if HAS_XGBOOST:
-        contenders["rareclass, XGBoost rounds, cross-fitted"] = ours("xgboost")
-        contenders["CuPy and XGBoost loop"] = partial(plain_rounds, sizes), sorted_best_f1
-    print_header(f"{len(X):,} x 30", "Fit, s", "Score, s", "Sweep, s", "Best F1", "Extra memory")
-    for name, steps in contenders.items():
-        extra, cells = peak_memory(lambda steps=steps: stages(*steps))
-        print_row(name, *cells, f"{extra / 2**30:.1f} GiB")
+    jobs = {"The defaults, with native rounds": job("native")}
+    return jobs | {"The defaults": job("auto")} if HAS_XGBOOST else jobs
+
+
+def billion_rows(sizes):
+    X, y = sizes.table(1e9, least_prevalence=0.0001, n_features=16)
+    time_jobs(X, y, default_jobs(sizes), target_seconds=10)
+
+
+def whole_job(sizes):
+    X, y = sizes.table(1e8, least_prevalence=0.001)
+    loop = partial(plain_rounds, sizes, sizes.n_rounds), sorted_best_f1
+    time_jobs(X, y, default_jobs(sizes) | {"The textbook recipe as a CuPy and XGBoost loop": loop})
 
 
 def main():
     sizes = Sizes(__doc__)
-    parts = [sweep, native, whole_job]
+    parts = [large_rounds, small_rounds, default_scoring, billion_rows, sweep]
     if HAS_XGBOOST:
-        parts = [score, *parts, rounds]
+        parts += [score, whole_job, rounds]
     else:
         print("XGBoost is not installed, so the comparisons with it are skipped.\n")
 

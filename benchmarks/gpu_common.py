@@ -6,9 +6,12 @@ from importlib.util import find_spec
 
 import cupy as cp
 import numpy as np
-from common import parse, timed
+from common import BARE, parse, timed
 
 import rareclass as rc
+
+_TREES = 100
+_MADE_AT_ONCE = 1 << 24  # rows, so that making a table takes little memory beside it
 
 HAS_XGBOOST = find_spec("xgboost") is not None
 
@@ -17,7 +20,7 @@ class Sizes:
     """The command line's sizes. At a scale of 1, the benchmarks need a GPU with 80 GB."""
 
     def __init__(self, description):
-        args = parse(description, scale=1.0, positives=2000, rounds=25, trees=100)
+        args = parse(description, scale=1.0, positives=2000, rounds=25, trees=_TREES)
         self._scale = args.scale
         self.n_positives = args.positives
         self.n_rounds = args.rounds
@@ -26,16 +29,23 @@ class Sizes:
     def rows(self, at_full_scale):
         return max(int(at_full_scale * self._scale), 20 * self.n_positives)
 
-    def table(self, rows_at_full_scale, least_prevalence=0.0):
+    def table(self, rows_at_full_scale, least_prevalence=0.0, n_features=30):
         """The same distribution as the CPU benchmarks', made on the device."""
         n_rows = self.rows(rows_at_full_scale)
         prevalence = max(self.n_positives / n_rows, least_prevalence)
         rng = cp.random.default_rng(0)
-        X = rng.standard_normal((n_rows, 30), dtype=np.float32)
-        risk = X[:, 0] + X[:, 1] * X[:, 2] + cp.sin(2 * X[:, 3]) + 0.3 * X[:, 4:12].sum(axis=1)
-        u = rng.random(n_rows)
-        risk += cp.log(u / (1 - u))
-        return X, risk > cp.quantile(risk[:1_000_000], 1 - prevalence)
+        X = cp.empty((n_rows, n_features), np.float32)
+        y = cp.empty(n_rows, bool)
+        cut = None
+        for start in range(0, n_rows, _MADE_AT_ONCE):
+            rows = slice(start, start + _MADE_AT_ONCE)
+            X[rows] = x = rng.standard_normal(X[rows].shape, dtype=np.float32)
+            risk = x[:, 0] + x[:, 1] * x[:, 2] + cp.sin(2 * x[:, 3]) + 0.3 * x[:, 4:12].sum(axis=1)
+            u = rng.random(len(x))
+            risk += cp.log(u / (1 - u))
+            cut = cp.quantile(risk, 1 - prevalence) if cut is None else cut
+            y[rows] = risk > cut
+        return X, y
 
     def scores(self, rows_at_full_scale):
         """Labels, and float32 scores like a good model's."""
@@ -47,9 +57,16 @@ class Sizes:
         return y, 1 / (1 + cp.exp(7 - 1.5 * margins))
 
     def ensemble(self, estimator, params=None, **settings):
-        defaults = {"n_estimators": self.n_rounds, "random_state": 0, "verbose": False}
+        """Uniform rounds, with no calibration."""
+        defaults = {"n_estimators": self.n_rounds, "sampler": "uniform", "random_state": 0, **BARE}
         params = {"n_estimators": self.n_trees} | (params or {})
         return rc.RareClassEnsemble(estimator, estimator_params=params, **defaults | settings)
+
+    def default(self, estimator="auto"):
+        """With nothing else set, unless the command line asks for another number of trees."""
+        params = None if self.n_trees == _TREES else {"n_estimators": self.n_trees}
+        settings = {"estimator_params": params, "random_state": 0, "verbose": False}
+        return rc.RareClassEnsemble(estimator, **settings)
 
 
 def on_gpu(work, repeats=1):
@@ -66,6 +83,10 @@ def on_gpu(work, repeats=1):
 
 def mean_of(predictors, X):
     return sum(predict(X).astype(np.float64).ravel() for predict in predictors) / len(predictors)
+
+
+def verdict(figure, target):
+    return f"{target:g}: {'met' if figure >= target else 'missed'}"
 
 
 def gpu_boosters(model):

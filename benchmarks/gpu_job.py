@@ -1,6 +1,7 @@
 """The main job on real data as CuPy arrays: fit, score, sweep, save, and load on the CPU.
 
 Each result is compared with the CPU's. The data is the demo's wines, or the Parquet file in --data.
+Settings that the command line leaves out are the defaults.
 """
 
 import sys
@@ -16,6 +17,7 @@ from gpu_common import on_gpu
 import rareclass as rc
 from rareclass.demo import load_wine_quality
 
+_ALL_ROWS = 10**12
 MOST_LOST_AUC = 0.02  # by XGBoost's GPU trees, which are not its CPU trees
 
 
@@ -91,7 +93,7 @@ def comparisons(gpu, cpu, X_test, y_test):
 
 
 def main():
-    args = parse(__doc__, data="", estimator="native", rows=10**9, rounds=25, trees=100)
+    args = parse(__doc__, data="", estimator="native", sampler="auto", rows=_ALL_ROWS, trees=0)
     X, y = read_arrays(args.data) if args.data else map(np.asarray, load_wine_quality())
     every = -(-len(y) // args.rows)
     on_host = split(X[::every], y[::every], seed=0)
@@ -99,8 +101,8 @@ def main():
     print(f"Fitting on {len(y_train):,} x {X.shape[1]}, with {y_train.sum():,} positives.\n")
     settings = {
         "estimator": args.estimator,
-        "n_estimators": args.rounds,
-        "estimator_params": {"n_estimators": args.trees},
+        "sampler": args.sampler,
+        "estimator_params": {"n_estimators": args.trees} if args.trees else None,
         "random_state": 0,
         "verbose": False,
     }
@@ -108,11 +110,11 @@ def main():
     print_header("Device", "Stage", "Seconds")
     on_device = [cp.asarray(array) for array in on_host]
     gpu = Job("GPU, with compiling", settings, *on_device)
-    if args.estimator == "native":  # XGBoost's rounds are too slow to repeat
+    if args.estimator == "native" and args.rows == _ALL_ROWS:  # others are too slow to repeat
         gpu = Job("GPU", settings, *on_device)
     cpu = Job("CPU", settings | {"n_jobs": args.threads}, *on_host)
 
-    print()
+    print(f"\n{gpu.model.plan_}\n")
     print_header("Check", "Found", "Passed")
     n_failed = 0
     for name, passed, found in comparisons(gpu, cpu, X_test, y_test):

@@ -1,10 +1,14 @@
 """One timing of each CUDA kernel, beside the CPU backend and a peer on the same GPU.
 
-A time is that of the whole call that launches the kernel. Its result must be the CPU backend's.
+Each case is a call whose result must be the CPU backend's. Its whole time is given, and then that
+of each kernel that it is there for.
 """
 
+import sys
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
+from itertools import starmap
 from typing import NamedTuple
 from unittest import mock
 
@@ -13,15 +17,18 @@ import numpy as np
 from common import BARE, print_header, print_row, timed
 from gpu_common import HAS_XGBOOST, Sizes, gpu_boosters, mean_of, on_gpu, run_each
 
+import rareclass as rc
 from rareclass._backend import cuda_launch, select_backend
+from rareclass._backend.shap import TreeShap
+from rareclass._backend.survey import survey
 from rareclass._core.arrays import to_host
-from rareclass._learners.cuts import weighted_cuts
+from rareclass._packed.boosting import Features
 from rareclass._packed.calibration import Calibration
 
 
 class Peer(NamedTuple):
     name: str
-    work: Callable
+    work: Callable | None
     share: float = 1  # of the kernel's work; the peer's time is scaled up to the whole
 
 
@@ -44,25 +51,25 @@ def scoring(model, X):
 
 def score_fused(sizes):
     X, y = sizes.table(2e6)
-    return scoring(sizes.ensemble("native", **BARE).fit(X.get(), y.get()), X)
+    return scoring(sizes.ensemble("native").fit(X.get(), y.get()), X)
 
 
 def score_walk(sizes):
     """Noise grows trees with more leaves than the fused kernel takes."""
     rng = np.random.default_rng(0)
     params = {"max_depth": 24, "min_child_weight": 0}
-    model = sizes.ensemble("native", params, n_estimators=2, **BARE)
+    model = sizes.ensemble("native", params, n_estimators=2)
     model.fit(rng.standard_normal((8000, 30)), rng.random(8000) < 0.45)
     X, _ = sizes.table(2e6)
     return scoring(model, X)
 
 
-def grow_trees(sizes):
-    X, y = sizes.table(2e5)
-    n_rounds = 5 * sizes.n_rounds  # about one for each of an H100's multiprocessors
+def boost(sizes):
+    X, y = sizes.table(2e6, least_prevalence=0.02)
+    n_rounds = sizes.n_rounds
 
     def fit(backend, X, y, estimator="native", n_rounds=n_rounds):
-        model = sizes.ensemble(estimator, n_estimators=n_rounds, **BARE)
+        model = sizes.ensemble(estimator, n_estimators=n_rounds)
         return model.fit(X, y).mean_score(X[:100])
 
     peer = Peer("XGBoost, from 2 rounds", lambda: fit(None, X, y, "xgboost", 2), 2 / n_rounds)
@@ -70,11 +77,55 @@ def grow_trees(sizes):
     return Case(size, fit, (X, y), peer if HAS_XGBOOST else None)
 
 
+def score_linear(sizes):
+    X, y = sizes.table(2e6)
+    settings = {"n_estimators": sizes.n_rounds, "random_state": 0, **BARE}
+    model = rc.RareClassEnsemble("logistic", **settings).fit(X.get(), y.get())
+    slopes = cp.ones((X.shape[1], sizes.n_rounds))
+    peer = Peer("CuPy `matmul`", lambda: (1 / (1 + cp.exp(-(X @ slopes)))).mean(axis=1))
+    size = f"{len(X):,} rows, {sizes.n_rounds} rounds"
+    return Case(size, lambda backend, X: model.mean_score(X), (X,), peer)
+
+
+def one_round(sizes):
+    """A trained round, its forest, and some rows."""
+    X, y = sizes.table(2e5)
+    model = sizes.ensemble("native", n_estimators=1).fit(X.get(), y.get())
+    return model, model._fitted().predictor.groups[0], X
+
+
+def survey_splits(sizes):
+    _, forest, X = one_round(sizes)
+
+    def work(backend, X):
+        return backend.xp.asarray(survey(forest, X).most_cut)
+
+    return Case(f"{len(X):,} rows, 1 round", work, (X,), Peer("There is none", None))
+
+
+def shap_values(sizes):
+    model, forest, X = one_round(sizes)
+    peer = None
+    if HAS_XGBOOST:
+        from xgboost import DMatrix
+
+        (booster,) = gpu_boosters(model)
+        peer = Peer(
+            "XGBoost `pred_contribs`", lambda: booster.predict(DMatrix(X), pred_contribs=True)
+        )
+
+    def work(backend, X):
+        return TreeShap(backend.xp, forest)(X)
+
+    return Case(f"{len(X):,} rows, 1 round", work, (X,), peer)
+
+
 def bin_values(sizes):
     X, _ = sizes.table(2e6)
-    sample = X[:10_000].get()
-    n_categories = np.zeros(X.shape[1], np.int32)
-    features = weighted_cuts(sample, np.ones(len(sample), np.int64), n_categories, 64)
+    quantiles = np.quantile(X[:10_000].get(), np.arange(1, 65) / 64, axis=0).T
+    quantiles[:, -1] = 2e38  # beyond all values
+    n_bins = np.full(X.shape[1], 65, np.int32)
+    features = Features(np.zeros_like(n_bins), n_bins, np.ascontiguousarray(quantiles, np.float32))
     cuts = cp.asarray(features.cuts)
 
     def search():
@@ -132,43 +183,71 @@ def find_subnormal(sizes):
     return Case(f"{len(scores):,} rows", lambda backend, x: backend.comparable(x), (scores,), peer)
 
 
+BOOSTING = (
+    *("open_roots", "find_gradients", "sum_histograms", "find_splits"),
+    *("move_rows", "open_children", "gather_trees"),
+)
 CASES = {
-    "score_fused": score_fused,
-    "count_negatives": partial(binning, is_weighted=False),
-    "grow_trees": grow_trees,
-    "score_walk": score_walk,
-    "weigh_negatives": partial(binning, is_weighted=True),
-    "bin_values": bin_values,
-    "calibrate": calibrate,
-    "list_true": list_true,
-    "find_subnormal": find_subnormal,
+    ("score_fused",): score_fused,
+    ("count_negatives",): partial(binning, is_weighted=False),
+    BOOSTING: boost,
+    ("score_walk",): score_walk,
+    ("score_linear",): score_linear,
+    ("shap_values",): shap_values,
+    ("weigh_negatives",): partial(binning, is_weighted=True),
+    ("bin_values",): bin_values,
+    ("survey_splits",): survey_splits,
+    ("calibrate",): calibrate,
+    ("list_true",): list_true,
+    ("find_subnormal",): find_subnormal,
 }
 
 
-def measure(kernel, sizes):
-    case = CASES[kernel](sizes)
+def kernel_times(work):
+    """The milliseconds that the device spends in each kernel."""
+    events = defaultdict(list)
+    compiled = cuda_launch._function
+
+    def between_events(*key):
+        def launch(*arguments, **options):
+            start = cp.cuda.Event()
+            end = cp.cuda.Event()
+            start.record()
+            compiled(*key)(*arguments, **options)
+            end.record()
+            events[key[-1]].append((start, end))
+
+        return launch
+
+    with mock.patch.object(cuda_launch, "_function", between_events):
+        on_gpu(work)
+    return {name: sum(starmap(cp.cuda.get_elapsed_time, own)) for name, own in events.items()}
+
+
+def measure(kernels, sizes):
+    case = CASES[kernels](sizes)
     with select_backend("cuda") as backend:
         work = partial(case.work, backend, *case.arrays)
-        with mock.patch.object(cuda_launch, "_function", wraps=cuda_launch._function) as spy:
-            work()  # compiles
-        assert kernel in {call.args[-1] for call in spy.call_args_list}, "it was not launched"
         seconds, found = on_gpu(work, 3)
+        own_times = kernel_times(work)
     with select_backend("cpu") as backend:
         cpu_seconds, expected = timed(partial(case.work, backend, *map(to_host, case.arrays)))
 
-    peer_cells = "XGBoost is not installed", ""
-    if case.peer:
-        peer_seconds, _ = on_gpu(case.peer.work, 2)
-        peer_cells = case.peer.name, f"{peer_seconds / case.peer.share * 1e3:,.2f}"
-    print_row(kernel, case.size, f"{seconds * 1e3:,.2f}", f"{cpu_seconds * 1e3:,.2f}", *peer_cells)
+    peer = case.peer or Peer("XGBoost is not installed", None)
+    peer_time = f"{on_gpu(peer.work, 2)[0] / peer.share * 1e3:,.2f}" if peer.work else ""
+    of_call = case.size, f"{seconds * 1e3:,.2f}", f"{cpu_seconds * 1e3:,.2f}", peer.name, peer_time
+    for kernel in kernels:
+        print_row(kernel, f"{own_times[kernel]:,.2f}", *of_call)
+        of_call = [""] * len(of_call)
     np.testing.assert_allclose(found.get(), expected, rtol=case.tolerance)
 
 
 def main():
     sizes = Sizes(__doc__)
-    print_header("Kernel", "Size", "GPU, ms", "CPU, ms", "Peer on the GPU", "Peer, ms")
-    kernels = dict.fromkeys([*CASES, *cuda_launch.kernel_names()])  # one without a case fails
-    run_each({kernel: partial(measure, kernel, sizes) for kernel in kernels})
+    print_header("Kernel", "ms", "Call", "GPU, ms", "CPU, ms", "Peer on the GPU", "Peer, ms")
+    run_each({" ".join(kernels): partial(measure, kernels, sizes) for kernels in CASES})
+    if untimed := set(cuda_launch.kernel_names()).difference(*CASES):
+        sys.exit(f"No case times {', '.join(sorted(untimed))}.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """Train a batch of rounds with the native booster, beside XGBoost and LightGBM."""
 
 from concurrent.futures import ThreadPoolExecutor
-from unittest.mock import patch
 
 import lightgbm as lgb
 import numpy as np
@@ -10,7 +9,6 @@ from common import BARE, parse, print_header, print_row, synthetic, timed
 from sklearn.metrics import log_loss
 
 import rareclass as rc
-from rareclass._learners.native import NativeLearner
 from rareclass._learners.xgboost_params import DEFAULTS
 
 TREES = DEFAULTS["n_estimators"]
@@ -38,24 +36,20 @@ def lightgbm_round(X, y):
     return lgb.train(LIGHTGBM, lgb.Dataset(X, y, params=LIGHTGBM), TREES).predict
 
 
+def native_rounds(n_rounds, threads):
+    return rc.RareClassEnsemble(
+        "native", n_estimators=n_rounds, sampler="uniform", n_jobs=threads, random_state=0, **BARE
+    )
+
+
 def compare(n_rounds, n_rows, n_features, threads):
-    """Each side is handed the same rows, and finds cuts, bins them and grows the trees."""
+    """Ours is the whole fit. The peers are handed its rows, and bin them and grow the trees."""
     prevalence = 0.02 if n_rows * n_features < 1e6 else 0.25
     X, y = synthetic(int(n_rows / 2 / prevalence), prevalence, n_features)
     X_new, y_new = synthetic(int(100 / prevalence) * 10, prevalence, n_features, seed=1)
     balanced = np.where(y_new, 1 - prevalence, prevalence)
-    model = rc.RareClassEnsemble(
-        "native", n_estimators=n_rounds, n_jobs=threads, random_state=0, **BARE
-    )
     repeats = 5 if n_rows * n_features < 1e6 else 1
-    with patch.object(
-        NativeLearner, "train", autospec=True, side_effect=NativeLearner.train
-    ) as spy:
-        model.fit(X, y)
-    learner, batch = spy.call_args.args
-    ours, _ = timed(
-        lambda: list(NativeLearner(learner._params, learner._setting).train(batch)), repeats
-    )
+    ours, model = timed(lambda: native_rounds(n_rounds, threads).fit(X, y), repeats)
     our_loss = log_loss(y_new, model.mean_score(X_new), sample_weight=balanced)
 
     cells, samples = [f"{ours:.3f}"], model.estimators_samples_
@@ -71,12 +65,31 @@ def compare(n_rounds, n_rows, n_features, threads):
     print_row(f"{n_rounds} of {n_rows:,} x {n_features:,}", *cells)
 
 
+def share_a_round(threads):
+    X, y = synthetic(2_000_000, 0.25)
+    alone, shared = (timed(lambda n=n: native_rounds(1, n).fit(X, y), 2)[0] for n in (1, threads))
+    print_header("One round", "1 thread, s", f"{threads} threads, s", "Speed-up")
+    print_row("1,000,000 x 30", f"{alone:.2f}", f"{shared:.2f}", f"{alone / shared:.2f}x")
+
+
+SHAPES = {
+    "usual": (25, 4000, 30),
+    "small": (25, 400, 30),
+    "wide": (2, 4000, 2000),
+    "large": (2, 1_000_000, 30),
+}
+
+
 def main():
-    args = parse(__doc__, shapes=4)
+    args = parse(__doc__, cases=",".join([*SHAPES, "shared"]))
+    cases = args.cases.split(",")
     print_header("Rounds", "Native, s", "XGBoost, s", "Loss ratio", "LightGBM, s", "Loss ratio")
-    shapes = (25, 4000, 30), (25, 400, 30), (2, 4000, 2000), (2, 1_000_000, 30)
-    for shape in shapes[: args.shapes]:
-        compare(*shape, args.threads)
+    for name, shape in SHAPES.items():
+        if name in cases:
+            compare(*shape, args.threads)
+    if "shared" in cases:
+        print()
+        share_a_round(args.threads)
 
 
 if __name__ == "__main__":
