@@ -15,7 +15,7 @@ OF_THE_DEFAULT = [
     {"n_estimators": 8},
     {"sampling_strategy": 0.2},
     {"sampler": "hard"},
-    {"sampler": "hard", "estimator_params": {"max_depth": 3}},
+    {"sampler": "hard", "estimator_params": {"max_depth": 4}},
     {"estimator": "xgboost"},
 ]
 OF_THE_TREES = [

@@ -109,7 +109,7 @@ def test_a_setting_that_is_given_is_held_fixed(monkeypatch):
     model = auto({"max_depth": 5, "lambda": 2}).fit(X, Y)
     _pilot, *rounds = seen
     assert {(params["max_depth"], params["reg_lambda"]) for params in rounds} == {(5, 2)}
-    assert len(model.plan_.trials) == 2  # which differ in the share of columns
+    assert len(model.plan_.trials) == 3  # which differ in the share of columns
     assert not auto({"max_depth": 5, "lambda": 2, "colsample_bynode": 1}).fit(X, Y).plan_.trials
 
 

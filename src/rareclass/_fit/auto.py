@@ -22,9 +22,9 @@ _MOST_FOR_EACH = 50
 _LEAST_FOR_EACH = 5
 _ENOUGH_ROWS = 40_000
 
-# Shallow trees suit weak signal, and deep ones strong interactions. The damped ones lie between.
+# Shallow, damped trees suit weak signal and a changing world, and deep ones strong interactions.
 _TREE_SETTINGS: tuple[dict[str, Any], ...] = (
-    {"max_depth": 3},
+    {"max_depth": 4, "reg_lambda": 30, "colsample_bynode": 0.2},
     {"max_depth": 6, "reg_lambda": 10, "colsample_bynode": 0.3},
     {"max_depth": 8},
 )
