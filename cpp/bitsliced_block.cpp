@@ -12,22 +12,69 @@ constexpr int kParts = kVectors / 32;
 
 inline Bits* parts(Mask& mask) { return reinterpret_cast<Bits*>(mask.words); }
 
+// The rows of one part whose value is at least the threshold.
+inline Bits at_least(const Floats* column, float threshold) {
+    Bits quarter[4] = {};  // four short dependency chains rather than a long one
+    for (int k = 7; k >= 0; --k)
+        for (int q = 0; q < 4; ++q)
+            quarter[q] = push_at_least(quarter[q], column[8 * q + k], threshold - Floats{});
+    return quarter[0] | quarter[1] << 8 | quarter[2] << 16 | quarter[3] << 24;
+}
+
+constexpr int kGroupCuts = 8, kGroups = 8, kMostGroupedCuts = kGroups * kGroupCuts;
+constexpr int kLeastGroupedCuts = 24;  // with fewer, comparing with each cut is quicker
+
+// `at_least` for up to 64 rising cuts, in 15 comparisons. The first cut of each group of eight
+// finds every row's group, and each row is then compared with the other cuts of its own group.
+inline void at_least_each(const Floats* column, const Cut* cuts, int32_t n_cuts, Bits* right) {
+    Floats by_group[kGroupCuts] = {};  // lane g of entry j holds cut j of group g
+    for (int i = 0; i < kMostGroupedCuts; ++i)
+        by_group[i % kGroupCuts][i / kGroupCuts] = i < n_cuts ? cuts[i].threshold : __builtin_inff();
+
+    Floats firsts[kGroups];  // each in every lane
+    for (int g = 0; g < kGroups; ++g) firsts[g] = by_group[0][g] - Floats{};
+
+    Bits groups[32], in_or_past[kGroups + 1] = {}, past_cut[kGroupCuts] = {};
+#pragma GCC unroll 1
+    for (int k = 31; k >= 0; --k) {
+        const Floats x = column[k];
+        Bits group = {};
+#pragma GCC unroll 8
+        for (int g = 0; g < kGroups; ++g) {
+            in_or_past[g] = push_at_least(in_or_past[g], x, firsts[g]);
+            if (g) group -= Bits(x >= firsts[g]);
+        }
+        groups[k] = group;
+    }
+#pragma GCC unroll 1
+    for (int k = 31; k >= 0; --k) {
+#pragma GCC unroll 8
+        for (int j = 1; j < kGroupCuts; ++j)
+            past_cut[j] = push_at_least(past_cut[j], column[k], pick_lanes(by_group[j], groups[k]));
+    }
+    past_cut[0] = ~Bits{};
+    for (int32_t i = 0; i < n_cuts; ++i) {
+        const int g = i / kGroupCuts;
+        right[i] = in_or_past[g + 1] | (in_or_past[g] & past_cut[i % kGroupCuts]);
+    }
+}
+
 void mask_cuts(const Floats* column, const Cut* cuts, int32_t n_cuts, Mask* masks) {
     for (int p = 0; p < kParts; ++p, column += 32) {
-        auto at_least = [&](float threshold) {
-            Bits quarter[4] = {};  // four short dependency chains rather than a long one
-            for (int k = 7; k >= 0; --k)
-                for (int q = 0; q < 4; ++q)
-                    quarter[q] = push_at_least(quarter[q], column[8 * q + k], threshold);
-            return quarter[0] | quarter[1] << 8 | quarter[2] << 16 | quarter[3] << 24;
-        };
-        const Bits missing = ~at_least(-__builtin_inff());
-        Bits right = {};
-        for (int32_t i = 0; i < n_cuts; ++i) {
-            if (i == 0 || cuts[i].threshold != cuts[i - 1].threshold)
-                right = at_least(cuts[i].threshold);
+        const Bits missing = ~at_least(column, -__builtin_inff());
+        auto store = [&](int32_t i, Bits right) {
             parts(masks[i])[p] = cuts[i].missing_right ? right | missing : right;
+        };
+        int32_t i = 0;
+        if constexpr (kLanes >= kGroups) {
+            while (n_cuts - i >= kLeastGroupedCuts) {
+                Bits right[kMostGroupedCuts];
+                const int32_t n = n_cuts - i < kMostGroupedCuts ? n_cuts - i : kMostGroupedCuts;
+                at_least_each(column, cuts + i, n, right);
+                for (int32_t j = 0; j < n; ++j) store(i++, right[j]);
+            }
         }
+        for (; i < n_cuts; ++i) store(i, at_least(column, cuts[i].threshold));
     }
 }
 

@@ -1,5 +1,5 @@
-// All that differs between the builds of bitsliced_block.cpp: how a comparison sets a bit, and how
-// a byte picks a leaf's value.
+// All that differs between the builds of bitsliced_block.cpp: how a comparison sets a bit, how
+// lanes are permuted, and how a byte picks a leaf's value.
 //
 // add_leaves<Pages>(leaves, pages, margin) takes one byte per row, each a position in a table of
 // `Pages` pages, and adds the value for byte b of lane i to lane i of margin[8 * b].
@@ -16,13 +16,24 @@ namespace rareclass::bitsliced {
 namespace {
 
 // Shifts each lane of `bits` left, and sets its lowest bit where x >= threshold.
-inline Bits push_at_least(Bits bits, Floats x, float threshold) {
+inline Bits push_at_least(Bits bits, Floats x, Floats threshold) {
     bits += bits;
 #ifdef __AVX512F__
-    const __mmask16 holds = _mm512_cmp_ps_mask(x, _mm512_set1_ps(threshold), _CMP_GE_OQ);
+    const __mmask16 holds = _mm512_cmp_ps_mask(x, threshold, _CMP_GE_OQ);
     return Bits(_mm512_mask_or_epi32(__m512i(bits), holds, __m512i(bits), _mm512_set1_epi32(1)));
 #else
     return bits - Bits(x >= threshold);
+#endif
+}
+
+// Each lane takes the lane of `table` that it names.
+inline Floats pick_lanes(Floats table, Bits lanes) {
+#if defined(__AVX512F__)
+    return _mm512_permutex2var_ps(table, __m512i(lanes), table);
+#elif defined(__AVX2__)
+    return _mm256_permutevar8x32_ps(table, __m256i(lanes));
+#else
+    return Floats{table[lanes[0]], table[lanes[1]], table[lanes[2]], table[lanes[3]]};
 #endif
 }
 

@@ -79,8 +79,17 @@ void calibrate_all(const Vector<const float>& scores, nb::handle source, const V
                       knots.data, heights.data, int32_t(knots.size)};
     require(scores.size() == out.size() && knots.size == heights.size, "arrays differ in length");
     nb::gil_scoped_release release;
-    std::transform(scores.data(), scores.data() + scores.size(), out.data(),
-                   [=](float score) { return calibrated(score, curve); });
+    // The steps of `calibrated`, each on a run of rows, so that the compiler can vectorise them.
+    constexpr int64_t kRun = 256;
+    double z[kRun], height[kRun];
+    for (int64_t first = 0; first < int64_t(scores.size()); first += kRun) {
+        const int64_t n = std::min(kRun, int64_t(scores.size()) - first);
+        const float* own_scores = scores.data() + first;
+        double* own_out = out.data() + first;
+        for (int64_t i = 0; i < n; ++i) z[i] = log_odds_of(own_scores[i]);
+        for (int64_t i = 0; i < n; ++i) height[i] = height_at(curve, z[i]);
+        for (int64_t i = 0; i < n; ++i) own_out[i] = probability_at(z[i], height[i], curve);
+    }
 }
 
 }  // namespace

@@ -45,18 +45,26 @@ PORTABLE double height_at(const Curve& curve, double z) {
     return curve.heights[low] + share * (curve.heights[high] - curve.heights[low]);
 }
 
-// Distinct scores give distinct probabilities, in the same order.
-PORTABLE double calibrated(float score, const Curve& curve) {
+PORTABLE double log_odds_of(float score) {
     // 0 and 1 move half a float32 step inwards: finite, yet beyond every other score.
     const double s = score < 1 ? (score > 0 ? score : 0x1p-150) : 1 - 0x1p-25;
-    const double z = portable_log(s / (1 - s));
+    return portable_log(s / (1 - s));
+}
+
+PORTABLE double probability_at(double z, double height, const Curve& curve) {
     // A steep slope would carry the extreme scores to where float64 rounds to 0 or 1. So the odds
     // rise by at most e^16 and fall by at most e^-500, which no real fit asks for until the
     // probability is all but certain.
-    double shift = (curve.slope - 1) * z + curve.intercept + height_at(curve, z);
+    double shift = (curve.slope - 1) * z + curve.intercept + height;
     shift = shift < 16 ? shift : 16;
     shift = shift > -500 ? shift : -500;
     return 1 / (1 + portable_exp(-(z + shift)));
+}
+
+// Distinct scores give distinct probabilities, in the same order.
+PORTABLE double calibrated(float score, const Curve& curve) {
+    const double z = log_odds_of(score);
+    return probability_at(z, height_at(curve, z), curve);
 }
 
 }  // namespace rareclass
