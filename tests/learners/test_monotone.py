@@ -140,6 +140,20 @@ def test_datetimes_obey_through_every_feature_that_they_give(rng, learner, signs
 
 
 @CPU_ONLY
+def test_a_number_that_is_set_beside_its_usual_value_obeys(monkeypatch, rng):
+    monkeypatch.setattr("rareclass._fit.constrained._SIGNS", ())  # so that the feature is made
+    product = rng.integers(150, size=20_000)
+    markup = rng.normal(0, 0.2, 20_000)
+    X = pd.DataFrame({"product": product.astype(str), "price": np.exp(product % 13 + markup)})
+    X = X.assign(product="p" + X["product"], size=rng.normal(size=20_000))
+    y = rng.random(20_000) < expit(15 * markup + X["size"] - 7)
+    trees = {"monotone_constraints": {"price": -1}}
+    model = quick(trees, estimator="native", **BARE).fit(X, y)
+    assert model._fitted().predictor.schema.crosses
+    assert steps_along(model, X, "price", np.exp(np.linspace(-1, 13, 200))).max() <= 0
+
+
+@CPU_ONLY
 @pytest.mark.parametrize("estimator", ["native", "xgboost"])
 @pytest.mark.parametrize(
     ("signs", "message"),

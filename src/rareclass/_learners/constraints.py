@@ -24,7 +24,8 @@ class Monotone(NamedTuple):
         """From signs by column, or in the columns' order; or from None.
 
         A datetime's hour goes both up and down as it moves on, and so is hidden. So is the gap
-        between two datetimes that are to move the score the same way.
+        between two datetimes that are to move the score the same way, and any other feature that
+        joins a constrained column to others.
         """
         of_column = _column_signs(_read("monotone_constraints", given), schema)
         signs = [0] * schema.n_features
@@ -41,6 +42,9 @@ class Monotone(NamedTuple):
                     signs[feature] = needed.pop()
                 else:
                     hidden.append(feature)
+        for feature, columns in enumerate(schema.columns_of_feature):
+            if len(columns) > 1 and any(of_column[column] for column in columns):
+                hidden.append(feature)
         return cls(signs, hidden)
 
 
