@@ -192,6 +192,7 @@ def test_one_round_that_packs_wrongly_keeps_all_as_objects(monkeypatch, wrong_ro
     assert_allclose(kept.mean_score(X), packed.mean_score(X), atol=1e-6)
 
 
+@pytest.mark.sanitized
 @pytest.mark.parametrize("n_rounds", [1, 9])
 def test_a_linear_score_has_the_same_bits_in_any_batch_and_on_any_device(
     isa, monkeypatch, rng, n_rounds

@@ -47,6 +47,7 @@ def test_neighbouring_and_extreme_floats_are_parted():
     assert ((below < cuts) & (cuts <= above)).all()
 
 
+@pytest.mark.sanitized
 @pytest.mark.devices
 def test_the_survey_finds_what_a_plain_walk_does():
     X, y = mixed(400)
