@@ -91,6 +91,18 @@ def test_engines_match_the_reference_and_each_other(isa, rounds, n_rows, chain, 
     check(random_forest(rng, rounds, chain=chain), random_rows(rng, n_rows))
 
 
+@CPU_ONLY
+@pytest.mark.parametrize("n_cuts", [12, 13, 31, 32, 33, 45, 150])
+def test_a_feature_with_many_cuts(isa, rng, n_cuts):
+    """Each is asked twice, with missing values on either side."""
+    cuts = np.float32([*rng.normal(size=n_cuts - 1), np.inf])
+    X = random_rows(rng, 1100)
+    values = [*cuts, *np.nextafter(cuts, -np.inf), np.nan]
+    is_numeric = np.equal(N_CATEGORIES, 0)
+    X[:, is_numeric] = rng.choice(np.float32(values), (len(X), is_numeric.sum()))
+    check(random_forest(rng, [[200] * 8], cuts), X)
+
+
 @pytest.mark.sanitized
 def test_every_size_of_leaf_table(isa, rng):
     check(random_forest(rng, [range(16, 257, 16), range(1, 257, 16)]), random_rows(rng, 2048))

@@ -25,7 +25,7 @@ def plan_of(config: FitConfig, device: str, n_smaller: int, verdict: Verdict | N
         mix = verdict.mixes[verdict.best()]
         trials = tuple(
             Trial(_written(params), int(mix[number]), round(verdict.loss_alone(number), 4))
-            for number, params in enumerate(config.settings)
+            for number, params in enumerate(config.settings(n_smaller))
         )
         loss = round(float(verdict.losses[verdict.best()].sum()), 4)
     return Plan(

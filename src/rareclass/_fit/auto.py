@@ -29,6 +29,10 @@ _TREE_SETTINGS: tuple[dict[str, Any], ...] = (
     {"max_depth": 8},
 )
 
+# With many positives, the smallest leaves only add noise, and time to score them.
+_POSITIVES_FOR_EACH_LEAF_WEIGHT = 2000
+_MOST_LEAF_WEIGHT = 5
+
 
 class Choice(NamedTuple):
     value: Any
@@ -87,10 +91,12 @@ def choose_ratio(given: Any, is_hard: bool, n_smaller: int) -> Choice:
     )
 
 
-def tree_settings(given: Mapping[str, Any] | None) -> list[dict[str, Any]]:
+def tree_settings(given: Mapping[str, Any] | None, n_smaller: int) -> list[dict[str, Any]]:
     """The settings to weigh. What the user gave is in them all, so some may turn out the same."""
+    leaf_weight = min(n_smaller // _POSITIVES_FOR_EACH_LEAF_WEIGHT, _MOST_LEAF_WEIGHT)
+    shared = {"min_child_weight": leaf_weight} if leaf_weight > 1 else {}
     settings: list[dict[str, Any]] = []
     for defaults in _TREE_SETTINGS:
-        if (setting := with_defaults(given, defaults)) not in settings:
+        if (setting := with_defaults(given, defaults | shared)) not in settings:
             settings.append(setting)
     return settings

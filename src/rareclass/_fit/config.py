@@ -93,11 +93,10 @@ class FitConfig:
     def learner(self, device: str) -> Choice:
         return auto.choose_estimator(self.estimator, self.estimator_params, device)
 
-    @property
-    def settings(self) -> Sequence[Any]:
+    def settings(self, n_smaller: int) -> Sequence[Any]:
         """The `estimator_params` to weigh against each other."""
         if is_auto(self.sampler) and self.is_hard:
-            return auto.tree_settings(self.estimator_params)
+            return auto.tree_settings(self.estimator_params, n_smaller)
         return [self.estimator_params]
 
     @property
@@ -112,10 +111,14 @@ class FitConfig:
     def learns_row_costs(self, data: Data) -> bool:
         return self.weighs_by_costs and data.costs is not None and data.costs.is_per_row
 
-    def recipes(self, device: str) -> list[list[Recipe]]:
+    def recipes(self, device: str, n_smaller: int) -> list[list[Recipe]]:
         """The learners of each of `settings`."""
         estimator = self.learner(device).value
-        return [choose_learners(estimator, each, device, self.is_hard) for each in self.settings]
+        settings = self.settings(n_smaller)
+        return [choose_learners(estimator, each, device, self.is_hard) for each in settings]
+
+    def check_learners(self, device: str) -> None:
+        self.recipes(device, n_smaller=1)
 
     def check_takes_parts(self) -> None:
         """The one list of what a fit from files or from Dask refuses."""

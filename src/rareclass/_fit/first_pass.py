@@ -74,7 +74,7 @@ class FirstReading(NamedTuple):
         samplers: Sequence[Sampler] = uniform
         pilots = []
         if config.is_hard:
-            n_draws = max(plans[0].n_rounds, len(config.settings))
+            n_draws = max(plans[0].n_rounds, len(config.settings(population.n_smaller)))
             pilots = make_pilots(config, uniform, sizes, n_draws)
             samplers = [pilot.sampler for pilot in pilots]
         elif config.has_sampler_object:

@@ -63,9 +63,10 @@ class _Fit:
     def __init__(self, config: FitConfig, data: Data, reader: Reader) -> None:
         self._config = config
         self._reader = reader
-        self._settings = config.recipes(reader.device)
+        config.check_learners(reader.device)
         check_trainable(*reader.shape)
         self._population = Population.read(reader, config)
+        self._settings = config.recipes(reader.device, self._population.n_smaller)
         self._weighting = Weighting.read(config, data.costs, self._population)
         self._data = data
 

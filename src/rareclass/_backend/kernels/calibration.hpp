@@ -38,9 +38,12 @@ struct Curve {
 
 PORTABLE double height_at(const Curve& curve, double z) {
     if (!curve.n_knots) return 0;
-    int32_t low = 0, high = curve.n_knots - 1;
-    if (z <= curve.knots[low] || z >= curve.knots[high]) return curve.heights[z <= curve.knots[low] ? low : high];
-    while (high - low > 1) (z < curve.knots[(low + high) / 2] ? high : low) = (low + high) / 2;
+    const int32_t last = curve.n_knots - 1;
+    if (z <= curve.knots[0] || z >= curve.knots[last]) return curve.heights[z <= curve.knots[0] ? 0 : last];
+    // The steps do not depend on z, so the search has no branch to mispredict.
+    int32_t low = 0;
+    for (int32_t n = last; n > 1; n -= n / 2) low += z >= curve.knots[low + n / 2] ? n / 2 : 0;
+    const int32_t high = low + 1;
     const double share = (z - curve.knots[low]) / (curve.knots[high] - curve.knots[low]);
     return curve.heights[low] + share * (curve.heights[high] - curve.heights[low]);
 }
