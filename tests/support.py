@@ -34,6 +34,8 @@ def quick(trees=None, **settings):
 
 
 def _as_native(params):
+    if not isinstance(params, dict | None):  # for fit to refuse
+        return {}
     params = dict(params or {})
     if params.get("device") == "cpu":  # native trees are the CPU's on any device
         del params["device"]

@@ -7,9 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rareclass as rc
-from support import quick, rare
+from support import polars_series, quick, rare
 
-pl = pytest.importorskip("polars")
 pytestmark = pytest.mark.devices
 
 X, Y = rare(1000)
@@ -44,7 +43,7 @@ def test_any_two_labels_give_the_same_model(baseline, common, event):
         lambda y: pd.Series(y, dtype="category"),
         lambda y: pd.Series(y).convert_dtypes(),
         lambda y: pd.Series(y).convert_dtypes(dtype_backend="pyarrow"),
-        pl.Series,
+        polars_series,
         pa.array,
         lambda y: pa.chunked_array([y[:9], y[9:]]),
     ],
@@ -97,8 +96,6 @@ def test_on_a_tie_the_greater_label_is_the_event():
         (["a", "b", None, "a"], "1 missing labels"),
         (pd.Series([True, False, None, True], dtype="boolean"), "1 missing labels"),
         (pd.Series(["a", "b", None, "a"], dtype="category"), "1 missing labels"),
-        (pl.Series([0, 1, None, 0]), "1 missing labels"),
-        (pl.Series(["a", "b", None, "a"]), "1 missing labels"),
         (pa.array([0, 1, None, 0]), "1 missing labels"),
         (np.ma.masked_equal([0, 1, 9, 0], 9), "1 missing labels"),
         ([0, 1, 0], "y has 3 values for 4 rows"),
@@ -107,6 +104,12 @@ def test_on_a_tie_the_greater_label_is_the_event():
 def test_bad_labels_are_refused(y, message):
     with pytest.raises(ValueError, match=message):
         quick().fit(X[:4], y)
+
+
+@pytest.mark.parametrize("y", [[0, 1, None, 0], ["a", "b", None, "a"]])
+def test_missing_labels_in_polars_are_refused(y):
+    with pytest.raises(ValueError, match="1 missing labels"):
+        quick().fit(X[:4], polars_series(y))
 
 
 def test_an_absent_event_is_refused_with_the_labels():

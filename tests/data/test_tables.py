@@ -25,6 +25,8 @@ class Polars:
     """Imports polars on first use, so that only the cases which use it need it."""
 
     def __getattr__(self, name):
+        if name.startswith("_"):  # pytest looks for fixtures in every object
+            raise AttributeError(name)
         return getattr(pytest.importorskip("polars"), name)
 
 

@@ -1,5 +1,7 @@
 """One report, whether the rows are in memory, in files or on Dask."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,8 +16,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import rareclass as rc
 from support import quick, rare
 
-dask = pytest.importorskip("dask")
-dd = pytest.importorskip("dask.dataframe")
+try:  # a bare GPU machine has no Dask, and runs only the case that needs none
+    import dask
+    import dask.dataframe as dd
+except ImportError:
+    dask = None
 
 
 def payments(seed):
@@ -53,7 +58,7 @@ def models():
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
     monkeypatch.setattr("rareclass._sources.files._MOST_PART_ROWS", 700)
-    with dask.config.set(scheduler="synchronous"):
+    with dask.config.set(scheduler="synchronous") if dask else nullcontext():
         yield
 
 
