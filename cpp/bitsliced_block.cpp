@@ -87,14 +87,40 @@ void mask_categories(const float* column, int32_t n_categories, Mask* masks) {
         }
 }
 
+constexpr int kTileFeatures = 8;
+constexpr int kRowsAhead = 32;
+using Column = Floats[kVectors + 1];  // the extra one keeps a tile's columns in different cache sets
+
+// Where a row's values are adjacent, taking several at once loads each cache line fewer times.
+template <class Value>
+void read_tile(const Rows& rows, int64_t begin, int64_t n, const Feature* features, Column* tile) {
+    int64_t offsets[kTileFeatures];
+    for (int f = 0; f < kTileFeatures; ++f) offsets[f] = features[f].column * rows.column_stride;
+    const Value* row = static_cast<const Value*>(rows.data) + begin * rows.row_stride;
+    for (int64_t i = 0; i < n; ++i, row += rows.row_stride) {
+        __builtin_prefetch(row + kRowsAhead * rows.row_stride + offsets[0]);
+        for (int f = 0; f < kTileFeatures; ++f)
+            reinterpret_cast<float*>(tile[f])[i] = float(row[offsets[f]]);
+    }
+    for (int f = 0; f < kTileFeatures; ++f) {
+        auto* values = reinterpret_cast<float*>(tile[f]);
+        for (int i = 0; i < kBlockRows; ++i) values[i] = clamp_value(values[i]);
+    }
+}
+
 void mask_features(const Program& program, const Rows& rows, int64_t begin, int64_t n,
                    Mask* masks) {
-    Floats column[kVectors] = {};
-    auto* values = reinterpret_cast<float*>(column);
+    Column tile[kTileFeatures] = {};
+    const int64_t n_tiles = rows.row_stride == 1 ? 0 : program.n_features / kTileFeatures;
     const Cut* cuts = program.cuts;
     for (int64_t f = 0; f < program.n_features; ++f) {
         const Feature& feature = program.features[f];
-        read_values(rows, begin, feature.column, rows.row_stride, n, values);
+        Floats* column = tile[f % kTileFeatures];
+        auto* values = reinterpret_cast<float*>(column);
+        if (f / kTileFeatures >= n_tiles)
+            read_values(rows, begin, feature.column, rows.row_stride, n, values);
+        else if (f % kTileFeatures == 0)
+            (rows.is_double ? read_tile<double> : read_tile<float>)(rows, begin, n, &feature, tile);
         if (feature.n_categories) mask_categories(values, feature.n_categories, masks);
         else mask_cuts(column, cuts, feature.n_cuts, masks);
         masks += feature.n_categories ? feature.n_categories + 1 : feature.n_cuts;

@@ -50,12 +50,15 @@ class Folds(NamedTuple):
 
 def _class_sizes(n_blocks: int, rows: PartRows, blocks: Array) -> tuple[int, Array]:
     xp = rows.backend.xp
-    sizes = np.zeros((n_blocks, 2), np.int64)
-    for run in rows.runs:
+
+    def of_run(run: slice) -> Array:
+        sizes = np.zeros((n_blocks, 2), np.int64)
         for side, mask in enumerate(rows.classes_in(run)):
             if len(own := blocks[run][mask]):
-                sizes[:, side] += to_host(xp.bincount(own.astype(np.int32), None, n_blocks))
-    return rows.number, sizes
+                sizes[:, side] = to_host(xp.bincount(own.astype(np.int32), None, n_blocks))
+        return sizes
+
+    return rows.number, np.sum(list(rows.backend.map(of_run, rows.runs)), axis=0)
 
 
 def subdivided(

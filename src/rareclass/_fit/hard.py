@@ -45,7 +45,7 @@ class Hardness(NamedTuple):
 
     number: int  # of the part
     grades: list[Array]
-    counts: Array  # by grade, of the larger class in the blocks that are drawn from; on the host
+    counts: Array  # by run and grade, of the larger class that may be drawn; on the host
 
 
 @dataclass(frozen=True)
@@ -74,20 +74,26 @@ class Hard:
         chances = move(self.chances, xp)
         span = min(_CERTAIN, int(self.sums.total))
         first_marks = [int(stream.keys(1)[0]) % span for stream in self.plan.streams(rounds)]
-        before = int(self.sums.before[part.rows.number])
+        lengths = part.hardness.counts[self.plan.number] @ self.chances  # of each run
+        starts = int(self.sums.before[part.rows.number]) + np.cumsum(lengths) - lengths
+        runs = part.rows.runs
 
-        pieces: list[list[Array]] = [[] for _ in first_marks]
-        for run in part.rows.runs:
+        def pick_in_run(number: int) -> list[Array]:
+            run = runs[number]
+            start = int(starts[number])
+            length = int(lengths[number])
             smaller, larger = self.plan.classes(part.rows, part.blocks, run)
             kept = xp.flatnonzero(smaller)
             ends = xp.cumsum(chances[grades[run]] * larger)
-            length = int(ends[-1])
-            for own, first_mark in zip(pieces, first_marks, strict=True):
-                marks = xp.arange(min((first_mark - before) % _CERTAIN, length), length, _CERTAIN)
+            picks = []
+            for first_mark in first_marks:
+                marks = xp.arange(min((first_mark - start) % _CERTAIN, length), length, _CERTAIN)
                 taken = xp.searchsorted(ends, marks, side="right")
-                own.append(xp.sort(xp.concatenate([kept, taken])) + run.start)
-            before += length
-        drawn = map(xp.concatenate, pieces)
+                picks.append(xp.sort(xp.concatenate([kept, taken])) + run.start)
+            return picks
+
+        by_run = part.backend.map(pick_in_run, range(len(runs)))
+        drawn = map(xp.concatenate, zip(*by_run, strict=True))
         return [Pick(rows, chances[grades[rows]] / _CERTAIN) for rows in drawn]
 
     def draw(
@@ -169,23 +175,31 @@ def _grade(
         return xp.rint(xp.sqrt(hardness) * _TOP_GRADE).astype(np.uint8)
 
     grades = []
-    counts = np.zeros((len(pilots), _TOP_GRADE + 1), np.int64)
-    for pilot, predictor, own_counts in zip(pilots, predictors, counts, strict=True):
+    counts = []
+    for pilot, predictor in zip(pilots, predictors, strict=True):
         table = rates.training_table(plain, part.blocks, pilot.sampler.plan.is_used)
         grades.append(move(predictor.score(part.backend, table, grade_of), xp))
-        for run in part.rows.runs:
-            _, larger = pilot.draws.classes(part.rows, part.blocks, run)
-            if len(drawable := grades[-1][run][larger]):
-                own_counts += to_host(xp.bincount(drawable.astype(np.int32), None, _TOP_GRADE + 1))
-    return Hardness(part.rows.number, grades, counts)
+        count = partial(_count_grades, part, pilot.draws, grades[-1])
+        counts.append(list(part.backend.map(count, part.rows.runs)))
+    return Hardness(part.rows.number, grades, np.array(counts))
+
+
+def _count_grades(part: FitPart, draws: RoundsPlan, grades: Array, run: slice) -> Array:
+    _, larger = draws.classes(part.rows, part.blocks, run)
+    drawable = grades[run][larger].astype(np.int32)
+    if not len(drawable):
+        return np.zeros(_TOP_GRADE + 1, np.int64)
+    return to_host(part.backend.xp.bincount(drawable, None, _TOP_GRADE + 1))
 
 
 def _counts(hardness: Hardness) -> Array:
-    return hardness.counts
+    """By pilot and grade."""
+    counts: Array = hardness.counts.sum(axis=1)
+    return counts
 
 
 def _sums(chances: list[Array], hardness: Hardness) -> tuple[int, Array]:
-    return hardness.number, (hardness.counts * chances).sum(axis=1)
+    return hardness.number, (_counts(hardness) * chances).sum(axis=1)
 
 
 def _with_hardness(part: FitPart, hardness: Hardness) -> FitPart:
