@@ -7,6 +7,7 @@ from scipy.special import expit
 
 import rareclass as rc
 from rareclass.sampling import RandomUnderSampler
+from support import BARE, quick
 
 TREES = {"n_estimators": 30, "learning_rate": 0.3}
 
@@ -181,3 +182,12 @@ def test_a_clock_that_cannot_be_split_is_refused(rng):
         fit(X, y, fit_options={"time": np.zeros(2000)})
     with pytest.raises(ValueError, match="time has 1 missing"):
         fit(X, y, fit_options={"time": np.r_[np.nan, np.arange(1999)]})
+
+
+@pytest.mark.devices
+@pytest.mark.parametrize("n_months", [2, 3])
+def test_a_clock_of_few_ticks_is_the_only_column_taken_for_one(rng, n_months):
+    X = rng.normal(size=(3000, 30))
+    X[:, 0] = month = rng.integers(n_months, size=len(X))
+    model = quick(estimator="native", **BARE).fit(X, X[:, 1] > 1.8, time=month)
+    assert model.estimators_[0].encode(X).shape == (3000, 29)

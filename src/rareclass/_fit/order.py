@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from rareclass._backend import runs
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._data.columns import Kind
@@ -52,7 +54,11 @@ def clock_columns(facts: list[ColumnFacts], sample: Table, times: Array) -> list
         in_order = move(values, xp)[order]
         before = in_order[:-1][is_later]
         after = in_order[1:][is_later]
-        return bool((after >= before).all()) and 2 * int((after > before).sum()) > n_ticks
+        if not (after >= before).all() or 2 * int((after > before).sum()) <= n_ticks:
+            return False
+        # Rows that share a time are in any order, so with few times that can hold by chance.
+        in_order = in_order[xp.lexsort(xp.stack([in_order.astype(np.float64), ranked]))]
+        return not (in_order[1:] < in_order[:-1]).any()
 
     clocks = []
     for run in runs(len(facts), _COLUMNS_AT_ONCE):

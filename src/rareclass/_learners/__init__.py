@@ -77,8 +77,8 @@ def _choose(estimator: Any, params: dict[str, Any], device: str, is_hard: bool) 
         return partial(classic.ClassicLearner, estimator, read)
     if estimator not in NAMES:
         raise ValueError(
-            f"estimator must be 'auto', one of {listed(NAMES)}, a classifier object or a list, "
-            f"not {estimator!r}."
+            f"estimator must be one of {listed(NAMES)}, a classifier object, a list of those, "
+            f"or 'auto' by itself; not {estimator!r}."
         )
     params = with_defaults(params, xgboost_params.HARD_DEFAULTS if is_hard else {})
     if estimator == "native":
