@@ -1,4 +1,4 @@
-"""Fit, score and sweep Parquet files that are several times larger than the workers' memory."""
+"""Fit and score Parquet files that are several times larger than the workers' memory."""
 
 import tempfile
 import threading
@@ -42,14 +42,12 @@ def measure(files, n_workers, args):
         model = rc.RareClassEnsemble("native", sampler=args.sampler, random_state=0)
         with peak_memory(client) as peaks:
             fit, _ = timed(lambda: model.fit(X, y))
-            p = model.predict_proba(X)[:, 1]
-            score, n_flagged = timed(lambda: (p >= model.threshold_).sum().compute())
-            sweep, counts = timed(lambda: rc.sweep(y, p, [model.threshold_]))
-    assert counts.tp[1] + counts.fp[1] == n_flagged
+            flags = model.predict(X)
+            score, _ = timed(lambda: flags.sum().compute())
     n_rows = len(files) * FILE_ROWS
-    assert counts.tp[-1] + counts.fp[-1] == n_rows
+    assert model.validation_.tp[-1] + model.validation_.fp[-1] == n_rows
     size = f"{sum(file.stat().st_size for file in files) / 2**30:.1f} GiB"
-    seconds = (f"{value:.1f}" for value in (fit, score, sweep))
+    seconds = (f"{value:.1f}" for value in (fit, score))
     print_row(
         f"{n_rows:,}", size, n_workers, *seconds, *(f"{peak / 2**20:,.0f} MiB" for peak in peaks)
     )
@@ -59,10 +57,9 @@ def main():
     args = parse(__doc__, rows=100_000_000, memory="1GiB", sampler="auto", folder="")
     with tempfile.TemporaryDirectory() as scratch:
         files = files_in(Path(args.folder or scratch), args.rows)
-        stages = "Fit, s", "Score, s", "Score and sweep, s"
+        stages = "Fit, s", "Score, s"
         print_header("Rows", "Parquet", "Workers", *stages, "Peak of a worker", "Of the client")
-        for some in files[: len(files) // 10], files:
-            measure(some, args.threads, args)
+        measure(files, args.threads, args)
 
 
 if __name__ == "__main__":
