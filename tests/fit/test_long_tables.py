@@ -63,4 +63,6 @@ def test_a_fit_holds_at_most_eight_bytes_a_row(monkeypatch, rng, sampler, argume
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert 5 * n_rows < peak < 8 * n_rows + 4 * 2**20
+    assert (
+        5 * n_rows < peak < 7 * n_rows + 10 * 2**20
+    )  # a timeline of the highest scores is bounded
