@@ -186,7 +186,7 @@ def test_categories_are_learnt_as_sets_and_matched_by_value(rng):
     levels = np.array(list("abcdefghmz"))
     X = pd.DataFrame({"c": pd.Categorical(rng.choice(levels, 4000), [*levels, "unused"])})
     y = X["c"].isin(["b", "e", "z"])
-    fitted = quick({"max_depth": 1, "n_estimators": 1}, **BARE).fit(X, y)
+    fitted = quick({"max_depth": 1, "n_estimators": 1}, estimator="native", **BARE).fit(X, y)
     assert (fitted.predict(X) == y).all()  # one numeric split on the codes could not do this
 
     def score(values, dtype="category"):

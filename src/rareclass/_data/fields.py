@@ -238,7 +238,8 @@ def level_positions(
 
 def looked_up(codes: Array, values: Any, dtype: type = np.float32) -> Array:
     """`values[codes]`, with NaN for the code -1."""
-    of_rows: Array = move(np.append(np.nan, values).astype(dtype), module_of(codes))[codes + 1]
+    padded = np.concatenate([[np.nan], values]).astype(dtype)
+    of_rows: Array = move(padded, module_of(codes))[codes + 1]
     return of_rows
 
 
