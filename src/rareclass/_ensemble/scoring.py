@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from rareclass._core.arrays import is_dask
+from rareclass._core.on_disk import is_streamed
 from rareclass._data.arguments import Data
 from rareclass._data.costs import Costs, check_costs
 from rareclass._data.records import Records, is_records
@@ -93,10 +95,13 @@ class Scoring(FittedState):
     def _for_each_row(
         self, work: Callable[[Model, Part], Any], model: Model, data: Data, dtype: Any, *width: int
     ) -> Any:
-        if is_records(data.X) and data.costs is None:  # opening a source takes as long as a record
-            records = Records.of(data.X, model.predictor.schema.keys)
-            with self._backend() as backend:
-                return work(model, Part(Data(records), backend, verbose=self.verbose))
+        X = data.X
+        # Opening a source takes as long as scoring a row, so X alone and in memory does without.
+        if data.costs is None and not (is_streamed(X) or is_dask(X)):
+            if is_records(X):
+                data = Data(Records.of(X, model.predictor.schema.keys))
+            with self._backend(data.X) as backend:
+                return work(model, Part(data, backend, verbose=self.verbose))
         with self._open(model, data) as reader:
             results = reader.parts().shown("Scoring").map(partial(work, model))
             return results.concatenate(dtype, *width)

@@ -53,7 +53,7 @@ def align(
     is_shared : array
         Rows of the smaller class that both trained on.
     """
-    if (knots := _at_each_score(sample.ranked_log_odds())) is not None:
+    if (knots := _at_each_score(sample)) is not None:
         return _through(knots)
     if is_unseen is None or int(is_unseen.sum()) < _LEAST_UNSEEN_ROWS:
         return None
@@ -91,15 +91,19 @@ def between_histograms(own: Array, deployed: Array) -> Calibration:
     return _through(np.array([quantiles(own), quantiles(deployed)]))
 
 
-def _at_each_score(quantiles: PairedScores) -> Array | None:
+def _at_each_score(sample: PairedScores) -> Array | None:
     """If both give only a few distinct scores, each of the split's becomes a deployed one.
 
     Rows that the deployed rounds cannot tell apart then stay together, whichever split scored them.
     """
-    xp = module_of(quantiles.split)
-    n_rows = len(quantiles.split)
+    xp = module_of(sample.split)
+    n_rows = len(sample.split)
+    most = min(_FEW_SCORES, n_rows // 20)
+    if len(xp.unique(sample.deployed[: 2 * most + 1])) > most:  # the usual case, seen at a glance
+        return None
+    quantiles = sample.ranked_log_odds()
     firsts, others = (xp.unique(side, return_index=True)[1] for side in quantiles)
-    if max(len(firsts), len(others)) > min(_FEW_SCORES, n_rows // 20):
+    if max(len(firsts), len(others)) > most:
         return None
     ends = xp.concatenate([firsts[1:], xp.full(1, n_rows, firsts.dtype)])
     middles = (firsts + ends) // 2

@@ -18,7 +18,8 @@ from rareclass._model.baseline import sample_rows
 from rareclass._selection.draws import Pool, Ranks
 
 _REFERENCE_ROWS = 2_000, 20_000  # the least and the most that are taken from a class
-_SCORED_ROWS = 10_000, 200_000  # the same, in all
+_SCORED_ROWS = 10_000, 120_000  # the same, in all
+_MOST_SCORED_SHARE = 0.2  # of the rows, beyond that least number
 _SCORED_EVENTS = 400  # and so about as many alerts
 _NEIGHBOURS = 1000  # pairs
 
@@ -95,7 +96,8 @@ class OverviewRequest:
 
         size = int(np.clip(n_smaller, *_REFERENCE_ROWS))
         reference = by_class(self.stream, size, size)
-        size = int(np.clip(_SCORED_EVENTS * n_larger // n_smaller, *_SCORED_ROWS))
+        wanted = min(_SCORED_EVENTS * n_larger // n_smaller, _MOST_SCORED_SHARE * n_larger)
+        size = int(np.clip(wanted, *_SCORED_ROWS))
         to_score = by_class(self.stream.child(1), -(-size * n_smaller // n_larger), size)
         firsts = self.stream.child(2).choose(xp, _NEIGHBOURS, self.n_rows - 1)
         positions = sample_rows(xp, self.n_rows), xp.union1d(firsts, firsts + 1)
