@@ -238,7 +238,7 @@ def level_positions(
 
 def looked_up(codes: Array, values: Any, dtype: type = np.float32) -> Array:
     """`values[codes]`, with NaN for the code -1."""
-    padded = np.concatenate([[np.nan], values]).astype(dtype)
+    padded: Array = np.concatenate([[np.nan], values]).astype(dtype)
     of_rows: Array = move(padded, module_of(codes))[codes + 1]
     return of_rows
 

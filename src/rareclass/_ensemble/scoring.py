@@ -97,8 +97,9 @@ class Scoring(FittedState):
     ) -> Any:
         X = data.X
         # Opening a source takes as long as scoring a row, so X alone and in memory does without.
-        if data.costs is None and not (is_streamed(X) or is_dask(X)):
-            if is_records(X):
+        is_array = type(X) is np.ndarray
+        if data.costs is None and (is_array or not (is_streamed(X) or is_dask(X))):
+            if not is_array and is_records(X):
                 data = Data(Records.of(X, model.predictor.schema.keys))
             with self._backend(data.X) as backend:
                 return work(model, Part(data, backend, verbose=self.verbose))
