@@ -20,6 +20,8 @@ from rareclass._selection.times import RowTimes
 from rareclass._sources.census import RunningTotals
 from rareclass._sources.interface import Part, Reader, Source
 
+_PER_ROW = "X", "is_event", "weights", "blocks", "times", "positions"  # in a `Gathered`
+
 
 @dataclass(frozen=True)
 class FitPart:
@@ -114,12 +116,14 @@ class Gathered(NamedTuple):
     def join(cls, pieces: list[Gathered]) -> Gathered:
         starts = np.cumsum([0, *(len(piece.is_event) for piece in pieces[:-1])]).tolist()
         by_sample = zip(*(piece.picks for piece in pieces), strict=True)
-        per_row = {
-            name: _joined([getattr(piece, name) for piece in pieces])
-            for name in ("X", "is_event", "weights", "blocks", "times", "positions")
-        }
+        per_row = {name: _joined([getattr(piece, name) for piece in pieces]) for name in _PER_ROW}
         picks = [_joined_pick(own, starts) for own in by_sample]
         return pieces[0]._replace(picks=picks, **per_row)
+
+    def only(self, rows: Array) -> Gathered:
+        """These rows, with no picks among them."""
+        per_row = {name: take_rows(getattr(self, name), rows) for name in _PER_ROW}
+        return self._replace(picks=[], **per_row)
 
     def position_of(self, rows: Array) -> Array:
         """Among all rows."""

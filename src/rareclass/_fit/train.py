@@ -101,6 +101,13 @@ class SharedByRounds:
     watched: Array | None  # sorted positions among all rows
     _contexts: dict[str, RoundContext] = field(default_factory=dict, init=False, repr=False)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Of the gathered rows, a worker needs only the reference."""
+        reference = self.gathered.only(self.reference_rows)
+        rows = np.arange(len(self.reference_rows))
+        facts = self.labels, self.prevalence, self.watched
+        return SharedByRounds, (self.schema, self.rates, self.n_blocks, reference, rows, *facts)
+
     def sample_table(self, is_used: Array) -> Table:
         """The gathered rows, as rounds that use these blocks see them."""
         return self.rates.training_table(self.plain(self.gathered), self.gathered.blocks, is_used)
