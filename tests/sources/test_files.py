@@ -216,6 +216,7 @@ def test_long_passes_show_progress(folder, monkeypatch):
 
 
 def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("rareclass._fit.overview._SCORED_ROWS", (10_000, 20_000))
     """Of NumPy's arrays, which are all that a fit keeps. Both tables have the same events."""
     monkeypatch.setattr("rareclass._sources.files._MOST_PART_ROWS", 50_000)
     peaks = []
