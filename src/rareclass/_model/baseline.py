@@ -79,11 +79,6 @@ def sample_rows(xp: ArrayModule, n_rows: int, size: int = SAMPLE_ROWS) -> Array:
     return Stream(0).choose(xp, size, n_rows)
 
 
-def rows_to_score(xp: ArrayModule, n_rows: int, n_smaller: int) -> Array:
-    """Enough to hold a few hundred of the smaller class, and so about as many alerts."""
-    return sample_rows(xp, n_rows, min(max(400 * n_rows // n_smaller, SAMPLE_ROWS), 200_000))
-
-
 def score_histogram(backend: Backend, scores: Array, is_event: Array | None = None) -> Histogram:
     xp = backend.xp
     is_event = xp.zeros(len(scores), bool) if is_event is None else move(is_event, xp)

@@ -35,21 +35,22 @@ class RunGroups(NamedTuple):
 class PartGroups(NamedTuple):
     """Those of a long table in memory are not held, but read again as they are needed."""
 
-    runs: Sequence[Callable[[], RunGroups]]
+    held: RunGroups | None
+    readers: Sequence[Callable[[], RunGroups]] = ()
 
     @classmethod
     def read(cls, backend: Backend, column: Column, is_whole: bool) -> PartGroups:
+        read_run = partial(RunGroups.read, backend.xp, column)
         runs = long_runs(backend, len(column))
         if is_whole and len(runs) > 1:
-            return cls([partial(RunGroups.read, backend.xp, column, run, False) for run in runs])
-        return cls([partial(_itself, RunGroups.read(backend.xp, column, slice(None), is_whole))])
+            return cls(None, [partial(read_run, run, is_whole=False) for run in runs])
+        return cls(read_run(slice(None), is_whole))
 
     def each_run(self) -> Iterator[RunGroups]:
-        return (read() for read in self.runs)
-
-
-def _itself(groups: RunGroups) -> RunGroups:
-    return groups
+        if self.held is not None:
+            yield self.held
+        for read in self.readers:
+            yield read()
 
 
 def _names(column: Column, rows: Array) -> Array:
