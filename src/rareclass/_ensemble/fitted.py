@@ -58,7 +58,10 @@ class FittedState:
 
     @property
     def validation_(self) -> Sweep | None:
-        """The sweep of the cross-fit probabilities; None if the fit needed none."""
+        """The `Sweep` of the cross-fit probabilities, or of the rows last recalibrated on.
+
+        It is None if there are neither.
+        """
         return self._fitted().validation
 
     @property
@@ -75,7 +78,10 @@ class FittedState:
 
     @property
     def estimators_samples_(self) -> list[Array]:
-        """The row positions that each deployed round trained on."""
+        """The row positions that each deployed round trained on.
+
+        For a sampler object without ``sample_indices_``, they are the rows that it was given.
+        """
         self._fitted()
         if (rows := self._state.rows) is None:
             raise AttributeError("A model file does not record which rows its rounds trained on.")

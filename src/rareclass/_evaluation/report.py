@@ -19,7 +19,9 @@ from rareclass._sweep.workload import Workload
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report(Measures):
-    """Made by `evaluate`. It holds counts, not rows. Print it, display it or save it.
+    """How a fitted model does on some labelled rows. Made by `evaluate`.
+
+    It holds counts, not rows. Print it, display it or save it.
 
     Attributes
     ----------

@@ -34,7 +34,7 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Experiment:
-    """Made by `cross_validate` and `compare`.
+    """The results of each model on each split. Made by `cross_validate` and `compare`.
 
     Attributes
     ----------

@@ -47,10 +47,12 @@ class Plan:
         The number of rounds.
     reasons : dict
         A sentence for each of those four.
-    trials : tuple of Trial
-        The settings of the trees that were weighed, if any were.
+    trials : tuple
+        The settings of the trees that were tried, if any were. Each has its ``params`` as text,
+        the ``n_rounds`` that were deployed with it, and the ``loss`` of one such round.
     loss : float or None
-        As in `Trial`, for the mix of them that was deployed.
+        The calibrated cross-fit log loss of the deployed mix of those settings, as a share of the
+        base rate's. Lower is better, and 1 means that the rounds learnt nothing.
     """
 
     estimator: str

@@ -54,7 +54,9 @@ class Reason(_Pair):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation:
-    """Made by `RareClassEnsemble.explain`. Its arrays are where `X` is.
+    """Each column's contribution to each row's score. Made by `RareClassEnsemble.explain`.
+
+    Its arrays are on the device of `X`.
 
     Attributes
     ----------
