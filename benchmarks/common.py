@@ -1,35 +1,12 @@
-"""Data, timing and reporting that the benchmarks share."""
+"""Data and timing that the benchmarks share."""
 
-import argparse
-import platform
 import time
-from importlib import import_module
-from importlib.util import find_spec
-from pathlib import Path
 
-import joblib
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import train_test_split
 
-from rareclass._backend.cpu import instruction_set
-
-BARE = {"calibration": None, "threshold": 0.5, "verbose": False}
-
-
-def parse(description, **options):
-    """Read --threads and the options, given with their defaults, and print the setup."""
-    parser = argparse.ArgumentParser(description=description)
-    for name, default in {"threads": joblib.cpu_count(), **options}.items():
-        if default is Path:
-            parser.add_argument(name, type=Path)
-        else:
-            parser.add_argument(f"--{name}", type=type(default), default=default)
-    args = parser.parse_args()
-    used = [import_module(name) for name in ("numpy", "xgboost", "sklearn") if find_spec(name)]
-    libraries = ", ".join(f"{module.__name__} {module.__version__}" for module in used)
-    print(f"{platform.machine()}, {instruction_set()}, {args.threads} threads; {libraries}\n")
-    return args
+BARE = {"calibration": None, "threshold": 0.5}
 
 
 def synthetic(n_rows, prevalence, n_features=30, seed=0):
@@ -69,10 +46,5 @@ def timed(work, repeats=1):
     return min(times), result
 
 
-def print_row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def print_header(*cells):
-    print_row(*cells)
-    print("|---" * len(cells) + "|")
+def mean_of(predictors, X):
+    return sum(predict(X).astype(np.float64).ravel() for predict in predictors) / len(predictors)

@@ -1,0 +1,1 @@
+"""Measurements of rareclass beside its peers. `python -m benchmarks --help` lists them."""

@@ -1,0 +1,132 @@
+"""Timing the cases, one table at a time."""
+
+import gc
+import statistics
+import tempfile
+import time
+import traceback
+import warnings
+from dataclasses import asdict, replace
+from functools import cache, cached_property, partial
+from itertools import groupby
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.calls.inputs import Inputs, PeerInputs
+from benchmarks.calls.tables import Table
+from benchmarks.common import timed
+
+_LONG_SECONDS = 0.3  # work that takes longer runs once
+_REPEATING_SECONDS = 0.03
+_LEAST_REPEATS = 3
+_LEAST_TENTH_ROWS = 100_000
+_SLOW_PEER_SECONDS = 0.3  # on a tenth of the rows
+
+
+class PeerTime(NamedTuple):
+    seconds: float
+    name: str
+    result: Any
+    is_scaled: bool = False
+
+
+def typical_time(work):
+    """The median seconds of some runs after the first, and a result."""
+    seconds, result = timed(work)
+    if seconds > _LONG_SECONDS:
+        return seconds, result
+    del result
+    times = []
+    deadline = time.perf_counter() + _REPEATING_SECONDS
+    while len(times) < _LEAST_REPEATS or time.perf_counter() < deadline:
+        seconds, result = timed(work)
+        times.append(seconds)
+    return statistics.median(times), result
+
+
+def measure(cases, with_peers=True, is_full=False):
+    """A record for each case. One that fails has an "error", and does not stop the next."""
+    warnings.simplefilter("ignore")  # small tables have few events, and everybody says so
+    for shape, of_table in groupby(cases, attrgetter("shape")):
+        with tempfile.TemporaryDirectory() as folder:
+            bench = _Bench(shape, Path(folder), is_full)
+            for container, of_container in groupby(of_table, attrgetter("container")):
+                yield from bench.records(container, [case.call for case in of_container], with_peers)
+        del bench
+        gc.collect()
+
+
+class _Bench:
+    """One table, with the peers' times on it, which most containers share."""
+
+    def __init__(self, shape, folder, is_full):
+        self._table = Table(shape)
+        self._folder = folder / "files"
+        self._folder.mkdir()
+        self._may_scale = not is_full and shape.rows >= 10 * _LEAST_TENTH_ROWS
+        self._peer_inputs = cache(PeerInputs)
+        self._peer_times = {}
+
+    @cached_property
+    def _tenth(self):
+        return Table(replace(self._table.shape, rows=self._table.shape.rows // 10))
+
+    def records(self, container, calls, with_peers):
+        given = Inputs(self._table, container, self._folder)
+        reading_time = cache(partial(_reading_time, given))
+        for call in calls:
+            record = {"call": call.name, "container": container.name, **asdict(self._table.shape)}
+            try:
+                work = call.prepare(given)
+                record["seconds"], result = typical_time(lambda w=work: container.finish(w()))
+                result = result if call.is_same else None  # which may be large
+                if with_peers:
+                    record |= self._beside(call, given, result, sum(map(reading_time, call.reads)))
+            except Exception as error:
+                traceback.print_exc(limit=-3)
+                record["error"] = f"{type(error).__name__}: {error}"
+            yield record
+
+    def _beside(self, call, given, result, reading_seconds):
+        if not call.peers:
+            floor = typical_time(call.floor(given))[0] if call.floor else reading_seconds
+            return {"floor_seconds": floor}
+        if call.keeps_container:
+            peer = self._fastest(call, lambda table: Inputs(table, given.container, None), given)
+            reading_seconds = 0
+        else:
+            if call.name not in self._peer_times:
+                self._peer_times[call.name] = self._fastest(call, self._peer_inputs)
+            peer = self._peer_times[call.name]
+        if call.is_same and not peer.is_scaled:
+            ours = given.container.read_vector(result) if np.ndim(result) else result
+            np.testing.assert_allclose(ours, peer.result, rtol=1e-9)
+        record = {"peer": peer.name, "peer_seconds": reading_seconds + peer.seconds}
+        return record | {"is_scaled": True} if peer.is_scaled else record
+
+    def _fastest(self, call, inputs_of, given=None):
+        """A slow peer is timed on a tenth of the rows, and given ten times that."""
+        peers = call.peers
+        if self._may_scale:
+            fastest = _fastest_of(peers, inputs_of(self._tenth), call)
+            if fastest.seconds > _SLOW_PEER_SECONDS:
+                return PeerTime(10 * fastest.seconds, fastest.name, None, is_scaled=True)
+            peers = {fastest.name: peers[fastest.name]}
+        return _fastest_of(peers, given or inputs_of(self._table), call)
+
+
+def _fastest_of(peers, given, call):
+    def time_of(name):
+        seconds, result = typical_time(peers[name](given))
+        return PeerTime(seconds, name, result if call.is_same else None)
+
+    return min(map(time_of, peers), key=attrgetter("seconds"))
+
+
+def _reading_time(given, name):
+    container = given.container
+    read = container.table_reader(given.table) if name == "X" else container.read_vector
+    return typical_time(partial(read, getattr(given, name)))[0]

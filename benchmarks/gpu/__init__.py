@@ -1,0 +1,1 @@
+"""Benchmarks for a GPU. `scripts/gpu-check` runs them."""
