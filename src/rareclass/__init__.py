@@ -1,76 +1,105 @@
 """Rare-class classification with downsampled ensembles and exact cutoffs."""
 
-from importlib.metadata import version
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from rareclass import sampling
-from rareclass._calibration.calibrator import Calibrator, adjust_prevalence
-from rareclass._calibration.reliability import Reliability, brier_score, log_loss, reliability
-from rareclass._data.costs import Costs
-from rareclass._ensemble import RareClassEnsemble, load
-from rareclass._evaluation.breakdown import Breakdown
-from rareclass._evaluation.evaluate import evaluate
-from rareclass._evaluation.experiments import compare, cross_validate
-from rareclass._evaluation.report import Report
-from rareclass._evaluation.results import Difference, Experiment
-from rareclass._evaluation.rounds_curve import RoundsCurve, rounds_curve
-from rareclass._files.archive import ModelFileError
-from rareclass._inspection.explain import Explanation, Importance, Reason
-from rareclass._inspection.findings import Drift, Finding
-from rareclass._model.plan import Plan
-from rareclass._model.round import Round
-from rareclass._selection.splitters import GroupSplit, TimeSplit, holdout
-from rareclass._sweep.bands import Bands
-from rareclass._sweep.bootstrap import Bootstrap, Interval
-from rareclass._sweep.curve import Sweep
-from rareclass._sweep.functions import confusion, sweep
-from rareclass._sweep.objective import Objective, UnreachableError
-from rareclass._sweep.point import OperatingPoint
-from rareclass._sweep.top import top_alerts
-from rareclass._sweep.workload import Workload
-from rareclass._versions import show_versions
+if TYPE_CHECKING:
+    from rareclass import sampling as sampling
+    from rareclass._calibration.calibrator import (
+        Calibrator as Calibrator,
+        adjust_prevalence as adjust_prevalence,
+    )
+    from rareclass._calibration.reliability import (
+        Reliability as Reliability,
+        brier_score as brier_score,
+        log_loss as log_loss,
+        reliability as reliability,
+    )
+    from rareclass._data.costs import Costs as Costs
+    from rareclass._ensemble import RareClassEnsemble as RareClassEnsemble, load as load
+    from rareclass._evaluation.breakdown import Breakdown as Breakdown
+    from rareclass._evaluation.evaluate import evaluate as evaluate
+    from rareclass._evaluation.experiments import (
+        compare as compare,
+        cross_validate as cross_validate,
+    )
+    from rareclass._evaluation.report import Report as Report
+    from rareclass._evaluation.results import Difference as Difference, Experiment as Experiment
+    from rareclass._evaluation.rounds_curve import (
+        RoundsCurve as RoundsCurve,
+        rounds_curve as rounds_curve,
+    )
+    from rareclass._files.archive import ModelFileError as ModelFileError
+    from rareclass._inspection.explain import (
+        Explanation as Explanation,
+        Importance as Importance,
+        Reason as Reason,
+    )
+    from rareclass._inspection.findings import Drift as Drift, Finding as Finding
+    from rareclass._model.plan import Plan as Plan
+    from rareclass._model.round import Round as Round
+    from rareclass._selection.splitters import (
+        GroupSplit as GroupSplit,
+        TimeSplit as TimeSplit,
+        holdout as holdout,
+    )
+    from rareclass._sweep.bands import Bands as Bands
+    from rareclass._sweep.bootstrap import Bootstrap as Bootstrap, Interval as Interval
+    from rareclass._sweep.curve import Sweep as Sweep
+    from rareclass._sweep.functions import confusion as confusion, sweep as sweep
+    from rareclass._sweep.objective import (
+        Objective as Objective,
+        UnreachableError as UnreachableError,
+    )
+    from rareclass._sweep.point import OperatingPoint as OperatingPoint
+    from rareclass._sweep.top import top_alerts as top_alerts
+    from rareclass._sweep.workload import Workload as Workload
+    from rareclass._versions import show_versions as show_versions
 
-__all__ = [
-    "Bands",
-    "Bootstrap",
-    "Breakdown",
-    "Calibrator",
-    "Costs",
-    "Difference",
-    "Drift",
-    "Experiment",
-    "Explanation",
-    "Finding",
-    "GroupSplit",
-    "Importance",
-    "Interval",
-    "ModelFileError",
-    "Objective",
-    "OperatingPoint",
-    "Plan",
-    "RareClassEnsemble",
-    "Reason",
-    "Reliability",
-    "Report",
-    "Round",
-    "RoundsCurve",
-    "Sweep",
-    "TimeSplit",
-    "UnreachableError",
-    "Workload",
-    "adjust_prevalence",
-    "brier_score",
-    "compare",
-    "confusion",
-    "cross_validate",
-    "evaluate",
-    "holdout",
-    "load",
-    "log_loss",
-    "reliability",
-    "rounds_curve",
-    "sampling",
-    "show_versions",
-    "sweep",
-    "top_alerts",
-]
-__version__ = version("rareclass")
+    __version__: str
+
+# Each is imported on first use, so a program pays only for the parts that it calls.
+_NAMES_BY_MODULE = {
+    "_calibration.calibrator": ["Calibrator", "adjust_prevalence"],
+    "_calibration.reliability": ["Reliability", "brier_score", "log_loss", "reliability"],
+    "_data.costs": ["Costs"],
+    "_ensemble": ["RareClassEnsemble", "load"],
+    "_evaluation.breakdown": ["Breakdown"],
+    "_evaluation.evaluate": ["evaluate"],
+    "_evaluation.experiments": ["compare", "cross_validate"],
+    "_evaluation.report": ["Report"],
+    "_evaluation.results": ["Difference", "Experiment"],
+    "_evaluation.rounds_curve": ["RoundsCurve", "rounds_curve"],
+    "_files.archive": ["ModelFileError"],
+    "_inspection.explain": ["Explanation", "Importance", "Reason"],
+    "_inspection.findings": ["Drift", "Finding"],
+    "_model.plan": ["Plan"],
+    "_model.round": ["Round"],
+    "_selection.splitters": ["GroupSplit", "TimeSplit", "holdout"],
+    "_sweep.bands": ["Bands"],
+    "_sweep.bootstrap": ["Bootstrap", "Interval"],
+    "_sweep.curve": ["Sweep"],
+    "_sweep.functions": ["confusion", "sweep"],
+    "_sweep.objective": ["Objective", "UnreachableError"],
+    "_sweep.point": ["OperatingPoint"],
+    "_sweep.top": ["top_alerts"],
+    "_sweep.workload": ["Workload"],
+    "_versions": ["show_versions"],
+}
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+
+if not TYPE_CHECKING:  # which would then take any misspelt name for a valid one
+    __all__ = sorted([*_MODULE_OF, "sampling"])
+
+    def __getattr__(name: str) -> Any:
+        if name == "sampling":
+            return import_module(".sampling", __name__)
+        if name == "__version__":
+            return import_module("importlib.metadata").version(__name__)
+        if name not in _MODULE_OF:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = import_module(f".{_MODULE_OF[name]}", __name__)
+        return globals().setdefault(name, getattr(module, name))
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -21,8 +21,7 @@ ROW_BYTES = 16 * 4
 BLOCK_ROWS = 4096
 SHRUNK = {
     "_backend.cuda._BLOCK_VALUES": 16 * BLOCK_ROWS,
-    "_sources.runs._GPU_RUN_ROWS": 8 * BLOCK_ROWS,
-    "_sweep.blocks._GPU_ROWS": 8 * BLOCK_ROWS,
+    "_backend.row_runs._GPU_ROWS": 8 * BLOCK_ROWS,
     "_fit.cross_fit._ROWS_FOR_EACH_RUN": 200,
     "_fit.overview._SCORED_ROWS": (2000, 2000),
     "_fit.overview._REFERENCE_ROWS": (2000, 2000),

@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from rareclass._backend import select_backend
+from rareclass._backend.row_runs import filled
 from rareclass._calibration.curves import FITTED, Histogram, fit_calibration, log_odds
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, beside, move
@@ -100,11 +101,15 @@ class Calibrator:
             scores = read_scores(xp, y_score, "y_score")
             if scale is None:
                 check_probabilities(scores, "y_score, as at fit,")
-            z = _log_odds(scale, xp, scores)
-            u = curve.slope * z + curve.intercept
-            if len(curve.knots):
-                u += xp.interp(z, move(curve.knots, xp), move(curve.heights, xp))
-            probabilities: Array = beside(sigmoid(u), y_score)
+
+            def of_run(rows: slice) -> Array:
+                z = _log_odds(scale, xp, scores[rows])
+                u = curve.slope * z + curve.intercept
+                if len(curve.knots):
+                    u += xp.interp(z, move(curve.knots, xp), move(curve.heights, xp))
+                return sigmoid(u)
+
+            probabilities: Array = beside(filled(backend, len(scores), float, of_run), y_score)
         return probabilities
 
     def __repr__(self) -> str:
@@ -203,5 +208,5 @@ def _check_direction(histogram: Histogram, moments: _Moments) -> None:
 
 
 def _log_odds(scale: _Scale | None, xp: ArrayModule, scores: Array) -> Array:
-    scores = scores.astype(np.float64)
+    scores = scores.astype(np.float64, copy=False)
     return log_odds(xp, scores) if scale is None else (scores - scale.centre) / scale.spread

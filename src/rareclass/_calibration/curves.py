@@ -149,7 +149,7 @@ def _fit_sigmoid(histogram: Histogram) -> Calibration:
 def log_odds(xp: ArrayModule, scores: Array) -> Array:
     # 0 and 1 move half a step inwards, as in kernels/calibration.hpp.
     highest = 1 - (2.0**-25 if scores.dtype == np.float32 else 2.0**-53)
-    s = xp.minimum(xp.maximum(scores.astype(np.float64), 2.0**-150), highest)
+    s = xp.minimum(xp.maximum(scores.astype(np.float64, copy=False), 2.0**-150), highest)
     return xp.log(s / (1 - s))
 
 

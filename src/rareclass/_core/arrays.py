@@ -17,6 +17,8 @@ Array: TypeAlias = NDArray[Any]
 Rows: TypeAlias = slice | Array
 """A run of rows, or their 64-bit positions."""
 
+_MOST_COMPARISONS = 12  # of each value, before a search is quicker
+
 
 def is_cudf(value: Any) -> bool:
     cudf = sys.modules.get("cudf")
@@ -61,6 +63,18 @@ def move(array: Any, xp: ArrayModule) -> Array:
 def beside(result: Any, *inputs: Any) -> Any:
     """Results go to the host, unless some input was on a GPU."""
     return result if any(map(is_on_gpu, inputs)) else to_host(result)
+
+
+def n_reached(edges: Array, values: Array) -> Array:
+    """How many of some rising host edges each float64 value is at or above, in a small type."""
+    xp = module_of(values)
+    dtype = np.min_scalar_type(len(edges))
+    if len(edges) > _MOST_COMPARISONS:
+        return xp.searchsorted(move(edges, xp), values, side="right").astype(dtype)
+    counts = xp.zeros(len(values), dtype)
+    for edge in edges.tolist():
+        counts += (values >= edge).view(np.uint8)
+    return counts
 
 
 def finished(array: Any) -> Any:

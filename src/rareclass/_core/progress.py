@@ -6,8 +6,6 @@ import sys
 from collections.abc import Iterable
 from typing import Literal, TypeAlias, TypeVar
 
-from tqdm import tqdm
-
 Verbose: TypeAlias = bool | Literal["auto"]
 Step = TypeVar("Step")
 
@@ -18,8 +16,14 @@ def progress(
     steps: Iterable[Step], total: int | None, label: str, unit: str, verbose: Verbose
 ) -> Iterable[Step]:
     """With "auto", a bar appears in a terminal or notebook once the work has taken a while."""
+    if not verbose or (verbose == "auto" and not _is_watched()):
+        return steps
+    from tqdm import tqdm
+
     if verbose == "auto":
-        if "ipykernel" not in sys.modules and not (sys.stderr and sys.stderr.isatty()):
-            return steps
         return tqdm(steps, label, total, unit=unit, delay=_QUIET_SECONDS, leave=False)
-    return tqdm(steps, label, total, unit=unit) if verbose else steps
+    return tqdm(steps, label, total, unit=unit)
+
+
+def _is_watched() -> bool:
+    return "ipykernel" in sys.modules or bool(sys.stderr and sys.stderr.isatty())

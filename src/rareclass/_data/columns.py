@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime as dt
 import math
 import sys
+from collections.abc import Iterable
 from decimal import Decimal
 from enum import Enum, StrEnum
 from functools import cached_property
@@ -16,6 +17,8 @@ import numpy as np
 from narwhals.dependencies import get_pandas
 
 from rareclass._core.arrays import Array, Rows, module_of, to_host
+from rareclass._core.libraries import is_arrow_column, is_polars_series
+from rareclass._data.arrow import take_from_chunks
 
 
 class Kind(StrEnum):
@@ -36,6 +39,13 @@ class Kind(StrEnum):
     @property
     def is_time(self) -> bool:
         return self in (Kind.DATETIME, Kind.ZONED)
+
+
+EPOCHS = {
+    Kind.DATETIME: dt.datetime(1970, 1, 1),
+    Kind.ZONED: dt.datetime(1970, 1, 1, tzinfo=dt.UTC),
+}
+MICROSECOND = dt.timedelta(microseconds=1)
 
 
 class Column(Protocol):
@@ -75,10 +85,7 @@ class ArrayColumn:
             raise ValueError(f"Complex data not supported: split {self._name} into real columns.")
         if code in _KIND_OF_DTYPE:
             return _KIND_OF_DTYPE[code]
-        distinct = self._factors[1]
-        if set(map(type, distinct)) == {str}:
-            return Kind.TEXT
-        kinds = set(map(self._kind_of, distinct))
+        kinds = set(map(self._kind_of, _one_of_each_sort(self._factors[1])))
         if len(kinds) <= 1:
             return kinds.pop() if kinds else Kind.EMPTY
         if kinds <= {Kind.NUMBER, Kind.TEXT, Kind.CATEGORY}:
@@ -94,6 +101,9 @@ class ArrayColumn:
         if self.values.dtype.kind in "Mm":
             return _seconds(self.values)
         codes, distinct = self._factors
+        if set(map(type, distinct)) == {dt.datetime}:  # ten times as fast as NumPy converts them
+            numbers = np.array([seconds_from(EPOCHS[self.kind], value) for value in distinct])
+            return np.append(numbers, np.nan)[codes]
         if self.kind is Kind.ZONED:
             distinct = [value.astimezone(dt.UTC).replace(tzinfo=None) for value in distinct]
         if self.kind in (Kind.DATETIME, Kind.ZONED, Kind.DURATION):
@@ -151,7 +161,12 @@ class PandasLevels:
         return len(self.array)
 
     def take(self, rows: Rows) -> PandasLevels:
-        return PandasLevels(self.array[rows] if isinstance(rows, slice) else self.array.take(rows))
+        if isinstance(rows, slice):
+            return PandasLevels(self.array[rows])
+        if isinstance(self.array, get_pandas().arrays.ArrowExtensionArray):
+            taken = take_from_chunks(self.array.__arrow_array__(), rows)
+            return PandasLevels(self.array.dtype.__from_arrow__(taken))
+        return PandasLevels(self.array.take(rows))
 
     def numbers(self) -> Array:
         raise TypeError(f"A column of {self.kind} has no numbers.")
@@ -169,16 +184,23 @@ class PandasLevels:
 class SeriesColumn:
     """A polars or Arrow column, or a pandas one with some other extension type."""
 
-    def __init__(self, series: nw.Series[Any], name: str) -> None:
-        self.series = series
+    def __init__(self, native: Any, dtype: nw.dtypes.DType, name: str) -> None:
+        self.native = native
+        self.dtype = dtype
         self._name = name
 
     def __len__(self) -> int:
-        return len(self.series)
+        return len(self.native)
+
+    @cached_property
+    def series(self) -> nw.Series[Any]:
+        """The usual operations do without it, as it costs more than they do on a block."""
+        series: nw.Series[Any] = nw.from_native(self.native, series_only=True)
+        return series
 
     @cached_property
     def kind(self) -> Kind:
-        dtype = self.series.dtype
+        dtype = self.dtype
         if dtype.is_numeric() or dtype == nw.Boolean:
             return Kind.NUMBER
         if dtype == nw.String:
@@ -192,13 +214,18 @@ class SeriesColumn:
         raise unsupported(self._name, f"{dtype} values")
 
     def take(self, rows: Rows) -> SeriesColumn:
-        return SeriesColumn(self.series[rows], self._name)
+        if is_arrow_column(self.native) and not isinstance(rows, slice):
+            taken = take_from_chunks(self.native, rows)
+        else:
+            taken = self.native[rows] if self._is_arrow_or_polars else self.series[rows].to_native()
+        return SeriesColumn(taken, self.dtype, self._name)
 
     def numbers(self) -> Array:
-        series = self.series
-        if series.dtype == nw.Decimal or (series.dtype == nw.Boolean and series.null_count()):
-            series = series.cast(nw.Float64)  # NumPy would get Python objects
-        return ArrayColumn(series.to_numpy(), self._name).numbers()
+        if self.dtype == nw.Decimal or (self.dtype == nw.Boolean and self.series.null_count()):
+            values = self.series.cast(nw.Float64).to_numpy()  # or NumPy would get Python objects
+        else:
+            values = (self.native if self._is_arrow_or_polars else self.series).to_numpy()
+        return ArrayColumn(values, self._name).numbers()
 
     def factorize(self) -> tuple[Array, list[Any]]:
         series = self.series
@@ -220,6 +247,10 @@ class SeriesColumn:
         if not self.kind.has_levels:
             return np.isnan(self.numbers())
         return np.asarray(self.series.is_null().to_numpy(), bool)
+
+    @property
+    def _is_arrow_or_polars(self) -> bool:
+        return is_arrow_column(self.native) or is_polars_series(self.native)
 
 
 _KIND_OF_DTYPE = {
@@ -245,6 +276,19 @@ def unsupported(name: str, found: str) -> TypeError:
 
 def is_missing_value(value: Any) -> bool:
     return value is None or value is getattr(get_pandas(), "NA", None) or bool(value != value)
+
+
+def seconds_from(epoch: dt.datetime, time: dt.datetime) -> float:
+    """It refuses a time with a zone where the epoch has none, and the other way round."""
+    return (time - epoch) // MICROSECOND / 1e6
+
+
+def _one_of_each_sort(values: list[Any]) -> Iterable[Any]:
+    """Values of one type are of one kind, but that times may have a zone or not."""
+    by_type = dict(zip(map(type, values), values, strict=True))
+    if not any(issubclass(each, dt.datetime) for each in by_type):
+        return by_type.values()
+    return {(type(v), getattr(v, "tzinfo", None) is None): v for v in values}.values()
 
 
 def _within_floats(number: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_cudf, get_pandas, get_pyarrow
+from narwhals.dependencies import get_cudf, get_pandas
 from scipy.sparse import issparse, vstack
 
 from rareclass._core.arrays import (
@@ -21,9 +21,11 @@ from rareclass._core.arrays import (
     move,
     to_host,
 )
+from rareclass._core.libraries import is_arrow_batch, is_arrow_column, is_arrow_table
+from rareclass._data.arrow import take_from_chunks, without_string_views
 from rareclass._data.records import Records
 from rareclass._data.vectors import is_indexed
-from rareclass._data.wrap import as_array, without_string_views
+from rareclass._data.wrap import as_array
 
 
 def length(values: Any) -> int:
@@ -47,8 +49,8 @@ def take_rows(values: Any, rows: Rows) -> Any:
         return values.take(rows)
     if issparse(values):
         return values.tocsr()[rows]
-    if (pa := get_pyarrow()) and isinstance(values, pa.Table | pa.RecordBatch | pa.ChunkedArray):
-        return values[rows] if is_run else _takeable(values).take(rows)
+    if is_arrow_table(values) or is_arrow_batch(values) or is_arrow_column(values):
+        return values[rows] if isinstance(rows, slice) else _take_from_arrow(values, rows)
     wrapped = nw.from_native(values, pass_through=True, allow_series=True)
     if isinstance(wrapped, nw.DataFrame | nw.Series):
         return wrapped[rows].to_native()
@@ -174,10 +176,13 @@ def with_values(table: Any, start: int, columns: Mapping[int, tuple[Array, Array
     return table
 
 
-def _takeable(values: Any) -> Any:
-    if not hasattr(values, "column_names"):
-        return without_string_views(values)
+def _take_from_arrow(values: Any, rows: Array) -> Any:
+    if is_arrow_column(values):
+        return take_from_chunks(without_string_views(values), rows)
     columns = list(map(without_string_views, values.columns))
-    if [column.type for column in columns] == values.schema.types:
-        return values
-    return type(values).from_arrays(columns, values.column_names)
+    if [column.type for column in columns] != values.schema.types:
+        values = type(values).from_arrays(columns, values.column_names)
+    if is_arrow_batch(values) or not columns:
+        return values.take(rows)
+    taken = [take_from_chunks(column, rows) for column in columns]
+    return type(values).from_arrays(taken, schema=values.schema)

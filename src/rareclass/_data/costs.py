@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NamedTuple, Self, TypeVar
@@ -10,6 +12,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from rareclass._backend import select_backend
+from rareclass._backend.row_runs import filled
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, beside, device_of, is_dask, module_of, move
 from rareclass._core.messages import warn_user
@@ -27,10 +30,42 @@ CELLS = ("fp", "fn", "tp", "tn")
 Amount = TypeVar("Amount", float, Array)
 
 
-class _Sums(NamedTuple):
-    cost: float
-    baseline_cost: float  # of flagging nobody or everybody, whichever is cheaper
-    n_rows: float  # or their weight
+class _Outcomes(NamedTuple):
+    """Checked rows on one device. `flags` may be one boolean for them all."""
+
+    cells: tuple[Any, ...]
+    is_event: Array
+    flags: Any
+    weights: Array | None
+
+    def cost(self) -> float:
+        is_event = self.is_event
+        is_flagged = self.flags
+        if isinstance(is_flagged, bool):
+            is_flagged = module_of(is_event).full(len(is_event), is_flagged, bool)
+        outcomes = (  # in the order of the cells; of booleans, "greater" is "and not"
+            lambda: is_flagged > is_event,
+            lambda: is_event > is_flagged,
+            lambda: is_event & is_flagged,
+            lambda: ~(is_event | is_flagged),
+        )
+        return sum(map(self._cost_of, self.cells, outcomes))
+
+    def baseline_cost(self) -> float:
+        """Of flagging nobody or everybody, whichever is cheaper."""
+        return min(self._replace(flags=flags).cost() for flags in (False, True))
+
+    def weight(self, rows: Array) -> float:
+        if self.weights is None:
+            return float(module_of(rows).count_nonzero(rows))
+        return float(self.weights[rows].sum())
+
+    def _cost_of(self, cell: Any, outcome: Callable[[], Array]) -> float:
+        if isinstance(cell, float):
+            return cell * self.weight(outcome()) if cell else 0.0
+        rows = outcome()
+        amounts = cell[rows] if self.weights is None else cell[rows] * self.weights[rows]
+        return float(amounts.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,8 +172,9 @@ class Costs:
         -------
         Costs
         """
-        missed = cls(fp=0).total(y, False, sample_weight, pos_label)
-        alarms = cls(fn=0).total(y, True, sample_weight, pos_label)
+        with cls()._outcomes(y, False, sample_weight, pos_label) as rows:
+            missed = rows.weight(rows.is_event)
+            alarms = rows.weight(~rows.is_event)
         if not missed or not alarms:
             raise ValueError("y has only one class; inverse-prevalence costs need both.")
         return cls(1, alarms / missed)
@@ -214,11 +250,8 @@ class Costs:
         if_passed, if_flagged : float or array
         """
 
-        def losses(xp: ArrayModule, p: Array) -> Any:
-            fp, fn, tp, tn = self._on(xp)._cells
-            return p * fn + (1 - p) * tn, p * tp + (1 - p) * fp
-
-        if_passed, if_flagged = self._of_probability(probability, losses)
+        if_passed = self._of_probability(probability, float, _loss_if_passed)
+        if_flagged = self._of_probability(probability, float, _loss_if_flagged)
         return if_passed, if_flagged
 
     def decide(self, probability: Any) -> Any:
@@ -233,14 +266,7 @@ class Costs:
         -------
         bool or array
         """
-
-        def flags(xp: ArrayModule, p: Array) -> Any:
-            alarm, miss = self._stakes(xp)
-            is_reversed = (alarm < 0) & (miss < 0)
-            from_below = p < _cutoffs(xp, -alarm, -miss)
-            return (xp.where(is_reversed, from_below, p >= _cutoffs(xp, alarm, miss)),)
-
-        return self._of_probability(probability, flags)[0]
+        return self._of_probability(probability, bool, _is_worth_flagging)
 
     def total(
         self, y_true: Any, flagged: Any, sample_weight: Any = None, pos_label: Any = None
@@ -262,7 +288,8 @@ class Costs:
         -------
         float
         """
-        return self._sums(y_true, flagged, sample_weight, pos_label).cost
+        with self._outcomes(y_true, flagged, sample_weight, pos_label) as rows:
+            return rows.cost()
 
     def average(
         self, y_true: Any, flagged: Any, sample_weight: Any = None, pos_label: Any = None
@@ -284,8 +311,9 @@ class Costs:
         -------
         float
         """
-        sums = self._sums(y_true, flagged, sample_weight, pos_label)
-        return sums.cost / sums.n_rows
+        with self._outcomes(y_true, flagged, sample_weight, pos_label) as rows:
+            n_rows = len(rows.is_event) if rows.weights is None else float(rows.weights.sum())
+            return rows.cost() / n_rows
 
     def savings(
         self, y_true: Any, flagged: Any, sample_weight: Any = None, pos_label: Any = None
@@ -308,8 +336,8 @@ class Costs:
         float
             NaN if that costs nothing.
         """
-        sums = self._sums(y_true, flagged, sample_weight, pos_label)
-        return savings(sums.cost, sums.baseline_cost)
+        with self._outcomes(y_true, flagged, sample_weight, pos_label) as rows:
+            return savings(rows.cost(), rows.baseline_cost())
 
     def _of_counts(self, tp: Any, fp: Any, fn: Any, tn: Any) -> Any:
         """The total cost of a confusion matrix."""
@@ -370,7 +398,8 @@ class Costs:
         return f"Costs({', '.join(map('{}={}'.format, CELLS, shown))})"
 
     def _changed(self, change: Any) -> Costs:
-        changed = Costs()  # the cells were checked when they came in
+        changed = object.__new__(Costs)  # the cells were checked when they came in
+        object.__setattr__(changed, "_indexed", {})
         for name, cell in zip(CELLS, self._cells, strict=True):
             object.__setattr__(changed, name, cell if isinstance(cell, float) else change(cell))
         return changed
@@ -387,18 +416,24 @@ class Costs:
             return "Under these costs everybody is flagged: a false alarm costs no more than tn."
         return None
 
-    def _of_probability(self, probability: Any, compute: Any) -> tuple[Any, ...]:
+    def _of_probability(
+        self, probability: Any, dtype: type, compute: Callable[[Costs, Array], Array]
+    ) -> Any:
         is_number = isinstance(probability, Real)
         inputs = probability, *self._cells
         with select_backend("auto", None, *inputs) as backend:
             values = [probability] if is_number else probability
             p = read_probabilities(backend.xp, values, "probability")
-            if not is_number:
+            costs = self._on(backend.xp)
+            if is_number:
+                result = compute(costs, p)
+            else:
                 self._check_rows(len(p), probability=probability)
-            results = [beside(result, *inputs) for result in compute(backend.xp, p)]
-        return tuple(r.item() if is_number and not self.is_per_row else r for r in results)
+                result = filled(backend, len(p), dtype, lambda run: compute(costs[run], p[run]))
+            return result.item() if is_number and not self.is_per_row else beside(result, *inputs)
 
-    def _sums(self, y: Any, flagged: Any, weights: Any, pos_label: Any) -> _Sums:
+    @contextmanager
+    def _outcomes(self, y: Any, flagged: Any, weights: Any, pos_label: Any) -> Iterator[_Outcomes]:
         # As pandas objects, their indexes can be compared.
         y, flagged, weights = (v.compute() if is_dask(v) else v for v in (y, flagged, weights))
         with select_backend("auto", None, y, flagged, weights, *self._cells) as backend:
@@ -406,12 +441,7 @@ class Costs:
             is_event, flags = read_events(xp, y, pos_label, flagged)
             self._check_rows(len(is_event), y_true=y, flagged=flagged, sample_weight=weights)
             weights = read_weights(xp, weights, len(is_event))
-            if_passed, if_flagged = self._of_rows(is_event, weights)
-            return _Sums(
-                cost=float(xp.where(xp.asarray(flags), if_flagged, if_passed).sum()),
-                baseline_cost=min(float(if_passed.sum()), float(if_flagged.sum())),
-                n_rows=len(is_event) if weights is None else float(weights.sum()),
-            )
+            yield _Outcomes(self._on(xp)._cells, is_event, flags, weights)
 
 
 def check_costs(costs: Any) -> Costs | None:
@@ -425,7 +455,34 @@ def savings(cost: Amount, baseline: float) -> Amount:
     return (baseline - cost) / (abs(baseline) or math.nan)
 
 
+def _loss_if_passed(costs: Costs, p: Array) -> Array:
+    return _mixed(p, costs.fn, costs.tn)
+
+
+def _loss_if_flagged(costs: Costs, p: Array) -> Array:
+    return _mixed(p, costs.tp, costs.fp)
+
+
+def _mixed(p: Array, if_event: Any, if_other: Any) -> Array:
+    loss: Array = p * if_event
+    if not isinstance(if_other, float) or if_other:
+        loss = loss + (1 - p) * if_other
+    return loss
+
+
+def _is_worth_flagging(costs: Costs, p: Array) -> Array:
+    xp = module_of(p)
+    alarm, miss = costs._stakes(xp)
+    flags = p >= _cutoffs(xp, alarm, miss)
+    if (alarm < 0).any():
+        is_reversed = (alarm < 0) & (miss < 0)
+        flags = xp.where(is_reversed, p < _cutoffs(xp, -alarm, -miss), flags)
+    return flags
+
+
 def _cutoffs(xp: ArrayModule, alarm: Array, miss: Array) -> Array:
+    if (alarm > 0).all() and (miss > 0).all():
+        return xp.asarray(alarm / (alarm + miss))
     is_contest = (alarm > 0) & (miss > 0)
     always = (alarm <= 0) & (miss >= 0) & (miss > alarm)
     share = alarm / xp.where(is_contest, alarm + miss, 1.0)

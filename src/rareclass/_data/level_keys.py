@@ -12,6 +12,7 @@ from narwhals.dependencies import get_pandas, get_pyarrow
 from rareclass import _kernels
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, module_of, move
+from rareclass._core.libraries import is_arrow_column, is_pandas_series, is_polars_series
 from rareclass._data.columns import ArrayColumn, Column, Kind, PandasLevels, SeriesColumn
 from rareclass._data.cudf_column import CudfColumn
 
@@ -98,7 +99,7 @@ def row_keys(column: Column, fitted: Kind) -> RowKeys | None:
     elif isinstance(column, PandasLevels):
         keys = _of_pandas(column.array)
     elif isinstance(column, SeriesColumn):
-        keys = _of_series(column.series)
+        keys = _of_series(column)
     elif isinstance(column, CudfColumn) and column.can_hash:
         keys = RowKeys(column.keys(), column.is_missing())
     return None if keys is None or (fitted is Kind.TEXT and not keys.are_text) else keys
@@ -116,18 +117,18 @@ def _of_array(values: Array) -> RowKeys | None:
     return RowKeys(keys, np.zeros(len(values), bool), are_text=False)
 
 
-def _of_series(series: nw.Series[Any]) -> RowKeys | None:
-    if series.dtype.is_integer():
-        return None if series.null_count() else _of_array(series.to_numpy())
-    if series.dtype not in (nw.String, nw.Categorical, nw.Enum):
+def _of_series(column: SeriesColumn) -> RowKeys | None:
+    native = column.native
+    if column.dtype.is_integer():
+        return None if column.series.null_count() else _of_array(column.series.to_numpy())
+    if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
         return None
-    if series.implementation.is_pandas():
-        return _of_pandas(series.to_native().array)
-    if series.implementation.is_polars():
-        return _of_arrow(series.cast(nw.String).to_native())
-    chunks = series.to_native()
-    is_encoded = get_pyarrow().types.is_dictionary(chunks.type)
-    return _of_arrow(chunks.cast(chunks.type.value_type) if is_encoded else chunks)
+    if is_polars_series(native):
+        return _of_arrow(native if column.dtype == nw.String else native.cast(str))
+    if is_arrow_column(native):
+        is_encoded = get_pyarrow().types.is_dictionary(native.type)
+        return _of_arrow(native.cast(native.type.value_type) if is_encoded else native)
+    return _of_pandas(native.array) if is_pandas_series(native) else None
 
 
 def _of_pandas(array: Any) -> RowKeys | None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from narwhals.dependencies import is_pandas_dataframe
-
+from rareclass._core.libraries import is_pandas_frame
 from rareclass._core.messages import listed
 from rareclass._data.columns import Kind
 from rareclass._data.fields import Field, LevelField, check_is_text
@@ -34,7 +33,7 @@ class Matcher:
             if isinstance(source, Records) or is_records(source):
                 return self._of_records(table)
             # A small frame is read as one float64 matrix, which does not hold every level exactly.
-            if self._needs_types and isinstance(table, MatrixTable) and is_pandas_dataframe(source):
+            if self._needs_types and isinstance(table, MatrixTable) and is_pandas_frame(source):
                 table = as_table(source, keep_types=True)
         if self._has_names and table.names is not None:
             return self._by_name(table, tuple(map(str, table.names)))

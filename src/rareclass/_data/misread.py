@@ -36,7 +36,7 @@ _DATE_SPELLINGS = (
 )
 _WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _TIME = r"[t,:_ ]+\d\d?[:.]\d\d.*| \d\d? ?[ap]m"
-_DATE = re.compile(rf"\s*({_WEEKDAY})??({'|'.join(_DATE_SPELLINGS)})({_TIME})?\s*", re.IGNORECASE)
+_DATE = rf"(?i)\s*({_WEEKDAY})??({'|'.join(_DATE_SPELLINGS)})({_TIME})?\s*"  # slow to compile
 
 
 def as_number(value: Any) -> float | None:
@@ -74,7 +74,7 @@ def check_not_numbers(levels: Sequence[str], strays: Sequence[Any], name: str) -
 
 def looks_like_dates(levels: Sequence[str]) -> bool:
     """Whether most of these are dates, in any common spelling."""
-    return 2 * sum(bool(_DATE.fullmatch(level)) for level in levels) > len(levels)
+    return 2 * sum(bool(re.fullmatch(_DATE, level)) for level in levels) > len(levels)
 
 
 def dates_as_text(strays: Sequence[str], name: str) -> TypeError:

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rareclass._core.arrays import Array
-from rareclass._data.columns import Kind, is_missing_value
+from rareclass._data.columns import EPOCHS, MICROSECOND, Kind, is_missing_value, seconds_from
 from rareclass._data.crosses import AgainstUsual, Cross, PairRates
 from rareclass._data.fields import ClockField, Field, LevelField, NumberField
 from rareclass._data.iso_durations import seconds_of_duration
@@ -40,11 +40,6 @@ Writer: TypeAlias = Callable[[list[Any]], Sequence[float]]
 _USUAL_ISO = re.compile(
     r"\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,9})?)?(Z|[-+]\d\d:[0-5]\d)?)?", re.ASCII
 )
-_EPOCHS = {
-    Kind.DATETIME: dt.datetime(1970, 1, 1),
-    Kind.ZONED: dt.datetime(1970, 1, 1, tzinfo=dt.UTC),
-}
-_MICROSECOND = dt.timedelta(microseconds=1)
 
 
 class RowEncoder:
@@ -72,7 +67,7 @@ def _reader(field: Field) -> Reader:
     if field.kind.has_levels:
         return partial(_read_level, field)
     if field.kind.is_time:
-        return partial(_read_time, _EPOCHS[field.kind])
+        return partial(_read_time, EPOCHS[field.kind])
     return _read_duration if field.kind is Kind.DURATION else _read_number
 
 
@@ -99,19 +94,18 @@ def _read_level(field: Field, value: Any) -> float:
 
 
 def _read_time(epoch: dt.datetime, value: Any) -> float:
-    """Subtraction refuses a time with a zone where the epoch has none, and the other way round."""
     if type(value) is str and _USUAL_ISO.fullmatch(value):
         value = dt.datetime.fromisoformat(value)
     elif type(value) is dt.date:
         value = dt.datetime.combine(value, dt.time())
     if not isinstance(value, dt.datetime) or value != value:
         return _if_missing(value, math.nan)
-    return (value - epoch) // _MICROSECOND / 1e6
+    return seconds_from(epoch, value)
 
 
 def _read_duration(value: Any) -> float:
     if isinstance(value, dt.timedelta):
-        return value // _MICROSECOND / 1e6
+        return value // MICROSECOND / 1e6
     seconds = seconds_of_duration(value)
     return _if_missing(value, math.nan) if seconds is None else seconds
 

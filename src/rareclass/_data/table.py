@@ -9,11 +9,17 @@ from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_pyarrow, is_pandas_dataframe
+from narwhals.dependencies import get_polars, get_pyarrow
 from scipy.sparse import issparse
 
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, Rows, is_cudf, module_of, move, to_host
+from rareclass._core.libraries import (
+    is_arrow_batch,
+    is_arrow_table,
+    is_pandas_frame,
+    is_polars_frame,
+)
 from rareclass._data.columns import ArrayColumn, Column
 from rareclass._data.records import Records, is_records
 from rareclass._data.wrap import as_array, as_column
@@ -162,7 +168,7 @@ Table: TypeAlias = MatrixTable | ColumnTable
 
 def as_table(X: Any, keep_types: bool = False) -> Table:
     """Wrap the user's `X`. Without `keep_types`, a small frame's numbers may become float64."""
-    table = _from_frame_items(X) if keep_types and is_pandas_dataframe(X) else _wrap(X)
+    table = _from_frame_items(X) if keep_types and is_pandas_frame(X) else _wrap(X)
     table.source = X, None
     return table
 
@@ -186,15 +192,18 @@ def _wrap(X: Any) -> Table:
     if is_cudf(X):
         _check_shape(X.shape)
         return _from_frame_items(X)
-    if is_pandas_dataframe(X):
+    if is_pandas_frame(X):
         return _from_pandas(X)
-    if (pyarrow := get_pyarrow()) and isinstance(X, pyarrow.RecordBatch):
-        X = pyarrow.table(X)
+    if is_polars_frame(X):
+        return _from_polars(X)
+    if is_arrow_table(X) or is_arrow_batch(X):
+        return _from_arrow(get_pyarrow().table(X) if is_arrow_batch(X) else X)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("X is a lazy frame; collect it first.")
     if isinstance(frame, nw.DataFrame):
-        return _from_frame(frame)
+        columns = [series.to_native() for series in frame.iter_columns()]
+        return _from_columns(columns, len(frame), frame.columns)
     return _from_array(X)
 
 
@@ -257,18 +266,33 @@ def _from_frame_items(frame: Any) -> ColumnTable:
     return _from_columns([series for _, series in frame.items()], len(frame), names)
 
 
-def _from_frame(frame: nw.DataFrame[Any]) -> Table:
+def _from_polars(frame: Any) -> Table:
+    pl = get_polars()
     names = frame.columns
-    if len(frame) <= _SMALL_FRAME_ROWS and set(frame.schema.dtypes()) in _ONE_FLOAT_TYPE:
+    if len(frame) <= _SMALL_FRAME_ROWS and set(frame.dtypes) in ({pl.Float32}, {pl.Float64}):
         return MatrixTable(frame.to_numpy(), names)
 
     def wrap() -> ColumnTable:
-        return _from_columns([s.to_native() for s in frame.iter_columns()], len(frame), names)
+        return _from_columns(frame.get_columns(), len(frame), names)
 
     return _lazy_if_few(len(frame), names, frame.rows, wrap)
 
 
-_ONE_FLOAT_TYPE = ({nw.Float32()}, {nw.Float64()})
+def _from_arrow(table: Any) -> Table:
+    pa = get_pyarrow()
+    names = _distinct(table.column_names)
+    is_small = 0 < len(table) <= _SMALL_FRAME_ROWS
+    if is_small and set(table.schema.types) in ({pa.float32()}, {pa.float64()}):
+        (batch,) = table.combine_chunks().to_batches()
+        return MatrixTable(batch.to_tensor(null_to_nan=True).to_numpy(), names)
+
+    def python_rows() -> list[tuple[Any, ...]]:
+        return list(zip(*(column.to_pylist() for column in table.columns), strict=True))
+
+    def wrap() -> ColumnTable:
+        return _from_columns(table.columns, len(table), names)
+
+    return _lazy_if_few(len(table), names, python_rows, wrap)
 
 
 def _from_columns(values: list[Any], n_rows: int, names: Sequence[Any] | None) -> ColumnTable:
@@ -295,7 +319,10 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 
 def _names(frame: Any) -> list[Any]:
-    names: list[Any] = frame.columns.tolist()
+    return _distinct(frame.columns.tolist())
+
+
+def _distinct(names: list[Any]) -> list[Any]:
     if len(set(map(str, names))) < len(names):
         repeated = [name for name, count in Counter(map(str, names)).items() if count > 1]
         raise ValueError(f"X has duplicated column names: {repeated}. Rename or drop them.")

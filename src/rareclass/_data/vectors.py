@@ -7,11 +7,17 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_cudf, get_pandas, is_pandas_dataframe, is_pandas_series
+from narwhals.dependencies import get_cudf, get_pandas
 from sklearn.exceptions import DataConversionWarning
 
-from rareclass._core.array_module import ArrayModule
+from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, is_cudf, module_of, move
+from rareclass._core.libraries import (
+    is_arrow_column,
+    is_pandas_frame,
+    is_pandas_series,
+    is_polars_series,
+)
 from rareclass._core.messages import warn_user
 from rareclass._data.columns import Column, Kind, exact_numbers
 from rareclass._data.wrap import as_array, as_column
@@ -100,9 +106,27 @@ def group_codes(xp: ArrayModule, column: Column) -> Array:
         is_missing = names < 0
     if missing := int(is_missing.sum()):
         raise ValueError(f"groups has {missing:,} missing values; give every row a group.")
+    codes = _small_codes(xp, move(names, xp))
     # Libraries number distinct values in different orders, and the folds must not depend on that.
-    _, first_row, codes = xp.unique(move(names, xp), return_index=True, return_inverse=True)
-    return xp.argsort(xp.argsort(first_row))[codes]
+    return xp.argsort(xp.argsort(first_rows(codes)))[codes]
+
+
+def _small_codes(xp: ArrayModule, names: Array) -> Array:
+    """Equal where the names are, and less than about twice their number."""
+    if xp is NUMPY and len(names) and np.can_cast(names.dtype, np.int64):
+        lowest = int(names.min())
+        if int(names.max()) - lowest < 2 * len(names):
+            return names.astype(np.int64, copy=False) - lowest
+    return xp.unique(names, return_inverse=True)[1]
+
+
+def first_rows(codes: Array) -> Array:
+    """Where each code first occurs; past the end if it does not. On a GPU, every code must."""
+    if (xp := module_of(codes)) is not NUMPY:
+        return xp.unique(codes, return_index=True)[1]
+    rows = np.full(codes.max(initial=-1) + 1, len(codes))
+    np.minimum.at(rows, codes, np.arange(len(codes)))
+    return rows
 
 
 def check_aligned(**arguments: Any) -> None:
@@ -118,12 +142,16 @@ def check_aligned(**arguments: Any) -> None:
 
 
 def is_indexed(value: Any) -> bool:
-    return is_pandas_series(value) or is_pandas_dataframe(value) or _is_indexed_cudf(value)
+    return is_pandas_series(value) or is_pandas_frame(value) or _is_indexed_cudf(value)
 
 
 def _is_series(values: Any) -> bool:
     if is_cudf(values):
         return values.ndim == 1 and _is_indexed_cudf(values)
+    if isinstance(values, np.ndarray | list):
+        return False
+    if is_pandas_series(values) or is_polars_series(values) or is_arrow_column(values):
+        return True
     return isinstance(nw.from_native(values, pass_through=True, allow_series=True), nw.Series)
 
 
@@ -157,7 +185,7 @@ def _finite_range(values: Array, name: str) -> tuple[float, float]:
     if not len(values):
         return math.inf, -math.inf
     lowest, highest = float(values.min()), float(values.max())
-    if not np.isfinite([lowest, highest]).all():
+    if not (math.isfinite(lowest) and math.isfinite(highest)):
         count = int((~module_of(values).isfinite(values)).sum())
         raise ValueError(
             f"{name} has {count:,} missing (NaN) or infinite values; replace them or drop the rows."

@@ -6,11 +6,17 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_pyarrow, is_pandas_series, is_pyarrow_chunked_array
 
 from rareclass._core.arrays import Array, is_cudf, is_on_gpu, module_of
+from rareclass._core.libraries import is_arrow_column, is_pandas_series, is_polars_series
+from rareclass._data.arrow import without_string_views
 from rareclass._data.columns import ArrayColumn, Column, PandasLevels, SeriesColumn
 from rareclass._data.cudf_column import CudfColumn
+
+_PLAIN_NUMBERS = frozenset(
+    ["float32", "float64", "float", "double"]  # as polars and as Arrow call them
+    + [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+)
 
 
 def as_column(values: Any, name: str) -> Column:
@@ -24,12 +30,25 @@ def as_column(values: Any, name: str) -> Column:
             return ArrayColumn(values.to_numpy(), name)
         if values.dtype.name in ("category", "str", "string"):
             return PandasLevels(values.array)
-    if is_pyarrow_chunked_array(values):
+    if is_arrow_column(values):
         values = without_string_views(values)
+    if _is_like_an_array(values):
+        return ArrayColumn(values.to_numpy(), name)
     series = nw.from_native(values, series_only=True)
-    if series.dtype in (nw.Unknown, nw.Object):
+    if (dtype := series.dtype) in (nw.Unknown, nw.Object):
         return ArrayColumn(series.to_numpy(), name)
-    return SeriesColumn(series, name)
+    return SeriesColumn(values, dtype, name)
+
+
+def _is_like_an_array(values: Any) -> bool:
+    """Whether it holds plain numbers in one piece, which NumPy can view."""
+    if is_polars_series(values):
+        is_whole = values.n_chunks() == 1 and not values.has_nulls()
+        return is_whole and str(values.dtype).lower() in _PLAIN_NUMBERS
+    if is_arrow_column(values):
+        is_whole = values.num_chunks == 1 and not values.null_count
+        return is_whole and str(values.type) in _PLAIN_NUMBERS
+    return False
 
 
 def as_array(values: Any) -> Array:
@@ -43,13 +62,3 @@ def as_array(values: Any) -> Array:
     if array.dtype.kind in "US" and not isinstance(values, np.ndarray):
         return np.asarray(values, dtype=object)
     return array
-
-
-def without_string_views(values: Any) -> Any:
-    """Arrow can neither gather nor look up string views, which is how polars exports text."""
-    pa = get_pyarrow()
-    if values.type == pa.string_view():
-        return values.cast(pa.large_string())
-    if pa.types.is_dictionary(values.type) and values.type.value_type == pa.string_view():
-        return values.cast(pa.dictionary(values.type.index_type, pa.large_string()))
-    return values

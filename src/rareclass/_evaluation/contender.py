@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from narwhals.dependencies import get_polars, is_polars_lazyframe
+from narwhals.dependencies import get_polars
 
 from rareclass._core.arrays import Array, device_of, move, to_host
+from rareclass._core.libraries import is_polars_lazy_frame
 from rareclass._core.on_disk import is_streamed
 from rareclass._data.containers import column_labels, take_columns
 from rareclass._data.costs import Costs
@@ -119,4 +120,4 @@ def _container_for(model: Any, X: Any) -> str | None:
         return None
     if hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_"):
         return "array"
-    return "polars" if is_polars_lazyframe(X) else "pandas"
+    return "polars" if is_polars_lazy_frame(X) else "pandas"

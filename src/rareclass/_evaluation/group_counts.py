@@ -14,13 +14,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rareclass._backend.row_runs import short_runs
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._data.costs import Costs
 from rareclass._evaluation.decisions import Decided
 from rareclass._evaluation.grouping import Grouping
 from rareclass._evaluation.judged import Judged
 from rareclass._sources.interface import Source, merged
-from rareclass._sweep.blocks import row_blocks
 from rareclass._sweep.counting import count_also_at
 from rareclass._sweep.metrics import Counts
 from rareclass._sweep.periods import Periods
@@ -109,7 +109,7 @@ def _group(contender: int, grouping: Grouping, scales: Array, part: Judged) -> _
         keys[run] = own_keys
         return _sums(block, groups, len(scales))
 
-    sums = _Sums.merged(list(backend.map(of_block, row_blocks(backend, len(rows)))))
+    sums = _Sums.merged(list(backend.map(of_block, short_runs(backend, len(rows)))))
     return _Grouped(sums, Scored(backend, rows.is_event, keys, rows.weights))
 
 

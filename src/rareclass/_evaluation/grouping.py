@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from rareclass._backend.row_runs import short_runs
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._evaluation.judged import Judged
 from rareclass._sources.interface import Source
-from rareclass._sweep.blocks import row_blocks
 from rareclass._sweep.periods import Periods
 
 MOST_SEGMENTS = 50
@@ -93,7 +93,7 @@ def _segment_sizes(part: Judged) -> dict[str | None, _Size]:
     def of_block(rows: slice) -> Array:
         return backend.xp.bincount(codes[rows], None, len(values))
 
-    n_rows = to_host(sum(backend.map(of_block, row_blocks(backend, len(codes))))).tolist()
+    n_rows = to_host(sum(backend.map(of_block, short_runs(backend, len(codes))))).tolist()
     sizes: dict[str | None, _Size] = {}
     for name, value, size in zip(part.segments.names, values, n_rows, strict=True):
         if size:

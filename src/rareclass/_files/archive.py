@@ -50,7 +50,7 @@ def write_archive(file: File, manifest: Mapping[str, Any], arrays: Mapping[str, 
     stream = io.BytesIO()
     with zipfile.ZipFile(stream, "w") as archive:
         for name, data in members.items():  # ZipInfo's fixed date makes the bytes repeatable
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
         archive.comment = bytes(_DIGEST_BYTES)
     body = stream.getvalue()[:-_DIGEST_BYTES]
     write_file(file, body + _digest(body))

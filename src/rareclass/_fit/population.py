@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from rareclass._backend import Backend
+from rareclass._backend.row_runs import long_runs
 from rareclass._core.arrays import Array
 from rareclass._core.messages import warn_user
 from rareclass._data.arguments import BESIDE_X, Data, other_and_event
@@ -19,7 +20,6 @@ from rareclass._selection.splitters import TimeSplit
 from rareclass._selection.times import RowTimes, row_times
 from rareclass._sources.census import Census, PartLabels
 from rareclass._sources.interface import Part, Reader, Source
-from rareclass._sources.runs import long_runs
 from rareclass._sweep.objective import Objective
 
 

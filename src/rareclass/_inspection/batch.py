@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rareclass._backend.row_runs import filled
 from rareclass._calibration.curves import GRID, grid_position, log_odds
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.random import Stream
@@ -19,7 +20,6 @@ from rareclass._model.state import Model
 from rareclass._selection.draws import Ranks
 from rareclass._sources.census import RunningTotals
 from rareclass._sources.interface import Part, Source, merged
-from rareclass._sweep.blocks import filled
 from rareclass._sweep.clock import Span, Times
 from rareclass._sweep.periods import MOST_REPORTED, Period, Periods
 from rareclass._sweep.scored import Scored

@@ -31,12 +31,19 @@ class GapTable(NamedTuple):
         mantissa = (keys & np.uint64((1 << _MANTISSA_BITS) - 1)).astype(np.int64)
 
         # A range gets the next power of two from twice its edges.
-        counts = np.diff(to_host(xp.searchsorted(in_range, xp.arange(_N_RANGES + 1))))
+        counts = np.diff(to_host(_n_below(xp, in_range, _N_RANGES)))
         cell_bits = np.frexp(np.maximum(2 * counts - 1, 0))[1].astype(np.int64)
         n_cells = 1 << cell_bits
         ranges = move(np.column_stack([n_cells.cumsum() - n_cells, _MANTISSA_BITS - cell_bits]), xp)
 
         cell = ranges[:, 0][in_range] + (mantissa >> ranges[:, 1][in_range])
-        edges_below = xp.searchsorted(cell, xp.arange(int(n_cells.sum()) + 1))
+        edges_below = _n_below(xp, cell, int(n_cells.sum()))
         padded = xp.concatenate([keys, ~xp.zeros(_PADDING_KEYS, np.uint64)])
         return cls(padded, ranges.ravel().astype(np.uint32), edges_below.astype(np.uint32))
+
+
+def _n_below(xp: ArrayModule, rising: Array, limit: int) -> Array:
+    """For each number from 0 to the limit, how many of the values are less."""
+    if not len(rising):  # which CuPy cannot count
+        return xp.zeros(limit + 1, np.int64)
+    return xp.cumsum(xp.bincount(rising + 1, minlength=limit + 1))

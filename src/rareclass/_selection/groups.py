@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rareclass._backend import Backend
+from rareclass._backend.row_runs import long_runs
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._data.columns import ArrayColumn, Column, exact_numbers
-from rareclass._data.vectors import group_codes
+from rareclass._data.vectors import first_rows, group_codes
 from rareclass._selection.splits import count_by_group
-from rareclass._sources.runs import long_runs
 
 
 class RunGroups(NamedTuple):
@@ -28,8 +28,7 @@ class RunGroups(NamedTuple):
         codes = group_codes(xp, column)
         if is_whole:
             return cls(rows, codes, None)
-        _, first_rows = xp.unique(codes, return_index=True)
-        return cls(rows, codes, _names(column, first_rows))
+        return cls(rows, codes, _names(column, first_rows(codes)))
 
 
 class PartGroups(NamedTuple):

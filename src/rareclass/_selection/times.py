@@ -12,14 +12,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rareclass._backend import Backend, select_backend
+from rareclass._backend.row_runs import long_runs
 from rareclass._core.array_module import ArrayModule
-from rareclass._core.arrays import Array, Rows, module_of, move, to_host
+from rareclass._core.arrays import Array, Rows, module_of, move, n_reached, to_host
 from rareclass._data import iso_dates
 from rareclass._data.columns import Column, Kind
 from rareclass._selection.blocks import BlockSplits
 from rareclass._sources.interface import Source
 from rareclass._sources.memory import in_memory
-from rareclass._sources.runs import long_runs
 
 _PROBES = 256  # in a step of a search, so that eight steps settle all 64 bits of a time
 _INFINITY = int(np.float64(np.inf).view(np.int64))
@@ -109,16 +109,16 @@ class TimeLine:
 
         It searches the bits of a float64, which as signed magnitudes are in its order.
         """
-        lows = [-_INFINITY - 1] * len(totals)  # not yet beyond
-        highs = [_INFINITY] * len(totals)
-        while any(high - low > 1 for low, high in zip(lows, highs, strict=True)):
-            probes = list(map(_between, lows, highs))
+        lows = np.full(len(totals), -_INFINITY - 1)  # not yet beyond
+        highs = np.full(len(totals), _INFINITY)
+        each = np.arange(len(totals))
+        while (highs > lows + 1).any():
+            probes = _between(lows, highs)
             reached = worth @ self._count(_as_floats(probes).ravel(), "right")
-            n_short = (reached.reshape(-1, _PROBES) <= totals[:, None]).sum(axis=1)
-            for number, position in enumerate(n_short.clip(max=_PROBES - 1)):
-                highs[number] = probes[number][position]
-                if position:
-                    lows[number] = probes[number][position - 1]
+            n_short = (reached.reshape(probes.shape) <= totals[:, None]).sum(axis=1)
+            first = np.minimum(n_short, _PROBES - 1)
+            highs = probes[each, first]
+            lows = np.where(first > 0, probes[each, first - 1], lows)
         return _as_floats(highs)
 
     def _count(self, times: Array, side: str) -> Array:
@@ -134,14 +134,17 @@ def _count_each(times: Array, side: str, kinds: Sequence[Array]) -> Array:
     return np.array([to_host(xp.searchsorted(own, move(times, xp), side=side)) for own in kinds])
 
 
-def _between(low: int, high: int) -> list[int]:
-    """Evenly spaced, above `low` and up to `high`."""
-    return [high - (high - low) * step // _PROBES for step in reversed(range(_PROBES))]
+def _between(lows: Array, highs: Array) -> Array:
+    """A row for each pair: evenly spaced, above its low and up to its high."""
+    tops = highs.view(np.uint64)[:, None]  # a distance may need all 64 bits
+    whole, rest = np.divmod(tops - lows.view(np.uint64)[:, None], _PROBES)
+    steps = np.arange(_PROBES, dtype=np.uint64)[::-1]
+    probes: Array = tops - whole * steps - rest * steps // _PROBES
+    return probes.view(np.int64)
 
 
-def _as_floats(keys: Sequence[Any]) -> Array:
-    signed = np.array(keys, np.int64)
-    floats: Array = np.copysign(np.abs(signed).view(np.float64), signed)
+def _as_floats(keys: Array) -> Array:
+    floats: Array = np.copysign(np.abs(keys).view(np.float64), keys)
     return floats
 
 
@@ -162,6 +165,4 @@ class Stretches(BlockSplits):
         return cls(ends <= first - gap, (begins >= first) & (ends <= following), edges)
 
     def blocks_of(self, times: Array) -> Array:
-        xp = module_of(times)
-        blocks = xp.searchsorted(move(self.edges, xp), times, side="right")
-        return blocks.astype(np.min_scalar_type(self.n_blocks))
+        return n_reached(self.edges, times)

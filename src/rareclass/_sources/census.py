@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rareclass._backend import Backend
+from rareclass._backend.row_runs import long_runs
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array
 from rareclass._data.containers import length
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import NO_WEIGHT, read_weights
 from rareclass._sources.interface import Part, Source
-from rareclass._sources.runs import long_runs
 
 
 @dataclass(frozen=True)

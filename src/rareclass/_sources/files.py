@@ -11,10 +11,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from narwhals.dependencies import is_polars_lazyframe
-
 from rareclass._backend import Backend, select_backend
 from rareclass._backend.cpu import CpuBackend
+from rareclass._core.libraries import is_polars_lazy_frame
 from rareclass._data.arguments import Data, check_has_columns, check_is_column
 from rareclass._data.containers import length, take_rows
 from rareclass._sources.interface import Part, Runtime, Source
@@ -34,7 +33,7 @@ def open_files(
         beside = replace(data, X=None, **dict.fromkeys(data.column_names)).arrays
         backend = stack.enter_context(select_backend(runtime.device, runtime.n_jobs, *beside))
         X = data.X
-        if in_order and is_polars_lazyframe(X):  # a join gives its rows in another order each time
+        if in_order and is_polars_lazy_frame(X):  # a join orders its rows anew each time
             X = Path(stack.enter_context(tempfile.TemporaryDirectory()), "rows.parquet")
             data.X.sink_parquet(X, compression="lz4")
         needed = None if columns is None else [*columns, *data.column_names.values()]

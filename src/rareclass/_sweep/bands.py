@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from rareclass._backend import select_backend
-from rareclass._core.arrays import Array, beside, module_of, move
+from rareclass._core.arrays import Array, beside, n_reached
 from rareclass._core.messages import listed, warn_user
 from rareclass._data.labels import as_labels
 from rareclass._data.vectors import check_probabilities, read_scores
@@ -166,7 +166,7 @@ class Bands:
             scores = backend.comparable(read_scores(backend.xp, y_score, "y_score"))
             if self.needs_probabilities:
                 check_probabilities(scores, "y_score")
-            codes: Array = beside(self._codes_of(scores.astype(np.float64)), y_score)
+            codes: Array = beside(self._codes_of(scores.astype(np.float64, copy=False)), y_score)
         return codes
 
     def assign(self, y_score: Any) -> Any:
@@ -212,9 +212,7 @@ class Bands:
 
     def _codes_of(self, scores: Array) -> Array:
         """`codes`, for checked float64 scores."""
-        xp = module_of(scores)
-        found = xp.searchsorted(move(np.array(self.cutoffs), xp), scores, side="right")
-        return found.astype(np.min_scalar_type(len(self.cutoffs)))
+        return n_reached(np.array(self.cutoffs), scores)
 
     def __repr__(self) -> str:
         return f"Bands({list(self.cutoffs)}, names={list(self.names)})"

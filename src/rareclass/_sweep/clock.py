@@ -9,11 +9,11 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from rareclass._backend import Backend
+from rareclass._backend.row_runs import filled, short_runs
 from rareclass._core.arrays import Array, Rows, is_cudf, move
 from rareclass._data.columns import Column, Kind
 from rareclass._data.iso_dates import read_times
 from rareclass._data.vectors import as_vector
-from rareclass._sweep.blocks import filled, row_blocks
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Span(NamedTuple):
             last_but_one = float(backend.xp.where(values < last, values, first).max())
             return cls(np.array([first, second, last_but_one, last]), times.are_dates)
 
-        return cls.merged(list(backend.map(of_block, row_blocks(backend, len(times.values)))))
+        return cls.merged(list(backend.map(of_block, short_runs(backend, len(times.values)))))
 
     @classmethod
     def merged(cls, spans: list[Span]) -> Span:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from rareclass._backend import Backend
+from rareclass._backend.row_runs import short_runs
 from rareclass._core.arrays import Array, Rows, is_dask, is_on_gpu
 from rareclass._core.messages import listed
 from rareclass._core.progress import Verbose
@@ -20,7 +21,6 @@ from rareclass._data.vectors import check_aligned, read_scores, read_weights
 from rareclass._sources import open_rows
 from rareclass._sources.census import Census, PartLabels
 from rareclass._sources.interface import Part, Runtime, Source
-from rareclass._sweep.blocks import row_blocks
 from rareclass._sweep.clock import Times
 
 Result = TypeVar("Result")
@@ -51,7 +51,7 @@ class Scored:
 
     def by_block(self, work: Callable[[Scored], Result]) -> Iterator[Result]:
         """On runs of rows, so that temporary arrays stay small and threads can share the work."""
-        return self.backend.map(lambda run: work(self[run]), row_blocks(self.backend, len(self)))
+        return self.backend.map(lambda run: work(self[run]), short_runs(self.backend, len(self)))
 
     def __len__(self) -> int:
         return len(self.scores)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from rareclass._backend import Backend
+from rareclass._backend.row_runs import filled
 from rareclass._core.arrays import Array, Rows, move
 from rareclass._data.columns import Column, Kind, exact_numbers
 from rareclass._data.level_names import level_names
 from rareclass._data.vectors import as_vector
-from rareclass._sweep.blocks import filled
 
 _MOST_COUNTED_VALUES = 1 << 12  # whole numbers within such a range need no search
 _DAY = 86_400  # seconds

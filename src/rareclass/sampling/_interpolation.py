@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_pandas, is_pandas_dataframe
+from narwhals.dependencies import get_pandas
 
 from rareclass._backend import runs, select_backend
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, is_cudf, module_of, move
+from rareclass._core.libraries import is_pandas_frame
 from rareclass._core.random import Stream
 from rareclass._data.containers import (
     holds_floats,
@@ -75,7 +76,7 @@ def _plain_columns(X: Any, numeric: list[int]) -> list[tuple[int, ...]]:
     """The numeric columns of a host frame that NumPy holds exactly, by type."""
     by_type: dict[Any, list[int]] = defaultdict(list)
     frame = None if is_cudf(X) else nw.from_native(X, pass_through=True)
-    if is_pandas_dataframe(X):
+    if is_pandas_frame(X):
         dtypes = X.dtypes.tolist()
         for j in numeric:
             if isinstance(dtypes[j], np.dtype) and dtypes[j].kind in "iuf":
@@ -100,7 +101,7 @@ def _grown_matrix(X: Any, parents: Table, positions: tuple[int, ...], pairs: Pai
 
 def _side_by_side(X: Any, matrices: dict[tuple[int, ...], Array], rest: Any) -> Any:
     """A frame like `X`, from the matrices at their positions and the rest of its columns."""
-    if is_pandas_dataframe(X):
+    if is_pandas_frame(X):
         pd = get_pandas()
         parts = [pd.DataFrame(matrix, copy=False) for matrix in matrices.values()]
         positions = [j for own in matrices for j in own]
