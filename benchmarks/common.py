@@ -1,6 +1,9 @@
 """Data and timing that the benchmarks share."""
 
 import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -28,7 +31,7 @@ def read_dataset(path):
 
 def datasets(folder):
     """Each Parquet file in a folder as (name, X, y)."""
-    for path in sorted(folder.glob("*.parquet")):
+    for path in sorted(Path(folder).glob("*.parquet")):
         yield path.stem, *read_dataset(path)
 
 
@@ -44,6 +47,12 @@ def timed(work, repeats=1):
         result = work()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+def in_own_process(work, *arguments):
+    """So that its peak memory is its own too."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 def mean_of(predictors, X):

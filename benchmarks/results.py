@@ -3,7 +3,6 @@
 import json
 import platform
 import subprocess
-import sys
 from importlib import metadata
 from itertools import groupby
 from pathlib import Path
@@ -33,15 +32,15 @@ def setup():
     }
 
 
-def store(records, path):
-    """Write each record as it comes, so that a run that is stopped keeps what it has."""
+def stored(records, path):
+    """Write each record as it passes, so that a run that is stopped keeps what it has."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", buffering=1) as file:
         print(json.dumps(setup()), file=file)
         for record in records:
-            line = json.dumps({name: _plain(value) for name, value in record.items()})
-            print(line, file=file)
-            print(line, file=sys.stderr)
+            plain = {name: _plain(value) for name, value in record.items()}
+            print(json.dumps(plain), file=file)
+            yield plain
 
 
 def _plain(value):
@@ -58,24 +57,20 @@ def read(path):
 def print_tables(records):
     """Markdown, with a table for each run of records that have the same names."""
     for names, rows in groupby(records, tuple):
-        print_header(*names)
-        for row in rows:
-            print_row(*map(cell, row.values()))
         print()
+        _print_row(names)
+        _print_row(["---"] * len(names))
+        for row in rows:
+            _print_row(map(cell, row.values()))
 
 
 def cell(value):
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 100 else f"{value:#.3g}"
+        return f"{value:,.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
     if isinstance(value, int):
         return f"{value:,}"
     return "" if value is None else value
 
 
-def print_row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def print_header(*cells):
-    print_row(*cells)
-    print("|---" * len(cells) + "|")
+def _print_row(cells):
+    print(f"| {' | '.join(cells)} |", flush=True)

@@ -28,6 +28,7 @@ class Call:
     least_rows: int = 1
     most_rows: float = math.inf
     is_same: bool = False  # whether the peers must give the same numbers
+    peer_share: float = 1  # of the work, if the peers do only some; their time is scaled up
     keeps_container: bool = False  # if so, so must the peers, and they get our inputs
 
     @property

@@ -10,12 +10,11 @@ from benchmarks.calls.tables import Shape
 
 CALLS = [*of_models.CALLS, *of_scores.CALLS, *of_splits.CALLS, *of_results.CALLS]
 
-ROWS = (1, 1000, 10_000_000)
+ROWS = "1,1000,10000000"
 NARROW = 10
 WIDE = 100
 LEVELS = 20_000
 LARGE_ROWS = 100_000  # beyond which not every call meets every container on every table
-_GROWTH_ROWS = 200_000
 _MAIN_CALLS = ("RareClassEnsemble.fit", "RareClassEnsemble.predict_proba")
 
 
@@ -30,29 +29,20 @@ def matrix(rows, is_full):
     for n_rows in rows:
         for shape in _shapes(n_rows):
             for container, call in _pairs(shape):
-                if is_full or n_rows <= LARGE_ROWS or _is_telling(shape, container, call):
-                    yield _within_limits(Case(shape, container, call))
+                case = _within_limits(Case(shape, container, call))
+                if is_full or n_rows <= LARGE_ROWS or _is_telling(*case):
+                    yield case
 
 
-def growth():
-    """A table in pandas, and the same with ten times the rows, the columns or the levels."""
-    for columns, kind in (NARROW, "mixed"), (0, "vector"):
-        shape = Shape(columns, kind, LEVELS, _GROWTH_ROWS)
-        for container, call in _pairs(shape):
-            if container.name == "pandas" and call.least_rows < call.most_rows:
-                first = replace(shape, rows=int(min(shape.rows, call.most_rows / 10)))
-                for each in first, *tenfold(first).values():
-                    yield Case(each, container, call)
+def in_pandas(shape):
+    """Each call that takes rows, on such a table, or a shorter one that could grow tenfold."""
+    for container, call in _pairs(shape):
+        if container.name == "pandas" and call.least_rows < call.most_rows:
+            n_rows = int(min(shape.rows, call.most_rows / 10))
+            yield Case(replace(shape, rows=n_rows), container, call)
 
 
-def tenfold(shape):
-    return {
-        size: replace(shape, **{size: 10 * getattr(shape, size)})
-        for size in ("rows", "columns", "levels")
-    }
-
-
-def chosen(cases, pattern):
+def chosen(cases, pattern=""):
     """Those that can run here and whose description has the pattern, with each table's together."""
     installed = {name for name, each in containers.ALL.items() if each.is_installed()}
     by_description = {description(case): case for case in cases if case.container.name in installed}
@@ -75,8 +65,8 @@ def _shapes(n_rows):
 
 def _pairs(shape):
     for call in CALLS:
-        takes_no_rows = call.least_rows == call.most_rows
-        if shape.kind in call.kinds and (takes_no_rows or shape.rows >= call.least_rows):
+        has_one_size = call.least_rows == call.most_rows
+        if shape.kind in call.kinds and (has_one_size or shape.rows >= call.least_rows):
             yield from ((each, call) for each in call.takes.values() if shape.kind in each.kinds)
 
 

@@ -18,6 +18,7 @@ import scipy.sparse
 
 LABEL = "label"  # the column of a file that has y
 _FILE_ROWS = 500_000
+_CHUNK_ROWS = 1 << 17  # as Arrow reads them from files
 _MOST_PYTHON_OBJECTS = 2_000_000
 
 
@@ -126,7 +127,7 @@ class Pandas(Container):
     kinds = ("numeric", "mixed", "vector")
 
     def table(self, table, folder):
-        return table.X.to_pandas()
+        return Arrow().table(table, folder).to_pandas()
 
     def vector(self, values):
         return pd.Series(values)
@@ -173,10 +174,10 @@ class Arrow(Pandas):
     name = "arrow"
 
     def table(self, table, folder):
-        return table.X
+        return pa.Table.from_batches(table.X.to_batches(_CHUNK_ROWS))
 
     def vector(self, values):
-        return pa.array(values)
+        return pa.chunked_array([values])
 
     def table_reader(self, table):
         return lambda X: arrow_matrix(X, table.levels)

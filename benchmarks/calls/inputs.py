@@ -84,8 +84,9 @@ BOOSTERS = [name for name in ("XGBoost", "LightGBM") if find_spec(name.lower())]
 
 
 def new_model(**settings):
-    learner = "auto" if "XGBoost" in BOOSTERS else "native"  # on a GPU, "auto" needs XGBoost
-    return rc.RareClassEnsemble(learner, random_state=0, verbose=False, **settings)
+    if "XGBoost" not in BOOSTERS:  # which is the default on a GPU
+        settings["estimator"] = "native"
+    return rc.RareClassEnsemble(random_state=0, verbose=False, **settings)
 
 
 class _Trained:

@@ -54,7 +54,8 @@ def measure(cases, with_peers=True, is_full=False):
         with tempfile.TemporaryDirectory() as folder:
             bench = _Bench(shape, Path(folder), is_full)
             for container, of_container in groupby(of_table, attrgetter("container")):
-                yield from bench.records(container, [case.call for case in of_container], with_peers)
+                calls = [case.call for case in of_container]
+                yield from bench.records(container, calls, with_peers)
         del bench
         gc.collect()
 
@@ -104,8 +105,9 @@ class _Bench:
         if call.is_same and not peer.is_scaled:
             ours = given.container.read_vector(result) if np.ndim(result) else result
             np.testing.assert_allclose(ours, peer.result, rtol=1e-9)
-        record = {"peer": peer.name, "peer_seconds": reading_seconds + peer.seconds}
-        return record | {"is_scaled": True} if peer.is_scaled else record
+        peer_seconds = reading_seconds + peer.seconds / call.peer_share
+        record = {"peer": peer.name, "peer_seconds": peer_seconds}
+        return record | {"is_scaled": True} if peer.is_scaled or call.peer_share < 1 else record
 
     def _fastest(self, call, inputs_of, given=None):
         """A slow peer is timed on a tenth of the rows, and given ten times that."""

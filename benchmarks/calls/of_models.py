@@ -9,6 +9,7 @@ from scipy.stats import ks_2samp
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import TunedThresholdClassifierCV
 
 import rareclass as rc
 from benchmarks.calls.call import Call, with_each_booster
@@ -22,6 +23,12 @@ _labelled = partial(Call, takes=SOURCES, least_rows=1000)
 
 def booster_fit(name, given):
     return partial(new_booster(name).fit, given.X, given.y)
+
+
+def tuned_fit(name, given):
+    """With a threshold from five folds, as ours has, though still with no calibration."""
+    model = TunedThresholdClassifierCV(new_booster(name), scoring="f1")
+    return partial(model.fit, given.X, given.y)
 
 
 def scorer(name, given):
@@ -115,6 +122,12 @@ _BAND_NAMES = np.array(["pass", "review", "decline"], object)
 CALLS = [
     _labelled("RareClassEnsemble.fit", lambda g: partial(new_model().fit, g.X, g.y), _FITS),
     _labelled(
+        "RareClassEnsemble.fit, beside a tuned threshold",
+        lambda g: partial(new_model().fit, g.X, g.y),
+        with_each_booster(tuned_fit, " and scikit-learn"),
+        most_rows=1000,
+    ),
+    _labelled(
         "RareClassEnsemble.fit, time",
         lambda g: partial(new_model().fit, g.X, g.y, time="time"),
         _FITS,
@@ -129,6 +142,12 @@ CALLS = [
     Call(
         "RareClassEnsemble.predict_proba",
         lambda g: partial(g.model.predict_proba, g.X),
+        _SCORERS,
+        ALL,
+    ),
+    Call(
+        "RareClassEnsemble.event_probability",
+        lambda g: partial(g.model.event_probability, g.X),
         _SCORERS,
         ALL,
     ),

@@ -24,7 +24,9 @@ from benchmarks.calls.containers import ONE
 from benchmarks.calls.of_splits import two_models
 
 _ROWS = 100_000
-_without_rows = partial(Call, takes=ONE, kinds=("mixed",), reads=(), least_rows=_ROWS, most_rows=_ROWS)
+_without_rows = partial(
+    Call, takes=ONE, kinds=("mixed",), reads=(), least_rows=_ROWS, most_rows=_ROWS
+)
 _COUNTS = ("thresholds", "tp", "fp", "fn", "tn")
 _COSTS = rc.Costs(fp=5, fn=100)
 _ACTIONS = {"pass": (0, 100), "review": (2, 12), "decline": (20, 0)}
@@ -99,9 +101,8 @@ def booster_loading(name, given):
     return partial(pickle.loads, pickle.dumps(given.booster(name)))
 
 
-def importing(*modules):
-    command = [sys.executable, "-c", f"import {', '.join(modules)}"]
-    return lambda given: partial(subprocess.run, command, check=True)
+def in_new_python(statement):
+    return lambda given: partial(subprocess.run, [sys.executable, "-c", statement], check=True)
 
 
 def quietly(work):
@@ -119,15 +120,21 @@ def model_pickling(given):
 
 
 CALLS = [
+    _without_rows("import", in_new_python("import rareclass"), floor=in_new_python("pass")),
     _without_rows(
-        "import",
-        importing("rareclass"),
-        with_each_booster(lambda name, given: importing(name.lower())(given)),
+        "import, and use the ensemble",
+        in_new_python("from rareclass import RareClassEnsemble"),
+        floor=in_new_python("import sklearn.base"),
     ),
-    _without_rows("import, beside scikit-learn", importing("rareclass"), floor=importing("sklearn.base")),
-    _without_rows("RareClassEnsemble.save", of(lambda g: saved(g.model)), with_each_booster(booster_saving)),
+    _without_rows(
+        "RareClassEnsemble.save", of(lambda g: saved(g.model)), with_each_booster(booster_saving)
+    ),
     _without_rows("load", loading, with_each_booster(booster_loading)),
-    _without_rows("RareClassEnsemble.to_onnx", of(lambda g: g.model.to_onnx(io.BytesIO())), floor=model_pickling),
+    _without_rows(
+        "RareClassEnsemble.to_onnx",
+        of(lambda g: g.model.to_onnx(io.BytesIO())),
+        floor=model_pickling,
+    ),
     _without_rows(
         "Report.save_html",
         lambda g: partial(g.kept(report).save_html, g.folder.parent / "report.html"),
@@ -150,7 +157,9 @@ CALLS = [
     *methods("Round", lambda g: g.model.estimators_[0], to_xgboost=()),
     *methods("Plan", lambda g: g.model.plan_, to_dict=()),
     *methods("Importance", lambda g: g.model.importance(), to_frame=()),
-    *methods("Explanation", lambda g: g.model.explain(g.X[:1000]), reasons=(), to_frame=(), to_shap=()),
+    *methods(
+        "Explanation", lambda g: g.model.explain(g.X[:1000]), reasons=(), to_frame=(), to_shap=()
+    ),
     *methods("Drift", lambda g: g.model.drift(g.X, time="time", freq="1mo"), to_frame=(), plot=()),
     *methods(
         "Sweep",
@@ -171,7 +180,9 @@ CALLS = [
         metric=("f1",),
         plot=(),
     ),
-    *methods("Bootstrap", lambda g: rc.sweep(g.y, g.score).bootstrap(), metric=("f1",), to_frame=()),
+    *methods(
+        "Bootstrap", lambda g: rc.sweep(g.y, g.score).bootstrap(), metric=("f1",), to_frame=()
+    ),
     *methods(
         "Reliability",
         lambda g: rc.reliability(g.y, g.score),
@@ -183,7 +194,9 @@ CALLS = [
     *methods("Breakdown", lambda g: g.kept(report).segments, to_frame=(), plot=()),
     *methods("Workload", lambda g: g.kept(report).workload, to_frame=(), plot=()),
     *methods("RoundsCurve", lambda g: rc.rounds_curve(g.model, g.X, g.y), to_frame=(), plot=()),
-    *methods("Experiment", experiment, values=(None, "one round"), differences=(), to_frame=(), plot=()),
+    *methods(
+        "Experiment", experiment, values=(None, "one round"), differences=(), to_frame=(), plot=()
+    ),
     *methods(
         "Costs",
         lambda g: _COSTS,

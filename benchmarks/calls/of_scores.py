@@ -115,7 +115,7 @@ CALLS = [
     ),
     _labelled(
         "sweep, costs",
-        of(lambda g: rc.sweep(g.y, g.score, costs=costs(g)).best("cost").cost),
+        of(lambda g: rc.sweep(g.y, g.score, costs=g.kept(costs)).best("cost").cost),
         {"NumPy": of(least_cost)},
         WITH_DASK,
         reads=("y", "score", "amount"),
@@ -130,8 +130,9 @@ CALLS = [
     _labelled(
         "Sweep.bootstrap",
         lambda g: partial(rc.sweep(g.y, g.score).bootstrap, "f1", 1000, random_state=0),
-        {"scikit-learn, 10 resamples of our 1,000": of(lambda g: resampled(g, 10))},
+        {"scikit-learn": of(lambda g: resampled(g, 2))},
         ONE,
+        peer_share=2 / 1000,
     ),
     _labelled(
         "confusion",
@@ -222,27 +223,28 @@ CALLS = [
         {"NumPy": lambda g: partial(np.quantile, g.score, [0.978, 0.998])},
         least_rows=1000,
     ),
+    _of_scores("Costs", of(costs), reads=("amount",)),
     _of_costs(
-        "Costs.total", of(lambda g: costs(g).total(g.y, g.flagged)), {"NumPy": of(total_cost)}
+        "Costs.total", of(lambda g: g.kept(costs).total(g.y, g.flagged)), {"NumPy": of(total_cost)}
     ),
     _of_costs(
         "Costs.average",
-        of(lambda g: costs(g).average(g.y, g.flagged)),
+        of(lambda g: g.kept(costs).average(g.y, g.flagged)),
         {"NumPy": of(lambda g: total_cost(g) / len(g.y))},
     ),
     _of_costs(
-        "Costs.savings", of(lambda g: costs(g).savings(g.y, g.flagged)), {"NumPy": of(savings)}
+        "Costs.savings", of(lambda g: g.kept(costs).savings(g.y, g.flagged)), {"NumPy": of(savings)}
     ),
     _of_scores(
         "Costs.decide",
-        of(lambda g: costs(g).decide(g.score)),
+        of(lambda g: g.kept(costs).decide(g.score)),
         {"NumPy": of(lambda g: g.score * g.amount >= (1 - g.score) * _FALSE_ALARM)},
         reads=("score", "amount"),
         is_same=True,
     ),
     _of_scores(
         "Costs.expected_loss",
-        of(lambda g: costs(g).expected_loss(g.score)),
+        of(lambda g: g.kept(costs).expected_loss(g.score)),
         {"NumPy": of(lambda g: (g.score * g.amount, (1 - g.score) * _FALSE_ALARM))},
         reads=("score", "amount"),
     ),

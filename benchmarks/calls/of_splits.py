@@ -5,7 +5,14 @@ from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
-from sklearn.model_selection import GroupKFold, GroupShuffleSplit, StratifiedShuffleSplit, TimeSeriesSplit, cross_validate, train_test_split
+from sklearn.model_selection import (
+    GroupKFold,
+    GroupShuffleSplit,
+    StratifiedShuffleSplit,
+    TimeSeriesSplit,
+    cross_validate,
+    train_test_split,
+)
 from sklearn.utils import _safe_indexing  # public in scikit-learn's docs, despite its name
 
 import rareclass as rc
@@ -55,10 +62,7 @@ def light_model(n_rounds=1):
 
 def validated(given, models, cv):
     y = given.table.y
-    return [
-        cross_validate(model, given.X, y, cv=cv, scoring=_SCORING)
-        for model in models
-    ]
+    return [cross_validate(model, given.X, y, cv=cv, scoring=_SCORING) for model in models]
 
 
 def peer_sampler(name):

@@ -1,16 +1,15 @@
 """Data, timing and sizes that the GPU benchmarks share."""
 
-import sys
 import traceback
 from importlib.util import find_spec
 
 import cupy as cp
 import numpy as np
-from common import BARE, parse, timed
 
 import rareclass as rc
+from benchmarks.common import BARE, timed
 
-_TREES = 100
+TREES = 100
 _MADE_AT_ONCE = 1 << 24  # rows, so that making a table takes little memory beside it
 
 HAS_XGBOOST = find_spec("xgboost") is not None
@@ -19,12 +18,11 @@ HAS_XGBOOST = find_spec("xgboost") is not None
 class Sizes:
     """The command line's sizes. At a scale of 1, the benchmarks need a GPU with 80 GB."""
 
-    def __init__(self, description):
-        args = parse(description, scale=1.0, positives=2000, rounds=25, trees=_TREES)
-        self._scale = args.scale
-        self.n_positives = args.positives
-        self.n_rounds = args.rounds
-        self.n_trees = args.trees
+    def __init__(self, scale, positives, rounds, trees):
+        self._scale = scale
+        self.n_positives = positives
+        self.n_rounds = rounds
+        self.n_trees = trees
 
     def rows(self, at_full_scale):
         return max(int(at_full_scale * self._scale), 20 * self.n_positives)
@@ -58,13 +56,14 @@ class Sizes:
 
     def ensemble(self, estimator, params=None, **settings):
         """Uniform rounds, with no calibration."""
-        defaults = {"n_estimators": self.n_rounds, "sampler": "uniform", "random_state": 0, **BARE}
+        defaults = {"n_estimators": self.n_rounds, "sampler": "uniform", "random_state": 0}
+        defaults |= {"verbose": False, **BARE}
         params = {"n_estimators": self.n_trees} | (params or {})
         return rc.RareClassEnsemble(estimator, estimator_params=params, **defaults | settings)
 
     def default(self, estimator="auto"):
         """With nothing else set, unless the command line asks for another number of trees."""
-        params = None if self.n_trees == _TREES else {"n_estimators": self.n_trees}
+        params = None if self.n_trees == TREES else {"n_estimators": self.n_trees}
         settings = {"estimator_params": params, "random_state": 0, "verbose": False}
         return rc.RareClassEnsemble(estimator, **settings)
 
@@ -81,14 +80,6 @@ def on_gpu(work, repeats=1):
     return timed(run, repeats)
 
 
-def mean_of(predictors, X):
-    return sum(predict(X).astype(np.float64).ravel() for predict in predictors) / len(predictors)
-
-
-def verdict(figure, target):
-    return f"{target:g}: {'met' if figure >= target else 'missed'}"
-
-
 def gpu_boosters(model):
     boosters = [member.to_xgboost() for member in model.estimators_]
     for booster in boosters:
@@ -97,14 +88,11 @@ def gpu_boosters(model):
 
 
 def run_each(parts):
-    """Call each value of a dict. One that fails does not stop the next, but fails the script."""
-    failed = []
+    """The records of each function in a dict. One that fails does not stop the next."""
     for name, part in parts.items():
         try:
-            part()
-        except Exception:
+            yield from part()
+        except Exception as error:
             traceback.print_exc()
-            failed.append(name)
+            yield {"Part": name, "error": repr(error)}
         cp.get_default_memory_pool().free_all_blocks()
-    if failed:
-        sys.exit(f"Failed: {', '.join(failed)}")

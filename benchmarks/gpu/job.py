@@ -4,17 +4,16 @@ Each result is compared with the CPU's. The data is the demo's wines, or the Par
 Settings that the command line leaves out are the defaults.
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
 import cupy as cp
 import numpy as np
 import pandas as pd
-from common import parse, print_header, print_row, read_dataset, split
-from gpu_common import on_gpu
 
 import rareclass as rc
+from benchmarks.common import read_dataset, split
+from benchmarks.gpu.common import on_gpu
 from rareclass.demo import load_wine_quality
 
 _ALL_ROWS = 10**12
@@ -37,10 +36,11 @@ def read_arrays(path):
 
 
 class Job:
-    """One run, on the device that holds the arrays. Each stage prints its time as it ends."""
+    """One run, on the device that holds the arrays."""
 
     def __init__(self, name, settings, X_train, X_test, y_train, y_test):
         self._name = name
+        self.records = []
         model = rc.RareClassEnsemble(**settings)
         self.model = self._stage("fit", lambda: model.fit(X_train, y_train))
         self.probability = self._stage("score", lambda: model.predict_proba(X_test)[:, 1])
@@ -49,7 +49,7 @@ class Job:
 
     def _stage(self, stage, work):
         seconds, result = on_gpu(work)
-        print_row(self._name, stage, f"{seconds:.3f}")
+        self.records.append({"Device": self._name, "Stage": stage, "Seconds": seconds})
         return result
 
 
@@ -92,39 +92,30 @@ def comparisons(gpu, cpu, X_test, y_test):
     yield "Held-out ROC AUC, beside the CPU's fit", is_as_good, aucs
 
 
-def main():
-    args = parse(__doc__, data="", estimator="native", sampler="auto", rows=_ALL_ROWS, trees=0)
-    X, y = read_arrays(args.data) if args.data else map(np.asarray, load_wine_quality())
-    every = -(-len(y) // args.rows)
+def run(data="", estimator="native", sampler="auto", rows=_ALL_ROWS, trees=0):
+    X, y = read_arrays(data) if data else map(np.asarray, load_wine_quality())
+    every = -(-len(y) // rows)
     on_host = split(X[::every], y[::every], seed=0)
     _, X_test, y_train, y_test = on_host
-    print(f"Fitting on {len(y_train):,} x {X.shape[1]}, with {y_train.sum():,} positives.\n")
+    yield {"Training rows": len(y_train), "Columns": X.shape[1], "Positives": y_train.sum()}
     settings = {
-        "estimator": args.estimator,
-        "sampler": args.sampler,
-        "estimator_params": {"n_estimators": args.trees} if args.trees else None,
+        "estimator": estimator,
+        "sampler": sampler,
+        "estimator_params": {"n_estimators": trees} if trees else None,
         "random_state": 0,
         "verbose": False,
     }
 
-    print_header("Device", "Stage", "Seconds")
     on_device = [cp.asarray(array) for array in on_host]
     gpu = Job("GPU, with compiling", settings, *on_device)
-    if args.estimator == "native" and args.rows == _ALL_ROWS:  # others are too slow to repeat
+    yield from gpu.records
+    if estimator == "native" and rows == _ALL_ROWS:  # others are too slow to repeat
         gpu = Job("GPU", settings, *on_device)
-    cpu = Job("CPU", settings | {"n_jobs": args.threads}, *on_host)
+        yield from gpu.records
+    cpu = Job("CPU", settings, *on_host)
+    yield from cpu.records
 
-    print(f"\n{gpu.model.plan_}\n")
-    print_header("Check", "Found", "Passed")
-    n_failed = 0
     for name, passed, found in comparisons(gpu, cpu, X_test, y_test):
-        print_row(name, found, "yes" if passed else "NO")
-        n_failed += not passed
-    print()
+        yield {"Check": name, "Found": found, "error": None if passed else "failed"}
+    print(f"\n{gpu.model.plan_}\n")
     rc.show_versions()
-    if n_failed:
-        sys.exit(f"{n_failed} of the checks failed.")
-
-
-if __name__ == "__main__":
-    main()

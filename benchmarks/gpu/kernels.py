@@ -4,20 +4,17 @@ Each case is a call whose result must be the CPU backend's. Its whole time is gi
 of each kernel that it is there for.
 """
 
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
-from itertools import starmap
 from typing import NamedTuple
-from unittest import mock
 
 import cupy as cp
 import numpy as np
-from common import BARE, print_header, print_row, timed
-from gpu_common import HAS_XGBOOST, Sizes, gpu_boosters, mean_of, on_gpu, run_each
 
 import rareclass as rc
+from benchmarks.common import BARE, mean_of, timed
+from benchmarks.gpu.common import HAS_XGBOOST, TREES, Sizes, gpu_boosters, on_gpu, run_each
 from rareclass._backend import cuda_launch, select_backend
 from rareclass._backend.shap import TreeShap
 from rareclass._backend.survey import survey
@@ -205,23 +202,12 @@ CASES = {
 
 def kernel_times(work):
     """The milliseconds that the device spends in each kernel."""
-    events = defaultdict(list)
-    compiled = cuda_launch._function
-
-    def between_events(*key):
-        def launch(*arguments, **options):
-            start = cp.cuda.Event()
-            end = cp.cuda.Event()
-            start.record()
-            compiled(*key)(*arguments, **options)
-            end.record()
-            events[key[-1]].append((start, end))
-
-        return launch
-
-    with mock.patch.object(cuda_launch, "_function", between_events):
+    with cuda_launch.recorded_launches() as launches:
         on_gpu(work)
-    return {name: sum(starmap(cp.cuda.get_elapsed_time, own)) for name, own in events.items()}
+    times = defaultdict(float)
+    for kernel, start, end in launches:
+        times[kernel] += cp.cuda.get_elapsed_time(start, end)
+    return dict(times)
 
 
 def measure(kernels, sizes):
@@ -234,21 +220,20 @@ def measure(kernels, sizes):
         cpu_seconds, expected = timed(partial(case.work, backend, *map(to_host, case.arrays)))
 
     peer = case.peer or Peer("XGBoost is not installed", None)
-    peer_time = f"{on_gpu(peer.work, 2)[0] / peer.share * 1e3:,.2f}" if peer.work else ""
-    of_call = case.size, f"{seconds * 1e3:,.2f}", f"{cpu_seconds * 1e3:,.2f}", peer.name, peer_time
+    of_call = {
+        "Call": case.size,
+        "GPU, ms": 1e3 * seconds,
+        "CPU, ms": 1e3 * cpu_seconds,
+        "Peer on the GPU": peer.name,
+        "Peer, ms": peer.work and 1e3 * on_gpu(peer.work, 2)[0] / peer.share,
+    }
     for kernel in kernels:
-        print_row(kernel, f"{own_times[kernel]:,.2f}", *of_call)
-        of_call = [""] * len(of_call)
+        yield {"Kernel": kernel, "ms": own_times[kernel], **of_call}
     np.testing.assert_allclose(found.get(), expected, rtol=case.tolerance)
 
 
-def main():
-    sizes = Sizes(__doc__)
-    print_header("Kernel", "ms", "Call", "GPU, ms", "CPU, ms", "Peer on the GPU", "Peer, ms")
-    run_each({" ".join(kernels): partial(measure, kernels, sizes) for kernels in CASES})
+def run(scale=1.0, positives=2000, rounds=25, trees=TREES):
+    sizes = Sizes(scale, positives, rounds, trees)
+    yield from run_each({" ".join(names): partial(measure, names, sizes) for names in CASES})
     if untimed := set(cuda_launch.kernel_names()).difference(*CASES):
-        sys.exit(f"No case times {', '.join(sorted(untimed))}.")
-
-
-if __name__ == "__main__":
-    main()
+        yield {"error": f"No case times {', '.join(sorted(untimed))}."}

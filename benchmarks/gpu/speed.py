@@ -8,11 +8,24 @@ from pathlib import Path
 
 import cupy as cp
 import numpy as np
-from common import print_header, print_row
-from gpu_common import HAS_XGBOOST, Sizes, gpu_boosters, mean_of, on_gpu, run_each, verdict
 
 import rareclass as rc
+from benchmarks.common import mean_of
+from benchmarks.gpu.common import HAS_XGBOOST, TREES, Sizes, gpu_boosters, on_gpu, run_each
 from rareclass._learners.xgboost_params import DEFAULTS
+
+
+def at_least(figure, target):
+    return f"{target:g}: {'met' if figure >= target else 'missed'}"
+
+
+def scoring_record(X, name, seconds, ours=None, target=None):
+    return {
+        f"Score {len(X):,} rows": name,
+        "M rows/s": len(X) / seconds / 1e6,
+        "rareclass is faster by": ours and seconds / ours,
+        "Target": target,
+    }
 
 
 def sorted_best_f1(y, scores):
@@ -25,7 +38,6 @@ def sorted_best_f1(y, scores):
 
 def score(sizes):
     X, y = sizes.table(2e7)
-    n_rows = len(X)
     model = sizes.ensemble("xgboost", {"device": "cpu"}).fit(X, y)
     boosters = gpu_boosters(model)
     peers = {"XGBoost `inplace_predict` per round": [b.inplace_predict for b in boosters]}
@@ -42,12 +54,11 @@ def score(sizes):
         print("Skipped: nvForest is not installed.\n")
 
     ours, scores = on_gpu(lambda: model.mean_score(X), 5)
-    print_header(f"Score {n_rows:,} rows", "M rows/s", "rareclass is faster by")
-    print_row(f"rareclass, {model.engine_}", f"{n_rows / ours / 1e6:.1f}", "")
+    yield scoring_record(X, f"rareclass, {model.engine_}", ours)
     for name, predictors in peers.items():
         seconds, expected = on_gpu(lambda p=predictors: mean_of(p, X), 2)
         assert float(cp.abs(scores - expected).max()) <= 1e-6, f"{name} disagrees"
-        print_row(name, f"{n_rows / seconds / 1e6:.1f}", f"{seconds / ours:.1f}x")
+        yield scoring_record(X, name, seconds, ours)
 
 
 def sweep(sizes):
@@ -57,21 +68,24 @@ def sweep(sizes):
     sort, _ = on_gpu(lambda: int(cp.cumsum(y[cp.argsort(scores)])[-1]), 2)
     assert np.isclose(point.value, sorted_best_f1(y, scores), rtol=1e-12)
     share = (scores.nbytes + y.nbytes) / ours / (2 * scores.nbytes / copy)
-    print_header("Sweep", "rareclass", "CuPy argsort and cumsum", "Speed-up", "Of copy bandwidth")
-    times = (f"{seconds * 1e3:,.1f} ms" for seconds in (ours, sort))
-    print_row(f"{len(y):,} rows", *times, f"{sort / ours:.1f}x", f"{share:.0%}")
+    yield {
+        "Rows swept": len(y),
+        "rareclass, ms": 1e3 * ours,
+        "CuPy argsort and cumsum, ms": 1e3 * sort,
+        "Speed-up": sort / ours,
+        "Share of the copy bandwidth": share,
+    }
 
 
-def rounds(sizes):
+def rounds_at_once(sizes):
     X, y = sizes.table(2e6)
     sixteen = partial(sizes.ensemble, "xgboost", n_estimators=16)
     variants = {f"GPU, {n} at once": sixteen(n_jobs=n) for n in (1, 2, 4, 8)}
     variants["CPU threads"] = sixteen({"device": "cpu"})
     sixteen(n_estimators=1).fit(X, y)  # warms up
-    print_header(f"16 rounds of {2 * int(y.sum()):,} rows", "Seconds")
     for name, model in variants.items():
         seconds, _ = on_gpu(partial(model.fit, X, y))
-        print_row(name, f"{seconds:.2f}")
+        yield {f"16 rounds of {2 * int(y.sum()):,} rows": name, "Seconds": seconds}
 
 
 def beside_xgboost(sizes, X, y, n_rounds, n_peer_rounds, target):
@@ -79,8 +93,7 @@ def beside_xgboost(sizes, X, y, n_rounds, n_peer_rounds, target):
     model = sizes.ensemble("native", n_estimators=n_rounds)
     ours, _ = on_gpu(lambda: model.fit(X, y), 2)
     title = f"{n_rounds:,} rounds of {2 * int(y.sum()):,} rows"
-    print_header(title, "Rounds run", "Seconds", "Native is faster by", "Target")
-    print_row("Native", f"{n_rounds:,}", f"{ours:.2f}", "", "")
+    yield {title: "Native", "Seconds": ours}
     if not HAS_XGBOOST:
         return
 
@@ -89,18 +102,22 @@ def beside_xgboost(sizes, X, y, n_rounds, n_peer_rounds, target):
     seconds *= n_rounds / n_peer_rounds
     our_auc, peer_auc = (rc.sweep(y, score(X)).roc_auc for score in (model.mean_score, predict))
     assert our_auc > peer_auc - max(0.005, 0.5 / int(y.sum()) ** 0.5), "native rounds rank worse"
-    ratio = seconds / ours
-    print_row("XGBoost", n_peer_rounds, f"{seconds:.1f}", f"{ratio:.1f}x", verdict(ratio, target))
+    yield {
+        title: f"XGBoost, from {n_peer_rounds} rounds",
+        "Seconds": seconds,
+        "Native is faster by": seconds / ours,
+        "Target": at_least(seconds / ours, target),
+    }
 
 
 def small_rounds(sizes):
     X, y = sizes.table(2e6)
-    beside_xgboost(sizes, X, y, 50 * sizes.n_rounds, n_peer_rounds=10, target=50)
+    return beside_xgboost(sizes, X, y, 50 * sizes.n_rounds, n_peer_rounds=10, target=50)
 
 
 def large_rounds(sizes):
     X, y = sizes.table(1e7, least_prevalence=0.1)
-    beside_xgboost(sizes, X, y, sizes.n_rounds * 6 // 5, n_peer_rounds=2, target=4)
+    return beside_xgboost(sizes, X, y, sizes.n_rounds * 6 // 5, n_peer_rounds=2, target=4)
 
 
 def default_scoring(sizes):
@@ -108,18 +125,14 @@ def default_scoring(sizes):
     seen = slice(sizes.rows(5e6))
     model = sizes.default("auto" if HAS_XGBOOST else "native").fit(X[seen], y[seen])
     ours, _ = on_gpu(lambda: model.predict_proba(X), 5)
-    speed = len(X) / ours / 1e6
-    print_header(f"Score {len(X):,} rows", "M rows/s", "rareclass is faster by", "Target")
-    print_row("The default model", f"{speed:.1f}", "", verdict(speed, 300))
+    yield scoring_record(X, "The default model", ours, target=at_least(len(X) / ours / 1e6, 300))
     if HAS_XGBOOST:
         from xgboost import XGBClassifier
 
         peer = XGBClassifier(n_estimators=sizes.n_trees, device="cuda").fit(X[seen], y[seen])
         # Its own predict_proba would add a copy to the host.
         seconds, _ = on_gpu(lambda: peer.get_booster().inplace_predict(X), 3)
-        ratio = seconds / ours
-        speed = len(X) / seconds / 1e6
-        print_row("One `XGBClassifier()`", f"{speed:.1f}", f"{ratio:.1f}x", verdict(ratio, 2))
+        yield scoring_record(X, "One `XGBClassifier()`", seconds, ours, at_least(seconds / ours, 2))
 
 
 def plain_rounds(sizes, n_rounds, X, y):
@@ -168,16 +181,16 @@ def time_jobs(X, y, contenders, target_seconds=None):
         return (fit_time, score_time, sweep_time), f1
 
     title = f"{len(X):,} x {X.shape[1]}"
-    print_header(title, "Fit, s", "Score, s", "Sweep, s", "In all, s", "Best F1", "Extra memory")
     few = max(len(X) // 100, min(len(X), 100_000))
     for name, steps in contenders.items():
         stages(*steps, X[:few], y[:few])  # compiles
         extra, (times, f1) = peak_memory(partial(stages, *steps, X, y))
-        in_all = f"{sum(times):.2f}"
+        record = {title: name, **dict(zip(("Fit, s", "Score, s", "Sweep, s"), times, strict=True))}
+        record |= {"In all, s": sum(times), "Best F1": f1, "Extra memory, GiB": extra / 2**30}
         if target_seconds:
-            in_all += f" ({target_seconds}: {'met' if sum(times) <= target_seconds else 'missed'})"
-        cells = (f"{seconds:.2f}" for seconds in times)
-        print_row(name, *cells, in_all, f"{f1:.3f}", f"{extra / 2**30:.1f} GiB")
+            is_met = sum(times) <= target_seconds
+            record["Target, s"] = f"{target_seconds}: {'met' if is_met else 'missed'}"
+        yield record
 
 
 def default_jobs(sizes):
@@ -193,29 +206,21 @@ def default_jobs(sizes):
 
 def billion_rows(sizes):
     X, y = sizes.table(1e9, least_prevalence=0.0001, n_features=16)
-    time_jobs(X, y, default_jobs(sizes), target_seconds=10)
+    return time_jobs(X, y, default_jobs(sizes), target_seconds=10)
 
 
 def whole_job(sizes):
     X, y = sizes.table(1e8, least_prevalence=0.001)
     loop = partial(plain_rounds, sizes, sizes.n_rounds), sorted_best_f1
-    time_jobs(X, y, default_jobs(sizes) | {"The textbook recipe as a CuPy and XGBoost loop": loop})
+    jobs = default_jobs(sizes) | {"The textbook recipe as a CuPy and XGBoost loop": loop}
+    return time_jobs(X, y, jobs)
 
 
-def main():
-    sizes = Sizes(__doc__)
+def run(scale=1.0, positives=2000, rounds=25, trees=TREES):
+    sizes = Sizes(scale, positives, rounds, trees)
     parts = [large_rounds, small_rounds, default_scoring, billion_rows, sweep]
     if HAS_XGBOOST:
-        parts += [score, whole_job, rounds]
+        parts += [score, whole_job, rounds_at_once]
     else:
         print("XGBoost is not installed, so the comparisons with it are skipped.\n")
-
-    def run(part):
-        part(sizes)
-        print()
-
-    run_each({part.__name__: partial(run, part) for part in parts})
-
-
-if __name__ == "__main__":
-    main()
+    return run_each({part.__name__: partial(part, sizes) for part in parts})

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import dask.dataframe as dd
+import joblib
 import psutil
-from common import parse, print_header, print_row, timed
 from distributed import Client, LocalCluster
 
 import rareclass as rc
-from files import FILE_ROWS, files_in
+from benchmarks.common import timed
+from benchmarks.studies.files import FILE_ROWS, files_in
 
 
 @contextmanager
@@ -34,33 +35,29 @@ def peak_memory(client):
         watcher.join()
 
 
-def measure(files, n_workers, args):
-    options = {"threads_per_worker": 1, "memory_limit": args.memory, "dashboard_address": None}
+def measure(files, n_workers, memory, sampler):
+    options = {"threads_per_worker": 1, "memory_limit": memory, "dashboard_address": None}
     with LocalCluster(n_workers=n_workers, **options) as cluster, Client(cluster) as client:
         frame = dd.read_parquet(files)
         X, y = frame.drop(columns="y"), frame["y"]
-        model = rc.RareClassEnsemble("native", sampler=args.sampler, random_state=0)
+        model = rc.RareClassEnsemble("native", sampler=sampler, random_state=0)
         with peak_memory(client) as peaks:
             fit, _ = timed(lambda: model.fit(X, y))
             flags = model.predict(X)
             score, _ = timed(lambda: flags.sum().compute())
     n_rows = len(files) * FILE_ROWS
     assert model.validation_.tp[-1] + model.validation_.fp[-1] == n_rows
-    size = f"{sum(file.stat().st_size for file in files) / 2**30:.1f} GiB"
-    seconds = (f"{value:.1f}" for value in (fit, score))
-    print_row(
-        f"{n_rows:,}", size, n_workers, *seconds, *(f"{peak / 2**20:,.0f} MiB" for peak in peaks)
-    )
+    return {
+        "Rows": n_rows,
+        "Workers": n_workers,
+        "Fit, s": fit,
+        "Score, s": score,
+        "Peak of a worker, MiB": peaks[0] / 2**20,
+        "Of the client, MiB": peaks[1] / 2**20,
+    }
 
 
-def main():
-    args = parse(__doc__, rows=100_000_000, memory="1GiB", sampler="auto", folder="")
+def run(rows=100_000_000, memory="1GiB", sampler="auto", folder=""):
     with tempfile.TemporaryDirectory() as scratch:
-        files = files_in(Path(args.folder or scratch), args.rows)
-        stages = "Fit, s", "Score, s"
-        print_header("Rows", "Parquet", "Workers", *stages, "Peak of a worker", "Of the client")
-        measure(files, args.threads, args)
-
-
-if __name__ == "__main__":
-    main()
+        files = files_in(Path(folder or scratch), rows)
+        yield measure(files, joblib.cpu_count(), memory, sampler)

@@ -1,20 +1,18 @@
 """Fit and score Parquet files that are larger than the memory used, beside reading them alone.
 
-Each measurement has a process of its own, so that its peak memory is its own too.
+The files are written to --folder, where a later run finds them; or else to a temporary one.
 """
 
 import resource
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow.dataset as ds
-from common import parse, print_header, print_row, synthetic, timed
 
 import rareclass as rc
+from benchmarks.common import in_own_process, synthetic, timed
 
 FILE_ROWS = 250_000
 PREVALENCE = 0.0001
@@ -45,25 +43,17 @@ def fit_and_score(files, settings):
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
     score, flags = timed(lambda: model.predict(dataset))
     assert len(flags) == model.validation_.tp[-1] + model.validation_.fp[-1]
-    return fit, score, peak
+    return {"Fit, s": fit, "Peak of the fit, MiB": peak, "Score, s": score}
 
 
-def alone(work, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
-
-
-def main():
-    args = parse(__doc__, rows=100_000_000, folder="")
+def run(rows=100_000_000, folder=""):
     with tempfile.TemporaryDirectory() as scratch:
-        files = list(map(str, files_in(Path(args.folder or scratch), args.rows)))
-        print_header("Rows", "pyarrow reads, s", "Sampler", "Fit, s", "Peak of the fit", "Score, s")
-        for some in files[: len(files) // 10], files:
-            reading = f"{len(some) * FILE_ROWS:,}", f"{alone(read, some):.1f}"
+        files = list(map(str, files_in(Path(folder or scratch), rows)))
+        for some in files[: max(1, len(files) // 10)], files:
+            reading = {
+                "Rows": len(some) * FILE_ROWS,
+                "pyarrow reads, s": in_own_process(read, some),
+            }
             for sampler in "auto", "uniform":
-                fit, score, peak = alone(fit_and_score, some, {"sampler": sampler})
-                print_row(*reading, sampler, f"{fit:.1f}", f"{peak:,.0f} MiB", f"{score:.1f}")
-
-
-if __name__ == "__main__":
-    main()
+                times = in_own_process(fit_and_score, some, {"sampler": sampler})
+                yield reading | {"Sampler": sampler} | times

@@ -1,9 +1,9 @@
 """The default on a large table in memory, beside one `XGBClassifier()` on all its rows."""
 
-from common import parse, print_header, print_row, synthetic, timed
 from xgboost import XGBClassifier
 
 import rareclass as rc
+from benchmarks.common import synthetic, timed
 
 
 def measure(model, X, y, X_new, y_new):
@@ -12,25 +12,11 @@ def measure(model, X, y, X_new, y_new):
     return fit, score, rc.sweep(y_new, p[:, 1]).average_precision
 
 
-def main():
-    args = parse(__doc__, rows=20_000_000, prevalence=0.0005)
-    data = (
-        *synthetic(args.rows, args.prevalence),
-        *synthetic(args.rows // 4, args.prevalence, seed=1),
-    )
-    ours = rc.RareClassEnsemble(random_state=0, n_jobs=args.threads, verbose=False)
-    results = {
-        "Default": measure(ours, *data),
-        "`XGBClassifier()`": measure(XGBClassifier(n_jobs=args.threads), *data),
-    }
-    print(ours.plan_, end="\n\n")
-    work = f"Fit {args.rows:,} rows, s", f"Score {args.rows // 4:,}, s"
-    print_header("", *work, "Average precision")
-    for name, (fit, score, precision) in results.items():
-        print_row(name, f"{fit:.1f}", f"{score:.2f}", f"{precision:.3f}")
-    (fit, score, _), (peer_fit, peer_score, _) = results.values()
-    print_row("Faster by", f"{peer_fit / fit:.1f}x", f"{peer_score / score:.1f}x", "")
-
-
-if __name__ == "__main__":
-    main()
+def run(rows=20_000_000, prevalence=0.0005):
+    data = *synthetic(rows, prevalence), *synthetic(rows // 4, prevalence, seed=1)
+    ours = measure(rc.RareClassEnsemble(random_state=0, verbose=False), *data)
+    theirs = measure(XGBClassifier(), *data)
+    speed_ups = theirs[0] / ours[0], theirs[1] / ours[1], None
+    names = "Model", f"Fit {rows:,} rows, s", f"Score {rows // 4:,}, s", "Average precision"
+    for cells in ("Default", *ours), ("`XGBClassifier()`", *theirs), ("Faster by", *speed_ups):
+        yield dict(zip(names, cells, strict=True))

@@ -2,12 +2,12 @@
 
 import joblib
 import numpy as np
-from common import parse, print_header, print_row, synthetic, timed
 from imblearn.ensemble import BalancedBaggingClassifier
 from sklearn.metrics import average_precision_score, confusion_matrix_at_thresholds
 from xgboost import XGBClassifier
 
 import rareclass as rc
+from benchmarks.common import BARE, synthetic, timed
 from rareclass._learners.xgboost_params import DEFAULTS
 
 
@@ -16,12 +16,12 @@ def scikit_learn_f1(y, scores):
     return np.max(2 * tp / (2 * tp + fp + fn))
 
 
-def main():
-    args = parse(__doc__, rows=3_000_000)
-    X, y = synthetic(args.rows, prevalence=0.001)
-    train, test = slice(2 * args.rows // 3), slice(2 * args.rows // 3, None)
+def run(rows=3_000_000):
+    threads = joblib.cpu_count()
+    X, y = synthetic(rows, prevalence=0.001)
+    train, test = slice(2 * rows // 3), slice(2 * rows // 3, None)
 
-    def run(model, best_f1):
+    def job(model, best_f1):
         fit, _ = timed(lambda: model.fit(X[train], y[train]))
         score, scores = timed(lambda: model.predict_proba(X[test])[:, 1])
         sweep, f1 = timed(lambda: best_f1(y[test], scores))
@@ -33,36 +33,30 @@ def main():
         # Without the bootstrap, each member gets every positive, as ours do.
         model = BalancedBaggingClassifier(member, 25, bootstrap=False, n_jobs=outer, random_state=0)
         with joblib.parallel_config(backend="threading"):  # no copies of X for worker processes
-            return run(model, scikit_learn_f1)
+            return job(model, scikit_learn_f1)
 
     def ours(learner, **settings):
         model = rc.RareClassEnsemble(
-            learner,
-            sampler="uniform",
-            random_state=0,
-            n_jobs=args.threads,
-            verbose=False,
-            **settings,
+            learner, sampler="uniform", random_state=0, verbose=False, **settings
         )
-        return run(model, lambda y, scores: rc.sweep(y, scores, n_jobs=args.threads).best().value)
+        return job(model, lambda y, scores: rc.sweep(y, scores).best().value)
 
     results = {
-        "imbalanced-learn, members in parallel": bagging(args.threads, 1),
-        "imbalanced-learn, threads in XGBoost": bagging(1, args.threads),
+        "imbalanced-learn, members in parallel": bagging(threads, 1),
+        "imbalanced-learn, threads in XGBoost": bagging(1, threads),
     }
     peer, peer_precision = min((times.sum(), precision) for times, precision in results.values())
     for learner in "xgboost", "native":
-        results[f'`"{learner}"`, bare'] = ours(learner, calibration=None, threshold=0.5)
+        results[f'`"{learner}"`, neither calibrated nor tuned'] = ours(learner, **BARE)
         results[f'`"{learner}"`, calibrated and tuned'] = ours(learner)
 
-    print_header("Seconds", "Fit", "Score", "Sweep", "Total", "Speed-up", "Average precision")
     for name, (times, precision) in results.items():
-        total = times.sum()
-        cells = (f"{seconds:.2f}" for seconds in (*times, total))
-        print_row(name, *cells, f"{peer / total:.1f}x", f"{precision:.4f}")
+        stages = dict(zip(("Fit, s", "Score, s", "Sweep, s"), times, strict=True))
+        yield {
+            "Recipe": name,
+            **stages,
+            "Speed-up": peer / times.sum(),
+            "Average precision": precision,
+        }
         # The two draw different negatives, so their models agree only up to sampling noise.
         assert precision > 0.9 * peer_precision, f"{name} ranks worse than the peer"
-
-
-if __name__ == "__main__":
-    main()

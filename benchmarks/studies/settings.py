@@ -1,13 +1,12 @@
 """The defaults against their neighbours, one change at a time, on a folder of Parquet datasets."""
 
 import warnings
-from pathlib import Path
 from time import process_time
 
 import numpy as np
-from common import BARE, datasets, parse, print_header, print_row, split
 
 import rareclass as rc
+from benchmarks.common import BARE, datasets, split
 
 OF_THE_DEFAULT = [
     {},
@@ -30,10 +29,10 @@ OF_THE_TREES = [
 ]
 
 
-def measure(X, y, seed, threads, n_positives=None, **settings):
+def measure(X, y, seed, n_positives=None, **settings):
     """Average precision, ROC AUC, and the fit's processor time."""
     X_train, X_test, y_train, y_test = split(X, y, seed)
-    model = rc.RareClassEnsemble(random_state=seed, n_jobs=threads, **BARE | settings)
+    model = rc.RareClassEnsemble(random_state=seed, verbose=False, **BARE | settings)
     is_kept = n_positives and (y_train == 0) | (y_train.cumsum() <= n_positives)
     start = process_time()
     model.fit(X_train, y_train, sample_weight=is_kept)
@@ -46,28 +45,25 @@ def written(change):
     return ", ".join(f"`{name}={value!r}`" for name, value in change.items()) or "None"
 
 
-def main():
-    args = parse(__doc__, folder=Path, splits=3)
+def run(folder, splits=3):
     warnings.filterwarnings("ignore", "The rounds learned nothing")  # the table shows it as 0.5
-    runs = [(X, y, seed) for _, X, y in datasets(args.folder) for seed in range(args.splits)]
+    runs = [(X, y, seed) for _, X, y in datasets(folder) for seed in range(splits)]
 
     def means(**settings):
-        return np.mean([measure(*run, args.threads, **settings) for run in runs], axis=0)
+        return np.mean([measure(*each, **settings) for each in runs], axis=0)
 
-    print_header("Change to the default", "Average precision", "Fit, core-seconds")
     for change in OF_THE_DEFAULT:
         precision, _, seconds = means(calibration="sigmoid", threshold="f1", **change)
-        print_row(written(change), f"{precision:.3f}", f"{seconds:.2f}")
+        found = {"Average precision": precision, "Fit, core-seconds": seconds}
+        yield {"Change to the default": written(change), **found}
 
-    print()
-    columns = "Average precision", "Fit, core-seconds", "ROC AUC from 3 positives"
-    print_header("Change to the trees", *columns)
     for change in OF_THE_TREES:
         settings = {"n_estimators": 10, "estimator_params": change}
         precision, _, seconds = means(**settings)
         _, from_few, _ = means(n_positives=3, **settings)
-        print_row(written(change), f"{precision:.3f}", f"{seconds:.2f}", f"{from_few:.3f}")
-
-
-if __name__ == "__main__":
-    main()
+        found = {"Average precision": precision, "Fit, core-seconds": seconds}
+        yield {
+            "Change to the trees": written(change),
+            **found,
+            "ROC AUC from 3 positives": from_few,
+        }

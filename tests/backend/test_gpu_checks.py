@@ -93,8 +93,8 @@ def test_sweep(monkeypatch):
 STAND_IN_FOR_PYTHON = """#!/usr/bin/env bash
 echo "ran $*"
 case "$*" in
-    *"gpu_job.py --estimator native") exit 1 ;;
-    *gpu_kernels.py*) exec sleep 60 ;;
+    *"gpu-job --estimator native") exit 1 ;;
+    *gpu-kernels*) exec sleep 60 ;;
 esac
 """
 
@@ -112,6 +112,6 @@ def test_a_step_that_fails_or_hangs_does_not_stop_the_next(tmp_path):
     assert result.returncode == 1
     assert (tmp_path / "rows").read_text() == "PAR1"
     report = (tmp_path / "gpu-report.txt").read_text()
-    marks = "native\n", "Failed", "/rows", "gpu_kernels", "Out of time", "pytest", "gpu.py"
+    marks = "native\n", "Failed", "/rows", "gpu-kernels", "Out of time", "pytest", "gpu-speed"
     assert re.search(".*".join(marks), report, re.DOTALL)
     assert report.endswith("Not passed: Main job on the wines, estimator=native; Kernels\n")

@@ -1,8 +1,7 @@
-"""Runs a script with the emulator in the GPU's place: python -m emulator script.py [arguments]."""
+"""Runs a module with the emulator in the GPU's place: python -m emulator module [arguments]."""
 
 import runpy
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -10,7 +9,6 @@ import emulator
 
 if __name__ == "__main__":
     del sys.argv[0]
-    sys.path.insert(0, str(Path(sys.argv[0]).parent))
     emulator.install(pytest.MonkeyPatch(), rapids=False)
     print("On the emulator, and not on a GPU: the times below mean nothing.\n")
-    runpy.run_path(sys.argv[0], run_name="__main__")
+    runpy.run_module(sys.argv[0], run_name="__main__")

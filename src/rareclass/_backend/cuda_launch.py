@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,6 +25,15 @@ class CuPy(ArrayModule, Protocol):
 
     def get_default_memory_pool(self) -> Any: ...
     def __hash__(self) -> int: ...
+
+
+class Launch(NamedTuple):
+    kernel: str
+    start: Any  # a CUDA event, like the next
+    end: Any
+
+
+_recordings: list[list[Launch]] = []
 
 
 def gpu_number(array: Any) -> int:
@@ -80,7 +90,28 @@ def prepare(
     if not blocks:
         return lambda: None
     function = _function(cupy, device, file, name)
-    return partial(function, (blocks,), (threads,), values, shared_mem=shared_bytes)
+    run = partial(function, (blocks,), (threads,), values, shared_mem=shared_bytes)
+    return partial(_between_events, cupy, name, run) if _recordings else run
+
+
+@contextmanager
+def recorded_launches() -> Iterator[list[Launch]]:
+    """For profiling: the launches that any thread prepares and makes within the block."""
+    launches: list[Launch] = []
+    _recordings.append(launches)
+    try:
+        yield launches
+    finally:
+        _recordings.pop()
+
+
+def _between_events(cupy: CuPy, kernel: str, run: Callable[[], None]) -> None:
+    made = Launch(kernel, cupy.cuda.Event(), cupy.cuda.Event())
+    made.start.record()
+    run()
+    made.end.record()
+    for launches in _recordings:
+        launches.append(made)
 
 
 def shared_limit(cupy: CuPy) -> int:

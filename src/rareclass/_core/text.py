@@ -15,6 +15,10 @@ def number(value: float) -> str:
     return f"{value:#.3g}" if value else "0"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def percent(share: float) -> str:
     return f"{number(100 * share)}%"
 

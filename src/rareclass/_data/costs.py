@@ -355,7 +355,8 @@ class Costs:
         if self.is_per_row:
             raise ValueError(
                 f"Costs per row cannot be applied to {purpose}. Pass them with the rows, as "
-                "costs=, and ask for the metric 'cost'."
+                "costs=, and ask for the metric 'cost'. To decide row by row, call "
+                "predict(X, costs)."
             )
         return self
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -29,7 +29,7 @@ class ColumnFacts:
     name: str  # as messages refer to the column
     kind: Kind
     tally: LevelTally | None = None
-    is_declared: bool = False  # as categorical, by its type
+    is_declared: bool = False  # as categorical, by its type or in `categorical_features`
     has_missing: bool = False
     non_numbers: tuple[str, ...] = ()  # a few examples, if there are any
     non_dates: tuple[str, ...] = ()  # likewise; blanks are not among them
@@ -37,16 +37,28 @@ class ColumnFacts:
     has_untallied_dates: bool = False
 
     @classmethod
-    def of_table(cls, table: Table, strata: Strata | None = None) -> list[ColumnFacts]:
-        """The facts of each column of one part. With `strata`, levels can be given rates."""
-        if isinstance(table, MatrixTable):
-            table.check_width()
+    def of_table(
+        cls, table: Table, strata: Strata | None = None, categorical: Collection[int] = ()
+    ) -> list[ColumnFacts]:
+        """The facts of each column of one part. With `strata`, levels can be given rates.
+
+        The columns at the positions `categorical` hold levels, whatever their type.
+        """
         labels = range(table.n_columns) if table.names is None else map(str, table.names)
         names = list(map(describe, labels))
-        if isinstance(table, MatrixTable):
-            kinds = (Kind.EMPTY if is_empty else Kind.NUMBER for is_empty in table.are_empty())
-            return list(map(cls, names, kinds))
-        return [_of_column(table.whole_column(j), name, strata) for j, name in enumerate(names)]
+
+        def of_column(j: int) -> ColumnFacts:
+            return _of_column(table.whole_column(j), names[j], strata, j in categorical)
+
+        if not isinstance(table, MatrixTable):
+            return list(map(of_column, range(table.n_columns)))
+        table.check_width()
+        if categorical and table.is_sparse:
+            raise TypeError("categorical_features needs a dense X; pass a frame or an array.")
+        return [
+            of_column(j) if j in categorical else cls(name, Kind.EMPTY if is_empty else Kind.NUMBER)
+            for j, (name, is_empty) in enumerate(zip(names, table.are_empty(), strict=True))
+        ]
 
     @classmethod
     def merged(cls, partitions: Sequence[Sequence[ColumnFacts]]) -> list[ColumnFacts]:
@@ -63,12 +75,12 @@ class ColumnFacts:
         return bool(self.date_kinds) and not self.non_dates and not self.is_declared
 
 
-def _of_column(column: Column, name: str, strata: Strata | None) -> ColumnFacts:
-    if column.kind.has_levels:
-        counted = runs(len(column), COUNTING_ROWS)
-        return _added(
-            [_of_levels(column.take(r), name, strata and strata.take(r)) for r in counted]
-        )
+def _of_column(column: Column, name: str, strata: Strata | None, is_listed: bool) -> ColumnFacts:
+    def of_run(rows: slice) -> ColumnFacts:
+        return _of_levels(column.take(rows), name, strata and strata.take(rows), is_listed)
+
+    if is_listed or column.kind.has_levels:
+        return _added(list(map(of_run, runs(len(column), COUNTING_ROWS))))
     if _is_empty(column.take(_GLANCE)) and _is_empty(column):
         return ColumnFacts(name, Kind.EMPTY, has_missing=len(column) > 0)
     return ColumnFacts(name, column.kind)
@@ -79,8 +91,9 @@ def _is_empty(column: Column) -> bool:
     return bool((numbers != numbers).all())
 
 
-def _of_levels(column: Column, name: str, strata: Strata | None) -> ColumnFacts:
-    is_declared = not isinstance(column, ArrayColumn) and column.kind is Kind.CATEGORY
+def _of_levels(column: Column, name: str, strata: Strata | None, is_listed: bool) -> ColumnFacts:
+    is_typed = not isinstance(column, ArrayColumn) and column.kind is Kind.CATEGORY
+    is_declared = is_listed or is_typed
     facts = ColumnFacts(name, Kind.TEXT, is_declared=is_declared)
     if not is_declared:
         dates = read_dates(column.take(_GLANCE), name)

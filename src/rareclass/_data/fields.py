@@ -244,7 +244,9 @@ def looked_up(codes: Array, values: Any, dtype: type = np.float32) -> Array:
 
 
 def _changed(name: str, fitted: Kind, found: Kind, why: str = "") -> TypeError:
+    gained_zone = fitted is Kind.DATETIME and found is Kind.ZONED
+    wanted = "the local times that the fit had, without a zone" if gained_zone else fitted
     return TypeError(
         f"{name} held {fitted} when the model was fitted, but now holds {found}. {why}"
-        f"Convert it to {fitted}."
+        f"Convert it to {wanted}."
     )

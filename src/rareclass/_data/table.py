@@ -18,6 +18,7 @@ from rareclass._core.libraries import (
     is_arrow_batch,
     is_arrow_table,
     is_pandas_frame,
+    is_pandas_series,
     is_polars_frame,
 )
 from rareclass._data.columns import ArrayColumn, Column
@@ -194,6 +195,11 @@ def _wrap(X: Any) -> Table:
         return _from_frame_items(X)
     if is_pandas_frame(X):
         return _from_pandas(X)
+    if is_pandas_series(X):
+        raise ValueError(
+            "X must be a data frame or a 2-D array, but it is a series. Reshape your data: "
+            "X.to_dict() for one row, or X.to_frame() for one column."
+        )
     if is_polars_frame(X):
         return _from_polars(X)
     if is_arrow_table(X) or is_arrow_batch(X):
@@ -205,6 +211,21 @@ def _wrap(X: Any) -> Table:
         columns = [series.to_native() for series in frame.iter_columns()]
         return _from_columns(columns, len(frame), frame.columns)
     return _from_array(X)
+
+
+def categorical_positions(table: Table, given: Any) -> set[int]:
+    """Of the columns that a user's `categorical_features` lists, by name or else by position."""
+    if given is None:
+        return set()
+    names = list(table.names or ())
+    positions = set()
+    for column in [given] if isinstance(given, str) else given:
+        is_boolean = isinstance(column, bool | np.bool_)
+        is_position = column in range(table.n_columns) and not is_boolean
+        if column not in names and not is_position:
+            raise ValueError(f"categorical_features has {column!r}, which is no column of X.")
+        positions.add(names.index(column) if column in names else int(column))
+    return positions
 
 
 def describe(name: Any) -> str:

@@ -27,6 +27,10 @@ NO_WEIGHT = "sample_weight is zero for every row; give some rows a positive weig
 
 def as_vector(values: Any, name: str, n_rows: int | None = None) -> Column:
     """Wrap a series, an array or a list, which must have `n_rows` values if that is given."""
+    if isinstance(values, str):
+        raise TypeError(
+            f"{name} needs a value for each row. Pass the column itself, not {values!r}."
+        )
     if not _is_series(values):
         values = as_array(values.to_cupy() if is_cudf(values) else values)
         if values.ndim == 2 and values.shape[1] == 1:

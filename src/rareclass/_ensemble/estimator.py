@@ -67,6 +67,9 @@ class RareClassEnsemble(
         the threshold needs cross-fit scores.
     pos_label : label, optional
         The event. By default 1 for 0/1, -1/1 and boolean labels, and otherwise the rarer label.
+    categorical_features : list of names or positions, optional
+        Columns of numbers that are codes or identifiers, and not quantities. Columns of text, and
+        those with a categorical type, need not be listed.
     device : "auto", "cpu", "cuda" or "cuda:N"
         Where to run. "auto" goes where the data is. Results always go where `X` is.
     random_state : int, optional
@@ -101,6 +104,7 @@ class RareClassEnsemble(
         bands: Bands | None = None,
         cv: Any = 5,
         pos_label: Any = None,
+        categorical_features: Any = None,
         device: str = "auto",
         random_state: Any = None,
         verbose: Verbose = "auto",
@@ -117,6 +121,7 @@ class RareClassEnsemble(
         self.bands = bands
         self.cv = cv
         self.pos_label = pos_label
+        self.categorical_features = categorical_features
         self.device = device
         self.random_state = random_state
         self.verbose = verbose

@@ -38,6 +38,22 @@ class Scoring(FittedState):
         """
         return self._for_each_row(predictions.mean_scores, self._fitted(), Data(X), np.float32)
 
+    def event_probability(self, X: Any) -> Any:
+        """Give each row's probability of being the event, which is `pos_label_`.
+
+        Parameters
+        ----------
+        X : table, array, path or records
+            As in `mean_score`.
+
+        Returns
+        -------
+        float64 array
+            The values that `threshold_` and `bands_` are compared with.
+        """
+        work = predictions.event_probabilities
+        return self._for_each_row(work, self._fitted(), Data(X), np.float64)
+
     def predict_proba(self, X: Any) -> Any:
         """Give each row's probability of being in each class.
 
@@ -49,7 +65,8 @@ class Scoring(FittedState):
         Returns
         -------
         float64 array of shape (rows, 2)
-            A column for each entry of `classes_`.
+            A column for each entry of `classes_`, which are sorted. So the event's is the first
+            for labels such as "fraud" and "ok"; `event_probability` gives it for any labels.
         """
         work = predictions.class_probabilities
         return self._for_each_row(work, self._fitted(), Data(X), np.float64, 2)

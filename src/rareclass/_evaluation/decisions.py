@@ -16,7 +16,7 @@ from rareclass._evaluation.outputs import decider_in, event_flags
 from rareclass._model.state import Model
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
-from rareclass._sweep.objective import Objective
+from rareclass._sweep.objective import Objective, Rule
 from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.scored import Parts, Scored, ScoredInput
 
@@ -72,9 +72,14 @@ def has_row_costs(costs: Costs | None) -> bool:
     return costs is not None and costs.is_per_row
 
 
+def has_bounds(rule: Rule) -> bool:
+    return isinstance(rule, Objective) and bool(rule.bounds)
+
+
 def decides_by_row(fitted: Model, costs: Costs | None) -> bool:
-    """Whether the costs are per row, and ``predict(X, costs)`` takes them."""
-    return has_row_costs(costs) and fitted.calibration is not None and not fitted.knows_row_costs
+    """Whether ``predict(X, costs)`` takes these costs per row, and would break no bound."""
+    takes_them = fitted.calibration is not None and not fitted.knows_row_costs
+    return has_row_costs(costs) and takes_them and not has_bounds(fitted.rule)
 
 
 def ensemble_point(

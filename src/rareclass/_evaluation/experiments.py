@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Real
 from time import perf_counter
@@ -25,7 +26,13 @@ from rareclass._data.costs import Costs, check_costs
 from rareclass._data.labels import Labels
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation import peers
-from rareclass._evaluation.decisions import ceiling, ensemble_point, has_row_costs, predicted_point
+from rareclass._evaluation.decisions import (
+    ceiling,
+    ensemble_point,
+    has_bounds,
+    has_row_costs,
+    predicted_point,
+)
 from rareclass._evaluation.outputs import ensemble_in, event_scores
 from rareclass._evaluation.results import Experiment
 from rareclass._evaluation.schedule import Schedule
@@ -273,9 +280,10 @@ class _Contest:
                 for name, model in models.items():
                     train = some_rows(inputs[name], train_rows)
                     test = some_rows(inputs[name], test_rows)
-                    measures = self._trial(xp, seeded(model, seed, always=False), train, test)
+                    with _naming(name):
+                        measures = self._trial(xp, seeded(model, seed, always=False), train, test)
                     records.append({"model": name} | where | measures | sizes)
-        return Experiment(records, self.headline)
+        return Experiment(records, self.headline, schedule.described(self.data))
 
     def _trial(self, xp: ArrayModule, model: Any, train: Data, test: Data) -> dict[str, Any]:
         fit_seconds = timed_fit(model, train, self.event)
@@ -316,8 +324,18 @@ class _Contest:
             }
 
 
+@contextmanager
+def _naming(model: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"This came from the model {model!r}, which gets X and y as you gave them.")
+        raise
+
+
 def _own_goal(ensemble: RareClassEnsemble | None, costs: Costs | None) -> Goal:
     """What the decisions aim at."""
     rule: Any = None if ensemble is None else ensemble.threshold
     goal: Goal = "f1" if isinstance(rule, Real | None) else rule
-    return "cost" if has_row_costs(costs) and not needs_row_costs(goal) else goal
+    keeps_goal = not has_row_costs(costs) or needs_row_costs(goal) or has_bounds(goal)
+    return goal if keeps_goal else "cost"

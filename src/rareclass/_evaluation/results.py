@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 from rareclass._core import plots
 from rareclass._core.arrays import Array
 from rareclass._core.messages import check_choice
-from rareclass._core.text import number, table
+from rareclass._core.text import counted, number, table
 from rareclass._sweep.objective import check_confidence
 
 
@@ -42,10 +42,13 @@ class Experiment:
         One for each model and split.
     metric : str
         The headline. Its column has a ceiling beside it, such as "f1_ceiling".
+    how_split : str
+        "at random", "in time", "by group" or "by cv".
     """
 
     records: list[dict[str, Any]]
     metric: str
+    how_split: str
 
     @property
     def models(self) -> list[str]:
@@ -147,15 +150,14 @@ class Experiment:
         for column in "fit_seconds", "score_seconds":
             rows.append([column, *(f"{self.values(column, m).mean():.3f}" for m in self.models)])
         parts = [
-            table([f"{len(self.values())} splits", *self.models], rows)
+            table([f"{counted(len(self.values()), 'split')} {self.how_split}", *self.models], rows)
             + "\nMeans, and standard deviations in brackets. The ceiling is the best that any"
             + "\nthreshold gives on the test labels, in hindsight."
         ]
         if len(self.models) > 1:
             by_column = [self.differences(column) for column in (self.metric, "average_precision")]
             rows = [
-                [name, *("{} ({} to {})".format(*map(number, each[name])) for each in by_column)]
-                for name in self.models[1:]
+                [name, *(_written(each[name]) for each in by_column)] for name in self.models[1:]
             ]
             header = [f"{self.models[0]} less (95% interval)", self.metric, "average_precision"]
             parts.append(table(header, rows))
@@ -165,3 +167,8 @@ class Experiment:
         values = self.values(column, model)
         mean = number(values.mean())
         return f"{mean} ({number(values.std(ddof=1))})" if len(values) > 1 else mean
+
+
+def _written(difference: Difference) -> str:
+    mean, low, high = map(number, difference)
+    return mean if math.isnan(difference.low) else f"{mean} ({low} to {high})"

@@ -65,6 +65,13 @@ class Schedule:
                     raise lacks_a_class(f"The training or test rows in split {fold}", "")
                 yield Turn(repeat, fold, train, test)
 
+    def described(self, data: Data) -> str:
+        if not isinstance(self.cv, Integral | None):
+            return "by cv"
+        if data.time is not None:
+            return "in time"
+        return "at random" if data.groups is None else "by group"
+
     def _repeats(
         self, xp: ArrayModule, data: Data, classes: tuple[Array, Array]
     ) -> Iterable[Iterable[Split]]:

@@ -115,6 +115,7 @@ def read_model(file: File, trusted: Sequence[str]) -> tuple[Model, dict[str, Any
 
 def _settings(manifest: Any, threshold: float) -> dict[str, Any]:
     settings = {name: manifest["settings"][name] for name in _SETTINGS}
+    settings["categorical_features"] = manifest["settings"].get("categorical_features")
     # When format 1 was written, `set_threshold` changed the model's rule but not the setting.
     is_format1 = manifest["format_version"] == 1
     settings["threshold"] = _rule(
@@ -154,6 +155,8 @@ def _plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     if not all(isinstance(learner, str) for learner in learners):
         kept["estimator_params"] = None
     kept["sampler"] = _name(kept["sampler"])
+    if (columns := settings["categorical_features"]) is not None:
+        kept["categorical_features"] = columns if isinstance(columns, str) else list(columns)
     if not isinstance(kept["cv"], Integral):
         kept["cv"] = None  # a refit then asks for it, rather than split in some other way
     if not isinstance(kept["random_state"], Integral):
@@ -229,7 +232,7 @@ def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> M
         rule=rule,
         threshold=threshold,
         knows_row_costs=bool(manifest["knows_row_costs"]),
-        origin=read_origin(manifest["origin"]) if manifest.get("origin") else None,
+        origin=read_origin(manifest["origin"], schema) if manifest.get("origin") else None,
     )
     bands = manifest["bands"]
     return model if bands is None else with_bands(model, Bands(arrays["bands"].tolist(), **bands))

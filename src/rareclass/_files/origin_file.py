@@ -5,26 +5,29 @@ from __future__ import annotations
 from datetime import date
 from typing import Any
 
+from rareclass._data.readings import readings
+from rareclass._data.schema import Schema
 from rareclass._files.archive import finite
 from rareclass._model.plan import CHOICES, Plan, Trial
 from rareclass._model.state import Origin
 
 
 def write_origin(origin: Origin) -> dict[str, Any]:
+    plan = origin.plan.to_dict()
+    del plan["columns"]  # which the schema tells
     return {
-        "plan": origin.plan.to_dict(),
+        "plan": plan,
         "fitted_on": origin.fitted_on.isoformat(),
         "version": origin.version,
     }
 
 
-def read_origin(facts: Any) -> Origin:
-    return Origin(
-        _plan(facts["plan"]), date.fromisoformat(facts["fitted_on"]), str(facts["version"])
-    )
+def read_origin(facts: Any, schema: Schema) -> Origin:
+    plan = _plan(facts["plan"], schema)
+    return Origin(plan, date.fromisoformat(facts["fitted_on"]), str(facts["version"]))
 
 
-def _plan(facts: Any) -> Plan:
+def _plan(facts: Any, schema: Schema) -> Plan:
     trials = tuple(
         Trial(str(trial["params"]), int(trial["n_rounds"]), finite(trial["loss"]))
         for trial in facts["trials"]
@@ -38,4 +41,5 @@ def _plan(facts: Any) -> Plan:
         reasons={name: str(facts["reasons"][name]) for name in CHOICES},
         trials=trials,
         loss=finite(facts["loss"]) if trials else None,
+        columns=readings(schema),
     )

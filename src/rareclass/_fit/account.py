@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from rareclass._data.readings import readings
+from rareclass._data.schema import Schema
 from rareclass._fit.config import FitConfig
 from rareclass._fit.mixes import Verdict
 from rareclass._model.plan import Plan, Trial
 
 
-def plan_of(config: FitConfig, device: str, n_smaller: int, verdict: Verdict | None) -> Plan:
+def plan_of(
+    config: FitConfig, device: str, n_smaller: int, verdict: Verdict | None, schema: Schema
+) -> Plan:
     estimator = config.learner(device)
     ratio = config.ratio(n_smaller)
     n_rounds = config.n_rounds(n_smaller)
@@ -36,6 +40,7 @@ def plan_of(config: FitConfig, device: str, n_smaller: int, verdict: Verdict | N
         reasons=reasons,
         trials=trials,
         loss=loss,
+        columns=readings(schema),
     )
 
 

@@ -86,8 +86,8 @@ def choose_ratio(given: Any, is_hard: bool, n_smaller: int) -> Choice:
     for_each = min(max(_ENOUGH_ROWS // n_smaller, _LEAST_FOR_EACH), _MOST_FOR_EACH)
     return Choice(
         1 / for_each,
-        f"{for_each} negatives for each of {n_smaller:,} positives: about {_ENOUGH_ROWS:,} in all, "
-        f"but from {_LEAST_FOR_EACH} to {_MOST_FOR_EACH} for each.",
+        f"{for_each} negatives for each of {n_smaller:,} positives. The aim is {_ENOUGH_ROWS:,} "
+        f"negatives, within {_LEAST_FOR_EACH} to {_MOST_FOR_EACH} for each positive.",
     )
 
 

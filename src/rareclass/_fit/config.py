@@ -50,6 +50,7 @@ class FitConfig:
     bands: Bands | None
     cv: Any
     pos_label: Any
+    categorical_features: Any
     random_state: int  # a seed, drawn from what the user gave
 
     @classmethod

@@ -17,6 +17,7 @@ from rareclass._fit.encoding import learn_encoding
 from rareclass._fit.fold_maker import FoldMaker
 from rareclass._fit.folds import Folds
 from rareclass._fit.gather import FitPart, read_fit_parts
+from rareclass._fit.leaks import check_label_is_no_feature
 from rareclass._fit.order import is_sorted_by_category
 from rareclass._fit.overview import OverviewRequest, Samples
 from rareclass._fit.pilots import Pilot, make_pilots
@@ -53,9 +54,13 @@ class FirstReading(NamedTuple):
         fold_maker = FoldMaker(self.config, self.population, data)
         can_be_aligned = leaves_rows_unseen(self.config, self.population)
         first = self._with_folds(fold_maker.make(self.reader), can_be_aligned)
+        shared = first.shared
+        check_label_is_no_feature(
+            shared.schema, shared.gathered, shared.reference_rows, first.parts
+        )
         if not fold_maker.has_free_hand:
             return first
-        table = as_table(first.shared.gathered.X, keep_types=True)
+        table = as_table(shared.gathered.X, keep_types=True)
         neighbours = first.samples.neighbours
         if first.folds.follow_order and is_sorted_by_category(first.facts, table, neighbours):
             folds = fold_maker.make(self.reader, may_follow_order=False)
@@ -82,7 +87,7 @@ class FirstReading(NamedTuple):
 
         batches = make_batches(samplers, self.reader)
         stream = config.stream.child(REFERENCE)
-        request = OverviewRequest(plans[0], population.n_rows, stream)
+        request = OverviewRequest(plans[0], population.n_rows, stream, config.categorical_features)
         parts = read_fit_parts(self.reader, population, folds, self.weighting)
         overview, *rows = parts.shown("Sampling").regroup([request, *batches])
         ((facts, gathered),) = overview.collect()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array
 from rareclass._core.random import Stream
 from rareclass._data.facts import ColumnFacts, Strata
-from rareclass._data.table import as_table
+from rareclass._data.table import as_table, categorical_positions
 from rareclass._fit.gather import FitPart, Gathered, Pick
 from rareclass._fit.plan import RoundsPlan
 from rareclass._model.baseline import sample_rows
@@ -60,6 +60,7 @@ class OverviewRequest:
     everything: RoundsPlan
     n_rows: int
     stream: Stream
+    categorical_features: Any
     _drawn: dict[str, _Draws] = field(default_factory=dict, init=False)  # once in each process
 
     def __call__(self, part: FitPart) -> Overview:
@@ -82,7 +83,9 @@ class OverviewRequest:
             picks.append(Pick(rows))
         n_blocks = len(self.everything.is_used)
         strata = Strata(part.blocks, n_blocks, part.rows.is_event, part.rows.weights)
-        facts = ColumnFacts.of_table(as_table(part.X, keep_types=True), strata)
+        table = as_table(part.X, keep_types=True)
+        categorical = categorical_positions(table, self.categorical_features)
+        facts = ColumnFacts.of_table(table, strata, categorical)
         return Overview(facts, Gathered.take(part, picks))
 
     def _draw(self, xp: ArrayModule) -> _Draws:

@@ -92,7 +92,8 @@ class _Fit:
         table = deployed.schema.match(as_table(first.shared.gathered.X))
         baseline = Baseline.of(backend.xp, deployed.schema, table, first.samples.to_describe)
         model = self._finish(deployed, rounds, held_out, baseline.with_scores(expected.total))
-        plan = plan_of(self._config, self._reader.device, self._population.n_smaller, verdict)
+        n_smaller = self._population.n_smaller
+        plan = plan_of(self._config, self._reader.device, n_smaller, verdict, deployed.schema)
         origin = Origin(plan, datetime.now(UTC).date(), version("rareclass"))
         return replace(model, origin=origin), self._used(first.uniform[0], rounds)
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from rareclass._core import plots
 from rareclass._core.messages import listed
-from rareclass._core.text import number, percent, table
+from rareclass._core.text import counted, number, percent, table
 
+_FEW_ROWS = 100
 _MOST_PLOTTED = 20
 _MOST_LISTED = 3
 
@@ -120,7 +121,9 @@ class Drift:
     def __repr__(self) -> str:
         if not self.drifted:
             periods = f", nor in any of {len(self.periods):,} periods" if self.periods else ""
-            return f"No drift in {self.n_rows:,} rows, by {len(self.checks)} checks{periods}."
+            rows = counted(self.n_rows, "row")
+            doubt = " So few rows can show only a large change." if self.n_rows < _FEW_ROWS else ""
+            return f"No drift in {rows}, by {len(self.checks)} checks{periods}.{doubt}"
         whole = f"No drift in the {self.n_rows:,} rows as a whole."
         if self.findings:
             header = [f"Drift in {self.n_rows:,} rows", "Before", "Now"]

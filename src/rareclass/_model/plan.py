@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from rareclass._core.messages import listed
 from rareclass._core.text import printable, table
 
 CHOICES = ("estimator", "sampler", "sampling_strategy", "n_estimators")
 _LINE_WIDTH = 96
+_HEADING_WIDTH = 26
+_HEADINGS = {
+    "number": "Read as numbers",
+    "category": "Read as categories",
+    "identifier": "Read as identifiers",
+    "time": "Read as times",
+    "unused": "Unused",
+}
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,9 @@ class Plan:
     loss : float or None
         The calibrated cross-fit log loss of the deployed mix of those settings, as a share of the
         base rate's. Lower is better, and 1 means that the rounds learnt nothing.
+    columns : dict
+        How each column is read: "number", "category", "identifier", "time" or "unused". An unused
+        column is empty, or has identifiers that say nothing about the event.
     """
 
     estimator: str
@@ -62,6 +74,7 @@ class Plan:
     reasons: Mapping[str, str]
     trials: tuple[Trial, ...] = ()
     loss: float | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the plan as plain values.
@@ -75,6 +88,8 @@ class Plan:
 
     def __repr__(self) -> str:
         lines = [self._choice(name) for name in CHOICES if getattr(self, name) is not None]
+        if self.columns:
+            lines += ["", *map(self._read_as, dict.fromkeys(self.columns.values()))]
         if self.trials:
             rows = [(trial.params, trial.n_rounds, f"{trial.loss:.4f}") for trial in self.trials]
             rows.append(("This mix", self.n_estimators, f"{self.loss:.4f}"))
@@ -84,6 +99,16 @@ class Plan:
     def _choice(self, name: str) -> str:
         value = getattr(self, name)
         written = f"{value:.3g}" if isinstance(value, float) else repr(value)
-        start = f"{name}={written} ".ljust(26)
-        reason = printable(self.reasons[name])
-        return textwrap.fill(reason, _LINE_WIDTH, initial_indent=start, subsequent_indent=" " * 26)
+        return _entry(f"{name}={written}", self.reasons[name])
+
+    def _read_as(self, reading: str) -> str:
+        names = [name for name, own in self.columns.items() if own == reading]
+        return _entry(_HEADINGS[reading], listed(names))
+
+
+def _entry(heading: str, text: str) -> str:
+    start = f"{heading} ".ljust(_HEADING_WIDTH)
+    indent = " " * _HEADING_WIDTH
+    return textwrap.fill(
+        printable(text), _LINE_WIDTH, initial_indent=start, subsequent_indent=indent
+    )

@@ -14,6 +14,7 @@ from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, beside
 from rareclass._core.messages import listed
 from rareclass._core.random import Stream, read_seed
+from rareclass._data.arguments import Data
 from rareclass._data.containers import length, take_rows
 from rareclass._data.costs import Costs
 from rareclass._data.labels import Labels
@@ -140,8 +141,8 @@ def holdout(
     ----------
     X : table or array
         The rows, in memory.
-    y : array or series
-        Their labels.
+    y : array, series or str
+        Their labels, or the column of `X` that holds them, which both sides of `X` then lack.
     test_size : float
         The share of rows to test on; by default, of each class.
     time : str or array, optional
@@ -161,6 +162,9 @@ def holdout(
         In their own containers, and with the rows in their own order.
     """
     with select_backend("auto", None, X, y, time, groups) as backend:
+        labelled = Data(X, y).resolved()
+        X = labelled.X
+        y = labelled.y
         xp, stream = backend.xp, Stream(read_seed(random_state))
         sides = holdout_masks(xp, X, y, test_size, time, groups, stream, gap)
         for each in extra:

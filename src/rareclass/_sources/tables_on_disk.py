@@ -64,6 +64,11 @@ def in_parts(batches: Iterable[Any], part_rows: int) -> Iterator[Any]:
 def _find_files(path: Path) -> Any:
     if not path.exists():
         raise FileNotFoundError(f"{path} does not exist. X may name a Parquet file or a folder.")
+    if path.suffix.lower() in (".csv", ".tsv"):
+        raise ValueError(
+            f"{path} is text, and X may name only Parquet. Read it first, as with "
+            "pandas.read_csv; or if it is large, pass polars.scan_csv(path)."
+        )
     partitioning = ds.HivePartitioning.discover(infer_dictionary=True)  # as in pandas
     with _naming(str(path)):
         dataset = ds.dataset(path, format="parquet", partitioning=partitioning)

@@ -9,12 +9,15 @@ from typing import Any
 import numpy as np
 
 from rareclass._core.arrays import Array, to_host
+from rareclass._core.messages import warn_user
 from rareclass._data.costs import Costs
 from rareclass._data.wrap import as_array
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.scored import ScoredInput
+
+_BACKWARDS_ERRORS = 4
 
 
 def sweep(
@@ -69,6 +72,8 @@ def sweep(
     given = ScoredInput(y_true, y_score, sample_weight, pos_label, costs, time=time)
     with given.open(device, n_jobs) as rows:
         counts = count(rows, thresholds)
+        if pos_label is not None:
+            _warn_if_backwards(counts, pos_label)
         return counts if given.is_on_gpu else counts.to_host()
 
 
@@ -126,6 +131,18 @@ def confusion(
         n_jobs=n_jobs,
     )
     return table.point(table._position(float(threshold)))
+
+
+def _warn_if_backwards(counts: Sweep, pos_label: Any) -> None:
+    """Scores that say nothing have a ROC AUC of a half, with about this standard error."""
+    if counts.tp.dtype.kind == "f":  # weights do not tell how many rows there are
+        return
+    n_rarer = min(int(counts.tp[-1]), int(counts.fp[-1]))
+    if n_rarer and (auc := counts.roc_auc) < 0.5 - _BACKWARDS_ERRORS / math.sqrt(6 * n_rarer):
+        warn_user(
+            f"y_score runs backwards: the rows labelled {pos_label!r} have the lower scores, with "
+            f"a ROC AUC of {auc:.2f}. It may be the other class's column of predict_proba."
+        )
 
 
 def check_cutoff(threshold: Any) -> None:

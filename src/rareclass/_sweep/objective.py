@@ -24,8 +24,8 @@ NEEDS_HELD_OUT_ROWS = (
     "set_threshold(objective, X_new, y_new)."
 )
 NEEDS_TIME = (
-    "The objective counts alerts per period, so it needs the time of each row. Pass time= with the "
-    "rows that the threshold is tuned on."
+    "The objective counts alerts per period, so it needs the time of each row. Pass time= to fit; "
+    "or pass it with held-out rows, which the model did not train on."
 )
 
 
@@ -52,8 +52,8 @@ class Objective:
 
     Parameters
     ----------
-    metric : str, callable or Costs
-        As in `Sweep.best`.
+    metric : str, callable or Costs, optional
+        As in `Sweep.best`. By default recall; or precision, if `min_recall` is the only bound.
     min_precision, min_recall, max_fpr, max_alert_rate : float, optional
         Bounds on rates, from 0 to 1.
     max_alerts : float, optional
@@ -73,7 +73,7 @@ class Objective:
     0.7
     """
 
-    metric: Metric | Costs = "recall"
+    metric: Any = None
     _: KW_ONLY
     min_precision: float | None = None
     min_recall: float | None = None
@@ -84,6 +84,9 @@ class Objective:
     confidence: float | None = None
 
     def __post_init__(self) -> None:
+        if self.metric is None:  # recall alone would be best with everybody flagged
+            default = "precision" if list(self.bounds) == ["min_recall"] else "recall"
+            object.__setattr__(self, "metric", default)
         if isinstance(self.metric, Costs):
             self.metric._fixed("a sweep's counts")
         elif not self._is_cost:

@@ -6,6 +6,7 @@ merge keeps the best of those, and each part then flags the ones of its own that
 
 from __future__ import annotations
 
+import datetime as dt
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ import numpy as np
 
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, beside, move
+from rareclass._core.messages import warn_user
 from rareclass._data.arguments import Data
 from rareclass._data.containers import length
 from rareclass._data.vectors import check_aligned, read_scores
@@ -23,6 +25,7 @@ from rareclass._sources.interface import Part, Runtime
 from rareclass._sweep.segments import Segments
 
 _STRIDE = 61  # of the sample that bounds each segment's cutoff; a prime, so as to miss cycles
+_MOST_PLAUSIBLE_MOMENTS = 100
 
 
 def top_alerts(y_score: Any, n: int, by: Any = None) -> Any:
@@ -82,6 +85,7 @@ class _Leaders(NamedTuple):
             segments = Segments(xp.zeros(len(scores), np.int8), [None])
         else:
             segments = Segments.read(backend, part.data.by, len(scores))
+            _check_are_not_moments(segments, len(scores))
         rows = _top_rows(xp, scores, segments.codes, len(segments.values), n)
         parts = xp.full(len(rows), part.number)
         return cls(parts, rows, scores[rows], segments.codes[rows], segments.names)
@@ -99,6 +103,15 @@ class _Leaders(NamedTuple):
         rows = np.concatenate([piece.rows for piece in pieces])
         kept = _top_rows(NUMPY, scores, segments, len(numbers), n)
         return cls(parts[kept], rows[kept], scores[kept], segments[kept], list(numbers))
+
+
+def _check_are_not_moments(segments: Segments, n_rows: int) -> None:
+    is_each_its_own = len(segments.values) > max(n_rows / 2, _MOST_PLAUSIBLE_MOMENTS)
+    if is_each_its_own and isinstance(segments.values[-1], dt.datetime):
+        warn_user(
+            "by holds exact times, so nearly every row has a cap of its own. For a daily cap, pass "
+            "the days, as with time.dt.floor('D')."
+        )
 
 
 def _flags(leaders: _Leaders, part: Part) -> Any:

@@ -15,7 +15,7 @@ from rareclass._core.messages import warn_user
 from rareclass._core.random import Stream
 from rareclass._data.columns import Kind
 from rareclass._data.containers import renumbered, take_rows
-from rareclass._data.table import Table, as_table
+from rareclass._data.table import as_table, categorical_positions
 from rareclass._data.wrap import as_array
 from rareclass.sampling._base import RARER, BaseSampler, Classes
 from rareclass.sampling._interpolation import Pairs, grown
@@ -87,7 +87,7 @@ class SMOTE(BaseSampler):
 
         parents = as_table(take_rows(X, rarer), keep_types=True)
         columns = parents.columns(slice(None))
-        coded = self._coded(parents)
+        coded = categorical_positions(parents, self.categorical_features)
         numeric = [j for j, c in enumerate(columns) if c.kind is Kind.NUMBER and j not in coded]
         k = self._neighbour_count(n_rarer)
         neighbours = nearest(backend, move(coordinates(columns, numeric), xp), k)
@@ -99,17 +99,6 @@ class SMOTE(BaseSampler):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = False
         return tags
-
-    def _coded(self, table: Table) -> set[int]:
-        names = list(table.names or ())
-        coded = set()
-        for column in () if self.categorical_features is None else self.categorical_features:
-            is_boolean = isinstance(column, bool | np.bool_)
-            is_position = column in range(table.n_columns) and not is_boolean
-            if column not in names and not is_position:
-                raise ValueError(f"categorical_features has {column!r}, which is no column of X.")
-            coded.add(names.index(column) if column in names else int(column))
-        return coded
 
     def _neighbour_count(self, n_rarer: int) -> int:
         if not isinstance(self.k_neighbors, Integral) or self.k_neighbors < 1:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rareclass._core.arrays import Array, to_host
-from rareclass._core.text import number, printable, table
+from rareclass._core.text import counted, number, printable, table
 from rareclass._inspection.explain.importance import Importance
 from rareclass._inspection.explain.values import RowValues
 
@@ -178,7 +178,7 @@ class Explanation:
             for row in range(min(len(self), _ROWS_SHOWN))
         ]
         header = ["Row", *(f"Reason {k + 1}" for k in range(self.top.shape[1])), "Disagreement"]
-        count = "1 row" if len(self) == 1 else f"{len(self):,} rows"
+        count = counted(len(self), "row")
         note = f"{count}. With the base, {self.base:.3g}, all columns add up to"
         return f"{table(header, rows)}\n\n{note} {_SCALES[self.scale]}."
 

@@ -9,11 +9,12 @@ import json
 from functools import partial
 from pathlib import Path
 
+import joblib
 import pandas as pd
-from common import datasets, parse, print_header, print_row, split, timed
-from peers import CatBoost, LightGBM, XGBoost
 
 import rareclass as rc
+from benchmarks.common import datasets, split, timed
+from benchmarks.studies.peers import CatBoost, LightGBM, XGBoost
 
 
 def ensemble(seed, threads, **settings):
@@ -36,18 +37,18 @@ def measure(model, X_train, X_test, y_train, y_test, **fit_arguments):
     return result
 
 
-def on_random_splits(args):
-    path = Path(args.store)
+def on_random_splits(folder, splits, threads, store):
+    path = Path(store)
     stored = json.loads(path.read_text()) if path.is_file() else {}
     rows = []
-    for dataset, X, y in datasets(args.folder):
-        for seed in range(args.splits):
+    for dataset, X, y in datasets(folder):
+        for seed in range(splits):
             for name, make in (OURS | PEERS).items():
                 key = f"{dataset} {seed} {name}"
                 if name in OURS or seed == 0 or key not in stored:
-                    stored[key] = measure(make(seed, args.threads), *split(X, y, seed))
+                    stored[key] = measure(make(seed, threads), *split(X, y, seed))
                 rows.append({"dataset": dataset, "seed": seed, "model": name, **stored[key]})
-    if args.store:
+    if store:
         path.write_text(json.dumps(stored, indent=1))
     return pd.DataFrame(rows)
 
@@ -58,53 +59,47 @@ def clock_of(frame):
     return names[0] if names else None
 
 
-def out_of_time(args):
+def out_of_time(folder, splits, threads):
     """The peers do without the clock, whose position could only mislead them."""
     rows = []
-    for path in sorted(args.folder.glob("*.parquet")):
+    for path in sorted(Path(folder).glob("*.parquet")):
         X = pd.read_parquet(path)
         y = X.pop("target")
         if not (clock := clock_of(X)):
             continue
-        for seed in range(args.splits):
-            share = 0.25 + 0.25 * seed / max(1, args.splits - 1)
+        for seed in range(splits):
+            share = 0.25 + 0.25 * seed / max(1, splits - 1)
             X_train, X_test, *labels = rc.holdout(X, y, time=clock, test_size=share)
             unclocked = X_train.drop(columns=clock), X_test.drop(columns=clock)
             results = {
-                name: measure(make(seed, args.threads), X_train, X_test, *labels, time=clock)
+                name: measure(make(seed, threads), X_train, X_test, *labels, time=clock)
                 for name, make in OURS.items()
             }
-            results["LightGBM"] = measure(LightGBM(seed, args.threads), *unclocked, *labels)
+            results["LightGBM"] = measure(LightGBM(seed, threads), *unclocked, *labels)
             rows += [{"dataset": path.stem, "model": k, **own} for k, own in results.items()]
     return pd.DataFrame(rows)
 
 
-def print_by_model(title, results, value, summary, digits):
+def by_model(title, results, value, summary):
     table = results.pivot_table(value, "dataset", "model", sort=False)
     table.loc[summary.title()] = table.agg(summary)
-    print_header(title, *table.columns)
-    for name, row in table.iterrows():
-        print_row(name, *(f"{each:.{digits}f}" for each in row))
-    print()
+    return table.reset_index(names=title).to_dict("records")
 
 
-def print_decisions(results):
+def decisions(results):
     table = results.groupby("dataset")[["f1", "ceiling", "rate"]].mean()
     table.loc["Mean"] = table.mean()
-    print_header("Default", "Test F1", "Ceiling", "Share", "Predicted / observed rate")
     for name, (f1, ceiling, rate) in table.iterrows():
-        print_row(name, f"{f1:.3f}", f"{ceiling:.3f}", f"{f1 / ceiling:.1%}", f"{rate:.2f}")
-    print()
+        found = {"Test F1": f1, "Ceiling": ceiling, "Share, %": 100 * f1 / ceiling}
+        yield {"Default": name, **found, "Predicted / observed rate": rate}
 
 
-def main():
-    args = parse(__doc__, folder=Path, splits=3, store="")
-    results = on_random_splits(args)
-    print_by_model("Average precision", results, "precision", "mean", 3)
-    print_by_model("Fit, s", results[results["seed"] == 0], "seconds", "sum", 1)
-    print_decisions(results[results["model"] == "Default"])
-    print_by_model("Out of time", out_of_time(args), "precision", "mean", 3)
-
-
-if __name__ == "__main__":
-    main()
+def run(folder, splits=3, store=""):
+    threads = joblib.cpu_count()
+    results = on_random_splits(folder, splits, threads, store)
+    yield from by_model("Average precision", results, "precision", "mean")
+    yield from by_model("Fit, s", results[results["seed"] == 0], "seconds", "sum")
+    yield from decisions(results[results["model"] == "Default"])
+    later = out_of_time(folder, splits, threads)
+    if len(later):
+        yield from by_model("Out of time", later, "precision", "mean")

@@ -2,13 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
 import lightgbm as lgb
 import numpy as np
 import xgboost as xgb
-from common import BARE, parse, print_header, print_row, synthetic, timed
 from sklearn.metrics import log_loss
 
 import rareclass as rc
+from benchmarks.common import BARE, synthetic, timed
 from rareclass._learners.xgboost_params import DEFAULTS
 
 TREES = DEFAULTS["n_estimators"]
@@ -38,7 +39,13 @@ def lightgbm_round(X, y):
 
 def native_rounds(n_rounds, threads):
     return rc.RareClassEnsemble(
-        "native", n_estimators=n_rounds, sampler="uniform", n_jobs=threads, random_state=0, **BARE
+        "native",
+        n_estimators=n_rounds,
+        sampler="uniform",
+        n_jobs=threads,
+        random_state=0,
+        verbose=False,
+        **BARE,
     )
 
 
@@ -52,8 +59,10 @@ def compare(n_rounds, n_rows, n_features, threads):
     ours, model = timed(lambda: native_rounds(n_rounds, threads).fit(X, y), repeats)
     our_loss = log_loss(y_new, model.mean_score(X_new), sample_weight=balanced)
 
-    cells, samples = [f"{ours:.3f}"], model.estimators_samples_
-    for train in xgboost_round, lightgbm_round:
+    samples = model.estimators_samples_
+    record = {"Rounds": n_rounds, "Rows in each": n_rows, "Columns": n_features, "Native, s": ours}
+    loss_ratios = []
+    for name, train in ("XGBoost", xgboost_round), ("LightGBM", lightgbm_round):
         with ThreadPoolExecutor(threads) as pool:
             seconds, rounds = timed(
                 lambda f=train: list(pool.map(lambda rows: f(X[rows], y[rows]), samples)), repeats
@@ -61,15 +70,15 @@ def compare(n_rounds, n_rows, n_features, threads):
         scores = np.mean([predict(X_new) for predict in rounds], axis=0)
         loss = log_loss(y_new, scores, sample_weight=balanced)
         assert our_loss < 1.02 * loss, f"the native rounds fit worse: {our_loss} against {loss}"
-        cells += [f"{seconds:.2f}, {seconds / ours:.1f}x", f"{our_loss / loss:.3f}"]
-    print_row(f"{n_rounds} of {n_rows:,} x {n_features:,}", *cells)
+        record[f"Faster than {name} by"] = seconds / ours
+        loss_ratios.append(our_loss / loss)
+    return record | {"Log loss over the better peer's": max(loss_ratios)}
 
 
 def share_a_round(threads):
     X, y = synthetic(2_000_000, 0.25)
     alone, shared = (timed(lambda n=n: native_rounds(1, n).fit(X, y), 2)[0] for n in (1, threads))
-    print_header("One round", "1 thread, s", f"{threads} threads, s", "Speed-up")
-    print_row("1,000,000 x 30", f"{alone:.2f}", f"{shared:.2f}", f"{alone / shared:.2f}x")
+    return {"One round of 1,000,000 rows, s": alone, f"On {threads} threads, s": shared}
 
 
 SHAPES = {
@@ -80,17 +89,7 @@ SHAPES = {
 }
 
 
-def main():
-    args = parse(__doc__, cases=",".join([*SHAPES, "shared"]))
-    cases = args.cases.split(",")
-    print_header("Rounds", "Native, s", "XGBoost, s", "Loss ratio", "LightGBM, s", "Loss ratio")
-    for name, shape in SHAPES.items():
-        if name in cases:
-            compare(*shape, args.threads)
-    if "shared" in cases:
-        print()
-        share_a_round(args.threads)
-
-
-if __name__ == "__main__":
-    main()
+def run(cases="usual,small,wide,large,shared"):
+    threads = joblib.cpu_count()
+    for name in cases.split(","):
+        yield share_a_round(threads) if name == "shared" else compare(*SHAPES[name], threads)

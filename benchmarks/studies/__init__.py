@@ -1,0 +1,1 @@
+"""Benchmarks that each answer one question, with a table of their own."""
