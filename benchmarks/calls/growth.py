@@ -13,11 +13,11 @@ from benchmarks.calls.tables import Shape
 _SIZES = ("rows", "columns", "levels")
 
 
-def run(rows=300_000, only=""):
-    shapes = (
+def run(rows=1_000_000, only=""):
+    shapes = [
         Shape(cases.NARROW, "mixed", cases.LEVELS, rows),
         Shape(0, "vector", cases.LEVELS, rows),
-    )
+    ]
     firsts = cases.chosen((case for shape in shapes for case in cases.in_pandas(shape)), only)
     grown = [case._replace(shape=_tenfold(case.shape, size)) for case in firsts for size in _SIZES]
     seconds = {}
@@ -27,12 +27,13 @@ def run(rows=300_000, only=""):
         shape = Shape(**{name: record[name] for name in asdict(shapes[0])})
         seconds[record["call"], shape] = record.get("seconds", float("nan"))
 
-    for shape, _, call in firsts:
+    for shape, _, call in sorted(firsts, key=lambda case: cases.CALLS.index(case.call)):
         first = seconds[call.name, shape]
-        factors = {
-            f"10x {size}": seconds[call.name, _tenfold(shape, size)] / first for size in _SIZES
-        }
-        yield {"Call": f"`{call.name}`", "Rows": shape.rows, "ms": 1e3 * first, **factors}
+        record = {"Call": f"`{call.name}`", "Rows": shape.rows, "ms": 1e3 * first}
+        for size in _SIZES:
+            factor = seconds[call.name, _tenfold(shape, size)] / first
+            record[f"10x {size}"] = factor if getattr(shape, size) else None
+        yield record
 
 
 def _tenfold(shape, size):

@@ -49,7 +49,6 @@ def typical_time(work):
 
 def measure(cases, with_peers=True, is_full=False):
     """A record for each case. One that fails has an "error", and does not stop the next."""
-    warnings.simplefilter("ignore")  # small tables have few events, and everybody says so
     for shape, of_table in groupby(cases, attrgetter("shape")):
         with tempfile.TemporaryDirectory() as folder:
             bench = _Bench(shape, Path(folder), is_full)
@@ -81,11 +80,11 @@ class _Bench:
         for call in calls:
             record = {"call": call.name, "container": container.name, **asdict(self._table.shape)}
             try:
-                work = call.prepare(given)
-                record["seconds"], result = typical_time(lambda w=work: container.finish(w()))
-                result = result if call.is_same else None  # which may be large
-                if with_peers:
-                    record |= self._beside(call, given, result, sum(map(reading_time, call.reads)))
+                with warnings.catch_warnings(action="ignore"):  # such as that events are few
+                    record["seconds"], result = _own_time(call, given)
+                    if with_peers:
+                        reading_seconds = sum(map(reading_time, call.reads))
+                        record |= self._beside(call, given, result, reading_seconds)
             except Exception as error:
                 traceback.print_exc(limit=-3)
                 record["error"] = f"{type(error).__name__}: {error}"
@@ -118,6 +117,12 @@ class _Bench:
                 return PeerTime(10 * fastest.seconds, fastest.name, None, is_scaled=True)
             peers = {fastest.name: peers[fastest.name]}
         return _fastest_of(peers, given or inputs_of(self._table), call)
+
+
+def _own_time(call, given):
+    work = call.prepare(given)
+    seconds, result = typical_time(lambda: given.container.finish(work()))
+    return seconds, result if call.is_same else None  # a result may be large
 
 
 def _fastest_of(peers, given, call):

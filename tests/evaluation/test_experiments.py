@@ -5,8 +5,7 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
@@ -242,3 +241,12 @@ def test_gpu_data_stays_on_the_device():
     model.drift(test)
     assert max(machine.log.downloads) <= 8192
     assert isinstance(model.explain(test.iloc[:50]).contributions, cupy.ndarray)
+
+
+def test_holdout_takes_the_labels_by_name():
+    X, y = mixed()
+    found = rc.holdout(X.assign(label=y), "label", random_state=0)
+    expected = rc.holdout(X, y, random_state=0)
+    for own, other in zip(found[:2], expected[:2], strict=True):
+        assert own.equals(other)
+    assert [own.tolist() for own in found[2:]] == [other.tolist() for other in expected[2:]]

@@ -174,3 +174,24 @@ def test_a_peer_that_cannot_meet_the_bounds_flags_nobody():
     with pytest.warns(UserWarning, match="flags nobody"):
         result = rc.compare({"peer": LogisticRegression()}, *BOTH, cv=SPLIT, metric=impossible)
     assert flagged(result) == 0
+
+
+@CPU_ONLY
+def test_costs_per_row_price_a_policy_with_bounds_and_do_not_replace_it():
+    model = quick(threshold=rc.Objective(max_alert_rate=0.02)).fit(X, Y)
+    flags = model.predict(X_NEW)
+    point = rc.evaluate(model, X_NEW, Y_NEW, costs=BY_ROW).point
+    assert cells(point) == confusion_matrix(Y_NEW, flags).tolist()
+    assert point.cost == pytest.approx(BY_ROW.total(Y_NEW, flags))
+    result = rc.cross_validate(model, X, Y, 2, costs=BY_ROW, random_state=0)
+    assert result.metric == "recall"
+    assert ((result.values("tp") + result.values("fp")) / result.values("n_test") < 0.05).all()
+
+
+@CPU_ONLY
+def test_an_experiment_says_how_it_split_and_which_model_failed():
+    model = LogisticRegression()
+    assert "2 splits at random" in str(rc.cross_validate(model, X, Y, 2))
+    assert "1 split in time" in str(rc.compare({"a": model}, X, Y, 1, time=np.arange(len(Y))))
+    with pytest.raises(ValueError, match="from the model 'broken'"):
+        rc.compare({"fine": model, "broken": LogisticRegression(C=-1)}, X, Y, 1)

@@ -1,14 +1,15 @@
 """Quantiles of times and runs of rows, against brute force."""
 
 import numpy as np
-from hypothesis import assume, given
-from hypothesis import strategies as st
+from hypothesis import assume, given, strategies as st
 from numpy.testing import assert_array_equal
 
+from rareclass._backend import select_backend
 from rareclass._selection.blocks import BlockSplits
 from rareclass._selection.draws import Pool
 from rareclass._selection.runs import fold_by_runs, n_runs
 from rareclass._selection.times import TimeLine
+from rareclass._sources.memory import in_memory
 
 TIMES = st.lists(
     st.floats(allow_nan=False) | st.integers(-3, 3).map(float), min_size=2, max_size=40
@@ -21,7 +22,9 @@ def test_a_cut_has_most_nearly_its_share_before_it(times, share):
     starts = np.unique(times)[1:]
     assume(len(starts))
     misses = [abs((times < start).sum() - share * len(times)) for start in starts]
-    assert TimeLine.of_array(times).cuts(np.array([share])) == [starts[np.argmin(misses)]]
+    of_two_kinds = TimeLine(in_memory(select_backend(), [times[::2], times[1::2]]))
+    for line in TimeLine.of_array(times), of_two_kinds:
+        assert line.cuts(np.array([share])) == [starts[np.argmin(misses)]]
 
 
 @given(st.lists(st.sampled_from("sllx"), max_size=200), st.integers(2, 6), st.integers(1, 200))

@@ -152,3 +152,9 @@ def test_a_daily_budget_survives_saving(tmp_path):
     assert loaded.threshold == DAILY
     weekly = rc.Objective("recall", max_alerts=10, per="1w")
     assert loaded.set_threshold(weekly).threshold_ == model.set_threshold(weekly).threshold_
+
+
+def test_exact_times_as_segments_draw_a_warning():
+    times = np.datetime64("2025-01-01") + np.arange(500).astype("m8[m]")
+    with pytest.warns(UserWarning, match="by holds exact times"):
+        assert rc.top_alerts(np.arange(500.0), 2, by=times).all()

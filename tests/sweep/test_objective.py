@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy.stats import binomtest, norm
 
 import rareclass as rc
@@ -155,3 +154,10 @@ def test_a_model_is_certified_only_on_held_out_rows(tmp_path):
 def test_bad_objectives_are_refused_by_name(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         rc.Objective(**options)
+
+
+def test_a_floor_on_recall_alone_does_not_flag_everybody():
+    counts = rc.sweep([1, 0, 1, 0, 0, 0, 1], [7, 6, 5, 4, 3, 2, 1])
+    assert counts.best(rc.Objective(min_recall=0.6)).threshold == 5
+    assert counts.best(rc.Objective("recall", min_recall=0.6)).threshold == 1
+    assert rc.Objective(min_recall=0.6, max_alerts=3).metric == "recall"

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 
@@ -234,3 +233,13 @@ def test_pandas_rows_are_never_mispaired():
             rc.sweep(y.set_axis(y_index), scores.set_axis(score_index))
     assert rc.sweep(y.set_axis(shuffled), scores.set_axis(shuffled)).roc_auc == 1
     assert rc.sweep(y.set_axis(shuffled), scores).roc_auc == 1  # position is the only reading
+
+
+def test_the_other_classs_probabilities_draw_a_warning_and_noise_does_not():
+    rng = np.random.default_rng(0)
+    is_fraud = rng.random(5000) < 0.02
+    y = np.where(is_fraud, "fraud", "ok")
+    noise = rng.random(5000)
+    assert abs(rc.sweep(y, noise, pos_label="fraud").roc_auc - 0.5) < 0.1
+    with pytest.warns(UserWarning, match="runs backwards: the rows labelled 'fraud'"):
+        rc.sweep(y, noise - 0.5 * is_fraud, pos_label="fraud")

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rareclass._core.array_module import NUMPY, ArrayModule
+from rareclass._core.libraries import is_pandas_frame, is_pandas_series
 
 Array: TypeAlias = NDArray[Any]
 """A NumPy array, or a CuPy one, which has the same interface."""
@@ -35,6 +36,8 @@ def is_on_gpu(value: Any) -> bool:
     The proxies of `cudf.pandas` offer a CUDA array too, but they promise to act as pandas does.
     """
     if isinstance(value, np.ndarray) or hasattr(type(value), "_fsproxy_slow_type"):
+        return False
+    if is_pandas_frame(value) or is_pandas_series(value):  # which are slow to lack an attribute
         return False
     return is_cudf(value) or hasattr(value, "__cuda_array_interface__")
 

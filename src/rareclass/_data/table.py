@@ -187,6 +187,8 @@ def _wrap(X: Any) -> Table:
         return _from_records(X)
     if is_records(X):
         return _from_records(Records.of_shared_keys(X))
+    if isinstance(X, list):
+        return _from_array(X)
     if issparse(X):
         _check_shape(X.shape)
         return MatrixTable(X.tocsr())

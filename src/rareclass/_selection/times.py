@@ -88,9 +88,9 @@ class TimeLine:
         self._sorted = times.map(_sort_each).keep()
         self.sizes = self._count(np.array([np.inf]), "right")[:, 0]  # of each kind
 
-    @classmethod
-    def of_array(cls, times: Array) -> TimeLine:
-        return cls(in_memory(select_backend("auto", None, times), [times]))
+    @staticmethod
+    def of_array(times: Array) -> TimeLine:
+        return _OneArray(in_memory(select_backend("auto", None, times), [times]))
 
     def cuts(self, shares: Array) -> list[float]:
         """For each share, the time that has most nearly that share of the rows before it."""
@@ -123,6 +123,16 @@ class TimeLine:
 
     def _count(self, times: Array, side: str) -> Array:
         return self._sorted.reduce(partial(_count_each, times, side), partial(np.sum, axis=0))
+
+
+class _OneArray(TimeLine):
+    """Rows of one kind in one part need no search."""
+
+    def first_beyond(self, worth: Array, totals: Array) -> Array:
+        ((times,),) = self._sorted.collect()
+        ranks = (totals // worth[0]).astype(np.int64)
+        found = to_host(times[move(np.minimum(ranks, len(times) - 1), module_of(times))])
+        return np.where(ranks < len(times), found, np.inf)
 
 
 def _sort_each(kinds: Sequence[Array]) -> list[Array]:

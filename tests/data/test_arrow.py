@@ -1,0 +1,49 @@
+"""Gathering from Arrow's chunks, against Arrow's own `take`."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given, strategies as st
+
+from rareclass._data import arrow
+from rareclass._data.wrap import as_column
+
+VALUES = [None if row % 7 == 0 else f"v{row % 11}" for row in range(200)]
+
+
+@given(
+    st.lists(st.integers(0, 200), max_size=6),
+    st.lists(st.integers(0, 199), max_size=30),
+    st.booleans(),
+    st.booleans(),
+)
+def test_any_rows_from_any_chunks(cuts, rows, is_sorted, is_encoded):
+    chunks = [pa.array(part, pa.string()) for part in np.split(np.array(VALUES), sorted(cuts))]
+    column = pa.chunked_array(
+        [each.dictionary_encode() for each in chunks] if is_encoded else chunks
+    )
+    rows = sorted(rows) if is_sorted else rows
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(arrow, "_ROWS_WORTH_A_CALL", 1)
+        taken = arrow.take_from_chunks(column, np.array(rows, np.int64))
+    assert taken.type == column.type
+    assert taken.to_pylist() == [VALUES[row] for row in rows]
+
+
+@pytest.mark.parametrize("in_pandas", [False, True])
+def test_a_few_rows_do_not_cost_a_copy_of_the_column(in_pandas):
+    chunk = pa.array(np.arange(20_000).astype(str), pa.large_string())
+    column = pa.chunked_array([chunk] * 20)
+    given = pd.Series(pd.StringDtype("pyarrow").__from_arrow__(column)) if in_pandas else column
+    wrapped = as_column(given, "X")
+    usual = pa.default_memory_pool()
+    counting = pa.proxy_memory_pool(usual)
+    pa.set_memory_pool(counting)
+    try:
+        codes, values = wrapped.take(np.array([399_999, 5, 200_007])).factorize()
+        found = [values[code] for code in codes]
+    finally:
+        pa.set_memory_pool(usual)
+    assert found == ["19999", "5", "7"]
+    assert 0 < counting.max_memory() < chunk.nbytes

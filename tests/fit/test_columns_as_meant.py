@@ -1,0 +1,105 @@
+"""Codes that are held as numbers, labels that were left in X, and what the plan says of columns."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+from scipy.sparse import csr_array
+
+import rareclass as rc
+from support import CPU_ONLY, quick
+
+pytestmark = pytest.mark.devices
+
+_rng = np.random.default_rng(0)
+N_ROWS = 4000
+X = pd.DataFrame(
+    {
+        "shop": _rng.integers(200, size=N_ROWS),
+        "channel": _rng.integers(5, size=N_ROWS),
+        "amount": _rng.lognormal(size=N_ROWS),
+    }
+)
+Y = _rng.random(N_ROWS) < 0.01 + 0.5 * (X["shop"].to_numpy() % 17 == 3)
+CODES = ["shop", "channel"]
+
+
+def in_files(frame, folder):
+    for number, start in enumerate(range(0, N_ROWS, 1500)):
+        frame[start : start + 1500].to_parquet(folder / f"{number}.parquet")
+    return folder
+
+
+@pytest.mark.parametrize("container", ["pandas", "floats", "arrow", "array", "files"])
+def test_listed_columns_are_read_as_categorical_ones(container, tmp_path):
+    given, listed = {
+        "pandas": (X, CODES),
+        "floats": (X.astype(float), [0, "channel"]),
+        "arrow": (pa.table(X), np.array(CODES)),
+        "array": (X.to_numpy(), [0, 1]),
+        "files": (in_files(X, tmp_path), CODES),
+    }[container]
+    typed = X.astype(dict.fromkeys(CODES, "category"))
+    expected = quick(estimator="native").fit(typed, Y)
+    model = quick(estimator="native", categorical_features=listed).fit(given, Y)
+    assert list(model.plan_.columns.values()) == ["identifier", "category", "number"]
+    assert_array_equal(model.mean_score(given), expected.mean_score(typed))
+
+
+@CPU_ONLY
+def test_listed_columns_last_through_a_file_and_score_records():
+    model = quick(categorical_features="shop").fit(X, Y)
+    model.save(file := io.BytesIO())
+    loaded = rc.load(io.BytesIO(file.getvalue()))
+    assert loaded.categorical_features == "shop"
+    assert loaded.plan_ == model.plan_
+    assert_array_equal(loaded.mean_score(X[:3].to_dict("records")), model.mean_score(X)[:3])
+
+
+@CPU_ONLY
+def test_what_cannot_be_listed():
+    with pytest.raises(ValueError, match="'card', which is no column"):
+        quick(categorical_features=["card"]).fit(X, Y)
+    with pytest.raises(TypeError, match="needs a dense X"):
+        quick(categorical_features=[0]).fit(csr_array(X.to_numpy()), Y)
+
+
+@CPU_ONLY
+def test_the_plan_says_how_each_column_is_read():
+    table = X.assign(
+        shop=X["shop"].map("s{}".format),
+        serial=[f"t{row}" for row in range(N_ROWS)],
+        at=pd.date_range("2025-01-01", periods=N_ROWS, freq="h"),
+    )
+    lines = str(quick().fit(table, Y, time="at").plan_).splitlines()
+    assert [" ".join(line.split()) for line in lines[-4:]] == [
+        "Read as identifiers 'shop'",
+        "Read as numbers 'channel', 'amount'",
+        "Unused 'serial'",
+        "Read as times 'at'",
+    ]
+
+
+@pytest.mark.parametrize("label", [Y, 7 - 2 * Y, np.where(Y, "fraud", "ok")])
+@pytest.mark.parametrize("is_on_disk", [False, True])
+def test_a_label_among_the_features_is_refused(label, is_on_disk, tmp_path):
+    table = X.assign(outcome=label)
+    with pytest.raises(ValueError, match="'outcome' of X is the label.* y='outcome'"):
+        quick().fit(in_files(table, tmp_path) if is_on_disk else table, Y)
+
+
+def test_a_column_that_misses_the_label_in_one_row_is_a_feature():
+    rule = Y.copy()
+    rule[np.flatnonzero(~Y)[-1]] = True
+    assert quick().fit(X.assign(rule=rule), Y).validation_.roc_auc > 0.99
+
+
+@pytest.mark.parametrize("labels", [("ok", "fraud"), (0, 1)])
+def test_the_events_probability_whichever_way_the_labels_sort(labels):
+    model = quick().fit(X, np.array(labels)[Y.astype(int)])
+    p = model.event_probability(X)
+    assert_array_equal(p, model.predict_proba(X)[:, model.classes_.tolist().index(labels[1])])
+    assert_array_equal(p >= model.threshold_, model.predict(X) == labels[1])
