@@ -10,6 +10,7 @@ from rareclass._data import arrow
 from rareclass._data.wrap import as_column
 
 VALUES = [None if row % 7 == 0 else f"v{row % 11}" for row in range(200)]
+POOLS = [pa.proxy_memory_pool(pa.default_memory_pool()) for _ in range(2)]  # outlive their buffers
 
 
 @given(
@@ -38,7 +39,7 @@ def test_a_few_rows_do_not_cost_a_copy_of_the_column(in_pandas):
     given = pd.Series(pd.StringDtype("pyarrow").__from_arrow__(column)) if in_pandas else column
     wrapped = as_column(given, "X")
     usual = pa.default_memory_pool()
-    counting = pa.proxy_memory_pool(usual)
+    counting = POOLS[in_pandas]
     pa.set_memory_pool(counting)
     try:
         codes, values = wrapped.take(np.array([399_999, 5, 200_007])).factorize()

@@ -83,12 +83,22 @@ def test_the_plan_says_how_each_column_is_read():
     ]
 
 
-@pytest.mark.parametrize("label", [Y, 7 - 2 * Y, np.where(Y, "fraud", "ok")])
+TEXT = pd.Series(np.where(Y, "fraud", "ok"), name="outcome")
+
+
+@pytest.mark.parametrize(
+    ("column", "y"), [(1.0 * Y, Y), (TEXT, TEXT.array), (TEXT, TEXT == "fraud")]
+)
 @pytest.mark.parametrize("is_on_disk", [False, True])
-def test_a_label_among_the_features_is_refused(label, is_on_disk, tmp_path):
-    table = X.assign(outcome=label)
-    with pytest.raises(ValueError, match="'outcome' of X is the label.* y='outcome'"):
-        quick().fit(in_files(table, tmp_path) if is_on_disk else table, Y)
+def test_a_label_among_the_features_is_refused(column, y, is_on_disk, tmp_path):
+    table = X.assign(outcome=column)
+    with pytest.raises(ValueError, match=r"It is the label.* y='outcome'"):
+        quick().fit(in_files(table, tmp_path) if is_on_disk else table, y)
+
+
+def test_another_column_that_gives_the_label_away_draws_a_warning():
+    with pytest.warns(UserWarning, match=r"'refunded' of X .* may be the label"):
+        quick().fit(X.assign(refunded=7 - 2 * Y), Y)
 
 
 def test_a_column_that_misses_the_label_in_one_row_is_a_feature():

@@ -54,13 +54,10 @@ class FirstReading(NamedTuple):
         fold_maker = FoldMaker(self.config, self.population, data)
         can_be_aligned = leaves_rows_unseen(self.config, self.population)
         first = self._with_folds(fold_maker.make(self.reader), can_be_aligned)
-        shared = first.shared
-        check_label_is_no_feature(
-            shared.schema, shared.gathered, shared.reference_rows, first.parts
-        )
+        check_label_is_no_feature(first.shared, first.parts, data.y)
         if not fold_maker.has_free_hand:
             return first
-        table = as_table(shared.gathered.X, keep_types=True)
+        table = as_table(first.shared.gathered.X, keep_types=True)
         neighbours = first.samples.neighbours
         if first.folds.follow_order and is_sorted_by_category(first.facts, table, neighbours):
             folds = fold_maker.make(self.reader, may_follow_order=False)
