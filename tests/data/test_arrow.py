@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given, strategies as st
 
 from rareclass._data import arrow
+from rareclass._data.columns import Kind
+from rareclass._data.level_keys import row_keys
 from rareclass._data.wrap import as_column
 
 VALUES = [None if row % 7 == 0 else f"v{row % 11}" for row in range(200)]
@@ -48,3 +50,15 @@ def test_a_few_rows_do_not_cost_a_copy_of_the_column(in_pandas):
         pa.set_memory_pool(usual)
     assert found == ["19999", "5", "7"]
     assert 0 < counting.max_memory() < chunk.nbytes
+
+
+@given(st.lists(st.integers(0, 200), max_size=6), st.sampled_from(["mask", "encode"]))
+def test_a_dictionary_has_the_keys_of_its_text(cuts, nulls):
+    chunks = [pa.array(part, pa.string()) for part in np.split(np.array(VALUES), sorted(cuts))]
+    encoded = pa.chunked_array([each.dictionary_encode(nulls) for each in chunks])
+    found, expected = (
+        row_keys(as_column(column, "X"), Kind.TEXT)
+        for column in (encoded, pa.chunked_array(chunks))
+    )
+    assert found.is_missing.tolist() == [value is None for value in VALUES]
+    assert (found.keys == expected.keys)[~found.is_missing].all()

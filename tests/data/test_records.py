@@ -9,8 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from learnt import CONTAINERS
 from numpy.testing import assert_array_equal
 from sklearn.compose import make_column_transformer
@@ -106,7 +105,7 @@ def test_one_row_of_a_frame_has_the_bits_of_the_whole(container):
 
 def test_one_row_keeps_a_large_integer_level_beside_floats():
     X = pd.DataFrame({"card": pd.Categorical(2**53 + np.arange(600) % 2), "x": 0.5})
-    model = quick(estimator="native", **BARE).fit(X, X["card"] == 2**53 + 1)
+    model = quick(estimator="native", **BARE).fit(X, np.arange(600) % 4 == 1)
     assert features(model, X[1:2]).tolist() == [[1, 0.5]]
 
 

@@ -69,12 +69,12 @@ class CpuBackend:
     def n_threads(self) -> int:
         return thread_count(self._n_jobs)
 
-    def blocks(self, n_rows: int, n_columns: int) -> list[slice]:
+    def blocks(self, n_rows: int, n_columns: int, least_rows: int = 0) -> list[slice]:
         if n_rows <= _SMALL_BATCH_ROWS and n_rows * n_columns <= _MOST_BLOCK_VALUES:
             return [slice(0, n_rows)]
         # Eight or more a thread: the threads finish together, and the blocks in flight, which
         # may be converted copies, are a small part of the table.
-        size = max(n_rows // (8 * self.n_threads), _SMALL_BATCH_ROWS)
+        size = max(n_rows // (8 * self.n_threads), _SMALL_BATCH_ROWS, least_rows)
         size = min(size, _MOST_BLOCK_ROWS, _MOST_BLOCK_VALUES // n_columns)
         whole_blocks = size // _kernels.BLOCK_ROWS * _kernels.BLOCK_ROWS  # of the fused engine
         return runs(n_rows, whole_blocks or max(1, size))

@@ -88,7 +88,7 @@ class CudaBackend:
     def n_threads(self) -> int:
         return thread_count(self._n_jobs)
 
-    def blocks(self, n_rows: int, n_columns: int) -> list[slice]:
+    def blocks(self, n_rows: int, n_columns: int, least_rows: int = 0) -> list[slice]:
         return runs(n_rows, max(1, _BLOCK_VALUES // n_columns))
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:

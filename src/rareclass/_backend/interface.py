@@ -45,8 +45,11 @@ class Backend(Protocol):
 
     def __exit__(self, *exception: Any) -> None: ...
 
-    def blocks(self, n_rows: int, n_columns: int) -> list[slice]:
-        """Cut a table into runs of rows that suit this device. Always at least one."""
+    def blocks(self, n_rows: int, n_columns: int, least_rows: int = 0) -> list[slice]:
+        """Cut a table into runs of rows that suit this device. Always at least one.
+
+        A run is not made shorter than `least_rows` just to give more threads a share.
+        """
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Run the work of independent blocks, and yield the results in order."""

@@ -143,7 +143,13 @@ def adjust_prevalence(probability: Any, old: float, new: float) -> Any:
     with select_backend("auto", None, probability) as backend:
         values = [probability] if is_number else probability
         p = read_probabilities(backend.xp, values, "probability")
-        adjusted = beside(factor * p / (factor * p + (1 - p)), probability)
+
+        def of_run(rows: slice) -> Array:
+            scaled = factor * p[rows]
+            shares: Array = scaled / (scaled + (1 - p[rows]))
+            return shares
+
+        adjusted = beside(filled(backend, len(p), float, of_run), probability)
     return adjusted.item() if is_number else adjusted
 
 

@@ -47,4 +47,5 @@ def _take_rising(column: Any, rows: Array) -> Any:
         for chunk, start, (begin, end) in zip(chunks, starts[:-1], shares, strict=True)
         if end > begin
     ]
-    return get_pyarrow().chunked_array(pieces)
+    pa = get_pyarrow()
+    return pa.chunked_array([pa.concat_arrays(pieces)])

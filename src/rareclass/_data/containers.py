@@ -7,7 +7,7 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_cudf, get_pandas
+from narwhals.dependencies import get_cudf, get_pandas, get_pyarrow
 from scipy.sparse import issparse, vstack
 
 from rareclass._core.arrays import (
@@ -67,6 +67,8 @@ def joined(parts: Sequence[Any]) -> Any:
         return library.concat(parts, ignore_index=True)
     if issparse(first):
         return vstack(parts)
+    if is_arrow_table(first):  # in one piece, from which rows are far quicker to gather
+        return get_pyarrow().concat_tables(parts).combine_chunks()
     if isinstance(nw.from_native(first, pass_through=True), nw.DataFrame):
         return nw.concat([nw.from_native(part, eager_only=True) for part in parts]).to_native()
     return module_of(first).concatenate(parts)

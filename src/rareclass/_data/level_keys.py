@@ -127,7 +127,7 @@ def _of_series(column: SeriesColumn) -> RowKeys | None:
         return _of_arrow(native if column.dtype == nw.String else native.cast(str))
     if is_arrow_column(native):
         is_encoded = get_pyarrow().types.is_dictionary(native.type)
-        return _of_arrow(native.cast(native.type.value_type) if is_encoded else native)
+        return _of_dictionary(native) if is_encoded else _of_arrow(native)
     return _of_pandas(native.array) if is_pandas_series(native) else None
 
 
@@ -149,6 +149,24 @@ def _of_pandas(array: Any) -> RowKeys | None:
         keys = _of_pandas(levels)
         keys = keys and keys.take(codes)
     return keys and keys._replace(is_missing=array.codes < 0)
+
+
+def _of_dictionary(chunks: Any) -> RowKeys | None:
+    """Each level is hashed once, unless the levels outnumber the rows."""
+    if not 0 < sum(len(chunk.dictionary) for chunk in chunks.chunks) <= len(chunks):
+        return _of_arrow(chunks.cast(chunks.type.value_type))
+    pieces = []
+    for chunk in filter(len, chunks.chunks):
+        is_null = chunk.is_null().to_numpy(zero_copy_only=False)
+        if not len(chunk.dictionary):
+            pieces.append(RowKeys(np.zeros(len(chunk), np.uint64), is_null))
+        elif levels := _of_arrow(get_pyarrow().chunked_array([chunk.dictionary])):
+            keys = levels.take(chunk.indices.fill_null(0).to_numpy())
+            pieces.append(RowKeys(keys.keys, keys.is_missing | is_null))
+        else:
+            return None
+    all_keys = np.concatenate([piece.keys for piece in pieces])
+    return RowKeys(all_keys, np.concatenate([piece.is_missing for piece in pieces]))
 
 
 def _of_arrow(chunks: Any) -> RowKeys | None:

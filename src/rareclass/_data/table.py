@@ -40,6 +40,7 @@ class MatrixTable:
     """A dense or sparse matrix of real numbers. A sparse matrix's absent entries are zeros."""
 
     source: Source
+    least_gathered_rows = 0
 
     def __init__(self, matrix: Any, names: Sequence[Any] | None = None) -> None:
         self._matrix = matrix
@@ -95,6 +96,7 @@ class ColumnTable:
     """Columns that each have their own type."""
 
     source: Source
+    least_gathered_rows = 1 << 14  # in a block; with fewer, the calls for each column cost most
 
     def __init__(
         self, columns: list[Column], n_rows: int, names: Sequence[Any] | None, xp: ArrayModule

@@ -176,7 +176,8 @@ class NativeLearner:
             values = move(self._context.schema.encode(table, rows[block]), backend.xp)
             bins[block] = backend.bin_rows(self._features, values)
 
-        for _ in backend.map(fill, backend.blocks(len(rows), bins.shape[1])):
+        blocks = backend.blocks(len(rows), bins.shape[1], table.least_gathered_rows)
+        for _ in backend.map(fill, blocks):
             pass
 
 

@@ -82,7 +82,8 @@ class Predictor:
             return move(compute(block), table.xp)
 
         n_rows = table.n_rows if rows is None else len(rows)
-        blocks = backend.blocks(n_rows, table.n_columns)
+        least_rows = 0 if rows is None else table.least_gathered_rows
+        blocks = backend.blocks(n_rows, table.n_columns, least_rows)
         if len(blocks) == 1:
             return run(blocks[0])
 

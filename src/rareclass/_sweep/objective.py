@@ -103,9 +103,9 @@ class Objective:
                 raise ValueError("confidence needs a bound on a rate, such as min_precision.")
 
     @classmethod
-    def _of(cls, goal: Any) -> Objective:
-        if goal is None:  # which here is a slip, and asks for no default
-            resolve(goal)
+    def _of(cls, goal: Goal) -> Objective:
+        if not isinstance(goal, Objective | Costs) and goal not in COST_METRICS:
+            resolve(goal)  # which refuses None too, since here that asks for no default
         return goal if isinstance(goal, Objective) else cls(goal)
 
     @property
