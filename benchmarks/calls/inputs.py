@@ -1,4 +1,4 @@
-"""What a timed call is given. Each thing is made on first use, and before the clock starts."""
+"""What a timed call is given. Each thing is made on first use."""
 
 from functools import cache, cached_property
 from importlib.util import find_spec
@@ -42,6 +42,10 @@ class Inputs:
         return self._kept[make]
 
     @property
+    def n_made(self):
+        return len(vars(self)) + len(self._kept) + len(vars(self.table))
+
+    @cached_property
     def model(self):
         return _trained(*self._family).ours
 

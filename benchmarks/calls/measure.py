@@ -2,6 +2,7 @@
 
 import gc
 import statistics
+import sys
 import tempfile
 import time
 import traceback
@@ -33,15 +34,22 @@ class PeerTime(NamedTuple):
     is_scaled: bool = False
 
 
-def typical_time(work):
-    """The median seconds of some runs after the first, and a result."""
+def typical_time(work, given):
+    """The median seconds of some runs after the first, and a result.
+
+    A long first run stands alone, unless it had to make an input or import a module.
+    """
+    before = given.n_made, len(sys.modules)
     seconds, result = timed(work)
+    if seconds > _LONG_SECONDS and before != (given.n_made, len(sys.modules)):
+        del result
+        seconds, result = timed(work)
     if seconds > _LONG_SECONDS:
         return seconds, result
-    del result
     times = []
     deadline = time.perf_counter() + _REPEATING_SECONDS
     while len(times) < _LEAST_REPEATS or time.perf_counter() < deadline:
+        result = None  # so that two large ones are never held at once
         seconds, result = timed(work)
         times.append(seconds)
     return statistics.median(times), result
@@ -92,7 +100,7 @@ class _Bench:
 
     def _beside(self, call, given, result, reading_seconds):
         if not call.peers:
-            floor = typical_time(call.floor(given))[0] if call.floor else reading_seconds
+            floor = typical_time(call.floor(given), given)[0] if call.floor else reading_seconds
             return {"floor_seconds": floor}
         if call.keeps_container:
             peer = self._fastest(call, lambda table: Inputs(table, given.container, None), given)
@@ -121,13 +129,13 @@ class _Bench:
 
 def _own_time(call, given):
     work = call.prepare(given)
-    seconds, result = typical_time(lambda: given.container.finish(work()))
+    seconds, result = typical_time(lambda: given.container.finish(work()), given)
     return seconds, result if call.is_same else None  # a result may be large
 
 
 def _fastest_of(peers, given, call):
     def time_of(name):
-        seconds, result = typical_time(peers[name](given))
+        seconds, result = typical_time(peers[name](given), given)
         return PeerTime(seconds, name, result if call.is_same else None)
 
     return min(map(time_of, peers), key=attrgetter("seconds"))
@@ -136,4 +144,4 @@ def _fastest_of(peers, given, call):
 def _reading_time(given, name):
     container = given.container
     read = container.table_reader(given.table) if name == "X" else container.read_vector
-    return typical_time(partial(read, getattr(given, name)))[0]
+    return typical_time(partial(read, getattr(given, name)), given)[0]

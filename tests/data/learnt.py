@@ -12,7 +12,7 @@ from rareclass._data.containers import take_rows
 from rareclass._data.facts import ColumnFacts, Strata
 from rareclass._data.rates import LevelRates, block_history
 from rareclass._data.schema import Schema
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 
 N_BLOCKS = 5
 

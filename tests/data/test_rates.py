@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from emulator import machine
 from rareclass._data.level_names import keys_of
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 
 STEP = 0.05  # rates and counts are rounded by up to this much
 

@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 
 import rareclass as rc
 from rareclass._data.row_encoder import RowEncoder
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from support import BARE, mixed, quick, rare
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -13,7 +13,8 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 import rareclass as rc
-from rareclass._data.table import MOST_SPARSE_COLUMNS, as_table
+from rareclass._data.table import MOST_SPARSE_COLUMNS
+from rareclass._data.wrap_table import as_table
 from support import BARE, CPU_ONLY, mixed, quick, rare
 
 pytestmark = pytest.mark.devices

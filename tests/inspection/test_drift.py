@@ -11,7 +11,7 @@ from scipy import sparse
 
 import rareclass as rc
 from rareclass._core.array_module import NUMPY
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._model.baseline import Baseline
 from support import BARE, CPU_ONLY, mixed, quick
 

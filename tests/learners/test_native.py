@@ -5,8 +5,7 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from packaging.version import Version
 from scipy.special import expit
@@ -16,7 +15,7 @@ from rareclass import _kernels
 from rareclass._backend import select_backend
 from rareclass._core.arrays import move
 from rareclass._data.schema import Schema
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._learners import Offsets, RoundContext, Sample, choose_learners
 from rareclass._packed.forest import DTYPES
 from support import BARE, CPU_ONLY, mixed, quick, rare

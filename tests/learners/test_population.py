@@ -12,7 +12,7 @@ from rareclass._backend import select_backend
 from rareclass._backend.survey import survey
 from rareclass._core.arrays import move
 from rareclass._data.schema import Schema
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._learners.cuts import Gaps, halfway
 from rareclass._learners.reference import Tally, feature_columns
 from support import BARE, mixed, quick

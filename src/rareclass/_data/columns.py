@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from decimal import Decimal
 from enum import Enum, StrEnum
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Protocol
 
@@ -85,6 +85,8 @@ class ArrayColumn:
             raise ValueError(f"Complex data not supported: split {self._name} into real columns.")
         if code in _KIND_OF_DTYPE:
             return _KIND_OF_DTYPE[code]
+        if kind := self._kind_if_all_datetimes:
+            return kind
         kinds = set(map(self._kind_of, _one_of_each_sort(self._factors[1])))
         if len(kinds) <= 1:
             return kinds.pop() if kinds else Kind.EMPTY
@@ -100,10 +102,10 @@ class ArrayColumn:
             return self.values
         if self.values.dtype.kind in "Mm":
             return _seconds(self.values)
+        if self._kind_if_all_datetimes:  # ten times as fast as NumPy converts them
+            seconds = map(partial(seconds_from, EPOCHS[self.kind]), self.values)
+            return np.fromiter(seconds, np.float64, len(self))
         codes, distinct = self._factors
-        if set(map(type, distinct)) == {dt.datetime}:  # ten times as fast as NumPy converts them
-            numbers = np.array([seconds_from(EPOCHS[self.kind], value) for value in distinct])
-            return np.append(numbers, np.nan)[codes]
         if self.kind is Kind.ZONED:
             distinct = [value.astimezone(dt.UTC).replace(tzinfo=None) for value in distinct]
         if self.kind in (Kind.DATETIME, Kind.ZONED, Kind.DURATION):
@@ -119,6 +121,17 @@ class ArrayColumn:
 
     def is_missing(self) -> Array:
         return self._factors[0] < 0
+
+    @cached_property
+    def _kind_if_all_datetimes(self) -> Kind | None:
+        """Those are mostly distinct, so it does not pay to find the distinct ones first."""
+        values = self.values
+        if not len(values) or type(values[0]) is not dt.datetime:
+            return None
+        if set(map(type, values)) != {dt.datetime}:
+            return None
+        n_naive = [value.tzinfo for value in values].count(None)
+        return {len(values): Kind.DATETIME, 0: Kind.ZONED}.get(n_naive)
 
     @cached_property
     def _factors(self) -> tuple[Array, list[Any]]:
@@ -275,7 +288,7 @@ def unsupported(name: str, found: str) -> TypeError:
 
 
 def is_missing_value(value: Any) -> bool:
-    return value is None or value is getattr(get_pandas(), "NA", None) or bool(value != value)
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
 
 
 def seconds_from(epoch: dt.datetime, time: dt.datetime) -> float:
@@ -299,5 +312,6 @@ def _within_floats(number: Any) -> Any:
 
 def _seconds(times: Array) -> Array:
     # Whole microseconds first, so that the result does not depend on the column's unit.
-    microseconds = times.astype(f"{times.dtype.kind}8[us]").view(np.int64)
-    return np.where(np.isnat(times), np.nan, microseconds / 1e6)
+    seconds: Array = times.astype(f"{times.dtype.kind}8[us]", copy=False).view(np.int64) / 1e6
+    seconds[np.isnat(times)] = np.nan
+    return seconds

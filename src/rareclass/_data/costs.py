@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,14 @@ from rareclass._backend.row_runs import filled
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, beside, device_of, is_dask, module_of, move
 from rareclass._core.messages import warn_user
+from rareclass._data.cost_formulas import (
+    Cells,
+    Outcomes,
+    cutoffs,
+    is_worth_flagging,
+    loss_if_flagged,
+    loss_if_passed,
+)
 from rareclass._data.labels import read_events
 from rareclass._data.vectors import (
     check_aligned,
@@ -25,47 +33,9 @@ from rareclass._data.vectors import (
     read_weights,
 )
 
-CELLS = ("fp", "fn", "tp", "tn")
+CELLS = Cells._fields
 
 Amount = TypeVar("Amount", float, Array)
-
-
-class _Outcomes(NamedTuple):
-    """Checked rows on one device. `flags` may be one boolean for them all."""
-
-    cells: tuple[Any, ...]
-    is_event: Array
-    flags: Any
-    weights: Array | None
-
-    def cost(self) -> float:
-        is_event = self.is_event
-        is_flagged = self.flags
-        if isinstance(is_flagged, bool):
-            is_flagged = module_of(is_event).full(len(is_event), is_flagged, bool)
-        outcomes = (  # in the order of the cells; of booleans, "greater" is "and not"
-            lambda: is_flagged > is_event,
-            lambda: is_event > is_flagged,
-            lambda: is_event & is_flagged,
-            lambda: ~(is_event | is_flagged),
-        )
-        return sum(map(self._cost_of, self.cells, outcomes))
-
-    def baseline_cost(self) -> float:
-        """Of flagging nobody or everybody, whichever is cheaper."""
-        return min(self._replace(flags=flags).cost() for flags in (False, True))
-
-    def weight(self, rows: Array) -> float:
-        if self.weights is None:
-            return float(module_of(rows).count_nonzero(rows))
-        return float(self.weights[rows].sum())
-
-    def _cost_of(self, cell: Any, outcome: Callable[[], Array]) -> float:
-        if isinstance(cell, float):
-            return cell * self.weight(outcome()) if cell else 0.0
-        rows = outcome()
-        amounts = cell[rows] if self.weights is None else cell[rows] * self.weights[rows]
-        return float(amounts.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,9 +155,8 @@ class Costs:
         return not all(isinstance(cell, float) for cell in self._cells)
 
     @property
-    def _cells(self) -> tuple[Any, ...]:
-        """(fp, fn, tp, tn)."""
-        return self.fp, self.fn, self.tp, self.tn
+    def _cells(self) -> Cells:
+        return Cells(self.fp, self.fn, self.tp, self.tn)
 
     @property
     def threshold(self) -> Any:
@@ -196,18 +165,18 @@ class Costs:
         Where one action always wins it is 0 or infinity, and for fixed costs a warning says why.
         """
         with select_backend("auto", None, *self._cells) as backend:
-            alarm, miss = self._stakes(backend.xp)
+            alarm, miss = self._on(backend.xp)._cells.stakes(backend.xp)
             if ((alarm < 0) & (miss < 0)).any():
                 raise ValueError(
                     "These costs have no threshold: with fp < tn and fn < tp, the wrong action is "
                     "the cheaper one. Write gains as negative costs, or use decide."
                 )
-            cutoffs = beside(_cutoffs(backend.xp, alarm, miss), *self._cells)
+            found = beside(cutoffs(backend.xp, alarm, miss), *self._cells)
         if self.is_per_row:
-            return cutoffs
+            return found
         if reason := self._why_one_action_wins():
             warn_user(reason)
-        return cutoffs.item()
+        return found.item()
 
     @property
     def weights(self) -> tuple[Any, Any]:
@@ -250,8 +219,8 @@ class Costs:
         if_passed, if_flagged : float or array
         """
 
-        if_passed = self._of_probability(probability, float, _loss_if_passed)
-        if_flagged = self._of_probability(probability, float, _loss_if_flagged)
+        losses = loss_if_passed, loss_if_flagged
+        if_passed, if_flagged = self._of_probability(probability, float, *losses)
         return if_passed, if_flagged
 
     def decide(self, probability: Any) -> Any:
@@ -266,7 +235,7 @@ class Costs:
         -------
         bool or array
         """
-        return self._of_probability(probability, bool, _is_worth_flagging)
+        return self._of_probability(probability, bool, is_worth_flagging)[0]
 
     def total(
         self, y_true: Any, flagged: Any, sample_weight: Any = None, pos_label: Any = None
@@ -405,11 +374,6 @@ class Costs:
             object.__setattr__(changed, name, cell if isinstance(cell, float) else change(cell))
         return changed
 
-    def _stakes(self, xp: ArrayModule) -> tuple[Array, Array]:
-        """What the wrong action adds to the cost of a negative, and of a positive."""
-        fp, fn, tp, tn = self._on(xp)._cells
-        return xp.asarray(fp - tn), xp.asarray(fn - tp)
-
     def _why_one_action_wins(self) -> str | None:
         if self.fn <= self.tp:
             return "Under these costs nobody is worth flagging: a miss costs no more than a hit."
@@ -418,23 +382,30 @@ class Costs:
         return None
 
     def _of_probability(
-        self, probability: Any, dtype: type, compute: Callable[[Costs, Array], Array]
-    ) -> Any:
+        self, probability: Any, dtype: type, *formulas: Callable[[Cells, Array], Array]
+    ) -> list[Any]:
         is_number = isinstance(probability, Real)
         inputs = probability, *self._cells
         with select_backend("auto", None, *inputs) as backend:
             values = [probability] if is_number else probability
             p = read_probabilities(backend.xp, values, "probability")
-            costs = self._on(backend.xp)
-            if is_number:
-                result = compute(costs, p)
-            else:
+            cells = self._on(backend.xp)._cells
+            if not is_number:
                 self._check_rows(len(p), probability=probability)
-                result = filled(backend, len(p), dtype, lambda run: compute(costs[run], p[run]))
-            return result.item() if is_number and not self.is_per_row else beside(result, *inputs)
+
+            def result_of(formula: Callable[[Cells, Array], Array]) -> Any:
+                if is_number:
+                    result = formula(cells, p)
+                    return beside(result, *inputs) if self.is_per_row else result.item()
+                result = filled(
+                    backend, len(p), dtype, lambda run: formula(cells.of_rows(run), p[run])
+                )
+                return beside(result, *inputs)
+
+            return list(map(result_of, formulas))
 
     @contextmanager
-    def _outcomes(self, y: Any, flagged: Any, weights: Any, pos_label: Any) -> Iterator[_Outcomes]:
+    def _outcomes(self, y: Any, flagged: Any, weights: Any, pos_label: Any) -> Iterator[Outcomes]:
         # As pandas objects, their indexes can be compared.
         y, flagged, weights = (v.compute() if is_dask(v) else v for v in (y, flagged, weights))
         with select_backend("auto", None, y, flagged, weights, *self._cells) as backend:
@@ -442,7 +413,7 @@ class Costs:
             is_event, flags = read_events(xp, y, pos_label, flagged)
             self._check_rows(len(is_event), y_true=y, flagged=flagged, sample_weight=weights)
             weights = read_weights(xp, weights, len(is_event))
-            yield _Outcomes(self._on(xp)._cells, is_event, flags, weights)
+            yield Outcomes(self._on(xp)._cells, is_event, flags, weights)
 
 
 def check_costs(costs: Any) -> Costs | None:
@@ -454,40 +425,6 @@ def check_costs(costs: Any) -> Costs | None:
 def savings(cost: Amount, baseline: float) -> Amount:
     """NaN if the baseline costs nothing."""
     return (baseline - cost) / (abs(baseline) or math.nan)
-
-
-def _loss_if_passed(costs: Costs, p: Array) -> Array:
-    return _mixed(p, costs.fn, costs.tn)
-
-
-def _loss_if_flagged(costs: Costs, p: Array) -> Array:
-    return _mixed(p, costs.tp, costs.fp)
-
-
-def _mixed(p: Array, if_event: Any, if_other: Any) -> Array:
-    loss: Array = p * if_event
-    if not isinstance(if_other, float) or if_other:
-        loss = loss + (1 - p) * if_other
-    return loss
-
-
-def _is_worth_flagging(costs: Costs, p: Array) -> Array:
-    xp = module_of(p)
-    alarm, miss = costs._stakes(xp)
-    flags = p >= _cutoffs(xp, alarm, miss)
-    if (alarm < 0).any():
-        is_reversed = (alarm < 0) & (miss < 0)
-        flags = xp.where(is_reversed, p < _cutoffs(xp, -alarm, -miss), flags)
-    return flags
-
-
-def _cutoffs(xp: ArrayModule, alarm: Array, miss: Array) -> Array:
-    if (alarm > 0).all() and (miss > 0).all():
-        return xp.asarray(alarm / (alarm + miss))
-    is_contest = (alarm > 0) & (miss > 0)
-    always = (alarm <= 0) & (miss >= 0) & (miss > alarm)
-    share = alarm / xp.where(is_contest, alarm + miss, 1.0)
-    return xp.where(is_contest, share, xp.where(always, 0.0, math.inf))
 
 
 def _positions(rows: Any) -> Array:

@@ -9,7 +9,8 @@ from rareclass._core.messages import listed
 from rareclass._data.columns import Kind
 from rareclass._data.fields import Field, LevelField, check_is_text
 from rareclass._data.records import Records, is_records
-from rareclass._data.table import MatrixTable, Table, TrainingTable, as_table, describe, selected
+from rareclass._data.table import MatrixTable, Table, TrainingTable, describe, selected
+from rareclass._data.wrap_table import as_table
 
 
 class Matcher:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rareclass._core.arrays import Array
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._ensemble.fitted import FittedState
 from rareclass._inspection.explain import (
     Explanation,

@@ -13,7 +13,7 @@ from rareclass._core import plots
 from rareclass._core.arrays import Array, move
 from rareclass._core.messages import check_choice
 from rareclass._data.arguments import Data
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.training import checked
 from rareclass._scoring.predictor import Predictor

@@ -16,7 +16,8 @@ from rareclass._backend import Backend
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._core.random import Stream
 from rareclass._data.schema import Schema, to_float32
-from rareclass._data.table import Table, as_table
+from rareclass._data.table import Table
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.folds import Folds
 from rareclass._fit.gather import FitPart
 from rareclass._sources.interface import Source, merged

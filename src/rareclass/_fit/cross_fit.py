@@ -14,7 +14,7 @@ from rareclass._core.arrays import Array, move
 from rareclass._core.progress import Verbose, progress
 from rareclass._data.containers import take_rows
 from rareclass._data.rates import LevelRates
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.gather import FitPart
 from rareclass._fit.validation import sweep_held_out
 from rareclass._model.baseline import score_histogram

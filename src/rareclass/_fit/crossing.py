@@ -18,9 +18,10 @@ from rareclass._data.fields import Field, NumberField
 from rareclass._data.known_levels import KnownLevels
 from rareclass._data.rates import LevelRates
 from rareclass._data.schema import Schema
-from rareclass._data.table import Table, as_table
+from rareclass._data.table import Table
 from rareclass._data.tally import COUNTING_ROWS, LevelTally, Strata
 from rareclass._data.wide_fields import IdentifierField, RateField
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.gather import FitPart, Gathered
 from rareclass._fit.overview import Samples
 from rareclass._sources.interface import Source

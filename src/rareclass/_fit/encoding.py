@@ -6,7 +6,7 @@ from rareclass._data.containers import take_rows
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.rates import LevelRates
 from rareclass._data.schema import Schema
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.config import FitConfig
 from rareclass._fit.constrained import constrained_columns
 from rareclass._fit.crossing import with_crosses

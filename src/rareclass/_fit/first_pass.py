@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rareclass._data.arguments import Data
 from rareclass._data.facts import ColumnFacts
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.config import REFERENCE, FitConfig
 from rareclass._fit.copies import ClassSample, find_copies
 from rareclass._fit.encoding import learn_encoding

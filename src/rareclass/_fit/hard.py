@@ -22,7 +22,7 @@ from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._core.random import seed_of
 from rareclass._data.containers import take_rows
 from rareclass._data.rates import LevelRates
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.gather import FitPart, Pick
 from rareclass._fit.pilots import Pilot
 from rareclass._fit.plan import Job, RoundsPlan

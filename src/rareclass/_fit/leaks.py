@@ -13,7 +13,7 @@ from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.messages import warn_user
 from rareclass._data.level_names import level_names
 from rareclass._data.schema import Schema
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.gather import FitPart
 from rareclass._fit.train import SharedByRounds
 from rareclass._sources.interface import Source

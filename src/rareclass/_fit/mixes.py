@@ -21,7 +21,7 @@ from rareclass._core.arrays import Array, move, to_host
 from rareclass._data.block import Block
 from rareclass._data.containers import take_rows
 from rareclass._data.rates import LevelRates
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.alignment import between_histograms
 from rareclass._fit.gather import Gathered
 from rareclass._fit.hard import weights_in_population

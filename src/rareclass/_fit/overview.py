@@ -11,7 +11,8 @@ from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array
 from rareclass._core.random import Stream
 from rareclass._data.facts import ColumnFacts, Strata
-from rareclass._data.table import as_table, categorical_positions
+from rareclass._data.table import categorical_positions
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.gather import FitPart, Gathered, Pick
 from rareclass._fit.plan import RoundsPlan
 from rareclass._model.baseline import sample_rows

@@ -19,7 +19,7 @@ from rareclass._calibration.curves import FITTED, fit_calibration
 from rareclass._core.arrays import is_on_gpu, move
 from rareclass._core.messages import warn_user
 from rareclass._data.arguments import Data, check_trainable
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.account import plan_of
 from rareclass._fit.config import NO_CLOSED_FORM, FitConfig
 from rareclass._fit.cross_fit import HeldOut, cross_fit

@@ -14,7 +14,8 @@ from rareclass._core.random import seed_of, seeded
 from rareclass._data.containers import as_pandas_or_array, on_host, take_rows
 from rareclass._data.labels import Labels, as_labels
 from rareclass._data.rates import LevelRates
-from rareclass._data.table import Table, as_table
+from rareclass._data.table import Table
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.gather import FitPart, Gathered, Pick
 from rareclass._fit.plan import Job, RoundsPlan
 from rareclass._fit.weighting import Weighting

@@ -16,7 +16,8 @@ from rareclass._core.arrays import Array, module_of, move
 from rareclass._core.progress import Verbose, progress
 from rareclass._data.rates import LevelRates
 from rareclass._data.schema import Schema
-from rareclass._data.table import Table, as_table
+from rareclass._data.table import Table
+from rareclass._data.wrap_table import as_table
 from rareclass._fit.gather import FitPart, Gathered
 from rareclass._fit.plan import Job, JobKey
 from rareclass._fit.samplers import BatchRows, DrawnRound, Sampler, Uniform

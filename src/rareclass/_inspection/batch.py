@@ -13,7 +13,8 @@ from rareclass._calibration.curves import GRID, grid_position, log_odds
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.random import Stream
 from rareclass._data.containers import joined, length, take_rows
-from rareclass._data.table import Table, as_table
+from rareclass._data.table import Table
+from rareclass._data.wrap_table import as_table
 from rareclass._model.baseline import SAMPLE_ROWS, sample_rows, score_histogram
 from rareclass._model.predictions import mean_scores
 from rareclass._model.state import Model

@@ -10,7 +10,7 @@ import numpy as np
 from rareclass._calibration.curves import probability
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._data.labels import as_labels
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._model.round import two_columns
 from rareclass._model.state import Model
 from rareclass._sources.interface import Part

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rareclass._backend import select_backend
 from rareclass._converters.xgboost_format import to_booster
 from rareclass._core.arrays import Array, module_of
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._packed.forest import Forest
 from rareclass._scoring.linear import Linear
 from rareclass._scoring.objects import Objects

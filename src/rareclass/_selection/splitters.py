@@ -18,8 +18,8 @@ from rareclass._data.arguments import Data
 from rareclass._data.containers import length, take_rows
 from rareclass._data.costs import Costs
 from rareclass._data.labels import Labels
-from rareclass._data.table import as_table
 from rareclass._data.vectors import as_vector, check_aligned, group_codes
+from rareclass._data.wrap_table import as_table
 from rareclass._selection.splits import Split, Splitter, stratified_splits
 from rareclass._selection.times import Stretches, TimeLine, gap_in_seconds, read_times
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from rareclass._backend import Backend, select_backend
 from rareclass._data.arguments import Data
-from rareclass._data.table import as_table
+from rareclass._data.wrap_table import as_table
 from rareclass._sources.interface import Item, Part, Result, Runtime, Source
 
 Value = TypeVar("Value")

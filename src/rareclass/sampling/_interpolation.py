@@ -21,7 +21,8 @@ from rareclass._data.containers import (
     take_rows,
     with_values,
 )
-from rareclass._data.table import Table, as_table
+from rareclass._data.table import Table
+from rareclass._data.wrap_table import as_table
 
 _CPU_BLOCK_VALUES = 1 << 18  # they stay in cache
 _GPU_BLOCK_VALUES = 1 << 26

@@ -15,8 +15,9 @@ from rareclass._core.messages import warn_user
 from rareclass._core.random import Stream
 from rareclass._data.columns import Kind
 from rareclass._data.containers import renumbered, take_rows
-from rareclass._data.table import as_table, categorical_positions
+from rareclass._data.table import categorical_positions
 from rareclass._data.wrap import as_array
+from rareclass._data.wrap_table import as_table
 from rareclass.sampling._base import RARER, BaseSampler, Classes
 from rareclass.sampling._interpolation import Pairs, grown
 from rareclass.sampling._neighbours import coordinates, nearest
