@@ -5,6 +5,8 @@ import re
 import runpy
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import rareclass as rc
@@ -44,6 +46,24 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
     run_examples(page.read_text(encoding="utf-8"), capsys)
+
+
+def test_the_readmes_job_runs_on_a_csv_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    card = rng.integers(200, size=6000)
+    is_fraud = rng.random(6000) < 0.005 + 0.4 * (card % 20 == 7)
+    payments = {
+        "paid_at": pd.date_range("2025-01-01", periods=6000, freq="20min"),
+        "card_id": card,
+        "shop": rng.choice(list("abcde"), 6000),
+        "amount": rng.lognormal(4, 1, 6000).round(2),
+        "label": np.where(is_fraud, "fraud", "ok"),
+    }
+    pd.DataFrame(payments).to_csv("payments.csv", index=False)
+    (code,) = re.findall(r"^```py\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"), re.S | re.M)
+    exec(code, names := {"pd": pd, "rc": rc})
+    assert (names["alerts"]["card_id"] % 20 == 7).mean() > 0.3  # of all rows, one in twenty
 
 
 def test_output_that_is_shown_wrongly_fails(capsys):

@@ -25,6 +25,7 @@ _REPEATING_SECONDS = 0.03
 _LEAST_REPEATS = 3
 _LEAST_TENTH_ROWS = 100_000
 _SLOW_PEER_SECONDS = 0.3  # on a tenth of the rows
+_MOST_CELLS = 500_000_000
 
 
 class PeerTime(NamedTuple):
@@ -117,11 +118,14 @@ class _Bench:
         return record | {"is_scaled": True} if peer.is_scaled or call.peer_share < 1 else record
 
     def _fastest(self, call, inputs_of, given=None):
-        """A slow peer is timed on a tenth of the rows, and given ten times that."""
+        """A peer is timed on a tenth of the rows, and given ten times that, if it is slow or if
+        its copies of the table might not fit in memory.
+        """
         peers = call.peers
         if self._may_scale:
             fastest = _fastest_of(peers, inputs_of(self._tenth), call)
-            if fastest.seconds > _SLOW_PEER_SECONDS:
+            shape = self._table.shape
+            if fastest.seconds > _SLOW_PEER_SECONDS or shape.rows * shape.columns > _MOST_CELLS:
                 return PeerTime(10 * fastest.seconds, fastest.name, None, is_scaled=True)
             peers = {fastest.name: peers[fastest.name]}
         return _fastest_of(peers, given or inputs_of(self._table), call)

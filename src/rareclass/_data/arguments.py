@@ -11,7 +11,9 @@ from rareclass._core.arrays import Array
 from rareclass._core.messages import listed
 from rareclass._data.containers import column_labels, take_column, without_columns
 from rareclass._data.costs import Costs, check_costs
+from rareclass._data.records import is_records
 from rareclass._data.vectors import check_aligned
+from rareclass._data.wrap import as_array
 
 BESIDE_X = ("y", "sample_weight", "groups", "time", "split_by", "by")
 _NO_FEATURES = ("y", "sample_weight", "groups")
@@ -66,6 +68,11 @@ class Data:
             check_is_column(argument, name, column_labels(self.X))
         columns = {argument: take_column(self.X, name) for argument, name in names.items()}
         return replace(self, X=without_columns(self.X, self.not_features), **columns)
+
+    def with_list_as_array(self) -> Data:
+        """So that X is converted once, however often it is read. Records stay as they are."""
+        is_list = isinstance(self.X, list | tuple) and not is_records(self.X)
+        return replace(self, X=as_array(self.X)) if is_list else self
 
     def check_rows(self, n_rows: int) -> None:
         check_aligned(**self.named)

@@ -19,7 +19,7 @@ class Cells(NamedTuple):
     tn: Any
 
     def of_rows(self, rows: slice) -> Cells:
-        return self._make(cell if isinstance(cell, float) else cell[rows] for cell in self)
+        return Cells(*(cell if isinstance(cell, float) else cell[rows] for cell in self))
 
     def stakes(self, xp: ArrayModule) -> tuple[Array, Array]:
         """What the wrong action adds to the cost of a negative, and of a positive."""

@@ -78,7 +78,7 @@ class Costs:
 
     @classmethod
     def from_threshold(cls, threshold: float) -> Self:
-        """The costs, with a false alarm at 1, under which `threshold` is the best cutoff.
+        """The costs, with a false alarm at 1, under which `threshold` is the best one.
 
         Parameters
         ----------
@@ -180,7 +180,7 @@ class Costs:
 
     @property
     def weights(self) -> tuple[Any, Any]:
-        """Weights for (negatives, positives) that move the best cutoff to 0.5."""
+        """Weights for (negatives, positives) that move the best threshold to 0.5."""
         if not self.is_per_row and (reason := self._why_one_action_wins()):
             raise ValueError(f"{reason} No weights or class counts stand for such costs.")
         return self.fp - self.tn, self.fn - self.tp

@@ -43,7 +43,7 @@ class Deciding(FittedState):
         Parameters
         ----------
         threshold : float, str, callable, Costs or Objective
-            A cutoff on the event's probability, or a goal to tune it for. Without rows, fixed
+            The probability from which to flag, or a goal to tune that for. Without rows, fixed
             costs give their closed form if the model is calibrated, and other goals are tuned on
             `validation_`.
         X, y, sample_weight, costs, time : optional

@@ -26,7 +26,7 @@ from rareclass._sweep.objective import Rule
 class RareClassEnsemble(
     Deciding, ClassifierMixin, Scoring, Explaining, Monitoring, Saving, Parameters
 ):
-    """An ensemble of models trained on downsamples, with a calibrated, tuned cutoff.
+    """An ensemble of models trained on downsamples, with a calibrated, tuned threshold.
 
     Each round trains on every row of the rare class and a fresh draw from the other. The rounds'
     mean score is calibrated, and the threshold chosen, on cross-fit scores: each training row is
@@ -58,7 +58,7 @@ class RareClassEnsemble(
         A curve fitted to the cross-fit scores; the closed-form correction for the sampling; or
         the mean score itself.
     threshold : float, str, callable, Costs or Objective
-        A cutoff on the event's probability, or a goal to tune it for, as in `Sweep.best`.
+        The probability from which to flag, or a goal to tune that for, as in `Sweep.best`.
     bands : Bands, optional
         Cutoffs on that probability, for `predict_band`.
     cv : int, splitter or list of (train, test)

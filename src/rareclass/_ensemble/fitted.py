@@ -43,7 +43,7 @@ class FittedState:
 
     @property
     def threshold_(self) -> float:
-        """The cutoff on the event's probability. Infinity flags nobody."""
+        """The event's probability from which a row is flagged. Infinity flags nobody."""
         return self._fitted().threshold
 
     @property

@@ -72,7 +72,7 @@ def evaluate(
         ``predict(X, costs=costs)``, unless it was trained on such costs or is not calibrated. By
         default, any fixed costs that chose the ensemble's threshold.
     threshold : float, optional
-        A cutoff on the event's probability, to judge in place of the model's own decisions.
+        A probability from which to flag, to judge in place of the model's own decisions.
     pos_label : label, optional
         The event, for other classifiers. Needed unless the labels are 0/1, -1/1 or booleans.
     by : array, series or str, optional

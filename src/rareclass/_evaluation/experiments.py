@@ -142,7 +142,7 @@ def compare(
     """Fit and measure several models on the same splits.
 
     Another library's model would be cut at one half, which flags hardly any rare events. So unless
-    it has a cutoff of its own, one is tuned for `metric` on its training rows, by cross-fitting.
+    it has its own threshold, one is tuned for `metric` on its training rows, by cross-fitting.
 
     Parameters
     ----------

@@ -162,7 +162,7 @@ def holdout(
         In their own containers, and with the rows in their own order.
     """
     with select_backend("auto", None, X, y, time, groups) as backend:
-        labelled = Data(X, y).resolved()
+        labelled = Data(X, y).with_list_as_array().resolved()
         X = labelled.X
         y = labelled.y
         xp, stream = backend.xp, Stream(read_seed(random_state))

@@ -38,4 +38,4 @@ def open_rows(
         from rareclass._sources.dask import DaskReader
 
         return nullcontext(DaskReader(data, runtime, columns))
-    return MemoryReader(data.resolved(), runtime)
+    return MemoryReader(data.with_list_as_array().resolved(), runtime)

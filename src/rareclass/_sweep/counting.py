@@ -52,7 +52,7 @@ def count(parts: Parts, thresholds: str | Array = "positives") -> Sweep:
         if not isinstance(parts, MemorySource):
             raise ValueError(
                 "thresholds='all' would collect every partition's scores. Use 'positives', which "
-                "holds the best cutoff for every named metric, or a list."
+                "holds the best threshold for every named metric, or a list."
             )
         return _at_every_score(parts.whole())
     given = None if isinstance(thresholds, str) else move(thresholds, parts.backend.xp)
