@@ -2,8 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numpy.testing import assert_array_equal
 from scipy.stats import chisquare
 
@@ -91,3 +90,10 @@ def test_folds_keep_groups_whole_and_spread_the_rare_class(rng):
         assert not set(groups[train]) & set(groups[test])
         assert y[test].any()
         assert 900 < test.sum() < 1100
+
+
+def test_long_draws_do_not_depend_on_how_they_are_cut_up(monkeypatch):
+    streams = [Stream(3), Stream(4)]
+    whole = choose_each(np, streams, 1000, 5000)
+    monkeypatch.setattr("rareclass._core.random._CACHED_DRAWS", 77)
+    assert (choose_each(np, streams, 1000, 5000) == whole).all()

@@ -15,9 +15,10 @@ import numpy as np
 from sklearn import clone
 from sklearn.utils import check_random_state
 
-from rareclass._core.array_module import ArrayModule
+from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, move
 
+_CACHED_DRAWS = 1 << 15  # whose many temporary arrays stay in a processor's cache
 _FEISTEL_ROUNDS = 8
 
 
@@ -80,7 +81,10 @@ def choose_each(xp: ArrayModule, streams: Sequence[Stream], k: int, n: int) -> A
             )
         return left * side + right
 
-    chosen = permute(xp.arange(k, dtype=np.uint64), keys[:, :, None]).ravel()
+    inputs = xp.arange(k, dtype=np.uint64)
+    step = _CACHED_DRAWS if xp is NUMPY else k + 1
+    pieces = [permute(inputs[at : at + step], keys[:, :, None]) for at in range(0, k or 1, step)]
+    chosen = (pieces[0] if len(pieces) == 1 else xp.concatenate(pieces, axis=1)).ravel()
     pending = xp.flatnonzero(chosen >= n)
     while len(pending):
         chosen[pending] = permute(chosen[pending], keys[:, pending // k])
