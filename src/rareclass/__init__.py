@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from rareclass import sampling as sampling
+    from rareclass import sampling as sampling  # noqa: I001, which would give each name a line
     from rareclass._calibration.calibrator import (
         Calibrator as Calibrator,
         adjust_prevalence as adjust_prevalence,

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given
+from hypothesis import strategies as st
 from learnt import CONTAINERS
 from numpy.testing import assert_array_equal
 from sklearn.compose import make_column_transformer

@@ -1,7 +1,8 @@
 """Quantiles of times and runs of rows, against brute force."""
 
 import numpy as np
-from hypothesis import assume, given, strategies as st
+from hypothesis import assume, given
+from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from rareclass._backend import select_backend
