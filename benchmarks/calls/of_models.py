@@ -15,7 +15,7 @@ import rareclass as rc
 from benchmarks.calls.call import Call, with_each_booster
 from benchmarks.calls.containers import ALL, SOURCES, WITH_RECORDS
 from benchmarks.calls.inputs import new_booster, new_model
-from benchmarks.calls.of_scores import best_f1
+from benchmarks.calls.of_scores import band_names, bands, best_f1
 
 _DRIFT_SAMPLE = 20_000
 _labelled = partial(Call, takes=SOURCES, least_rows=1000)
@@ -107,7 +107,7 @@ def by_round(given):
 
 
 def with_bands(model):
-    return copy(model).set_bands(rc.Bands([0.01, 0.2], ["pass", "review", "decline"]))
+    return copy(model).set_bands(bands())
 
 
 def round_in_xgboost(given):
@@ -117,7 +117,6 @@ def round_in_xgboost(given):
 
 _FITS = with_each_booster(booster_fit)
 _SCORERS = with_each_booster(scorer)
-_BAND_NAMES = np.array(["pass", "review", "decline"], object)
 
 CALLS = [
     _labelled("RareClassEnsemble.fit", lambda g: partial(new_model().fit, g.X, g.y), _FITS),
@@ -161,7 +160,7 @@ CALLS = [
     Call(
         "RareClassEnsemble.predict_band",
         lambda g: partial(with_bands(g.model).predict_band, g.X),
-        scoring_then(lambda g, p: _BAND_NAMES[np.digitize(p, [0.01, 0.2])], "NumPy"),
+        scoring_then(lambda g, p: band_names(p), "NumPy"),
         ALL,
     ),
     _labelled(

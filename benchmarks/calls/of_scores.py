@@ -66,6 +66,10 @@ def bands():
     return rc.Bands(_CUTOFFS, list(_NAMES))
 
 
+def band_names(scores):
+    return _NAMES[np.digitize(scores, _CUTOFFS)]
+
+
 def costs(given):
     return rc.Costs(fp=_FALSE_ALARM, fn=given.amount)
 
@@ -204,7 +208,7 @@ CALLS = [
     _of_scores(
         "Bands.assign",
         lambda g: partial(bands().assign, g.score),
-        {"NumPy": of(lambda g: _NAMES[np.digitize(g.score, _CUTOFFS)])},
+        {"NumPy": of(lambda g: band_names(g.score))},
     ),
     _of_scores(
         "Bands.codes",

@@ -110,18 +110,23 @@ def group_codes(xp: ArrayModule, column: Column) -> Array:
         is_missing = names < 0
     if missing := int(is_missing.sum()):
         raise ValueError(f"groups has {missing:,} missing values; give every row a group.")
-    codes = _small_codes(xp, move(names, xp))
+    names = move(names, xp)
+    if xp is NUMPY:
+        codes = _small_codes(names)
+        firsts = first_rows(codes)
+    else:  # one sort gives both
+        _, firsts, codes = xp.unique(names, return_index=True, return_inverse=True)
     # Libraries number distinct values in different orders, and the folds must not depend on that.
-    return xp.argsort(xp.argsort(first_rows(codes)))[codes]
+    return xp.argsort(xp.argsort(firsts))[codes]
 
 
-def _small_codes(xp: ArrayModule, names: Array) -> Array:
-    """Equal where the names are, and less than about twice their number."""
-    if xp is NUMPY and len(names) and np.can_cast(names.dtype, np.int64):
+def _small_codes(names: Array) -> Array:
+    """On the host. They are equal where the names are, and less than about twice their number."""
+    if len(names) and np.can_cast(names.dtype, np.int64):
         lowest = int(names.min())
         if int(names.max()) - lowest < 2 * len(names):
             return names.astype(np.int64, copy=False) - lowest
-    return xp.unique(names, return_inverse=True)[1]
+    return NUMPY.unique(names, return_inverse=True)[1]
 
 
 def first_rows(codes: Array) -> Array:
