@@ -64,7 +64,8 @@ class Plan:
         base rate's. Lower is better, and 1 means that the rounds learnt nothing.
     columns : dict
         How each column is read: "number", "category", "identifier", "time" or "unused". An unused
-        column is empty, or has identifiers that say nothing about the event.
+        column is empty, or has identifiers that say nothing about the event; only whether one is
+        missing can then count.
     """
 
     estimator: str
