@@ -92,6 +92,16 @@ def test_an_amount_is_compared_with_its_card_also_where_it_has_both_signs(rng):
     assert model.validation_.roc_auc > 0.93
 
 
+@pytest.mark.parametrize("has_clock", [False, True])
+def test_an_identifier_may_nearly_fix_a_number(rng, has_clock):
+    """As a place fixes its latitude. Each place's rows are together, and so in one fold."""
+    place = np.arange(4000) // 10
+    latitude = place / 10 + rng.normal(0, 0.02, len(place))
+    X = pd.DataFrame({"place": named("p", place), "latitude": latitude})
+    model = fit(X, rng.random(len(X)) < 0.03, time=np.arange(len(X)) if has_clock else None)
+    assert np.isfinite(model.event_probability(X)).all()
+
+
 def test_what_is_unseen_gets_the_prior_and_counts_as_usual():
     X, y = sales()
     new = X.dropna()[:3].assign(product="new", seller="new")

@@ -20,6 +20,7 @@ from rareclass._data.usual_values import Scale, UsualValues
 ByColumn: TypeAlias = Mapping[int, Array]
 
 _LEAST_EXPLAINED = 0.15  # the share of a quantity's variance that an identifier must explain
+_MOST_EXPLAINED = 0.999  # a share of 1 would leave the prior no weight, and a new level 0 / 0
 _LEAST_REPEATS = 30  # rows in the sample whose level came before
 _MOST_RATIO_COLUMNS = 32
 _STEADIER = 0.7  # a ratio's variance within levels, as a share of that of either of its columns
@@ -139,7 +140,8 @@ class _Grouping:
             return 0.0
         share = 1 - within / float(ranks[ranks == ranks].std()) ** 2
         is_enough = share > max(_LEAST_EXPLAINED, 3 / math.sqrt(freedom))
-        return round(share, 3) if is_enough else 0.0  # rounded, as devices add in different orders
+        rounded = round(share, 3)  # as devices add in different orders
+        return min(rounded, _MOST_EXPLAINED) if is_enough else 0.0
 
 
 def _steady_ratios(
