@@ -45,7 +45,20 @@ def run_examples(text, capsys):
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "agg")
+    (tmp_path / "dist").mkdir()
+    (tmp_path / "dist/rareclass-0-py3-none-any.whl").touch()  # a real one takes a minute to build
     run_examples(page.read_text(encoding="utf-8"), capsys)
+
+    # A logged model must bring rareclass with it, and not ask an index for that name.
+    for requirements in tmp_path.rglob("requirements.txt"):
+        (ours,) = [line for line in requirements.read_text().split() if "rareclass" in line]
+        assert (requirements.parent / ours).is_file()
+
+
+def test_no_example_takes_the_events_probability_by_position():
+    """The event's column of predict_proba depends on how the labels sort."""
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.ipynb")]:
+        assert not re.search(r"predict_proba\([^)]*\)\[", page.read_text("utf-8")), page.name
 
 
 def test_the_readmes_job_runs_on_a_csv_file(tmp_path, monkeypatch):

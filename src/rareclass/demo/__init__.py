@@ -53,7 +53,7 @@ def main() -> None:
     print(f"\n{model.plan_}")
     plain = XGBClassifier(random_state=0).fit(X_train, y_train)
 
-    ours = _results(y_test, model.predict_proba(X_test)[:, 1], model.threshold_)
+    ours = _results(y_test, model.event_probability(X_test), model.threshold_)
     theirs = _results(y_test, plain.predict_proba(X_test)[:, 1], 0.5)
     print(f"\n{f'On {len(y_test):,} held-out wines':<28}{'rareclass':>10}{'plain XGBoost':>16}")
     for name in ours:
