@@ -21,10 +21,18 @@ def git(*arguments):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
 
 
+def _commit():
+    """None without git, outside a checkout, and in one that another user owns."""
+    try:
+        return git("describe", "--always", "--dirty") if (ROOT / ".git").exists() else None
+    except (OSError, subprocess.CalledProcessError):
+        return None
+
+
 def setup():
     installed = {each.name: each.version for each in metadata.distributions()}
     return {
-        "commit": git("describe", "--always", "--dirty") if (ROOT / ".git").exists() else None,
+        "commit": _commit(),
         "processor": platform.machine(),
         "threads": joblib.cpu_count(),
         "python": platform.python_version(),

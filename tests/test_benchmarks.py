@@ -37,6 +37,17 @@ def test_on_large_tables_each_call_meets_each_container_and_table():
     assert set(met(is_full=False)) == set(met(is_full=True))
 
 
+@pytest.mark.parametrize("git_script", [None, "#!/bin/sh\nexit 128"], ids=["absent", "failing"])
+def test_a_run_needs_no_working_git(tmp_path, monkeypatch, git_script):
+    (tmp_path / ".git").mkdir()
+    if git_script:
+        (tmp_path / "git").write_text(git_script)
+        (tmp_path / "git").chmod(0o755)
+    monkeypatch.setattr(results, "ROOT", tmp_path)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert results.setup()["commit"] is None
+
+
 def test_results_are_stored_and_shown_again(tmp_path, capsys):
     path = tmp_path / "calls.jsonl"
     assert main(["calls", "--rows", "1000", "--only", "^confusion", "--out", str(path)]) == 0

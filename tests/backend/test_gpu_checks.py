@@ -90,6 +90,12 @@ def test_sweep(monkeypatch):
     assert "count_negatives" in set(kernel_names()) - set(line.replace(",", "").split())
 
 
+def test_the_emulators_log_can_be_read_where_it_was_never_installed():
+    """As on a real GPU. The rehearsal cannot tell, since it installs the emulator."""
+    code = "from emulator import machine; assert machine.log.downloads == []"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT / "tests", check=True)
+
+
 STAND_IN_FOR_PYTHON = """#!/usr/bin/env bash
 echo "ran $*"
 case "$*" in

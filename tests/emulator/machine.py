@@ -90,3 +90,6 @@ Stream.null = Stream(null=True)
 
 def get_current_stream():
     return _entered("Stream")[-1] if _entered("Stream") else Stream.null
+
+
+reset()  # a test that also runs on a real GPU may then read the log, and finds it empty

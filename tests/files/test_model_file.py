@@ -21,6 +21,7 @@ from sklearn.model_selection import KFold
 import rareclass as rc
 from rareclass._files import archive
 from rareclass._files.archive import read_archive, write_archive
+from rareclass._files.model_file import FORMAT_VERSION
 from support import BARE, mixed, quick, rare
 
 pytestmark = pytest.mark.devices
@@ -208,9 +209,7 @@ def test_saving_keeps_permissions_and_links(model, path):
         model.save(path.with_name("absent") / "m")
 
 
-@pytest.mark.parametrize(
-    "name", [f"format{n}" for n in range(1, rc._files.model_file.FORMAT_VERSION + 1)]
-)
+@pytest.mark.parametrize("name", [f"format{n}" for n in range(1, FORMAT_VERSION + 1)])
 def test_a_model_of_every_format_opens(isa, name):
     """The fixtures are never rewritten: they stand for users' files."""
     loaded = rc.load(FIXTURES / f"{name}.rareclass")

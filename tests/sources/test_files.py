@@ -105,6 +105,13 @@ def test_arguments_in_memory_go_with_files(tmp_path, expected):
             native().fit(tmp_path, labels)
 
 
+def test_an_old_polars_is_named(folder, monkeypatch):
+    frame = lazy_frame(folder)
+    monkeypatch.delattr(type(frame), "collect_batches")
+    with pytest.raises(ImportError, match=r"polars 1\.34"):
+        quick().fit(frame, "y")
+
+
 def test_a_lazy_query_whose_order_varies_is_run_once(folder):
     polars = pytest.importorskip("polars")
     shuffled = polars.scan_parquet(folder).sort(polars.int_range(polars.len()).shuffle())

@@ -121,6 +121,9 @@ def _from_dataset(dataset: Any) -> TableOnDisk:
 
 
 def _from_lazy_frame(frame: Any) -> TableOnDisk:
+    if not hasattr(frame, "collect_batches"):
+        raise ImportError("A lazy frame needs polars 1.34 or later. Upgrade it, or collect X.")
+
     def batches(columns: list[str]) -> Iterator[Any]:
         for piece in frame.select(columns).collect_batches(chunk_size=_BATCH_ROWS):
             yield from piece.to_arrow().to_batches()
