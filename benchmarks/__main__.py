@@ -29,6 +29,7 @@ BENCHMARKS = {
     "settings": ("studies.settings", "the default beside other settings, on real datasets"),
     "guarantees": ("studies.guarantees", "how often a promised bound fails on new rows"),
     "gpu-job": ("gpu.job", "the main job on a GPU, checked against the CPU"),
+    "gpu-cudf": ("gpu.payments", "a large cuDF frame with two identifiers and a clock"),
     "gpu-kernels": ("gpu.kernels", "each CUDA kernel"),
     "gpu-speed": ("gpu.speed", "large jobs on a GPU, beside their targets"),
 }

@@ -21,10 +21,15 @@ def synthetic(n_rows, prevalence, n_features=30, seed=0):
     return X, (risk > np.quantile(risk, 1 - prevalence)).astype(np.int64)
 
 
-def read_dataset(path):
+def read_labelled(path):
     """A Parquet file as (X, y). The label is the column "target", or else the last one."""
     frame = pd.read_parquet(path)
-    y = frame.pop("target" if "target" in frame else frame.columns[-1])
+    return frame, frame.pop("target" if "target" in frame else frame.columns[-1])
+
+
+def read_dataset(path):
+    """`read_labelled`, for splits at random."""
+    frame, y = read_labelled(path)
     # Under a random split, a timestamp would let a model look up its neighbours' labels.
     return frame.select_dtypes(exclude=["datetime", "datetimetz"]), y
 

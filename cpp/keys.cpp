@@ -1,13 +1,12 @@
 // The keys of a column's values, read where they lie, and a table that finds keys among known ones.
 #include <algorithm>
-#include <charconv>
 #include <cstring>
 #include <string_view>
 #include <vector>
 
 #include "arrow_c.hpp"
 #include "bindings.hpp"
-#include "murmur.hpp"
+#include "level_key.hpp"
 
 namespace rareclass {
 namespace {
@@ -40,13 +39,11 @@ bool hash_objects(const nb::list& values, const Keys& keys, const Mask& is_missi
     return true;
 }
 
-void hash_integers(const Vector<const int64_t>& values, const Keys& keys) {
-    require(values.size() == keys.size(), "lengths differ");
+void hash_integers(const Vector<const uint64_t>& bits, bool is_signed, const Keys& keys) {
+    require(bits.size() == keys.size(), "lengths differ");
     nb::gil_scoped_release release;
-    std::transform(values.data(), values.data() + values.size(), keys.data(), [](int64_t value) {
-        char digits[20];
-        return key_of(digits, std::to_chars(digits, digits + sizeof digits, value).ptr - digits);
-    });
+    std::transform(bits.data(), bits.data() + bits.size(), keys.data(),
+                   [=](uint64_t value) { return key_of_integer(value, is_signed); });
 }
 
 template <class Offset>
@@ -153,7 +150,7 @@ private:
 void bind_keys(nb::module_& m) {
     m.def("key_of", [](const nb::str& name) { return key_of_str(name); });
     m.def("hash_objects", &hash_objects, "values"_a, "keys"_a.noconvert(), "is_missing"_a.noconvert());
-    m.def("hash_integers", &hash_integers, "values"_a.noconvert(), "keys"_a.noconvert());
+    m.def("hash_integers", &hash_integers, "bits"_a.noconvert(), "is_signed"_a, "keys"_a.noconvert());
     m.def("hash_arrow", &hash_arrow, "stream"_a, "keys"_a.noconvert(), "is_missing"_a.noconvert());
     nb::class_<KeyIndex>(m, "KeyIndex")
         .def(nb::init<const Vector<const uint64_t>&>(), "keys"_a.noconvert())

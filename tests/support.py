@@ -1,6 +1,7 @@
 """Small data and quick models for the tests."""
 
 from importlib.util import find_spec
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,11 @@ import pytest
 from scipy.special import expit
 
 import rareclass as rc
+from rareclass._core.arrays import to_host
+from rareclass._data.facts import ColumnFacts
+from rareclass._data.level_keys import hashed_in_place
+from rareclass._data.schema import Schema
+from rareclass._data.tally import MOST_NAMES, Strata
 from rareclass._learners import native
 
 BARE = {"calibration": None, "threshold": 0.5}
@@ -80,3 +86,17 @@ def mixed(n_rows=2500, seed=0):
     for name in X.columns.drop("age<30"):
         X[name] = X[name].mask(rng.random(n_rows) < 0.1)
     return X, y
+
+
+def keys_of_rows(column):
+    """The key of each row's level, or None for a missing one. It must be hashed where it lies."""
+    found = hashed_in_place(column)
+    is_missing = to_host(found.of_rows(found.is_missing, True))
+    return np.where(is_missing, None, to_host(found.of_rows(found.keys, 0))).tolist()
+
+
+def plain_schema(table):
+    """For a learner on its own. Levels stay categories, however many there are."""
+    strata = Strata(np.zeros(table.n_rows, np.uint8), 1, np.zeros(table.n_rows, bool), None)
+    with mock.patch("rareclass._data.learning.MOST_CATEGORIES", MOST_NAMES):
+        return Schema.of(ColumnFacts.of_table(table, strata), table, slice(None))

@@ -1,6 +1,9 @@
 """Data, timing and sizes that the GPU benchmarks share."""
 
+import logging
+import threading
 import traceback
+from collections import Counter
 from importlib.util import find_spec
 
 import cupy as cp
@@ -78,6 +81,52 @@ def on_gpu(work, repeats=1):
 
     cp.cuda.Device().synchronize()
     return timed(run, repeats)
+
+
+class _StageTimes(logging.Handler):
+    def __init__(self):
+        super().__init__()
+        self.seconds = Counter()
+
+    def emit(self, record):
+        self.seconds[record.stage] += record.seconds
+
+
+def timed_fit(fit):
+    """The result of a fit, and its seconds: in all, and by what they were spent on."""
+    log = logging.getLogger("rareclass")
+    stages = _StageTimes()
+    log.addHandler(stages)
+    log.setLevel(logging.DEBUG)
+    try:
+        seconds, result = on_gpu(fit)
+    finally:
+        log.removeHandler(stages)
+        log.setLevel(logging.NOTSET)
+    pilots = stages.seconds.pop("Piloting", 0.0)
+    rounds = stages.seconds.total()
+    shares = {"Its rounds": rounds, "Its pilots": pilots, "The rest": seconds - rounds - pilots}
+    return result, {"Fit, s": seconds, **shares}
+
+
+def peak_memory(work):
+    """The most that free device memory fell by, sampled every 5 ms, so XGBoost's counts too."""
+    cp.get_default_memory_pool().free_all_blocks()
+    device, done = cp.cuda.Device(), threading.Event()
+    free = [device.mem_info[0]]
+
+    def watch():
+        while not done.wait(0.005):
+            free.append(device.mem_info[0])
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        result = work()
+    finally:
+        done.set()
+        watcher.join()
+    return free[0] - min(free), result
 
 
 def gpu_boosters(model):

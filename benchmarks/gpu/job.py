@@ -1,61 +1,68 @@
-"""The main job on real data as CuPy arrays: fit, score, sweep, save, and load on the CPU.
+"""The main job on real data: fit, score, sweep, report, save, and load on the CPU.
 
-Each result is compared with the CPU's. The data is the demo's wines, or the Parquet file in --data.
-Settings that the command line leaves out are the defaults.
+Each result is compared with the CPU's. The data is the demo's wines, or the Parquet file in --data,
+with its columns as they are. Its first datetime column is the clock, and the report is by the first
+column of text or categories. --container is "cupy" (for numbers only), "cudf", or "pandas", which
+is streamed to the GPU. Settings that the command line leaves out are the defaults.
 """
 
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import cupy as cp
 import numpy as np
-import pandas as pd
 
 import rareclass as rc
-from benchmarks.common import read_dataset, split
-from benchmarks.gpu.common import on_gpu
+from benchmarks.common import read_labelled
+from benchmarks.gpu.common import on_gpu, timed_fit
+from rareclass._core.arrays import to_host
 from rareclass.demo import load_wine_quality
 
 _ALL_ROWS = 10**12
 MOST_LOST_AUC = 0.02  # by XGBoost's GPU trees, which are not its CPU trees
 
+CONTAINERS = {
+    "cupy": lambda rows: cp.asarray(rows.to_numpy()),
+    "cudf": lambda rows: import_module("cudf").from_pandas(rows),
+    "pandas": lambda rows: rows,
+}
 
-def as_numbers(column):
-    if not pd.api.types.is_numeric_dtype(column):
-        codes, _ = column.factorize(sort=True)
-        return np.where(codes < 0, np.nan, codes)
-    return column.to_numpy(float, na_value=np.nan)
 
-
-def read_arrays(path):
-    """A matrix with codes in place of categories, and labels that are true for the rarest class."""
-    frame, labels = read_dataset(path)
-    X = np.column_stack([as_numbers(column) for _, column in frame.items()])
+def read_rows(path):
+    """A frame, and a series that is true for the rarest class."""
+    if not path:
+        X, y = load_wine_quality()
+        return X, X.assign(poor=y == 1)["poor"]
+    X, labels = read_labelled(path)
     counts = labels.value_counts()
-    return X, labels.isin([counts[counts > 0].idxmin()]).to_numpy()
+    return X, labels.isin([counts[counts > 0].idxmin()])
+
+
+def first_column(X, dtypes):
+    return next(iter(X.select_dtypes(dtypes)), None)
 
 
 class Job:
-    """One run, on the device that holds the arrays."""
+    """One run, on the device that the settings name."""
 
-    def __init__(self, name, settings, X_train, X_test, y_train, y_test):
-        self._name = name
-        self.records = []
+    def __init__(self, name, settings, clock, by, X_train, X_test, y_train, y_test):
         model = rc.RareClassEnsemble(**settings)
-        self.model = self._stage("fit", lambda: model.fit(X_train, y_train))
-        self.probability = self._stage("score", lambda: model.predict_proba(X_test)[:, 1])
+        self.model, times = timed_fit(lambda: model.fit(X_train, y_train, time=clock))
+        times["Score, s"], self.probability = on_gpu(lambda: model.event_probability(X_test))
         self.flags = model.predict(X_test)
-        self.sweep = self._stage("sweep", lambda: rc.sweep(y_test, self.probability))
-
-    def _stage(self, stage, work):
-        seconds, result = on_gpu(work)
-        self.records.append({"Device": self._name, "Stage": stage, "Seconds": seconds})
-        return result
+        times["Sweep, s"], self.sweep = on_gpu(
+            lambda: rc.sweep(y_test, self.probability, device=model.device)
+        )
+        times["Evaluate, s"], self.report = on_gpu(
+            lambda: rc.evaluate(model, X_test, y_test, by=by, time=clock)
+        )
+        self.record = {"Device": name, **times}
 
 
 def same(found, expected):
     """(passed, what was found) for two arrays that should have the same bits."""
-    found = found.get() if isinstance(found, cp.ndarray) else np.asarray(found)
+    found = np.asarray(to_host(found))
     expected = np.asarray(expected)
     if found.shape != expected.shape:
         return False, f"shape {found.shape}, not {expected.shape}"
@@ -66,12 +73,12 @@ def same(found, expected):
     return False, f"{differs.sum():,} of {differs.size:,} differ, by up to {gap:.3g}"
 
 
-def comparisons(gpu, cpu, X_test, y_test):
+def comparisons(gpu, cpu, X_test, y_test, **breakdowns):
     """(what is compared, passed, what was found) for each check."""
-    stayed = gpu.model.device_.startswith("cuda") and isinstance(gpu.probability, cp.ndarray)
-    yield "The work stayed on the GPU", stayed, f"{gpu.model.device_}, {gpu.model.engine_}"
+    ran_there = gpu.model.device_.startswith("cuda")
+    yield "The work ran on the GPU", ran_there, f"{gpu.model.device_}, {gpu.model.engine_}"
 
-    expected = rc.sweep(y_test, gpu.probability.get())
+    expected = rc.sweep(y_test, to_host(gpu.probability))
     for name in "thresholds", "tp", "fp":
         counts = getattr(gpu.sweep, name), getattr(expected, name)
         yield f"The sweep's {name}, beside the CPU's sweep", *same(*counts)
@@ -80,9 +87,17 @@ def comparisons(gpu, cpu, X_test, y_test):
         path = Path(folder, "model.rareclass")
         gpu.model.save(path)
         loaded = rc.load(path, device="cpu")
-    probability = loaded.predict_proba(X_test)[:, 1]
+    probability = loaded.event_probability(X_test)
     yield "Probabilities, saved and loaded on the CPU", *same(gpu.probability, probability)
     yield "Labels, saved and loaded on the CPU", *same(gpu.flags, loaded.predict(X_test))
+
+    report = rc.evaluate(loaded, X_test, y_test, **breakdowns)
+    for name in "segments", "periods":
+        if (expected := getattr(report, name)) is not None:
+            counts = (
+                own.to_frame()[["alerts", "hits"]] for own in (getattr(gpu.report, name), expected)
+            )
+            yield f"The report's {name}, beside the CPU's report", *same(*counts)
 
     if gpu.model.estimator == "native":
         yield "Probabilities, beside the CPU's fit", *same(gpu.probability, cpu.probability)
@@ -92,12 +107,21 @@ def comparisons(gpu, cpu, X_test, y_test):
     yield "Held-out ROC AUC, beside the CPU's fit", is_as_good, aucs
 
 
-def run(data="", estimator="native", sampler="auto", rows=_ALL_ROWS, trees=0):
-    X, y = read_arrays(data) if data else map(np.asarray, load_wine_quality())
+def run(data="", container="cupy", estimator="native", sampler="auto", rows=_ALL_ROWS, trees=0):
+    X, y = read_rows(data)
     every = -(-len(y) // rows)
-    on_host = split(X[::every], y[::every], seed=0)
+    clock = first_column(X, ["datetime", "datetimetz"])
+    by = first_column(X, ["category", "string", object])
+    on_host = rc.holdout(X[::every], y[::every], time=clock, random_state=0)
     _, X_test, y_train, y_test = on_host
-    yield {"Training rows": len(y_train), "Columns": X.shape[1], "Positives": y_train.sum()}
+    yield {
+        "Training rows": len(y_train),
+        "Columns": X.shape[1],
+        "Positives": y_train.sum(),
+        "Container": container,
+        "Clock": clock,
+        "Segments": by,
+    }
     settings = {
         "estimator": estimator,
         "sampler": sampler,
@@ -106,16 +130,22 @@ def run(data="", estimator="native", sampler="auto", rows=_ALL_ROWS, trees=0):
         "verbose": False,
     }
 
-    on_device = [cp.asarray(array) for array in on_host]
-    gpu = Job("GPU, with compiling", settings, *on_device)
-    yield from gpu.records
+    on_device = list(map(CONTAINERS[container], on_host))
+    for_gpu = settings | {"device": "cuda"}, clock, by, *on_device
+    gpu = Job("GPU, with compiling", *for_gpu)
+    yield gpu.record
     if estimator == "native" and rows == _ALL_ROWS:  # others are too slow to repeat
-        gpu = Job("GPU", settings, *on_device)
-        yield from gpu.records
-    cpu = Job("CPU", settings, *on_host)
-    yield from cpu.records
+        gpu = Job("GPU", *for_gpu)
+        yield gpu.record
+    cpu = Job("CPU", settings, clock, by, *on_host)
+    yield cpu.record
 
-    for name, passed, found in comparisons(gpu, cpu, X_test, y_test):
+    checks = list(comparisons(gpu, cpu, X_test, y_test, by=by, time=clock))
+    is_there = isinstance(gpu.probability, np.ndarray if container == "pandas" else cp.ndarray)
+    checks.append(
+        ("The results lie where the data does", is_there, type(gpu.probability).__module__)
+    )
+    for name, passed, found in checks:
         yield {"Check": name, "Found": found, "error": None if passed else "failed"}
     print(f"\n{gpu.model.plan_}\n")
     rc.show_versions()

@@ -18,9 +18,11 @@ from benchmarks.gpu.common import HAS_XGBOOST, TREES, Sizes, gpu_boosters, on_gp
 from rareclass._backend import cuda_launch, select_backend
 from rareclass._backend.shap import TreeShap
 from rareclass._backend.survey import survey
+from rareclass._backend.vector_kernels import hash_integers, sum_by_bin
 from rareclass._core.arrays import to_host
 from rareclass._packed.boosting import Features
 from rareclass._packed.calibration import Calibration
+from rareclass._packed.gaps import GapTable
 
 
 class Peer(NamedTuple):
@@ -156,7 +158,7 @@ def binning(sizes, is_weighted):
 
     return Case(
         f"{len(y):,} rows, {len(edges):,} cutoffs",
-        lambda backend, *arrays: backend.bin_negatives(*arrays),
+        lambda backend, edges, *rows: backend.bin_negatives(GapTable.of(backend.xp, edges), *rows),
         (edges, scores, y, weights),
         Peer("CuPy `searchsorted`, `bincount`", search_and_count),
         tolerance=1e-9 if is_weighted else 0,
@@ -180,6 +182,25 @@ def find_subnormal(sizes):
     return Case(f"{len(scores):,} rows", lambda backend, x: backend.comparable(x), (scores,), peer)
 
 
+def sums_by_period(sizes):
+    _, scores = sizes.scores(1e8)
+    periods = cp.arange(len(scores)) * 12 // len(scores)
+    weights = scores.astype(np.float64)
+    return Case(
+        f"{len(scores):,} rows in time order, 12 periods",
+        lambda backend, *arrays: sum_by_bin(*arrays, 12),
+        (periods, weights),
+        Peer("CuPy `bincount`", lambda: cp.bincount(periods, weights)),
+        tolerance=1e-9,
+    )
+
+
+def hash_cards(sizes):
+    cards = 4 * 10**15 + 7919 * cp.arange(sizes.rows(1e8))
+    size = f"{len(cards):,} numbers of 16 digits"
+    return Case(size, lambda backend, x: hash_integers(x), (cards,), Peer("There is none", None))
+
+
 BOOSTING = (
     *("open_roots", "find_gradients", "sum_histograms", "find_splits"),
     *("move_rows", "open_children", "gather_trees"),
@@ -194,6 +215,8 @@ CASES = {
     ("weigh_negatives",): partial(binning, is_weighted=True),
     ("bin_values",): bin_values,
     ("survey_splits",): survey_splits,
+    ("sum_by_bin",): sums_by_period,
+    ("hash_integers",): hash_cards,
     ("calibrate",): calibrate,
     ("list_true",): list_true,
     ("find_subnormal",): find_subnormal,
@@ -229,7 +252,10 @@ def measure(kernels, sizes):
     }
     for kernel in kernels:
         yield {"Kernel": kernel, "ms": own_times[kernel], **of_call}
-    np.testing.assert_allclose(found.get(), expected, rtol=case.tolerance)
+    if case.tolerance:
+        np.testing.assert_allclose(found.get(), expected, rtol=case.tolerance)
+    else:
+        np.testing.assert_array_equal(found.get(), expected)
 
 
 def run(scale=1.0, positives=2000, rounds=25, trees=TREES):

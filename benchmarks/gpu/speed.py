@@ -1,7 +1,6 @@
 """Scoring, sweeping, training and the whole job, with the data already on a GPU."""
 
 import tempfile
-import threading
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,7 +10,16 @@ import numpy as np
 
 import rareclass as rc
 from benchmarks.common import mean_of
-from benchmarks.gpu.common import HAS_XGBOOST, TREES, Sizes, gpu_boosters, on_gpu, run_each
+from benchmarks.gpu.common import (
+    HAS_XGBOOST,
+    TREES,
+    Sizes,
+    gpu_boosters,
+    on_gpu,
+    peak_memory,
+    run_each,
+    timed_fit,
+)
 from rareclass._learners.xgboost_params import DEFAULTS
 
 
@@ -151,44 +159,25 @@ def plain_rounds(sizes, n_rounds, X, y):
     return lambda X: mean_of(predictors, X)
 
 
-def peak_memory(work):
-    """The most that free device memory fell by, sampled every 5 ms, so XGBoost's counts too."""
-    cp.get_default_memory_pool().free_all_blocks()
-    device, done = cp.cuda.Device(), threading.Event()
-    free = [device.mem_info[0]]
-
-    def watch():
-        while not done.wait(0.005):
-            free.append(device.mem_info[0])
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        result = work()
-    finally:
-        done.set()
-        watcher.join()
-    return free[0] - min(free), result
-
-
 def time_jobs(X, y, contenders, target_seconds=None):
     """Each contender is a function that fits and gives a scorer, and one that gives the best F1."""
 
     def stages(fit, best_f1, X, y):
-        fit_time, predict = on_gpu(lambda: fit(X, y))
-        score_time, scores = on_gpu(lambda: predict(X))
-        sweep_time, f1 = on_gpu(lambda: best_f1(y, scores))
-        return (fit_time, score_time, sweep_time), f1
+        predict, times = timed_fit(lambda: fit(X, y))
+        times["Score, s"], scores = on_gpu(lambda: predict(X))
+        times["Sweep, s"], f1 = on_gpu(lambda: best_f1(y, scores))
+        return times, f1
 
     title = f"{len(X):,} x {X.shape[1]}"
     few = max(len(X) // 100, min(len(X), 100_000))
     for name, steps in contenders.items():
         stages(*steps, X[:few], y[:few])  # compiles
         extra, (times, f1) = peak_memory(partial(stages, *steps, X, y))
-        record = {title: name, **dict(zip(("Fit, s", "Score, s", "Sweep, s"), times, strict=True))}
-        record |= {"In all, s": sum(times), "Best F1": f1, "Extra memory, GiB": extra / 2**30}
+        in_all = times["Fit, s"] + times["Score, s"] + times["Sweep, s"]
+        record = {title: name, **times, "In all, s": in_all}
+        record |= {"Best F1": f1, "Extra memory, GiB": extra / 2**30}
         if target_seconds:
-            is_met = sum(times) <= target_seconds
+            is_met = in_all <= target_seconds
             record["Target, s"] = f"{target_seconds}: {'met' if is_met else 'missed'}"
         yield record
 

@@ -17,6 +17,7 @@ import rareclass as rc
 from emulator import machine
 from rareclass._backend import cuda, select_backend
 from rareclass._core.random import Stream
+from rareclass._packed.gaps import GapTable
 from rareclass._selection.splits import stratified_splits
 from support import BARE, mixed, quick, rare
 
@@ -364,12 +365,13 @@ def test_counts_are_exact_past_2_to_the_32_rows(cp):
 def test_global_counts_carry_past_32_bits(cp, monkeypatch):
     """Four billion rows are too many to emulate, so the bins start just short of that."""
     backend, zeros = select_backend("cuda"), cp.zeros
+    edges = GapTable.of(cp, cp.ones(1))
 
     def nearly_full(size, dtype):
         return zeros(size, dtype) + (2**32 - 5 if dtype is np.int64 else 0)
 
     monkeypatch.setattr(cp, "zeros", nearly_full)
-    bins = backend.bin_negatives(cp.ones(1), cp.ones(3000), zeros(3000, bool), None)
+    bins = backend.bin_negatives(edges, cp.ones(3000), zeros(3000, bool), None)
     assert bins.tolist() == [2**32 - 5, 2**32 + 2995, 2**32 - 5]
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import emulator
 import rareclass as rc
+from budgets import BLOCK_ROWS, over_budget, shrink
 from emulator import cupy, machine, meter
 from kernel_resources import occupancy
 from support import BARE
@@ -17,15 +18,6 @@ H100_MULTIPROCESSORS = 132
 OVER_ROWS = "find_gradients", "sum_histograms", "move_rows"
 ROW_BYTES = 16 * 4
 
-# Blocks and samples are bounded, but by more rows than can be emulated. These keep their ratios.
-BLOCK_ROWS = 4096
-SHRUNK = {
-    "_backend.cuda._BLOCK_VALUES": 16 * BLOCK_ROWS,
-    "_backend.row_runs._GPU_ROWS": 8 * BLOCK_ROWS,
-    "_fit.cross_fit._ROWS_FOR_EACH_RUN": 200,
-    "_fit.overview._SCORED_ROWS": (2000, 2000),
-    "_fit.overview._REFERENCE_ROWS": (2000, 2000),
-}
 SIZES = 32 * BLOCK_ROWS, 64 * BLOCK_ROWS
 
 
@@ -38,25 +30,13 @@ def table(n_rows, n_features, n_events):
     return cupy.asarray(X), cupy.asarray(y)
 
 
-def quantities(counts):
-    return {
-        "launches": counts.n_launches,
-        "waits": counts.n_waits,
-        "bytes to the host": counts.bytes_to_host,
-        "bytes read of the table": counts.table_bytes,
-        "other bytes moved": counts.other_bytes,
-        "peak bytes": counts.peak_bytes,
-    }
-
-
 @pytest.fixture(scope="module")
 def job():
     """The counts of a fit and of scoring, at each size. All is by default but the trees' number."""
     counted = {"fit": [], "score": []}
     with pytest.MonkeyPatch.context() as patch:
         emulator.install(patch, rapids=False)
-        for name, value in SHRUNK.items():
-            patch.setattr(f"rareclass.{name}", value)
+        shrink(patch)
         for n_rows in SIZES:
             X, y = table(n_rows, 16, 30)
             trees = {"n_estimators": 1}
@@ -65,8 +45,8 @@ def job():
                 model.fit(X, y)
             with meter.counting(X, y) as score:
                 model.predict_proba(X)
-            counted["fit"].append(quantities(fit))
-            counted["score"].append(quantities(score))
+            counted["fit"].append(fit)
+            counted["score"].append(score)
     return counted
 
 
@@ -78,7 +58,7 @@ BUDGETS = {
         "bytes to the host": (2e6, 0.5),
         "bytes read of the table": (1e7, 8 * ROW_BYTES),
         "other bytes moved": (1e9, 1600),
-        "peak bytes": (5e6, 8),
+        "peak bytes": (5e6, 9),  # so few positives have six pilots, whose grades take a byte each
     },
     "score": {
         "launches": (10, 6 / BLOCK_ROWS),
@@ -93,15 +73,7 @@ BUDGETS = {
 
 @pytest.mark.parametrize("call", BUDGETS)
 def test_the_main_job_keeps_to_its_budgets(job, call):
-    over = []
-    for name, (most_fixed, most_a_row) in BUDGETS[call].items():
-        small, large = (counted[name] for counted in job[call])
-        a_row = (large - small) / (SIZES[1] - SIZES[0])
-        print(f"\n{call}, {name}: {small:,} and {large:,}; ", end="")
-        print(f"{a_row:.4g} a row, or {a_row * BLOCK_ROWS:,.0f} a block", end="")
-        if a_row > most_a_row or small > most_fixed + most_a_row * SIZES[0]:
-            over.append(name)
-    assert not over
+    assert not over_budget(call, *job[call], SIZES, BUDGETS[call])
 
 
 def train(n_rounds, n_rows, n_trees, depth, n_features=30):

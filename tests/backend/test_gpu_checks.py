@@ -111,13 +111,14 @@ def test_a_step_that_fails_or_hangs_does_not_stop_the_next(tmp_path):
     python.write_text(STAND_IN_FOR_PYTHON)
     python.chmod(0o755)
     (tmp_path / "rows").write_text("PAR1")
-    settings = {"PYTHON": str(python), "LIMIT": "2", "STEPS": "job kernels tests benchmarks"}
+    settings = {"PYTHON": str(python), "LIMIT": "2", "STEPS": "job cudf kernels tests benchmarks"}
     command = [ROOT / "scripts/gpu-check", "rows"]
     result = subprocess.run(command, cwd=tmp_path, env=os.environ | settings, capture_output=True)
 
     assert result.returncode == 1
     assert (tmp_path / "rows").read_text() == "PAR1"
     report = (tmp_path / "gpu-report.txt").read_text()
-    marks = "native\n", "Failed", "/rows", "gpu-kernels", "Out of time", "pytest", "gpu-speed"
+    marks = ["native\n", "Failed", "cudf --data .*/rows", "gpu-cudf", "gpu-kernels", "Out of time"]
+    marks += ["pytest", "gpu-speed"]
     assert re.search(".*".join(marks), report, re.DOTALL)
     assert report.endswith("Not passed: Main job on the wines, estimator=native; Kernels\n")

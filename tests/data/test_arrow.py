@@ -8,9 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rareclass._data import arrow
-from rareclass._data.columns import Kind
-from rareclass._data.level_keys import row_keys
 from rareclass._data.wrap import as_column
+from support import keys_of_rows
 
 VALUES = [None if row % 7 == 0 else f"v{row % 11}" for row in range(200)]
 POOLS = [pa.proxy_memory_pool(pa.default_memory_pool()) for _ in range(2)]  # outlive their buffers
@@ -57,9 +56,7 @@ def test_a_few_rows_do_not_cost_a_copy_of_the_column(in_pandas):
 def test_a_dictionary_has_the_keys_of_its_text(cuts, nulls):
     chunks = [pa.array(part, pa.string()) for part in np.split(np.array(VALUES), sorted(cuts))]
     encoded = pa.chunked_array([each.dictionary_encode(nulls) for each in chunks])
-    found, expected = (
-        row_keys(as_column(column, "X"), Kind.TEXT)
-        for column in (encoded, pa.chunked_array(chunks))
-    )
-    assert found.is_missing.tolist() == [value is None for value in VALUES]
-    assert (found.keys == expected.keys)[~found.is_missing].all()
+    columns = encoded, pa.chunked_array(chunks)
+    found, expected = (keys_of_rows(as_column(column, "X")) for column in columns)
+    assert [key is None for key in found] == [value is None for value in VALUES]
+    assert found == expected

@@ -15,7 +15,12 @@ from sklearn.pipeline import make_pipeline
 
 import rareclass as rc
 from rareclass._core.arrays import to_host
+from rareclass._data.cross_candidates import Trial, UsualCandidate
+from rareclass._data.crosses import Quantity
 from rareclass._data.level_names import keys_of
+from rareclass._data.rates import block_history
+from rareclass._data.tally import Strata
+from rareclass._data.usual_values import Scale
 from rareclass._fit.constrained import constrained_columns
 from same_model import assert_same_model
 from support import BARE, quick
@@ -100,6 +105,25 @@ def test_an_identifier_may_nearly_fix_a_number(rng, has_clock):
     X = pd.DataFrame({"place": named("p", place), "latitude": latitude})
     model = fit(X, rng.random(len(X)) < 0.03, time=np.arange(len(X)) if has_clock else None)
     assert np.isfinite(model.event_probability(X)).all()
+
+
+@pytest.mark.parametrize("has_clock", [False, True])
+def test_a_trial_gives_its_rows_what_a_full_count_would(rng, has_clock):
+    cards = {0: rng.integers(-2, 2000, size=N_ROWS)}
+    amounts = {1: rng.lognormal(cards[0] / 500, 0.3).astype(np.float32)}
+    strata = Strata(np.arange(N_ROWS) % 5, 5, rng.random(N_ROWS) < 0.1, None)
+    history = block_history(5, has_clock)
+    candidate = UsualCandidate(0, 2000, Quantity(1), Scale.of(amounts[1]), explained=0.8)
+    judged = {0: cards[0][:300]}, {1: amounts[1][:300]}
+
+    trial = Trial.of(candidate, judged[0])
+    tally = trial.tally(cards, amounts, strata)
+    assert tally.n_levels <= 300
+    in_full = candidate.learn(candidate.tally(cards, amounts, strata)).statistic
+    expected = candidate.features(
+        in_full.of_rows(judged[0][0], strata.blocks[:300], history), judged[1]
+    )
+    assert_array_equal(trial.features(tally, *judged, strata.blocks[:300], history), expected)
 
 
 def test_what_is_unseen_gets_the_prior_and_counts_as_usual():

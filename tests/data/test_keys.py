@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.utils import murmurhash3_32
 
-from rareclass._data.columns import Kind
-from rareclass._data.level_keys import UNKNOWN, KeyIndex, row_keys
+from rareclass._data.key_index import UNKNOWN, KeyIndex
+from rareclass._data.level_keys import hashed_in_place
 from rareclass._data.level_names import keys_of
 from rareclass._data.wrap import as_column
-from support import polars_series
+from support import keys_of_rows, polars_series
 
 TEXTS = [None, "", "ünï", "東京", "a\0b", None, *("abcdefghijklmnopq"[:size] for size in range(18))]
 
@@ -44,25 +44,61 @@ def test_keys_are_murmurhash3():
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("rows", [slice(None), slice(3, 21), slice(0, 0), np.array([22, 5, 2, 2])])
 def test_text_is_hashed_where_it_lies(layout, rows):
-    found = row_keys(as_column(LAYOUTS[layout](TEXTS), "x").take(rows), Kind.TEXT)
+    found = keys_of_rows(as_column(LAYOUTS[layout](TEXTS), "x").take(rows))
     texts = np.array(TEXTS, object)[rows]
-    assert found.is_missing.tolist() == [text is None for text in texts]
-    expected = [reference_key(text) for text in texts if text is not None]
-    assert found.keys[~found.is_missing].tolist() == expected
+    assert found == [None if text is None else reference_key(text) for text in texts]
 
 
+OF_EVERY_LENGTH = [10**n - less for n in range(19) for less in (0, 1)]
+INTEGERS = {
+    "int64": [-7, 2**53 + 1, 2**63 - 1, -(2**63), *OF_EVERY_LENGTH],
+    "uint64": [0, 2**63, 2**64 - 1],
+    "int8": [-128, 127],
+}
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
 @pytest.mark.parametrize(
     "container", [np.array, polars_series, lambda v: pd.Series(v, dtype="category")]
 )
-def test_an_integer_has_the_key_of_its_digits(container):
-    numbers = [0, -7, 2**53 + 1, 2**63 - 1, -(2**63)]
-    found = row_keys(as_column(container(numbers), "x"), Kind.CATEGORY)
-    assert found.keys.tolist() == [reference_key(str(number)) for number in numbers]
+def test_an_integer_has_the_key_of_its_digits(container, dtype):
+    found = keys_of_rows(as_column(container(np.array(INTEGERS[dtype], dtype)), "x"))
+    assert found == [reference_key(str(number)) for number in INTEGERS[dtype]]
 
 
-@pytest.mark.parametrize("values", [["a", 1.5], ["a", b"b"], ["a", 1]])
-def test_other_objects_are_left_to_be_named(values):
-    assert row_keys(as_column(np.array(values, object), "x"), Kind.CATEGORY) is None
+@pytest.mark.sanitized
+@pytest.mark.devices("emulated", "gpu")
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_a_gpu_hashes_integers_alike(dtype):
+    numbers = INTEGERS[dtype] * 300
+    on_gpu = pytest.importorskip("cupy").asarray(np.array(numbers, dtype))[::-1]
+    expected = [reference_key(str(number)) for number in reversed(numbers)]
+    assert keys_of_rows(as_column(on_gpu, "x")) == expected
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        np.array([2**24 - 1, np.nan, -0.0], np.float32),
+        pd.Series([2**24 - 1, None, 0], dtype="Int32"),
+        pa.chunked_array([[2**24 - 1, None, 0]]),
+    ],
+    ids=["floats", "pandas", "Arrow"],
+)
+def test_integers_with_nulls_are_hashed_in_place(values):
+    expected = [reference_key("16777215"), None, reference_key("0")]
+    assert keys_of_rows(as_column(values, "x")) == expected
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        *(np.array(["a", other], object) for other in (1.5, b"b", 1)),
+        *(np.float32([1, other]) for other in (0.5, 2**24, np.inf)),
+    ],
+)
+def test_other_values_are_left_to_be_named(values):
+    assert hashed_in_place(as_column(values, "x")) is None
 
 
 @pytest.mark.parametrize("n_keys", [0, 1, 2, 1000, 70_000])

@@ -177,7 +177,9 @@ def test_no_level_is_lost_however_many_and_none_that_occurs_once_is_kept():
     frame, y = merchants(30_000, 150_000)
     learnt = learn(frame, y)
     sizes = frame["merchant"].value_counts()
-    assert_array_equal(learnt.schema.fields[0].known.keys, np.sort(keys_of(sizes.index[sizes > 1])))
+    assert_array_equal(
+        learnt.schema.fields[0].known.keys.on_host, np.sort(keys_of(sizes.index[sizes > 1]))
+    )
     new, y_new = merchants(30_000, seed=1)
     assert roc_auc_score(y_new, learnt.features(new)[:, 0]) > 0.8
 

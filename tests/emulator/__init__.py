@@ -9,7 +9,7 @@ import json
 import sys
 from importlib.util import find_spec
 
-from emulator import cudf, cuml, cupy, machine
+from emulator import cudf, cuml, cupy, machine, rmm
 
 
 def install(monkeypatch, rapids=True):
@@ -19,6 +19,10 @@ def install(monkeypatch, rapids=True):
     if rapids:
         monkeypatch.setitem(sys.modules, "cudf", cudf)
         monkeypatch.setitem(sys.modules, "cuml", cuml)
+        monkeypatch.setitem(sys.modules, "rmm.mr", rmm)
+        monkeypatch.setitem(sys.modules, "rmm.allocators.cupy", rmm)
+        # As importing either of them does.
+        monkeypatch.setattr(machine, "default_allocator", rmm.rmm_cupy_allocator)
     if find_spec("xgboost"):
         _pretend_xgboost_has_a_gpu(monkeypatch)
 

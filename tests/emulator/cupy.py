@@ -52,7 +52,9 @@ cuda = SimpleNamespace(
     Stream=machine.Stream,
     get_elapsed_time=machine.get_elapsed_time,
     get_current_stream=machine.get_current_stream,
-    set_allocator=lambda allocator: None,  # there is no pool, and each array's bounds are exact
+    get_allocator=machine.get_allocator,
+    set_allocator=lambda allocator: None,  # each array's bounds are exact anyway
+    using_allocator=machine.using_allocator,
     runtime=SimpleNamespace(
         getDeviceCount=lambda: machine.N_DEVICES,
         driverGetVersion=lambda: 13000,
@@ -68,7 +70,7 @@ cuda = SimpleNamespace(
 
 
 def get_default_memory_pool():
-    return SimpleNamespace(free_all_blocks=lambda: None)
+    return machine.default_pool
 
 
 class ndarray:
@@ -81,7 +83,7 @@ class ndarray:
             raise OutOfMemoryError(f"Out of memory allocating {values.nbytes:,} bytes")
         self._values, self.device = values, machine.Device()
         if meter.running:
-            meter.running.allocated(values)
+            meter.running.allocated(values, is_from_driver=machine.get_allocator()())
 
     def __getattr__(self, name):
         if name in METHODS:

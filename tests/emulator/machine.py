@@ -1,5 +1,6 @@
 """The emulated devices and streams, and a log of what was asked of them."""
 
+import contextlib
 import threading
 import time
 from types import SimpleNamespace
@@ -23,6 +24,8 @@ def reset():
         n_multiprocessors=1,  # which keeps grids small
         xgboost_sees_gpu=True,
         largest_allocation=float("inf"),  # in bytes; anything larger is out of memory
+        rmm_resource=None,  # if one was set
+        n_times_pool_emptied=0,
     )
 
 
@@ -90,6 +93,32 @@ Stream.null = Stream(null=True)
 
 def get_current_stream():
     return _entered("Stream")[-1] if _entered("Stream") else Stream.null
+
+
+class MemoryPool:
+    def malloc(self):
+        """An allocator says whether the memory had to come from the driver."""
+        return False
+
+    def free_all_blocks(self):
+        log.n_times_pool_emptied += 1
+
+
+default_pool = MemoryPool()
+default_allocator = default_pool.malloc
+
+
+def get_allocator():
+    return _entered("allocator")[-1] if _entered("allocator") else default_allocator
+
+
+@contextlib.contextmanager
+def using_allocator(allocator):
+    _entered("allocator").append(allocator)
+    try:
+        yield
+    finally:
+        _entered("allocator").pop()
 
 
 reset()  # a test that also runs on a real GPU may then read the log, and finds it empty

@@ -5,7 +5,9 @@ once, though a sort takes several of both, and scratch space too.
 """
 
 import contextlib
+import sys
 import weakref
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,10 +30,18 @@ class Counts:
     launches: list = field(default_factory=list)  # of rareclass's own kernels
     n_cupy_calls: int = 0  # that launch something
     n_waits: int = 0  # by the host, for the device
+    n_driver_allocations: int = 0  # outside any pool; freeing each is one of the waits
     bytes_to_host: int = 0
+    tree_bytes_to_host: int = 0  # of those; they vary with the trees' sizes, and not with the rows
     table_bytes: int = 0  # read from the table
     other_bytes: int = 0  # read or written anywhere else on the device
-    peak_bytes: int = 0  # beside the inputs
+    # Beside the inputs, and by the chain of calls that allocated last. At the sizes that can be
+    # emulated, the overall peak is where bounded work is largest, and hides what grows elsewhere.
+    peak_bytes_by_place: Counter = field(default_factory=Counter)
+
+    @property
+    def peak_bytes(self):
+        return max(self.peak_bytes_by_place.values(), default=0)
 
     @property
     def n_launches(self):
@@ -41,16 +51,20 @@ class Counts:
 class _Meter:
     def __init__(self, table, others):
         self.counts = Counts()
-        self._table = table
-        self._held = {id(_owner(array)) for array in (table, *others)}
+        self._table = {id(_owner(array)) for array in table}
+        self._held = self._table | {id(_owner(array)) for array in others}
         self._n_bytes = 0
 
-    def allocated(self, values):
+    def allocated(self, values, is_from_driver):
         owner = _owner(values)
         if id(owner) not in self._held:
+            self.counts.n_driver_allocations += is_from_driver
+            self.counts.n_waits += is_from_driver
             self._held.add(id(owner))
             self._n_bytes += owner.nbytes
-            self.counts.peak_bytes = max(self.counts.peak_bytes, self._n_bytes)
+            peaks = self.counts.peak_bytes_by_place
+            place = _place()
+            peaks[place] = max(peaks[place], self._n_bytes)
             weakref.finalize(owner, self._freed, id(owner), owner.nbytes)
 
     def called(self, name, operands, result):
@@ -78,9 +92,11 @@ class _Meter:
     def waited(self, n_bytes=0):
         self.counts.n_waits += 1
         self.counts.bytes_to_host += n_bytes
+        if n_bytes and any(module.endswith("cuda_booster") for module, _ in _place()):
+            self.counts.tree_bytes_to_host += n_bytes
 
     def _touch(self, array, n_bytes):
-        if _owner(array) is _owner(self._table):
+        if id(_owner(array)) in self._table:
             self.counts.table_bytes += n_bytes
         else:
             self.counts.other_bytes += n_bytes
@@ -95,13 +111,27 @@ running = None
 
 @contextlib.contextmanager
 def counting(table, *other_inputs):
-    """Yields the `Counts` of its block. The arguments are the stand-in's arrays."""
+    """Yields the `Counts` of its block. The arguments are the stand-ins' arrays or frames."""
     global running
-    running = _Meter(table._values, [array._values for array in other_inputs])
+    running = _Meter(_memory_of(table), [own for each in other_inputs for own in _memory_of(each)])
     try:
         yield running.counts
     finally:
         running = None
+
+
+def _place():
+    lines = []
+    frame = sys._getframe()
+    while frame := frame.f_back:
+        if (module := frame.f_globals.get("__name__", "")).startswith("rareclass"):
+            lines.append((module, frame.f_lineno))
+    return tuple(lines)
+
+
+def _memory_of(data):
+    arrays = data.device_memory() if hasattr(data, "device_memory") else [data]
+    return [array._values for array in arrays]
 
 
 def _is_view(name, arrays, results):

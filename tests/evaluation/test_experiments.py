@@ -238,7 +238,7 @@ def test_gpu_data_stays_on_the_device():
     model = quick(cv=rc.TimeSplit("t", 2)).fit(train, y_train)
     rc.compare({"model": quick()}, frame, cupy.asarray(y), cv=rc.GroupSplit("t", 2))
     rc.rounds_curve(model, test, y_test)
-    rc.evaluate(model, test, y_test).to_html()
+    rc.evaluate(model, test, y_test, by=cupy.arange(len(y_test)) % 7, time="t", freq=500).to_html()
     model.drift(test)
     assert max(machine.log.downloads) <= 8192
     assert isinstance(model.explain(test.iloc[:50]).contributions, cupy.ndarray)

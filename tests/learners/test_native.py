@@ -15,11 +15,10 @@ import rareclass as rc
 from rareclass import _kernels
 from rareclass._backend import select_backend
 from rareclass._core.arrays import move
-from rareclass._data.schema import Schema
 from rareclass._data.wrap_table import as_table
 from rareclass._learners import Offsets, RoundContext, Sample, choose_learners
 from rareclass._packed.forest import DTYPES
-from support import BARE, CPU_ONLY, mixed, quick, rare
+from support import BARE, CPU_ONLY, mixed, plain_schema, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -34,7 +33,7 @@ def train_one(estimator, params, X, y, weights, offsets, device="auto"):
         table, xp = as_table(X), backend.xp
         rows, is_event = xp.arange(len(y)), move(y, xp)
         reference = Sample(table, rows, is_event, xp.ones(len(y), np.int64))
-        setting = RoundContext(backend, Schema.learn(table, rows), reference)
+        setting = RoundContext(backend, plain_schema(table), reference)
         weights = move(weights, xp)
         undo = None if offsets is None else Offsets(-1.0, move(offsets, xp), weights)
         (recipe,) = choose_learners(estimator, params, backend.device, is_hard=False)
@@ -152,6 +151,8 @@ def wavy(rng, n_rows, n_numeric):
 )
 def test_large_nodes_grow_on_a_gpu_as_on_the_cpu(monkeypatch, rng, n_rows, n_numeric, trees):
     monkeypatch.setattr("rareclass._backend.cuda_booster._HELD_NODES", 300)
+    # So that each block takes several tiles in turn, on a GPU of any size.
+    monkeypatch.setattr("rareclass._backend.cuda_booster._most_blocks", lambda cupy: 3)
     X, y = wavy(rng, n_rows, n_numeric)
     options = {"n_estimators": 2, "sampling_strategy": 0.5, **BARE}
     trees = trees | {"n_estimators": 3}

@@ -11,11 +11,10 @@ import rareclass as rc
 from rareclass._backend import select_backend
 from rareclass._backend.survey import survey
 from rareclass._core.arrays import move
-from rareclass._data.schema import Schema
 from rareclass._data.wrap_table import as_table
 from rareclass._learners.cuts import Gaps, halfway
 from rareclass._learners.reference import Tally, feature_columns
-from support import BARE, mixed, quick
+from support import BARE, mixed, plain_schema, quick
 
 
 def cuts_of(values, max_bin, weights=None):
@@ -81,7 +80,7 @@ def test_a_sparse_reference_is_read_as_a_dense_one(monkeypatch, rng):
     X = sparse.random(500, 30, density=0.05, format="csr", random_state=0, dtype="f4")
     X.data[::7] = np.nan
     table, rows = as_table(X), np.sort(rng.choice(500, 300, replace=False))
-    columns = list(feature_columns(Schema.learn(table, rows), table, rows))
+    columns = list(feature_columns(plain_schema(table), table, rows))
     assert_array_equal(np.column_stack(columns), X.toarray()[rows])
 
 

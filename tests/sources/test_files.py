@@ -107,9 +107,10 @@ def test_arguments_in_memory_go_with_files(tmp_path, expected):
 
 def test_an_old_polars_is_named(folder, monkeypatch):
     frame = lazy_frame(folder)
+    model = quick().fit(frame, "y")
     monkeypatch.delattr(type(frame), "collect_batches")
     with pytest.raises(ImportError, match=r"polars 1\.34"):
-        quick().fit(frame, "y")
+        model.predict(frame)
 
 
 def test_a_lazy_query_whose_order_varies_is_run_once(folder):

@@ -13,6 +13,7 @@ import rareclass as rc
 import reference
 from rareclass._backend import select_backend
 from rareclass._core.arrays import move, to_host
+from rareclass._packed.gaps import GapTable
 from support import CPU_ONLY, polars_series
 
 pytestmark = pytest.mark.devices
@@ -88,7 +89,8 @@ def test_the_gap_kernel_matches_binary_search(rng, shape, dtype):
     bins = sum(np.searchsorted(edges, scores[~is_event], side) for side in ("left", "right"))
     backend = select_backend()
     edges_there, scores, is_event = (move(a, backend.xp) for a in (edges, scores, is_event))
-    found = backend.bin_negatives(edges_there, backend.comparable(scores), is_event, None)
+    gaps = GapTable.of(backend.xp, edges_there)
+    found = backend.bin_negatives(gaps, backend.comparable(scores), is_event, None)
     assert_array_equal(to_host(found), np.bincount(bins, minlength=2 * len(edges) + 1))
 
 

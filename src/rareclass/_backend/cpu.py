@@ -115,16 +115,15 @@ class CpuBackend:
         return sums
 
     def bin_negatives(
-        self, edges: Array, scores: Array, is_event: Array, weights: Array | None
+        self, edges: GapTable, scores: Array, is_event: Array, weights: Array | None
     ) -> Array:
-        table = GapTable.of(NUMPY, edges)
-        total: Array = np.zeros(2 * len(edges) + 1, np.int64 if weights is None else np.float64)
+        total: Array = np.zeros(edges.n_bins, np.int64 if weights is None else np.float64)
 
         def bin_run(rows: slice) -> Array:
             bins = np.zeros_like(total)
             mass = None if weights is None else np.ascontiguousarray(weights[rows])
             _kernels.bin_negatives(
-                table, np.ascontiguousarray(scores[rows]), is_event[rows], mass, bins
+                edges, np.ascontiguousarray(scores[rows]), is_event[rows], mass, bins
             )
             return bins
 

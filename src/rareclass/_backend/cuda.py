@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from rareclass._backend import cuda_booster
-from rareclass._backend.cuda_launch import CuPy, gpu_number, launch
+from rareclass._backend.cuda_launch import CuPy, gpu_number, launch, stride_through
+from rareclass._backend.cuda_pool import pooled_memory
 from rareclass._backend.cuda_scorer import CudaScorer
 from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import on_threads, runs, thread_count
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
 _BLOCK_VALUES = 1 << 26  # of a table, on the device at a time
 _THREADS = 256
 _SLOTS = 2048  # kSlots in sweep.cu
-_MOST_ROWS_A_BLOCK = 1 << 31  # a block's own counts have 32 bits
 _MOST_ROUNDS_AT_ONCE = 8
 
 
@@ -63,6 +63,7 @@ class CudaBackend:
         cuda = self.xp.cuda
         with ExitStack() as stack:
             stack.enter_context(cuda.Device(self._number))
+            stack.enter_context(pooled_memory(self.xp))
             # cuDF works on the default stream whatever the caller's is. So wait for the caller's,
             # join cuDF there, and finish before returning.
             if self._has_cudf and cuda.get_current_stream().ptr != cuda.Stream.null.ptr:
@@ -101,11 +102,13 @@ class CudaBackend:
         n_threads = self.n_threads
         if device != "cpu":
             n_threads = min(n_threads, _MOST_ROUNDS_AT_ONCE) if self._n_jobs else 1
-        stream = self.xp.cuda.get_current_stream()
+        cuda = self.xp.cuda
+        allocator = cuda.get_allocator()
+        stream = cuda.get_current_stream()
         stream.synchronize()  # a per-thread default stream is another stream in each worker
 
         def in_context(item: Item) -> Result:
-            with self.xp.cuda.Device(self._number), stream:
+            with cuda.Device(self._number), stream, cuda.using_allocator(allocator):
                 return train(item)
 
         return on_threads(in_context, rounds, n_threads)
@@ -137,7 +140,7 @@ class CudaBackend:
         if scores.dtype != np.float32:
             return scores
         bits, found = scores.view(np.uint32), xp.zeros(1, np.uint32)
-        self._stride_through("find_subnormal", len(scores), bits=bits, found=found)
+        stride_through(xp, "sweep.cu:find_subnormal", len(scores), bits=bits, found=found)
         if not found.item():
             return scores
         size = bits & 0x7FFFFFFF
@@ -150,8 +153,14 @@ class CudaBackend:
             mask = mask.copy()
         # `flatnonzero` would write and read a running count for every row.
         rows, count = xp.empty(len(mask) // 32, np.int64), xp.zeros(1, np.int64)
-        self._stride_through(
-            "list_true", len(mask), mask=mask, capacity=len(rows), rows=rows, count=count
+        stride_through(
+            xp,
+            "sweep.cu:list_true",
+            len(mask),
+            mask=mask,
+            capacity=len(rows),
+            rows=rows,
+            count=count,
         )
         n_true = count.item()
         return xp.sort(rows[:n_true]) if n_true <= len(rows) else xp.flatnonzero(mask)
@@ -166,10 +175,10 @@ class CudaBackend:
         return xp.cumsum(xp.concatenate([xp.zeros(1, values.dtype), values]))
 
     def bin_negatives(
-        self, edges: Array, scores: Array, is_event: Array, weights: Array | None
+        self, edges: GapTable, scores: Array, is_event: Array, weights: Array | None
     ) -> Array:
         xp = self.xp
-        bins = xp.zeros(2 * len(edges) + 1, np.int64 if weights is None else np.float64)
+        bins = xp.zeros(edges.n_bins, np.int64 if weights is None else np.float64)
         kernel, slot_bytes, own = "count_negatives", 8, {}
         if weights is not None:
             kernel, slot_bytes, own = (
@@ -177,8 +186,9 @@ class CudaBackend:
                 12,
                 {"weights": xp.ascontiguousarray(weights)},
             )
-        self._stride_through(
-            kernel,
+        stride_through(
+            xp,
+            f"sweep.cu:{kernel}",
             len(scores),
             shared_bytes=_SLOTS * slot_bytes,
             scores=xp.ascontiguousarray(scores),
@@ -186,17 +196,10 @@ class CudaBackend:
             is_event=xp.ascontiguousarray(is_event),
             bins=bins,
             n_bins=len(bins),
-            **GapTable.of(xp, edges)._asdict(),
+            **edges._asdict(),
             **own,
         )
         return bins
-
-    def _stride_through(self, kernel: str, n_rows: int, **arguments: Any) -> None:
-        """Launch a kernel of sweep.cu, with enough blocks to fill the device."""
-        resident = 8 * self.xp.cuda.Device().attributes["MultiProcessorCount"]
-        blocks = max(min(resident, -(-n_rows // (4 * _THREADS))), -(-n_rows // _MOST_ROWS_A_BLOCK))
-        kernel = f"sweep.cu:{kernel}"
-        launch(self.xp, kernel, blocks=blocks, threads=_THREADS, n_rows=n_rows, **arguments)
 
     def _choose_device(self, asked: int | None, inputs: Sequence[Any]) -> int:
         cuda = self.xp.cuda

@@ -60,6 +60,11 @@ def boost(cupy: CuPy, batch: Batch) -> list[GrownRound]:
     return [GrownRound(own, counted) for counted, *own in zip(counts, *stages, strict=True)]
 
 
+def _most_blocks(cupy: CuPy) -> int:
+    """In a launch. With more work than that, each block takes several pieces in turn."""
+    return _BLOCKS_A_MULTIPROCESSOR * int(cupy.cuda.Device().attributes["MultiProcessorCount"])
+
+
 class _Room(NamedTuple):
     """The most that a level can have. The kernels alone know how much it does."""
 
@@ -82,8 +87,7 @@ class _Grower:
         self._tile_rows = _TILE_ROWS_A_THREAD * self._threads
         self._most_small_rows = _MOST_SMALL_ROWS_A_BIN * features.stride
         self._at_once = min(len(features.n_bins), _MOST_CELLS // features.stride, _MOST_AT_ONCE)
-        n_multiprocessors = cupy.cuda.Device().attributes["MultiProcessorCount"]
-        self._most_blocks = _BLOCKS_A_MULTIPROCESSOR * n_multiprocessors
+        self._most_blocks = _most_blocks(cupy)
 
         self._rooms = [self._room(depth) for depth in range(min(batch.max_depth, batch.most_rows))]
         self._levels = self._records(len(self._rooms), _LEVEL_WORDS)

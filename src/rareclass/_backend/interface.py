@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from rareclass._packed.boosting import Batch, Features, GrownRound
     from rareclass._packed.calibration import Calibration
     from rareclass._packed.forest import Forest
+    from rareclass._packed.gaps import GapTable
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -81,10 +82,10 @@ class Backend(Protocol):
         """0, then the cumulative sums of non-negative values. They never fall."""
 
     def bin_negatives(
-        self, edges: Array, scores: Array, is_event: Array, weights: Array | None
+        self, edges: GapTable, scores: Array, is_event: Array, weights: Array | None
     ) -> Array:
-        """Count (int64) or weigh (float64) the negative rows around rising float64 edges.
+        """Count (int64) or weigh (float64) the negative rows around some edges.
 
-        Bin ``2i + 1`` holds the scores equal to ``edges[i]``, bin ``2i`` those in the gap below
+        Bin ``2i + 1`` holds the scores equal to edge ``i``, bin ``2i`` those in the gap below
         it, and the last bin those above every edge.
         """

@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 
 from rareclass._backend import Backend
 from rareclass._backend.cpu import CpuBackend
+from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, to_host
 from rareclass._packed.calibration import Calibration
@@ -46,7 +47,7 @@ class Histogram(NamedTuple):
 
         def of_block(block: Scored) -> Array:
             nearest = grid_position(xp, (log_odds_of or log_odds)(xp, block.scores))
-            return xp.bincount(nearest + _BINS * block.is_event, block.weights, 2 * _BINS)
+            return sum_by_bin(nearest + _BINS * block.is_event, block.weights, 2 * _BINS)
 
         sums = sum(rows.by_block(of_block) if len(rows) else (), xp.zeros(2 * _BINS))
         negative, positive = to_host(sums).reshape(2, _BINS)

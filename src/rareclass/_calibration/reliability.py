@@ -10,19 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from rareclass._backend import runs
+from rareclass._backend.row_runs import long_runs
 from rareclass._calibration.curves import GRID
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.chart import Chart, Line
 from rareclass._core.plots import draw
 from rareclass._data.vectors import check_probabilities
 from rareclass._data.wrap import as_array
+from rareclass._packed.gaps import GapTable
 from rareclass._sweep.intervals import share_interval
 from rareclass._sweep.scored import Parts, Scored, ScoredInput
 
 _LEAST_EVENTS = 5  # for each bin, if the number of bins is left to us
 _EPSILON = float(np.finfo(np.float64).eps)
-_RUN_ROWS = 1 << 21
 _MIDPOINTS = (GRID[:-1] + GRID[1:]) / 2
 _NARROW_CUTS = expit(_MIDPOINTS[np.abs(_MIDPOINTS) < 30])
 
@@ -232,34 +232,37 @@ class _Sums(NamedTuple):
     def of(cls, cuts: Array, rows: Scored) -> _Sums:
         backend = rows.backend
         check_probabilities(rows.scores, "y_score")
-        edges = move(cuts, backend.xp)
+        edges = GapTable.of(backend.xp, move(cuts, backend.xp))
         events = rows[backend.positions(rows.is_event)]
-        of_all = sum(_binned(edges, rows[run]) for run in runs(len(rows), _RUN_ROWS))
-        of_events = _binned(edges, events)[:1] if len(events) else np.zeros((1, len(cuts) + 1))
-        squared_error, surprise = np.sum(list(rows.by_block(_losses)), axis=0)
-        return cls(np.vstack([of_all, of_events]), squared_error, surprise, len(events))
+        by_run = [_binned(edges, rows[run]) for run in long_runs(backend.xp, len(rows))]
+        of_all = list(map(sum, zip(*by_run, strict=True)))
+        of_events = _binned(edges, events)[:1]
+        squared_error, surprise = to_host(sum(rows.by_block(_losses))).tolist()
+        by_bin = np.array(list(map(to_host, of_all + of_events)))
+        return cls(by_bin, squared_error, surprise, len(events))
 
     @classmethod
     def merged(cls, parts: list[_Sums]) -> _Sums:
         return cls._make(sum(values) for values in zip(*parts, strict=True))
 
 
-def _binned(edges: Array, rows: Scored) -> Array:
+def _binned(edges: GapTable, rows: Scored) -> list[Array]:
     """The weights in each bin, and their products with the probability and with themselves."""
     backend = rows.backend
-    none_left_out = backend.xp.zeros(len(rows), bool)
+    xp = backend.xp
+    none_left_out = xp.zeros(len(rows), bool)
 
     def total(terms: Array | None) -> Array:
-        gaps = to_host(backend.bin_negatives(edges, rows.scores, none_left_out, terms))
-        return np.append(gaps[0], gaps[1::2] + gaps[2::2]).astype(np.float64)
+        gaps = backend.bin_negatives(edges, rows.scores, none_left_out, terms)
+        return xp.concatenate([gaps[:1], gaps[1::2] + gaps[2::2]]).astype(np.float64)
 
     mass = total(rows.weights)
     if rows.weights is None:
-        return np.array([mass, total(rows.scores.astype(np.float64, copy=False)), mass])
-    return np.array([mass, total(rows.weights * rows.scores), total(rows.weights**2)])
+        return [mass, total(rows.scores.astype(np.float64, copy=False)), mass]
+    return [mass, total(rows.weights * rows.scores), total(rows.weights**2)]
 
 
-def _losses(rows: Scored) -> tuple[float, float]:
+def _losses(rows: Scored) -> Array:
     """The sums of the squared errors, and of the negative log-likelihoods."""
     xp = rows.backend.xp
     events = rows.backend.positions(rows.is_event)
@@ -272,7 +275,7 @@ def _losses(rows: Scored) -> tuple[float, float]:
     if rows.weights is not None:
         errors *= rows.weights
         logs *= rows.weights
-    return float(errors.sum()), -float(logs.sum())
+    return xp.stack([errors.sum(), -logs.sum()])
 
 
 def _read_cuts(bins: Any) -> Array:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from rareclass._backend import runs
-from rareclass._core.array_module import ArrayModule
+from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, module_of, move
+from rareclass._core.mirrored import Mirrored
 from rareclass._data.containers import take_rows
+from rareclass._data.key_index import MISSING, UNKNOWN
 from rareclass._data.known_levels import LevelTable
-from rareclass._data.level_keys import MISSING, UNKNOWN, OnEachDevice
 from rareclass._data.tally import LevelTally
 
-_CELLS_AT_ONCE = 1 << 17
+# Rows by blocks, at a time: so few that they stay in a processor's cache, or enough to fill a GPU.
+_HOST_CELLS = 1 << 17
+_GPU_CELLS = 1 << 25
 
 
 class Seen(NamedTuple):
@@ -32,36 +34,31 @@ class Seen(NamedTuple):
 class BlockSums:
     """Float32, with a row for each level and a column for each block. Weights have a mean of 1."""
 
-    n_rows: Array
-    weights: Array
-    outcomes: Array
+    n_rows: Mirrored
+    weights: Mirrored  # the very same as `n_rows`, if the rows have none
+    outcomes: Mirrored
+    n_blocks: int
 
     @classmethod
     def of(cls, tally: LevelTally, rows_of_levels: Array, n_rows: int) -> Self:
         """`rows_of_levels` says where each of the tally's levels goes, or is -1 to leave it out."""
-        rows = rows_of_levels[tally.level_of_entry]
-        entries = np.flatnonzero(rows >= 0)
-        cells = rows[entries] * tally.n_blocks + tally.blocks[entries]
+        xp = module_of(tally.keys)
+        rows = rows_of_levels[tally.levels]
+        is_kept = rows >= 0
+        cells = rows[is_kept] * tally.n_blocks + tally.blocks[is_kept]
 
-        def spread(values: Array) -> Array:
-            by_cell = np.zeros(n_rows * tally.n_blocks, np.float32)
-            by_cell[cells] = values[entries]
-            return by_cell.reshape(n_rows, tally.n_blocks)
+        def spread(values: Array) -> Mirrored:
+            by_cell = xp.zeros(n_rows * tally.n_blocks, np.float32)
+            by_cell[cells] = values[is_kept]
+            return Mirrored(by_cell.reshape(n_rows, tally.n_blocks))
 
         counts = spread(tally.n_rows)
-        is_unweighted = np.array_equal(tally.weights, tally.n_rows)
-        return cls(
-            counts, counts if is_unweighted else spread(tally.weights), spread(tally.outcomes)
-        )
-
-    def moved(self, xp: ArrayModule) -> Self:
-        n_rows = move(self.n_rows, xp)
-        weights = n_rows if self.weights is self.n_rows else move(self.weights, xp)
-        return replace(self, n_rows=n_rows, weights=weights, outcomes=move(self.outcomes, xp))
+        weights = counts if tally.weights is tally.n_rows else spread(tally.weights)
+        return cls(counts, weights, spread(tally.outcomes), tally.n_blocks)
 
     def seen(self, levels: Array, counts_on: Array) -> Seen:
-        def of_levels(sums: Array) -> Array:
-            seen: Array = take_rows(sums, levels).astype(np.float64)
+        def of_levels(sums: Mirrored) -> Array:
+            seen: Array = take_rows(sums.beside(levels), levels).astype(np.float64)
             seen *= counts_on
             return seen
 
@@ -85,32 +82,28 @@ class LevelStatistic:
     def n_levels(self) -> int:
         return len(self.sums.n_rows)
 
-    def table(self) -> LevelTable:
+    def table(self, xp: ArrayModule) -> LevelTable:
         """From all the blocks, for new rows."""
-        every_block = np.ones((1, self.sums.n_rows.shape[1]), bool)
-        levels = np.append(np.arange(self.n_levels), UNKNOWN)
-        return LevelTable(np.stack(self.of_rows(levels, np.zeros_like(levels), every_block)))
+        every_block = np.ones((1, self.sums.n_blocks), bool)
+        levels = xp.concatenate([xp.arange(self.n_levels), xp.full(1, UNKNOWN, np.int64)])
+        return LevelTable.of(xp.stack(self.of_rows(levels, xp.zeros_like(levels), every_block)))
 
     def of_rows(self, levels: Array, blocks: Array, history: Array) -> list[Array]:
         """Each quantity for each row. `history[b]` has the blocks that those of `b` count on."""
         xp = module_of(levels)
-        sums = self._copies.beside(levels, self.sums.moved)
         counts_on = move(history.astype(np.float64), xp)
         found = [xp.full(len(levels), value, np.float32) for value in self.otherwise]
         known = xp.flatnonzero(levels >= 0)
-        for run in runs(len(known), max(1, _CELLS_AT_ONCE // history.shape[1])):
+        n_cells = _HOST_CELLS if xp is NUMPY else _GPU_CELLS
+        for run in runs(len(known), max(1, n_cells // history.shape[1])):
             rows = known[run]
-            seen = sums.seen(levels[rows], take_rows(counts_on, blocks[rows]))
+            seen = self.sums.seen(levels[rows], take_rows(counts_on, blocks[rows]))
             has_history = over_blocks(seen.n_rows) > 1
             for out, values, otherwise in zip(
                 found, self._of_seen(seen), self.otherwise, strict=True
             ):
                 out[rows] = xp.where(has_history, values, otherwise)
         return [xp.where(levels == MISSING, np.nan, values) for values in found]
-
-    @cached_property
-    def _copies(self) -> OnEachDevice[BlockSums]:
-        return OnEachDevice()
 
 
 def over_blocks(values: Array, factors: Array | None = None) -> Array:

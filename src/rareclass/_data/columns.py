@@ -16,6 +16,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import get_pandas
 
+from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, Rows, module_of, to_host
 from rareclass._core.libraries import is_arrow_column, is_polars_series
 from rareclass._data.arrow import take_from_chunks
@@ -54,6 +55,10 @@ class Column(Protocol):
     @property
     def kind(self) -> Kind: ...
 
+    @property
+    def xp(self) -> ArrayModule:
+        """Of where it lies, and of the arrays that it gives."""
+
     def __len__(self) -> int: ...
 
     def take(self, rows: Rows) -> Column: ...
@@ -77,6 +82,10 @@ class ArrayColumn:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    @property
+    def xp(self) -> ArrayModule:
+        return module_of(self.values)
 
     @cached_property
     def kind(self) -> Kind:
@@ -136,7 +145,7 @@ class ArrayColumn:
     @cached_property
     def _factors(self) -> tuple[Array, list[Any]]:
         if self.values.dtype.kind in "biufMm":
-            xp = module_of(self.values)
+            xp = self.xp
             levels, codes = xp.unique(self.values, return_inverse=True)
             present = levels == levels  # NaN and NaT sort last
             return xp.where(present[codes], codes, -1), list(to_host(levels[present]))
@@ -165,6 +174,8 @@ class ArrayColumn:
 
 class PandasLevels:
     """pandas' own array of text or categories, which is quicker to take from than a series."""
+
+    xp = NUMPY
 
     def __init__(self, array: Any) -> None:
         self.array = array
@@ -196,6 +207,8 @@ class PandasLevels:
 
 class SeriesColumn:
     """A polars or Arrow column, or a pandas one with some other extension type."""
+
+    xp = NUMPY
 
     def __init__(self, native: Any, dtype: nw.dtypes.DType, name: str) -> None:
         self.native = native
@@ -278,6 +291,12 @@ def exact_numbers(column: Column) -> Array | None:
     """The column's numbers if it has a numeric type. Python objects might not fit in float64."""
     has_objects = isinstance(column, ArrayColumn) and column.values.dtype == object
     return column.numbers() if column.kind is Kind.NUMBER and not has_objects else None
+
+
+def values_at(column: Column, rows: Array) -> list[Any]:
+    """The values of a few rows, in Python, with None for a missing one."""
+    codes, values = column.take(rows).factorize()
+    return [None if code < 0 else values[code] for code in to_host(codes).tolist()]
 
 
 def unsupported(name: str, found: str) -> TypeError:

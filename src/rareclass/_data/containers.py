@@ -21,7 +21,12 @@ from rareclass._core.arrays import (
     move,
     to_host,
 )
-from rareclass._core.libraries import is_arrow_batch, is_arrow_column, is_arrow_table
+from rareclass._core.libraries import (
+    is_arrow_batch,
+    is_arrow_column,
+    is_arrow_table,
+    is_pandas_frame,
+)
 from rareclass._data.arrow import take_from_chunks, without_string_views
 from rareclass._data.records import Records
 from rareclass._data.vectors import is_indexed
@@ -96,7 +101,7 @@ def take_column(table: Any, label: Any) -> Any:
 def without_columns(table: Any, labels: Sequence[Any]) -> Any:
     if not labels:
         return table
-    if is_indexed(table) or is_dask(table):
+    if is_pandas_frame(table) or is_dask(table):  # cuDF's `drop` would copy all the others
         return table.drop(columns=list(labels))
     kept = [j for j, label in enumerate(column_labels(table)) if label not in labels]
     return take_columns(table, kept)

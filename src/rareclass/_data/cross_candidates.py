@@ -10,10 +10,19 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from rareclass._core.arrays import Array, module_of, to_host
-from rareclass._data.block_sums import LevelStatistic
-from rareclass._data.crosses import AgainstUsual, Cross, Pair, PairKeys, PairRates, Quantity
-from rareclass._data.level_counts import LevelCounts
+from rareclass._core.arrays import Array, Rows, module_of, to_host
+from rareclass._data.block_sums import BlockSums, LevelStatistic
+from rareclass._data.crosses import (
+    AgainstUsual,
+    Cross,
+    Pair,
+    PairRates,
+    Quantity,
+    against_usual,
+    positions_among,
+)
+from rareclass._data.key_index import KeyIndex, distinct
+from rareclass._data.level_counts import BlockTotals, LevelCounts
 from rareclass._data.tally import LevelTally, Strata
 from rareclass._data.usual_values import Scale, UsualValues
 
@@ -23,6 +32,9 @@ _LEAST_EXPLAINED = 0.15  # the share of a quantity's variance that an identifier
 _MOST_EXPLAINED = 0.999  # a share of 1 would leave the prior no weight, and a new level 0 / 0
 _LEAST_REPEATS = 30  # rows in the sample whose level came before
 _MOST_RATIO_COLUMNS = 32
+_TRIAL_SMOOTHING = (
+    1.0  # a pair's own needs a fair sample of its levels, which a trial does not count
+)
 _STEADIER = 0.7  # a ratio's variance within levels, as a share of that of either of its columns
 
 
@@ -33,16 +45,41 @@ class Learnt(NamedTuple):
 
 @dataclass(frozen=True)
 class PairCandidate:
+    """Like `UsualCandidate`, it has a key for each row, which is negative if there is none.
+
+    A trial counts only some keys, and numbers them from 0. A winner is then counted in full.
+    """
+
     pair: Pair
+    totals: BlockTotals  # of all rows
+
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return self.pair.columns
+
+    def keys(self, positions: ByColumn) -> Array:
+        return self.pair.keys(positions)
+
+    def outcomes(self, numbers: ByColumn, rows: Rows) -> Array | None:
+        """What is summed for these rows, if not their labels. NaN leaves a row out."""
+        return None
+
+    def statistic_on_trial(self, tally: LevelTally, n_keys: int) -> LevelStatistic:
+        scaled = tally.in_units_of(self.totals.mean_weight)
+        sums = BlockSums.of(scaled, tally.keys.astype(np.int64), n_keys)
+        return LevelCounts.from_sums(sums, self.totals, _TRIAL_SMOOTHING, count_if_new=1)
+
+    def features(self, looked_up: list[Array], numbers: ByColumn) -> list[Array]:
+        return looked_up
 
     def tally(self, positions: ByColumn, numbers: ByColumn, strata: Strata) -> LevelTally:
-        return LevelTally.of_keys(self.pair.keys(positions), strata)
+        return LevelTally.of_keys(self.keys(positions), strata)
 
     def learn(self, tally: LevelTally) -> Learnt | None:
         if (counts := LevelCounts.of(tally, count_if_new=1)) is None:
             return None
-        known = PairKeys(tally.keys[tally.firsts[tally.is_repeated]])
-        return Learnt(PairRates(self.pair, known, counts.table()), counts)
+        keys = KeyIndex(tally.keys[tally.is_repeated])
+        return Learnt(PairRates(self.pair, keys, counts.table(module_of(tally.keys))), counts)
 
 
 @dataclass(frozen=True)
@@ -53,28 +90,83 @@ class UsualCandidate:
     scale: Scale
     explained: float  # the share of the variance of its ranks that lies between levels
 
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return *self.quantity.columns, self.identifier
+
+    def keys(self, positions: ByColumn) -> Array:
+        return positions[self.identifier]
+
+    def outcomes(self, numbers: ByColumn, rows: Rows) -> Array:
+        return self.scale.ranks(
+            self.quantity.of({j: numbers[j][rows] for j in self.quantity.columns})
+        )
+
+    def statistic_on_trial(self, tally: LevelTally, n_keys: int) -> LevelStatistic:
+        prior_rows = (1 - self.explained) / self.explained
+        return UsualValues.of(tally, n_keys, self.scale, prior_rows)
+
+    def features(self, looked_up: list[Array], numbers: ByColumn) -> list[Array]:
+        return [against_usual(self.quantity.of(numbers), looked_up, self.scale.is_positive)]
+
     def tally(self, positions: ByColumn, numbers: ByColumn, strata: Strata) -> LevelTally:
-        ranks = self.scale.ranks(self.quantity.of(numbers))
-        xp = module_of(ranks)
-        is_missing = xp.isnan(ranks)
-        levels = xp.where(is_missing, -1, positions[self.identifier])
-        return LevelTally.of_codes(levels, strata, xp.where(is_missing, 0.0, ranks))
+        ranks = self.outcomes(numbers, slice(None))
+        return LevelTally.of_positions(self.keys(positions), self.n_levels, strata, ranks)
 
     def learn(self, tally: LevelTally) -> Learnt | None:
-        prior_rows = (1 - self.explained) / self.explained
-        usual = UsualValues.of(tally, self.n_levels, self.scale, prior_rows)
-        cross = AgainstUsual(self.identifier, self.quantity, self.scale.is_positive, usual.table())
+        usual = self.statistic_on_trial(tally, self.n_levels)
+        table = usual.table(module_of(tally.keys))
+        cross = AgainstUsual(self.identifier, self.quantity, self.scale.is_positive, table)
         return Learnt(cross, usual)
 
 
 Candidate: TypeAlias = PairCandidate | UsualCandidate
 
 
-def pair_candidates(identifiers: Sequence[int], categories: Sequence[int]) -> list[PairCandidate]:
+@dataclass(frozen=True)
+class Trial:
+    """A candidate, counted on all rows but only for the keys of the rows that will judge it.
+
+    Those rows get the features that a full count would give them, and the tally stays small.
+    """
+
+    candidate: Candidate
+    keys: KeyIndex
+
+    @classmethod
+    def of(cls, candidate: Candidate, judged_positions: ByColumn) -> Trial:
+        keys = candidate.keys(judged_positions)
+        return cls(candidate, KeyIndex(distinct(keys[keys >= 0]).view(np.uint64)))
+
+    def tally(self, positions: ByColumn, numbers: ByColumn, strata: Strata) -> LevelTally:
+        found = positions_among(self.keys, self.candidate.keys(positions))
+        xp = module_of(found)
+        rows = xp.flatnonzero(found >= 0)
+        outcomes = self.candidate.outcomes(numbers, rows)
+        return LevelTally.of_positions(
+            found[rows], len(self.keys), strata.moved(xp).take(rows), outcomes
+        )
+
+    def features(
+        self,
+        tally: LevelTally,
+        positions: ByColumn,
+        numbers: ByColumn,
+        blocks: Array,
+        history: Array,
+    ) -> list[Array]:
+        """Of the rows that judge it. `history` is as in `LevelStatistic.of_rows`."""
+        found = positions_among(self.keys, self.candidate.keys(positions))
+        statistic = self.candidate.statistic_on_trial(tally, len(self.keys))
+        return self.candidate.features(statistic.of_rows(found, blocks, history), numbers)
+
+
+def pairs_among(identifiers: Sequence[int], categories: Sequence[int]) -> list[Pair]:
     """Those with the most identifiers come first."""
     pairs = combinations(sorted([*identifiers, *categories]), 2)
-    in_order = sorted(pairs, key=lambda pair: sum(j in categories for j in pair))
-    return [PairCandidate(Pair(*pair)) for pair in in_order]
+    return [
+        Pair(*pair) for pair in sorted(pairs, key=lambda pair: sum(j in categories for j in pair))
+    ]
 
 
 def usual_candidates(

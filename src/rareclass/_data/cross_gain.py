@@ -7,13 +7,13 @@ on its device, and only sums by bin come to the host.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move, to_host
-from rareclass._data.schema import Schema
+from rareclass._data.schema import Schema, to_float32
 from rareclass._data.time_effects import balanced_cuts
 
 _MOST_CROSSES = 8
@@ -28,24 +28,33 @@ class Bar(NamedTuple):
     share: float  # of the loss that is left
 
 
-def gainful_crosses(schema: Schema, features: Array, is_event: Array, bar: Bar) -> list[int]:
-    """Positions among the schema's crosses. Each one gains beside those that gain more.
+class Contender(NamedTuple):
+    columns: tuple[int, ...]  # that the cross joins
+    features: list[Array]  # in the sample
 
-    `features` are a sample's, with the rates that training rows have.
+
+def gainful_crosses(
+    contenders: Sequence[Contender], schema: Schema, features: Array, is_event: Array, bar: Bar
+) -> list[int]:
+    """Positions among the contenders. Each one gains beside those that gain more.
+
+    `features` are the sample's by a schema without crosses, with the rates that training rows have.
     """
     n_fields = len(schema.fields)
-    joined = {j for cross in schema.crosses for j in cross.columns}
-    binned: dict[int, list[_Bins]] = {j: [] for j in joined}  # by encoding
-    for feature, encoding in enumerate(schema.encoding_of_feature):
-        if encoding in joined or encoding >= n_fields:
+    joined = {j for contender in contenders for j in contender.columns}
+    binned: dict[int, list[_Bins]] = {j: [] for j in joined}  # by column, and then by contender
+    for feature, column in enumerate(schema.encoding_of_feature):
+        if column in joined:
             bins = _Bins(features[:, feature], is_event, schema.n_categories[feature])
-            binned.setdefault(encoding, []).append(bins)
+            binned[column].append(bins)
+    for j, contender in enumerate(contenders, n_fields):
+        binned[j] = [_Bins(to_float32(values), is_event, 0) for values in contender.features]
 
     def features_of(encodings: Iterable[int]) -> list[_Bins]:
         return [bins for j in encodings for bins in binned[j]]
 
     model = _Model.flat(is_event).fitted(features_of(sorted(joined)))
-    untried = dict(enumerate(schema.crosses, n_fields))
+    untried = dict(enumerate(contenders, n_fields))
     chosen: list[int] = []
     while untried and len(chosen) < _MOST_CROSSES:
         gains = {}

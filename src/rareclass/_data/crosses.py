@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 
 from rareclass._core.arrays import Array, module_of
-from rareclass._data.known_levels import HoldsArrays, LevelTable
-from rareclass._data.level_keys import MISSING, KeyIndex
+from rareclass._data.key_index import MISSING, KeyIndex
+from rareclass._data.known_levels import LevelTable
 
 
 @dataclass(frozen=True)
@@ -34,19 +33,9 @@ class Pair:
         return xp.where(lowest < 0, lowest, (first << 32) | second)
 
 
-@dataclass(frozen=True, eq=False)
-class PairKeys(HoldsArrays):
-    """Of the pairs of levels that occurred at least twice."""
-
-    keys: Array  # rising
-
-    def positions(self, keys: Array) -> Array:
-        found = self.index.find(keys.view(np.uint64))
-        return module_of(keys).where(keys == MISSING, MISSING, found)
-
-    @cached_property
-    def index(self) -> KeyIndex:
-        return KeyIndex(self.keys)
+def positions_among(known: KeyIndex, keys: Array) -> Array:
+    """Of int64 keys, which may be `UNKNOWN` or `MISSING`, and then stay so."""
+    return module_of(keys).where(keys == MISSING, MISSING, known.find(keys.view(np.uint64)))
 
 
 @dataclass(frozen=True)
@@ -54,7 +43,7 @@ class PairRates:
     """The event rate and the count of each pair of levels. A new pair has the prior, and 1."""
 
     pair: Pair
-    known: PairKeys
+    keys: KeyIndex  # of the pairs that occurred at least twice, rising
     table: LevelTable
 
     parts = ("rate", "count")
@@ -71,7 +60,7 @@ class PairRates:
         return f"{labels[self.pair.first]} and {labels[self.pair.second]}"
 
     def positions(self, of_columns: Mapping[int, Array]) -> Array:
-        return self.known.positions(self.pair.keys(of_columns))
+        return positions_among(self.keys, self.pair.keys(of_columns))
 
     def features(self, looked_up: list[Array], numbers: Mapping[int, Array]) -> list[Array]:
         return looked_up
@@ -128,12 +117,15 @@ class AgainstUsual:
         return of_columns[self.identifier]
 
     def features(self, looked_up: list[Array], numbers: Mapping[int, Array]) -> list[Array]:
-        usual, has_usual = looked_up
-        values = self.quantity.of(numbers)
-        xp = module_of(values)
-        compared = values / usual if self.is_ratio else values - usual
-        is_new = (has_usual == 0) & ~xp.isnan(values)
-        return [xp.where(is_new, float(self.is_ratio), compared)]
+        return [against_usual(self.quantity.of(numbers), looked_up, self.is_ratio)]
+
+
+def against_usual(values: Array, looked_up: list[Array], is_ratio: bool) -> Array:
+    usual, has_usual = looked_up
+    xp = module_of(values)
+    compared = values / usual if is_ratio else values - usual
+    is_new = (has_usual == 0) & ~xp.isnan(values)
+    return xp.where(is_new, float(is_ratio), compared)
 
 
 Cross: TypeAlias = PairRates | AgainstUsual

@@ -8,22 +8,30 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import get_cudf
 
+from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, Rows, module_of, to_host
 from rareclass._data.columns import ArrayColumn, Kind, unsupported
-from rareclass._data.level_names import HASH_SEEDS, joined_halves, keys_of
+from rareclass._data.level_names import HASH_SEEDS, MORE_THAN_FOLDING, joined_halves, keys_of
 
 _MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
 
 
 class CudfColumn:
-    """See `Column`. Only the distinct values of text and categories reach the host."""
+    """See `Column`. Only `factorize` brings anything to the host."""
 
-    def __init__(self, series: Any, name: str) -> None:
+    def __init__(self, series: Any, name: str, categories: CudfColumn | None = None) -> None:
         self._series = series
         self._name = name
+        self._categories = categories  # shared by all that is taken from one column
+        if categories is None and series.dtype.name == "category":
+            self._categories = CudfColumn(get_cudf().Series(series.cat.categories), name)
 
     def __len__(self) -> int:
         return len(self._series)
+
+    @property
+    def xp(self) -> ArrayModule:
+        return module_of(self._series)
 
     @cached_property
     def kind(self) -> Kind:
@@ -41,8 +49,10 @@ class CudfColumn:
         raise unsupported(self._name, f"{dtype.name} values")
 
     def take(self, rows: Rows) -> CudfColumn:
-        series = self._series.iloc[rows] if isinstance(rows, slice) else self._series.take(rows)
-        return CudfColumn(series, self._name)
+        series = (
+            self._series.iloc[rows] if isinstance(rows, slice) else gathered(self._series, rows)
+        )
+        return CudfColumn(series, self._name, self._categories)
 
     def numbers(self) -> Array:
         series = self._series
@@ -57,6 +67,8 @@ class CudfColumn:
     def factorize(self) -> tuple[Array, list[Any]]:
         if self._series.dtype.kind in "bf":  # NaN is missing, even where it is not null
             return ArrayColumn(self.numbers(), self._name).factorize()
+        if self.kind is Kind.CATEGORY:  # whose own `factorize` would fetch every category
+            return self._factorize_categories()
         codes, levels = self._series.factorize()
         return codes, levels.to_pandas().tolist()
 
@@ -70,20 +82,71 @@ class CudfColumn:
         codes = texts.str.slice(0, width).str.ljust(width).str.code_points().values
         return codes.reshape(len(texts), width), texts.str.len().values
 
-    @property
-    def can_hash(self) -> bool:
-        return self.kind is Kind.TEXT and _hashes_plainly(get_cudf())
+    def integers(self) -> Array | None:
+        """Exactly, with 0 for a null; or None if the column has another type."""
+        if self._series.dtype.kind not in "iu":
+            return None
+        integers: Array = (
+            self._series.fillna(0) if self._series.null_count else self._series
+        ).values
+        return integers
 
-    def keys(self) -> Array:
-        """For each row, what `keys_of` gives its text."""
-        return _keys(self._series)
+    @property
+    def holds_floats(self) -> bool:
+        return bool(self._series.dtype.kind == "f")
+
+    def dictionary(self) -> tuple[Array, CudfColumn]:
+        """Of a categorical column: each row's position among the categories, or -1; and those."""
+        assert self._categories is not None
+        return self._series.cat.codes.fillna(-1).values, self._categories
+
+    @cached_property
+    def text_keys(self) -> Array | None:
+        """For each row, what `keys_of` gives its text; or None if cuDF cannot tell."""
+        can_hash = self.kind is Kind.TEXT and _hashes_plainly(get_cudf())
+        return _keys(self._series) if can_hash else None
+
+    def folded(self) -> tuple[CudfColumn, Array]:
+        """Text in lower case and stripped, and a mask of where `loose_name` may do more to it."""
+        texts = self._series.fillna("")
+        is_unusual = texts.str.contains("[^ -~]").values
+        folded = texts.str.strip().str.lower()
+        is_special = folded.str.contains(MORE_THAN_FOLDING).values
+        return CudfColumn(folded, self._name), is_unusual | is_special
+
+    def spells_no_float(self) -> Array:
+        """A mask of the rows with text that cuDF does not read as a number."""
+        is_float: Array = self._series.fillna("0").str.strip().str.isfloat().values
+        return ~is_float
+
+    def without_zone(self) -> CudfColumn:
+        return CudfColumn(self._series.dt.tz_localize(None), self._name)
+
+    def _factorize_categories(self) -> tuple[Array, list[Any]]:
+        codes, categories = self.dictionary()
+        xp = self.xp
+        used = xp.unique(codes[codes >= 0])
+        values = categories.take(used)._series.to_pandas().tolist()
+        return xp.where(codes < 0, -1, xp.searchsorted(used, codes)), values
 
     def _seconds(self) -> Array:
         series = self._series.dt.tz_convert(None) if self.kind is Kind.ZONED else self._series
         unit, _ = np.datetime_data(getattr(series.dtype, "numpy_dtype", series.dtype))
         ticks = series.astype("int64").fillna(0).values
         microseconds = ticks // 1000 if unit == "ns" else ticks * _MICROSECONDS[unit]
-        return module_of(ticks).where(series.isna().values, np.nan, microseconds / 1e6)
+        return self.xp.where(series.isna().values, np.nan, microseconds / 1e6)
+
+
+def gathered(series: Any, rows: Array) -> Any:
+    """Some rows of a series, with a new index.
+
+    Its own `take` gathers its index too. For a range, that first makes 8 bytes for each row of the
+    whole series, and keeps them. An index has no index of its own.
+    """
+    cudf = get_cudf()
+    if series.dtype.name.startswith("decimal"):  # which an index cannot hold
+        return series.reset_index(drop=True).take(rows).reset_index(drop=True)
+    return cudf.Series(cudf.Index(series).take(rows))
 
 
 def _keys(texts: Any) -> Array:

@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
-from rareclass._backend import runs
-from rareclass._core.arrays import module_of, move
+from rareclass._backend.row_runs import long_runs
+from rareclass._data.column_tally import tally_column
 from rareclass._data.columns import ArrayColumn, Column, Kind
+from rareclass._data.cudf_column import CudfColumn
 from rareclass._data.iso_dates import read_dates
 from rareclass._data.level_counts import LevelCounts
 from rareclass._data.level_names import level_names
 from rareclass._data.misread import non_numbers
 from rareclass._data.table import MatrixTable, Table, describe
-from rareclass._data.tally import COUNTING_ROWS, MOST_NAMES, LevelTally, Strata
+from rareclass._data.tally import MOST_NAMES, LevelTally, Strata
 
 __all__ = ["ColumnFacts", "Strata"]
 
@@ -38,9 +39,9 @@ class ColumnFacts:
 
     @classmethod
     def of_table(
-        cls, table: Table, strata: Strata | None = None, categorical: Collection[int] = ()
+        cls, table: Table, strata: Strata, categorical: Collection[int] = ()
     ) -> list[ColumnFacts]:
-        """The facts of each column of one part. With `strata`, levels can be given rates.
+        """The facts of each column of one part.
 
         The columns at the positions `categorical` hold levels, whatever their type.
         """
@@ -48,7 +49,10 @@ class ColumnFacts:
         names = list(map(describe, labels))
 
         def of_column(j: int) -> ColumnFacts:
-            return _of_column(table.whole_column(j), names[j], strata, j in categorical)
+            column = table.whole_column(j)
+            if j in categorical or column.kind.has_levels:
+                return _of_levels(column, names[j], strata, j in categorical)
+            return _of_numbers(column, names[j])
 
         if not isinstance(table, MatrixTable):
             return list(map(of_column, range(table.n_columns)))
@@ -75,50 +79,67 @@ class ColumnFacts:
         return bool(self.date_kinds) and not self.non_dates and not self.is_declared
 
 
-def _of_column(column: Column, name: str, strata: Strata | None, is_listed: bool) -> ColumnFacts:
-    def of_run(rows: slice) -> ColumnFacts:
-        return _of_levels(column.take(rows), name, strata and strata.take(rows), is_listed)
+def _of_numbers(column: Column, name: str) -> ColumnFacts:
+    def is_empty(rows: slice) -> bool:
+        numbers = column.take(rows).numbers()
+        return bool((numbers != numbers).all())
 
-    if is_listed or column.kind.has_levels:
-        return _added(list(map(of_run, runs(len(column), COUNTING_ROWS))))
-    if _is_empty(column.take(_GLANCE)) and _is_empty(column):
+    if all(map(is_empty, [_GLANCE, *long_runs(column.xp, len(column))])):
         return ColumnFacts(name, Kind.EMPTY, has_missing=len(column) > 0)
     return ColumnFacts(name, column.kind)
 
 
-def _is_empty(column: Column) -> bool:
-    numbers = column.numbers()
-    return bool((numbers != numbers).all())
-
-
-def _of_levels(column: Column, name: str, strata: Strata | None, is_listed: bool) -> ColumnFacts:
+def _of_levels(column: Column, name: str, strata: Strata, is_listed: bool) -> ColumnFacts:
     is_typed = not isinstance(column, ArrayColumn) and column.kind is Kind.CATEGORY
-    is_declared = is_listed or is_typed
-    facts = ColumnFacts(name, Kind.TEXT, is_declared=is_declared)
-    if not is_declared:
-        dates = read_dates(column.take(_GLANCE), name)
-        if dates.kinds or not dates.strays:
-            dates = read_dates(column, name)
-        facts = replace(facts, date_kinds=dates.kinds, non_dates=tuple(dates.strays))
-    # A short run of dates may yet prove to be a few levels of some other text.
+    if is_listed or is_typed:
+        facts = ColumnFacts(name, Kind.TEXT, is_declared=True)
+    else:
+        facts = _as_dates(column, name)
+    # A short column of dates may yet prove to be a few levels of some other text.
     if facts.holds_iso_dates and len(column) > MOST_NAMES:
         return replace(facts, has_untallied_dates=True)
 
-    codes, values = column.factorize()
-    is_missing = codes < 0
-    if strata and strata.weights is not None:
-        is_missing &= move(strata.weights, module_of(codes)) > 0
-    if not values:
-        return ColumnFacts(name, Kind.EMPTY, has_missing=bool(is_missing.any()))
-    names = level_names(values, name)
-    is_text = all(issubclass(own, str) for own in set(map(type, values)))
+    tally, is_text = tally_column(column, name, strata)
+    has_missing = tally.total_rows < strata.n_counted
+    if not tally.n_levels:
+        return ColumnFacts(name, Kind.EMPTY, has_missing=has_missing)
     return replace(
         facts,
         kind=Kind.TEXT if is_text else Kind.CATEGORY,
-        tally=LevelTally.of(codes, names, strata),
-        has_missing=bool(is_missing.any()),
-        non_numbers=() if is_declared else tuple(non_numbers(names)),
+        tally=tally,
+        has_missing=has_missing,
+        non_numbers=() if facts.is_declared else _non_numbers(column, name, tally),
     )
+
+
+def _as_dates(column: Column, name: str) -> ColumnFacts:
+    """What text shows when it is read as dates. A glance tells for most."""
+
+    def of_rows(rows: slice) -> ColumnFacts:
+        dates = read_dates(column.take(rows), name)
+        return ColumnFacts(name, Kind.TEXT, date_kinds=dates.kinds, non_dates=tuple(dates.strays))
+
+    at_a_glance = of_rows(_GLANCE)
+    if at_a_glance.non_dates and not at_a_glance.date_kinds:
+        return at_a_glance
+    return _added(list(map(of_rows, long_runs(column.xp, len(column)))))
+
+
+def _non_numbers(column: Column, name: str, tally: LevelTally) -> tuple[str, ...]:
+    """The rows are searched only if the tally's names are all numbers, and are not all levels."""
+    strays = non_numbers(tally.names.values())
+    if len(tally.names) < tally.n_levels:
+        for run in long_runs(column.xp, len(column)):
+            strays = strays or non_numbers(level_names(_suspects(column.take(run)), name))
+    return tuple(strays)
+
+
+def _suspects(column: Column) -> list[object]:
+    """Distinct values that may be no numbers."""
+    if isinstance(column, CudfColumn):
+        is_suspect = column.spells_no_float()
+        column = column.take(column.xp.flatnonzero(is_suspect)[_GLANCE])
+    return column.factorize()[1]
 
 
 def _added(pieces: Sequence[ColumnFacts]) -> ColumnFacts:

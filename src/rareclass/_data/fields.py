@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from rareclass._core.arrays import Array, module_of, move
+from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._data.columns import Column, Kind
 from rareclass._data.iso_dates import read_times
 from rareclass._data.iso_durations import seconds_of_duration
-from rareclass._data.level_keys import MISSING, UNKNOWN, KeyIndex, row_keys
-from rareclass._data.level_names import folded, format1_name, keys_of, level_names, loose_name
-from rareclass._data.misread import as_number, non_numbers, why_not_numbers
+from rareclass._data.key_index import KeyIndex
+from rareclass._data.level_lookup import LevelLookup
+from rareclass._data.level_names import folded, keys_of, loose_name
+from rareclass._data.misread import as_number, changed_kind, non_numbers, why_not_numbers
 from rareclass._data.tally import LevelTally
 
 Values: TypeAlias = Array | float
@@ -110,9 +111,8 @@ class LevelField(Field):
         They are counted on every row. Were they taken from the rounds' rows, which include every
         positive but few negatives, merely having a known level would give the label away.
         """
-        weights = zip(
-            tally.names.values(), tally.by_level(tally.weights), tally.is_repeated, strict=True
-        )
+        sums = to_host(tally.by_level(tally.weights))
+        weights = zip(tally.names.values(), sums, to_host(tally.is_repeated), strict=True)
         weight_of = {level: weight for level, weight, is_kept in weights if is_kept}
         levels = sorted(weight_of)
         # Trees learn the risk of a missing value where there are some, and that is not a new
@@ -126,20 +126,10 @@ class LevelField(Field):
         return len(self.levels)
 
     def positions(self, column: Column, name: str) -> Array:
-        def by_name(values: list[Any]) -> list[int]:
-            if self.has_format1_names:
-                return [self.position(format1_name(value)) for value in values]
-            return list(map(self.position, level_names(values, name)))
-
-        keys = row_keys(column, self.kind)
-        return level_positions(
-            column, keys and keys.positions(self._index), by_name, self.kind, name
-        )
+        return self._lookup.positions(column, name)
 
     def position(self, level: str) -> int:
-        if (position := self._position_of.get(level)) is not None:
-            return position
-        return self._position_of_loose.get(self._loosen(level), UNKNOWN)
+        return self._lookup.position(level)
 
     def values(self, column: Column, name: str) -> Values:
         positions = self.positions(column, name)
@@ -156,22 +146,12 @@ class LevelField(Field):
         return np.array([*range(len(self.levels)), np.nan, if_unknown], np.float32)
 
     @cached_property
-    def _index(self) -> KeyIndex:
-        return KeyIndex(keys_of(self.levels))
-
-    @property
-    def _loosen(self) -> Callable[[str], str]:
-        return folded if self.has_format1_names else loose_name
-
-    @cached_property
-    def _position_of(self) -> dict[str, int]:
-        return {level: position for position, level in enumerate(self.levels)}
-
-    @cached_property
-    def _position_of_loose(self) -> dict[str, int]:
-        """Empty if some levels differ only in their spelling, which may then mean something."""
-        positions = {self._loosen(level): position for position, level in enumerate(self.levels)}
-        return positions if len(positions) == len(self.levels) else {}
+    def _lookup(self) -> LevelLookup:
+        loose = list(map(folded if self.has_format1_names else loose_name, self.levels))
+        # Where levels differ only in their spelling, that may mean something.
+        loose_index = KeyIndex(keys_of(loose)) if len(set(loose)) == len(loose) else None
+        exact_index = KeyIndex(keys_of(self.levels))
+        return LevelLookup(self.kind, exact_index, loose_index, self.has_format1_names)
 
 
 def read_numbers(column: Column, kind: Kind, name: str) -> Array:
@@ -181,7 +161,7 @@ def read_numbers(column: Column, kind: Kind, name: str) -> Array:
     if kind.is_time and column.kind.has_levels:
         seconds, found = read_times(column, name)
         if found not in (kind, Kind.EMPTY):
-            raise _changed(name, kind, found)
+            raise changed_kind(name, kind, found)
         return seconds
     codes, values = column.factorize()
     if kind is Kind.DURATION and column.kind.has_levels:
@@ -190,7 +170,7 @@ def read_numbers(column: Column, kind: Kind, name: str) -> Array:
     is_spelt = kind is Kind.NUMBER and column.kind.has_levels and not strays
     # Readers guess the type of a column with no values, so its type says nothing.
     if values and not is_spelt:
-        raise _changed(name, kind, column.kind, why_not_numbers(strays))
+        raise changed_kind(name, kind, column.kind, why_not_numbers(strays))
     return looked_up(codes, list(map(as_number, values)), np.float64)
 
 
@@ -198,7 +178,7 @@ def _spelt_durations(values: list[Any], name: str) -> list[float | None]:
     seconds = list(map(seconds_of_duration, values))
     if None in seconds:
         why = f"Values such as {values[seconds.index(None)]!r} are not ISO durations (P2DT3H). "
-        raise _changed(name, Kind.DURATION, Kind.TEXT, why)
+        raise changed_kind(name, Kind.DURATION, Kind.TEXT, why)
     return seconds
 
 
@@ -206,34 +186,7 @@ def check_is_text(values: Iterable[Any], name: str) -> None:
     """For a key of records, where one number among texts is a fault of that record."""
     for value in values:
         if type(value) in (int, float, bool) and value == value:
-            raise _changed(name, Kind.TEXT, Kind.NUMBER, f"One of its values is {value!r}. ")
-
-
-def read_levels(column: Column, kind: Kind, name: str) -> tuple[Array, list[Any]]:
-    """`factorize`, unless text has become something else, which loses its spelling."""
-    codes, values = column.factorize()
-    if values and kind is Kind.TEXT and not column.kind.has_levels:
-        raise _changed(name, kind, column.kind)
-    return codes, values
-
-
-def level_positions(
-    column: Column, found: Array | None, by_name: Callable[[list[Any]], Any], kind: Kind, name: str
-) -> Array:
-    """Completes the positions that were `found` by key, if any, with `by_name` of other values."""
-
-    def of_rest(rest: Column) -> Array:
-        codes, values = read_levels(rest, kind, name)
-        by_code = np.append(MISSING, by_name(values)).astype(np.int64)
-        positions: Array = move(by_code, module_of(codes))[codes + 1]
-        return positions
-
-    if found is None:
-        return of_rest(column)
-    unknown = module_of(found).flatnonzero(found == UNKNOWN)
-    if len(unknown):
-        found[unknown] = of_rest(column.take(unknown))
-    return found
+            raise changed_kind(name, Kind.TEXT, Kind.NUMBER, f"One of its values is {value!r}. ")
 
 
 def looked_up(codes: Array, values: Any, dtype: type = np.float32) -> Array:
@@ -241,12 +194,3 @@ def looked_up(codes: Array, values: Any, dtype: type = np.float32) -> Array:
     padded: Array = np.concatenate([[np.nan], values]).astype(dtype)
     of_rows: Array = move(padded, module_of(codes))[codes + 1]
     return of_rows
-
-
-def _changed(name: str, fitted: Kind, found: Kind, why: str = "") -> TypeError:
-    gained_zone = fitted is Kind.DATETIME and found is Kind.ZONED
-    wanted = "the local times that the fit had, without a zone" if gained_zone else fitted
-    return TypeError(
-        f"{name} held {fitted} when the model was fitted, but now holds {found}. {why}"
-        f"Convert it to {wanted}."
-    )

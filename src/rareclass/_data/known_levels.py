@@ -1,102 +1,75 @@
-"""Levels that a model knows only by their keys, and the numbers that it holds for each."""
+"""Levels that a model knows only by their keys, and the numbers that it holds for each.
+
+Both stay on the device that counted them, until another asks for them.
+"""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from rareclass._core.arrays import Array, move
-from rareclass._data.columns import Column, Kind
-from rareclass._data.fields import level_positions
-from rareclass._data.level_keys import UNKNOWN, KeyIndex, OnEachDevice, row_keys
-from rareclass._data.level_names import keys_of, level_names, loose_name
+from rareclass._core.arrays import Array, device_of, module_of, to_host
+from rareclass._core.mirrored import Mirrored
+from rareclass._data.columns import Kind
+from rareclass._data.key_index import MISSING, KeyIndex
+from rareclass._data.level_lookup import LevelLookup
+from rareclass._data.level_names import keys_of, loose_name
 from rareclass._data.tally import LevelTally
-from rareclass._kernels import key_of
 
 
-class HoldsArrays:
-    """For a dataclass that is equal to another with equal arrays."""
-
-    def __eq__(self: Any, other: Any) -> bool:
-        return isinstance(other, self.__class__) and all(
-            np.array_equal(getattr(self, each.name), getattr(other, each.name))
-            for each in fields(self)
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class KnownLevels(HoldsArrays):
+@dataclass(frozen=True)
+class KnownLevels:
     """The levels of a column that occurred at least twice."""
 
-    keys: Array  # rising
-    loose_keys: Array  # of the same levels' loose names; none if spelling must be exact
+    keys: KeyIndex  # rising
+    loose_keys: KeyIndex  # of the same levels' loose names; none if spelling must be exact
 
     @classmethod
     def of(cls, tally: LevelTally) -> Self:
         """Spelling is loose if all names are at hand, and none differ only in it."""
-        keys = tally.keys[tally.firsts[tally.is_repeated]]
+        loose_keys = np.zeros(0, np.uint64)
         if len(tally.names) == tally.n_levels:
             loose = list(map(loose_name, tally.names.values()))
             if len(set(loose)) == len(loose):
-                return cls(keys, keys_of(loose)[tally.is_repeated])
-        return cls(keys, keys[:0])
+                loose_keys = keys_of(loose)[to_host(tally.is_repeated)]
+        return cls(KeyIndex(tally.keys[tally.is_repeated]), KeyIndex(loose_keys))
 
     def __len__(self) -> int:
         return len(self.keys)
 
-    def positions(self, column: Column, kind: Kind, name: str) -> Array:
-        """For each row, its level's position, `UNKNOWN` or `MISSING`."""
-
-        def by_name(values: list[Any]) -> list[int]:
-            return [self.position(level, kind) for level in level_names(values, name)]
-
-        keys = row_keys(column, kind)
-        may_be_respelt = len(self.loose_keys) or (keys and keys.are_text and kind is Kind.CATEGORY)
-        if keys and not may_be_respelt:
-            return keys.positions(self.index)
-        return level_positions(column, keys and keys.positions(self.index), by_name, kind, name)
-
-    def position(self, level: str, kind: Kind) -> int:
-        position = self.index.position(key_of(level))
+    def lookup(self, kind: Kind) -> LevelLookup:
+        if len(self.loose_keys):
+            return LevelLookup(kind, self.keys, self.loose_keys)
         # Numbers and dates may have become text, which spells them in many ways.
-        if position == UNKNOWN and (len(self.loose_keys) or kind is Kind.CATEGORY):
-            return self._loose_index.position(key_of(loose_name(level)))
-        return position
-
-    @cached_property
-    def index(self) -> KeyIndex:
-        return KeyIndex(self.keys)
-
-    @cached_property
-    def _loose_index(self) -> KeyIndex:
-        return KeyIndex(self.loose_keys) if len(self.loose_keys) else self.index
+        return LevelLookup(kind, self.keys, self.keys if kind is Kind.CATEGORY else None)
 
 
-@dataclass(frozen=True, eq=False)
-class LevelTable(HoldsArrays):
+@dataclass(frozen=True)
+class LevelTable:
     """Float32 numbers, with a row for each quantity and a column for each level.
 
-    There is one more column, for any other level.
+    Two more columns lie at `MISSING`, which is NaN, and at `UNKNOWN`.
     """
 
-    values: Array
+    padded: Mirrored
+
+    @classmethod
+    def of(cls, values: Array) -> Self:
+        """From the levels' columns, and one more for any other level."""
+        xp = module_of(values)
+        if_missing = xp.full((len(values), 1), np.nan, np.float32)
+        return cls(Mirrored(xp.concatenate([values[:, :-1], if_missing, values[:, -1:]], axis=1)))
+
+    @property
+    def values(self) -> Array:
+        """What `of` was given, and where."""
+        padded = self.padded.original
+        with device_of(padded):
+            return module_of(padded).concatenate([padded[:, :MISSING], padded[:, -1:]], axis=1)
 
     def at(self, positions: Array) -> list[Array]:
-        """Each quantity for each row. It is NaN where the level is missing."""
-        padded = self._copies.beside(positions, lambda xp: move(self.padded, xp))
+        """Each quantity for each row."""
+        padded = self.padded.beside(positions)
         return [padded[quantity][positions] for quantity in range(len(padded))]
-
-    @cached_property
-    def padded(self) -> Array:
-        """With columns at `MISSING` and `UNKNOWN`."""
-        return np.insert(self.values, -1, np.nan, axis=1)
-
-    @cached_property
-    def _copies(self) -> OnEachDevice[Array]:
-        return OnEachDevice()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return LevelTable, (self.values,)

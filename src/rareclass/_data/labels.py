@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import get_cudf
 
+from rareclass._backend.row_runs import long_runs
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, is_cudf, module_of, move, to_host
 from rareclass._core.messages import listed
 from rareclass._data.columns import ArrayColumn, Column, exact_numbers
+from rareclass._data.cudf_column import gathered
 from rareclass._data.level_names import folded
 from rareclass._data.vectors import as_vector
 
@@ -33,8 +35,8 @@ class Labels:
         if numbers is not None and (found := _two_numbers(move(numbers, xp))):
             return cls(name, *found)
 
-        codes, distinct = column.factorize()
-        if missing := int((codes < 0).sum()):
+        codes, distinct = _factorized(xp, column)
+        if missing := int(xp.count_nonzero(codes < 0)):
             raise ValueError(
                 f"{name} has {missing:,} missing labels (NaN, None or null); drop or label those "
                 "rows."
@@ -47,7 +49,7 @@ class Labels:
                 f"{'continuous ' * fractional}values: {listed(distinct)}. Map them to two labels."
             )
         ordered = sorted(distinct, key=_sort_key)
-        return cls(name, _classes(ordered, column), move(codes == distinct.index(ordered[-1]), xp))
+        return cls(name, _classes(ordered, column), codes == distinct.index(ordered[-1]))
 
     def event(self, pos_label: Any) -> Any:
         """The named event, else 1 for 0/1, -1/1 and boolean labels, else None."""
@@ -105,9 +107,21 @@ def as_labels(classes: Array, codes: Array, X: Any) -> Any:
         return move(classes, module_of(codes))[codes]
     if not is_cudf(X):
         return classes[to_host(codes)]
-    labels = get_cudf().Series(classes.tolist()).take(codes.astype(np.int32))
+    labels = gathered(get_cudf().Series(classes.tolist()), codes.astype(np.int32))
     labels.index = X.index
     return labels
+
+
+def _factorized(xp: ArrayModule, column: Column) -> tuple[Array, list[Any]]:
+    """`factorize`, a run at a time and into a byte for each row. Values beyond two share a code."""
+    codes = xp.empty(len(column), np.int8)
+    code_of: dict[Any, int] = {}
+    is_factorized = isinstance(column, ArrayColumn)  # as one of objects is, to find its kind
+    for run in [slice(None)] if is_factorized else long_runs(xp, len(column)):
+        of_run, values = (column if is_factorized else column.take(run)).factorize()
+        renumbered = [min(code_of.setdefault(value, len(code_of)), 2) for value in values]
+        codes[run] = move(np.array([*renumbered, -1], np.int8), xp)[move(of_run, xp)]
+    return codes, list(code_of)
 
 
 def _check_spelling(labels: list[Any], name: str) -> None:

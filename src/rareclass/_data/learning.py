@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from rareclass._core.arrays import Array, Rows, move
+from rareclass._core.arrays import Array, Rows, module_of, move
 from rareclass._data.columns import Column, Kind
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.fields import ClockField, Field, LevelField, NumberField, read_numbers
@@ -81,9 +81,9 @@ def _untimed(facts: ColumnFacts, kind: Kind, sample: Column, is_clock: bool) -> 
         return ClockField(kind)
     if not kind.has_levels or (tally := facts.tally) is None:
         return NumberField(kind, learn_offset(read_numbers(sample, kind, facts.name), facts.name))
-    # Rates need strata. Without them, levels stay categories for as long as they have names.
-    if tally.n_levels <= (MOST_CATEGORIES if tally.n_blocks else len(tally.names)):
+    if tally.n_levels <= MOST_CATEGORIES:
         return LevelField.learn(kind, tally, facts.has_missing)
     if facts.level_counts is None:
         return IdentifierField(kind, facts.has_missing)
-    return RateField(kind, KnownLevels.of(tally), facts.level_counts.table(), tally.unseen)
+    table = facts.level_counts.table(module_of(tally.keys))
+    return RateField(kind, KnownLevels.of(tally), table, tally.unseen)

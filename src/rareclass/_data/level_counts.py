@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import xlogy
 
-from rareclass._core.arrays import Array, module_of, move
+from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._data.block_sums import BlockSums, LevelStatistic, Seen, over_blocks
 from rareclass._data.tally import LevelTally
 
@@ -18,6 +17,25 @@ _STEPS = 2.0 ** (np.arange(-20 * 8, 44 * 8) / 8)
 _STEP_EDGES = np.sqrt(_STEPS[1:] * _STEPS[:-1])
 _PRIOR_EVENTS = (0.1, 20.0)  # the least and the most that the prior counts for
 _SURE = 3.0  # standard errors
+
+
+class BlockTotals(NamedTuple):
+    """Of all levels together, on the host. Weights are in units of the rows' mean weight."""
+
+    mean_weight: float
+    weights: Array
+    events: Array
+
+    @classmethod
+    def of(cls, tally: LevelTally) -> BlockTotals:
+        unit = tally.mean_weight
+        weights, events = (to_host(tally.by_block(own)) for own in (tally.weights, tally.outcomes))
+        return cls(unit, weights / unit, events / unit)
+
+    @property
+    def rates(self) -> Array:
+        rates: Array = self.events / np.where(self.weights > 0, self.weights, 1)
+        return rates
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +50,7 @@ class LevelCounts(LevelStatistic):
     with the clock. Its first two rows are not: without them it would have had no count at all.
     """
 
-    block_weights: Array  # these two count all levels
-    block_rates: Array
+    totals: BlockTotals
     smoothing: float
 
     @classmethod
@@ -42,35 +59,37 @@ class LevelCounts(LevelStatistic):
 
         A new level has a typical count, unless `count_if_new` gives another.
         """
-        if not 0 < tally.n_event_rows < tally.n_rows.sum():
+        if not 0 < tally.n_event_rows.item() < tally.total_rows:
             return None
-        tally = tally.with_unit_weights()
-        block_weights = np.bincount(tally.blocks, tally.weights, tally.n_blocks)
-        block_events = np.bincount(tally.blocks, tally.outcomes, tally.n_blocks)
-        block_rates = block_events / np.where(block_weights > 0, block_weights, 1)
-        smoothing = _smoothing(tally, block_rates[tally.blocks] * tally.weights)
+        xp = module_of(tally.keys)
+        totals = BlockTotals.of(tally)
+        is_kept = tally.is_repeated
+        tally = tally.in_units_of(totals.mean_weight)
+        smoothing = _smoothing(tally, move(totals.rates, xp)[tally.blocks] * tally.weights)
         if smoothing is None:
             return None
 
-        is_kept = tally.is_repeated
         counts = tally.by_level(tally.weights)[is_kept]
-        prior = block_events.sum() / block_weights.sum()
-        count = count_if_new or np.exp(np.average(np.log(counts), weights=counts))
-        return cls(
-            sums=BlockSums.of(tally, np.where(is_kept, np.cumsum(is_kept) - 1, -1), len(counts)),
-            otherwise=tuple(np.array([prior, count], np.float32).tolist()),
-            block_weights=block_weights,
-            block_rates=block_rates,
-            smoothing=smoothing,
-        )
+        count = count_if_new or math.exp(float((counts * xp.log(counts)).sum() / counts.sum()))
+        sums = BlockSums.of(tally, xp.where(is_kept, xp.cumsum(is_kept) - 1, -1), len(counts))
+        return cls.from_sums(sums, totals, smoothing, count)
+
+    @classmethod
+    def from_sums(
+        cls, sums: BlockSums, totals: BlockTotals, smoothing: float, count_if_new: float
+    ) -> Self:
+        prior = totals.events.sum() / totals.weights.sum()
+        # Rounded, since devices add in different orders.
+        prior, count, smoothing = np.array([prior, count_if_new, smoothing], np.float32).tolist()
+        return cls(sums, (prior, count), totals, smoothing)
 
     def _of_seen(self, seen: Seen) -> list[Array]:
         xp = module_of(seen.weights)
         prior, _ = self.otherwise
-        expected = over_blocks(seen.weights, self.block_rates)
+        expected = over_blocks(seen.weights, self.totals.rates)
         lifts = (over_blocks(seen.outcomes) + self.smoothing) / (expected + self.smoothing)
 
-        seen_share = over_blocks(seen.counts_on, self.block_weights / self.block_weights.sum())
+        seen_share = over_blocks(seen.counts_on, self.totals.weights / self.totals.weights.sum())
         unseen_odds = 1 / xp.where(seen_share > 0, seen_share, 1.0) - 1
         beyond_two = 1 - 2 / xp.maximum(over_blocks(seen.n_rows), 2.0)
         counts = over_blocks(seen.weights) * (1 + beyond_two * unseen_odds)
@@ -99,14 +118,14 @@ def _smoothing(tally: LevelTally, expected: Array) -> float | None:
 
     agreement = float(say @ across_blocks(excess))
     chances = across_blocks(expected)
-    if not say @ chances > 0:
+    if not (by_chance := float(say @ chances)) > 0:
         return None
-    variance_of_lifts = max(agreement / float(say @ chances), 0.0)
+    variance_of_lifts = max(agreement / by_chance, 0.0)
     unexplained = tally.by_level(excess**2 - variance_of_lifts * expected**2)
     noise = max(noise, float(say @ unexplained / (say @ expected_of_level)))
 
     # The last term is one chance pair of events, for when hardly any pairs are expected.
-    agree = agreement > noise * (_SURE * math.sqrt(2 * (say**2 @ chances)) + 2)
+    agree = agreement > noise * (_SURE * math.sqrt(2 * float(say**2 @ chances)) + 2)
     if not (
         agree
         or _one_level_stands_out(tally, excess / noise, expected_of_level / noise)
@@ -122,24 +141,37 @@ def _least_noise(tally: LevelTally) -> float:
     events = float(tally.outcomes.sum())
     others = float(tally.weights.sum()) - events
     rate = events / (events + others)
-    event_weight = events / tally.n_event_rows
-    other_weight = others / (int(tally.n_rows.sum()) - tally.n_event_rows)
+    n_event_rows: int = tally.n_event_rows.item()
+    event_weight = events / n_event_rows
+    other_weight = others / (tally.total_rows - n_event_rows)
     return (1 - rate) * ((1 - rate) * event_weight + rate * other_weight)
 
 
 def _one_level_stands_out(tally: LevelTally, excess: Array, expected_of_level: Array) -> bool:
     """Whether some level has too many events for chance, even without its worst block."""
-    repeated = tally.by_level(excess) - np.maximum.reduceat(excess, tally.firsts)
+    xp = module_of(excess)
+    repeated = tally.by_level(excess) - _worst_excess(tally, excess)
     is_high = (repeated > 0) & (expected_of_level > 0)
     expected = expected_of_level[is_high]
     found = expected + repeated[is_high]
-    surprise = xlogy(found, found / expected) - repeated[is_high]
+    surprise = found * xp.log(found / expected) - repeated[is_high]
     return bool((surprise > math.log(10 * tally.n_levels)).any())
+
+
+def _worst_excess(tally: LevelTally, excess: Array) -> Array:
+    """Each level's highest in one block, or 0. Few blocks have any, since it takes an event."""
+    xp = module_of(excess)
+    worst = xp.zeros(tally.n_levels)
+    entries = xp.flatnonzero(excess > 0)
+    falling = entries[xp.argsort(-excess[entries])]
+    levels, firsts = xp.unique(tally.levels[falling], return_index=True)
+    worst[levels] = excess[falling[firsts]]
+    return worst
 
 
 def _counts_matter(tally: LevelTally, excess: Array, expected: Array) -> bool:
     """Whether rows of common levels differ in risk from rows of rare ones."""
-    elsewhere = tally.by_level(tally.n_rows)[tally.level_of_entry] - tally.n_rows
-    sizes = np.log(np.maximum(elsewhere, 1))
-    sizes -= np.average(sizes, weights=expected)
-    return bool(abs(excess @ sizes) > _SURE * math.sqrt(expected @ sizes**2) + 1)
+    xp = module_of(excess)
+    sizes = xp.log(xp.maximum(tally.by_level(tally.n_rows)[tally.levels] - tally.n_rows, 1))
+    sizes -= (sizes @ expected) / expected.sum()
+    return abs(float(excess @ sizes)) > _SURE * math.sqrt(float(expected @ sizes**2)) + 1

@@ -1,137 +1,123 @@
-"""The keys of a column's rows, without a Python object for each value, and finding them."""
+"""The keys of a column's levels, hashed where the column lies and without Python objects."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import get_pandas, get_pyarrow
 
 from rareclass import _kernels
-from rareclass._core.array_module import NUMPY, ArrayModule
+from rareclass._backend.vector_kernels import hash_integers
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._core.libraries import is_arrow_column, is_pandas_series, is_polars_series
 from rareclass._data.columns import ArrayColumn, Column, Kind, PandasLevels, SeriesColumn
 from rareclass._data.cudf_column import CudfColumn
-
-UNKNOWN = -1
-MISSING = -2
-"""In place of a position among levels. They index the last two entries of a table."""
-
-Held = TypeVar("Held")
+from rareclass._data.key_index import MISSING, KeyIndex, distinct
+from rareclass._data.level_names import keys_of, level_names
 
 
-class OnEachDevice(Generic[Held]):
-    """Keeps a copy of something large on each device that asks for it. Pickles hold none."""
+class LevelKeys(NamedTuple):
+    """A key for each row; or, with `codes`, for each entry of a dictionary that the rows share."""
 
-    def __init__(self) -> None:
-        self._copies: dict[int | None, Held] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return OnEachDevice, ()
-
-    def beside(self, array: Array, copy: Callable[[ArrayModule], Held]) -> Held:
-        xp = module_of(array)
-        if xp is NUMPY:
-            return self.on_host(copy)
-        device = cast(Any, array).device.id
-        if device not in self._copies:
-            self._copies[device] = copy(xp)
-        return self._copies[device]
-
-    def on_host(self, copy: Callable[[ArrayModule], Held]) -> Held:
-        if None not in self._copies:
-            self._copies[None] = copy(NUMPY)
-        return self._copies[None]
-
-
-class KeyIndex:
-    """Finds keys among distinct ones: by a hash table on the host, and by bisection on a GPU."""
-
-    def __init__(self, keys: Array) -> None:
-        self._keys = np.ascontiguousarray(keys)
-        self._built = OnEachDevice[Any]()
-
-    def find(self, keys: Array) -> Array:
-        """Each key's position, or `UNKNOWN`."""
-        xp = module_of(keys)
-        positions = xp.full(len(keys), UNKNOWN, np.int64)
-        if xp is NUMPY:
-            self._built.beside(keys, self._build).find(np.ascontiguousarray(keys), positions)
-        elif len(self._keys):
-            rising, order = self._built.beside(keys, self._build)
-            nearest = xp.minimum(xp.searchsorted(rising, keys), len(rising) - 1)
-            positions = xp.where(rising[nearest] == keys, order[nearest], positions)
-        return positions
-
-    def position(self, key: int) -> int:
-        """`find`, for one key."""
-        position: int = self._built.on_host(self._build).position(key)
-        return position
-
-    def _build(self, xp: ArrayModule) -> Any:
-        if xp is NUMPY:
-            return _kernels.KeyIndex(self._keys)
-        keys = move(self._keys, xp)
-        order = xp.argsort(keys)
-        return keys[order], order
-
-
-class RowKeys(NamedTuple):
     keys: Array  # of no meaning where the value is missing
     is_missing: Array
-    are_text: bool = True  # or else integers
+    are_text: bool = True
+    codes: Array | None = None  # each row's entry
 
-    def take(self, rows: Array) -> RowKeys:
-        return self._replace(keys=self.keys[rows], is_missing=self.is_missing[rows])
+    def as_dictionary(self, codes: Array) -> LevelKeys:
+        """For rows that have these positions among the keys, or -1 for a missing value."""
+        xp = module_of(codes)
+        keys = xp.concatenate([move(self.keys, xp), xp.zeros(1, np.uint64)])
+        is_missing = xp.concatenate([move(self.is_missing, xp), xp.ones(1, bool)])
+        return LevelKeys(keys, is_missing, self.are_text, codes)
+
+    def of_rows(self, values: Array, if_missing: float) -> Array:
+        """For each row, from a value for each of `keys`."""
+        values = module_of(values).where(self.is_missing, if_missing, values)
+        return values if self.codes is None else values[self.codes]
 
     def positions(self, index: KeyIndex) -> Array:
-        return module_of(self.keys).where(self.is_missing, MISSING, index.find(self.keys))
+        """For each row: its position in the index, `UNKNOWN` or `MISSING`."""
+        return self.of_rows(index.find(self.keys), MISSING)
+
+    def factorize(self) -> tuple[Array, Array]:
+        """Each row's place among rising keys, or `MISSING`; and those. Some may have no rows."""
+        rising = distinct(self.keys[~self.is_missing])
+        return self.positions(KeyIndex(rising)), rising
 
 
-def row_keys(column: Column, fitted: Kind) -> RowKeys | None:
-    """None unless the column holds plain text, or plain integers that were not text at fit."""
-    keys = None
+def level_keys(column: Column, name: str) -> LevelKeys:
+    """Of any column. `name` is how messages refer to it."""
+    if (keys := hashed_in_place(column)) is not None:
+        return keys
+    codes, values = column.factorize()
+    are_text = all(issubclass(each, str) for each in set(map(type, values)))
+    keys_of_values = keys_of(level_names(values, name))
+    return LevelKeys(keys_of_values, np.zeros(len(values), bool), are_text).as_dictionary(codes)
+
+
+def hashed_in_place(column: Column) -> LevelKeys | None:
+    """None unless the column holds plain text or whole numbers, or categories of those."""
     if isinstance(column, ArrayColumn):
-        keys = _of_array(column.values)
-    elif isinstance(column, PandasLevels):
-        keys = _of_pandas(column.array)
-    elif isinstance(column, SeriesColumn):
-        keys = _of_series(column)
-    elif isinstance(column, CudfColumn) and column.can_hash:
-        keys = RowKeys(column.keys(), column.is_missing())
-    return None if keys is None or (fitted is Kind.TEXT and not keys.are_text) else keys
+        return _of_array(column.values)
+    if isinstance(column, PandasLevels):
+        return _of_pandas(column.array)
+    if isinstance(column, SeriesColumn):
+        return _of_series(column)
+    return _of_cudf(column) if isinstance(column, CudfColumn) else None
 
 
-def _of_array(values: Array) -> RowKeys | None:
-    if not isinstance(values, np.ndarray):
-        return None
+def _of_array(values: Array) -> LevelKeys | None:
     if values.dtype.kind in "OU":
         return _hashed(_kernels.hash_objects, values.tolist(), len(values))
-    if not np.can_cast(values.dtype, np.int64):
+    if values.dtype.kind in "biu":
+        return LevelKeys(hash_integers(values), module_of(values).zeros(len(values), bool), False)
+    return _of_whole_floats(values) if values.dtype.kind == "f" else None
+
+
+def _of_whole_floats(values: Array) -> LevelKeys | None:
+    """One null makes floats of integers, and a matrix has only floats."""
+    xp = module_of(values)
+    is_missing = xp.isnan(values)
+    values = xp.where(is_missing, 0, values)
+    exact_below = 2.0 ** (np.finfo(values.dtype).nmant + 1)
+    if not ((xp.abs(values) < exact_below) & (values == xp.floor(values))).all():
         return None
-    keys = np.empty(len(values), np.uint64)
-    _kernels.hash_integers(np.ascontiguousarray(values, np.int64), keys)
-    return RowKeys(keys, np.zeros(len(values), bool), are_text=False)
+    return LevelKeys(hash_integers(values.astype(np.int64)), is_missing, False)
 
 
-def _of_series(column: SeriesColumn) -> RowKeys | None:
+def _of_cudf(column: CudfColumn) -> LevelKeys | None:
+    if column.kind is Kind.CATEGORY:
+        codes, categories = column.dictionary()
+        keys = _of_cudf(categories)
+        return keys and keys.as_dictionary(codes)
+    if (integers := column.integers()) is not None:
+        return LevelKeys(hash_integers(integers), column.is_missing(), False)
+    if column.holds_floats:
+        return _of_whole_floats(column.numbers())
+    return None if column.text_keys is None else LevelKeys(column.text_keys, column.is_missing())
+
+
+def _of_series(column: SeriesColumn) -> LevelKeys | None:
     native = column.native
-    if column.dtype.is_integer():
-        return None if column.series.null_count() else _of_array(column.series.to_numpy())
+    if column.dtype.is_integer() and column.dtype not in (nw.Int128, nw.UInt128):
+        series = column.series
+        keys = hash_integers(series.fill_null(0).to_numpy())
+        return LevelKeys(keys, np.asarray(series.is_null().to_numpy(), bool), False)
     if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
         return None
     if is_polars_series(native):
         return _of_arrow(native if column.dtype == nw.String else native.cast(str))
     if is_arrow_column(native):
         is_encoded = get_pyarrow().types.is_dictionary(native.type)
-        return _of_dictionary(native) if is_encoded else _of_arrow(native)
+        return _of_arrow_dictionary(native) if is_encoded else _of_arrow(native)
     return _of_pandas(native.array) if is_pandas_series(native) else None
 
 
-def _of_pandas(array: Any) -> RowKeys | None:
+def _of_pandas(array: Any) -> LevelKeys | None:
     pd = get_pandas()
     if isinstance(array, pd.arrays.ArrowExtensionArray):
         return _of_arrow(array.__arrow_array__())
@@ -139,40 +125,31 @@ def _of_pandas(array: Any) -> RowKeys | None:
         return _of_array(array.to_numpy(object, na_value=None))
     if not isinstance(array, pd.Categorical):
         return _of_array(np.asarray(array))
-    levels = array.categories.array
-    if not len(levels):
-        return None
-    codes = np.maximum(array.codes, 0)
-    if len(levels) > len(codes):
-        keys = _of_pandas(levels.take(codes))
-    else:
-        keys = _of_pandas(levels)
-        keys = keys and keys.take(codes)
+    categories = array.categories.array
+    if len(categories) <= len(array):
+        keys = _of_pandas(categories)
+        return keys and keys.as_dictionary(array.codes)
+    keys = _of_pandas(categories.take(np.maximum(array.codes, 0)))
     return keys and keys._replace(is_missing=array.codes < 0)
 
 
-def _of_dictionary(chunks: Any) -> RowKeys | None:
+def _of_arrow_dictionary(chunks: Any) -> LevelKeys | None:
     """Each level is hashed once, unless the levels outnumber the rows."""
-    if not 0 < sum(len(chunk.dictionary) for chunk in chunks.chunks) <= len(chunks):
+    sizes = [len(chunk.dictionary) for chunk in chunks.chunks]
+    if not 0 < sum(sizes) <= len(chunks):
         return _of_arrow(chunks.cast(chunks.type.value_type))
-    pieces = []
-    for chunk in filter(len, chunks.chunks):
-        is_null = chunk.is_null().to_numpy(zero_copy_only=False)
-        if not len(chunk.dictionary):
-            pieces.append(RowKeys(np.zeros(len(chunk), np.uint64), is_null))
-        elif levels := _of_arrow(get_pyarrow().chunked_array([chunk.dictionary])):
-            keys = levels.take(chunk.indices.fill_null(0).to_numpy())
-            pieces.append(RowKeys(keys.keys, keys.is_missing | is_null))
-        else:
-            return None
-    all_keys = np.concatenate([piece.keys for piece in pieces])
-    return RowKeys(all_keys, np.concatenate([piece.is_missing for piece in pieces]))
+    keys = _of_arrow(get_pyarrow().chunked_array([chunk.dictionary for chunk in chunks.chunks]))
+    codes = []
+    for chunk, start in zip(chunks.chunks, np.cumsum([0, *sizes[:-1]]), strict=True):
+        within = chunk.indices.cast("int64").fill_null(-1).to_numpy()
+        codes.append(np.where(within < 0, -1, within + start))
+    return keys and keys.as_dictionary(np.concatenate(codes))
 
 
-def _of_arrow(chunks: Any) -> RowKeys | None:
+def _of_arrow(chunks: Any) -> LevelKeys | None:
     return _hashed(_kernels.hash_arrow, chunks.__arrow_c_stream__(), len(chunks))
 
 
-def _hashed(kernel: Callable[..., bool], values: Any, n_rows: int) -> RowKeys | None:
-    hashed = RowKeys(np.empty(n_rows, np.uint64), np.empty(n_rows, bool))
+def _hashed(kernel: Callable[..., bool], values: Any, n_rows: int) -> LevelKeys | None:
+    hashed = LevelKeys(np.empty(n_rows, np.uint64), np.empty(n_rows, bool))
     return hashed if kernel(values, hashed.keys, hashed.is_missing) else None

@@ -21,6 +21,9 @@ HASH_SEEDS = (0, 1)
 
 TRUTH_OF_TEXT = {"false": 0, "true": 1}
 
+MORE_THAN_FOLDING = r"^(?:true$|false$|[-+0][0-9]+$|[-+]?[0-9]+\.|[0-9]{4}-[0-9]{2}-[0-9]{2})"
+"""Folded ASCII text that this does not match is its own `loose_name`. cuDF can run it too."""
+
 _WHOLE = re.compile(r"([-+]?\d{1,40})(\.0*)?")
 _LONG_FRACTION = re.compile(r"-?(?=[\d.]{9})\d+\.\d+(e-\d+)?")
 _ISO_START = re.compile(r"\d{4}-\d\d-\d\d")

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from rareclass._core.messages import listed, warn_user
+from rareclass._data.columns import Kind
 from rareclass._data.level_names import TRUTH_OF_TEXT
 
 _N_EXAMPLES = 3
@@ -82,4 +83,13 @@ def dates_as_text(strays: Sequence[str], name: str) -> TypeError:
         f"{name} holds dates as text, but values such as {listed(strays)} are not ISO dates "
         "(2024-03-31, or 2024-03-31T18:05:00), the only spelling that is read. Convert it to "
         "datetimes, or if its values are codes, to a categorical type."
+    )
+
+
+def changed_kind(name: str, fitted: Kind, found: Kind, why: str = "") -> TypeError:
+    gained_zone = fitted is Kind.DATETIME and found is Kind.ZONED
+    wanted = "the local times that the fit had, without a zone" if gained_zone else fitted
+    return TypeError(
+        f"{name} held {fitted} when the model was fitted, but now holds {found}. {why}"
+        f"Convert it to {wanted}."
     )

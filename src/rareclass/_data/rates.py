@@ -12,6 +12,7 @@ import numpy as np
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._data.block_sums import LevelStatistic
 from rareclass._data.facts import ColumnFacts
+from rareclass._data.key_index import UNKNOWN
 from rareclass._data.known_levels import LevelTable
 from rareclass._data.schema import Schema
 from rareclass._data.table import Table, TrainingTable
@@ -26,7 +27,7 @@ class LevelRates:
 
     schema: Schema
     _statistics: Mapping[int, LevelStatistic]  # by position among the schema's `encodings`
-    _history: Array  # for each block, the blocks that its rows may count on
+    history: Array  # for each block, the blocks that its rows may count on
     _kept: dict[tuple[int, bytes], LevelTable] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -42,14 +43,14 @@ class LevelRates:
     def with_crosses(self, schema: Schema, statistics: Sequence[LevelStatistic]) -> LevelRates:
         """For the same schema with crosses, each of which has one of the statistics."""
         added = dict(enumerate(statistics, len(schema.fields)))
-        return LevelRates(schema, {**self._statistics, **added}, self._history)
+        return LevelRates(schema, {**self._statistics, **added}, self.history)
 
     def __bool__(self) -> bool:
         return bool(self._statistics)
 
     @property
     def n_blocks(self) -> int:
-        return len(self._history)
+        return len(self.history)
 
     def training_table(self, table: Table, blocks: Array, used: Sequence[bool] | Array) -> Table:
         """A view of a matched table, whose rows are in `blocks`.
@@ -58,7 +59,7 @@ class LevelRates:
         """
         if not self:
             return table
-        history = self._history & np.array(used, bool)
+        history = self.history & np.array(used, bool)
         return TrainingTable(table, move(blocks, table.xp), partial(self._look_up, history))
 
     def _look_up(self, history: Array, position: int, levels: Array, blocks: Array) -> list[Array]:
@@ -66,13 +67,14 @@ class LevelRates:
         n_blocks = self.n_blocks
         if statistic.n_levels * n_blocks > _MOST_KEPT_CELLS:
             return statistic.of_rows(levels, blocks, history)
+        xp = module_of(levels)
         key = position, history.tobytes()
         if key not in self._kept:
-            by_cell = np.divmod(np.arange(statistic.n_levels * n_blocks), n_blocks)
-            values = np.stack(statistic.of_rows(*by_cell, history))
-            otherwise = np.array(statistic.otherwise, np.float32)
-            self._kept[key] = LevelTable(np.column_stack([values, otherwise]))
-        cells = module_of(levels).where(levels < 0, levels, levels * n_blocks + blocks)
+            cells = xp.arange(statistic.n_levels * n_blocks + 1)  # and one for any other level
+            of_cells = xp.where(cells == len(cells) - 1, UNKNOWN, cells // n_blocks)
+            values = statistic.of_rows(of_cells, cells % n_blocks, history)
+            self._kept[key] = LevelTable.of(xp.stack(values))
+        cells = xp.where(levels < 0, levels, levels * n_blocks + blocks)
         return self._kept[key].at(cells)
 
 

@@ -22,8 +22,8 @@ from rareclass._data.columns import EPOCHS, MICROSECOND, Kind, is_missing_value,
 from rareclass._data.crosses import AgainstUsual, Cross, PairRates
 from rareclass._data.fields import ClockField, Field, LevelField, NumberField
 from rareclass._data.iso_durations import seconds_of_duration
+from rareclass._data.key_index import MISSING, UNKNOWN
 from rareclass._data.known_levels import LevelTable
-from rareclass._data.level_keys import MISSING, UNKNOWN
 from rareclass._data.level_names import level_names
 from rareclass._data.table import FewRows
 from rareclass._data.time_fields import HOUR, HOURS_FROM_MONDAY, TimeField
@@ -131,7 +131,7 @@ def _writer(own: Field | Cross, j: int) -> Writer:
 
 
 def _looked_up(table: LevelTable, position: int) -> list[float]:
-    values: list[float] = table.padded[:, position].tolist()
+    values: list[float] = table.padded.on_host[:, position].tolist()
     return values
 
 
@@ -158,7 +158,7 @@ def _pair_features(cross: PairRates, readings: list[Any]) -> list[float]:
     second = readings[cross.pair.second]
     position = min(first, second)
     if position > UNKNOWN:
-        position = cross.known.index.position(first << 32 | second)
+        position = cross.keys.position(first << 32 | second)
     return _looked_up(cross.table, position)
 
 

@@ -65,11 +65,6 @@ class Schema:
     crosses: tuple[Cross, ...] = ()
 
     @classmethod
-    def learn(cls, table: Table, sample: Array) -> Schema:
-        """`sample` holds rows of both classes, on which the numbers' precision is judged."""
-        return cls.of(ColumnFacts.of_table(table), table, table.xp.sort(move(sample, table.xp)))
-
-    @classmethod
     def of(
         cls,
         facts: Sequence[ColumnFacts],

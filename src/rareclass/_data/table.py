@@ -35,6 +35,9 @@ class MatrixTable:
     def select(self, positions: list[int]) -> MatrixTable:
         return MatrixTable(self._matrix[:, positions])
 
+    def take(self, rows: Array) -> MatrixTable:
+        return MatrixTable(self._matrix[_beside(self, rows)], self.names)
+
     def matrix(self, rows: Rows) -> Array:
         rows = _beside(self, rows)
         if self._is_row_major and not isinstance(rows, slice):
@@ -90,6 +93,9 @@ class ColumnTable:
 
     def select(self, positions: list[int]) -> ColumnTable:
         return ColumnTable([self._columns[j] for j in positions], self.n_rows, None, self.xp)
+
+    def take(self, rows: Array) -> ColumnTable:
+        return ColumnTable(self.columns(rows), len(rows), self.names, self.xp)
 
     def columns(self, rows: Rows) -> list[Column]:
         rows = _beside(self, rows)

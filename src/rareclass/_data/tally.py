@@ -1,18 +1,23 @@
-"""How often each level of a column occurs, by block and class. Tallies add up."""
+"""How often each level of a column occurs, by block and class. Tallies add up.
+
+A tally is counted on the levels' keys, and lies on the device that holds the column.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from rareclass._core.arrays import Array, module_of, move, to_host
-from rareclass._data.level_names import keys_of
+from rareclass._backend.vector_kernels import sum_by_bin
+from rareclass._core.array_module import NUMPY, ArrayModule
+from rareclass._core.arrays import Array, module_of, move
+from rareclass._data.key_index import distinct, starts_a_run
 
 MOST_NAMES = 4096
-COUNTING_ROWS = 1 << 20  # levels are counted this many rows at a time
 _MOST_CELLS_A_ROW = 6  # that are counted directly; beyond that, sorting the rows is quicker
 
 
@@ -35,124 +40,138 @@ class Strata:
     is_event: Array
     weights: Array | None
 
-    def take(self, run: slice) -> Strata:
-        weights = None if self.weights is None else self.weights[run]
-        return Strata(self.blocks[run], self.n_blocks, self.is_event[run], weights)
+    @cached_property
+    def n_counted(self) -> int:
+        if self.weights is None:
+            return len(self.blocks)
+        return int(module_of(self.weights).count_nonzero(self.weights))
+
+    def take(self, rows: slice | Array) -> Strata:
+        weights = None if self.weights is None else self.weights[rows]
+        return Strata(self.blocks[rows], self.n_blocks, self.is_event[rows], weights)
+
+    def moved(self, xp: ArrayModule) -> Strata:
+        weights = None if self.weights is None else move(self.weights, xp)
+        return Strata(move(self.blocks, xp), self.n_blocks, move(self.is_event, xp), weights)
 
 
 @dataclass(frozen=True, eq=False)
 class LevelTally:
-    """Host arrays with an entry for each level in each block that has it, by key and then block."""
+    """Float64 sums, with an entry for each level in each block that has it, by level and block."""
 
-    keys: Array
+    keys: Array  # of the levels, rising
+    levels: Array  # each entry's position among `keys`
     blocks: Array
     n_rows: Array
-    weights: Array
+    weights: Array  # the very same array as `n_rows`, if the rows have none
     outcomes: Array  # weighted; a row's is 1 for an event and otherwise 0, unless others were given
-    n_blocks: int  # 0 if the rows came with no strata
-    n_event_rows: int
-    names: dict[int, str]  # of the `MOST_NAMES` lowest keys: all the levels, or a fair sample
-
-    @classmethod
-    def of(cls, codes: Array, names: list[str], strata: Strata | None) -> LevelTally:
-        """`codes` gives each row's position in `names`, or -1."""
-        keys, first, positions = np.unique(keys_of(names), return_index=True, return_inverse=True)
-        tally = cls.of_codes(move(np.append(-1, positions), module_of(codes))[codes + 1], strata)
-        lowest = tally.keys[tally.firsts[:MOST_NAMES]]
-        own = {int(keys[level]): names[first[level]] for level in lowest}
-        return replace(tally, keys=keys[tally.keys], names=own)
+    n_blocks: int
+    n_event_rows: Array  # of length 1, so that adding them up waits for no GPU
+    # Of the `MOST_NAMES` lowest keys: all the levels, or a fair sample.
+    names: dict[int, str] = field(default_factory=dict)
 
     @classmethod
     def of_keys(cls, keys: Array, strata: Strata) -> LevelTally:
         """From an int64 for each row, which is negative if it has no level."""
         xp = module_of(keys)
-        distinct, codes = xp.unique(keys, return_inverse=True)
-        tally = cls.of_codes(xp.where(keys < 0, -1, codes), strata)
-        return replace(tally, keys=to_host(distinct).view(np.uint64)[tally.keys])
+        rising, codes = xp.unique(keys, return_inverse=True)
+        return cls.of(xp.where(keys < 0, -1, codes), rising.view(np.uint64), strata)
 
     @classmethod
-    def of_codes(
-        cls, codes: Array, strata: Strata | None, outcomes: Array | None = None
+    def of_positions(
+        cls, positions: Array, n_levels: int, strata: Strata, outcomes: Array | None
     ) -> LevelTally:
-        """With the codes themselves as keys. Rows with a negative one are left out."""
+        """With the positions themselves as keys. A row whose outcome is NaN is left out."""
+        xp = module_of(positions)
+        if outcomes is not None:
+            is_missing = xp.isnan(outcomes)
+            positions = xp.where(is_missing, -1, positions)
+            outcomes = xp.where(is_missing, 0.0, outcomes)
+        return cls.of(positions, xp.arange(n_levels, dtype=np.uint64), strata, outcomes)
+
+    @classmethod
+    def of(
+        cls, codes: Array, keys: Array, strata: Strata, outcomes: Array | None = None
+    ) -> LevelTally:
+        """`codes` gives each row's position among the rising `keys`, or is negative."""
         xp = module_of(codes)
-        rows = strata or Strata(xp.zeros(len(codes), np.uint8), 1, xp.zeros(len(codes), bool), None)
-        is_event = move(rows.is_event, xp)
+        strata = strata.moved(xp)
         is_counted = codes >= 0
         weights = None
-        if rows.weights is not None:
-            weights = _shortened(move(rows.weights, xp))
+        if strata.weights is not None:
+            weights = _shortened(strata.weights)
             is_counted &= weights > 0
-        outcomes = is_event if outcomes is None else outcomes
-        cells = codes.astype(np.int64) * rows.n_blocks + move(rows.blocks, xp)
-        by_cell = _Cells(xp.where(is_counted, cells, -1))
-        levels, blocks = np.divmod(by_cell.cells, rows.n_blocks)
-        return cls(
-            keys=levels.view(np.uint64),
-            blocks=blocks.astype(np.int16),
-            n_rows=by_cell.n_rows,
-            weights=by_cell.n_rows.astype(np.float64) if weights is None else by_cell.sums(weights),
+        outcomes = strata.is_event if outcomes is None else outcomes
+        cells = codes.astype(np.int64, copy=False) * strata.n_blocks + strata.blocks
+        by_cell = _Cells(xp.where(is_counted, cells, -1), len(keys), strata.n_blocks)
+        n_rows = by_cell.n_members.astype(np.float64)
+        return by_cell.tally(
+            keys,
+            n_rows=n_rows,
+            weights=n_rows if weights is None else by_cell.sums(weights),
             outcomes=by_cell.sums(outcomes if weights is None else _shortened(outcomes * weights)),
-            n_blocks=strata.n_blocks if strata else 0,
-            n_event_rows=int(xp.count_nonzero(is_event & is_counted)),
-            names={},
+            n_event_rows=(strata.is_event & is_counted).sum(keepdims=True),
         )
 
     @classmethod
     def merged(cls, tallies: Sequence[LevelTally]) -> LevelTally:
         if len(tallies) == 1:
             return tallies[0]
-        # Each tally is in order already, which a stable sort makes use of.
-        keys = np.concatenate([tally.keys for tally in tallies])
-        blocks = np.concatenate([tally.blocks for tally in tallies])
-        order = np.argsort(keys, kind="stable")
-        cells = np.cumsum(_is_new(keys[order])) * max(tallies[0].n_blocks, 1) + blocks[order]
-        within_keys = np.argsort(cells, kind="stable")
-        order = order[within_keys]
-        firsts = np.flatnonzero(_is_new(cells[within_keys]))
+        # On Dask, some may have come from other machines, and so lie on the host.
+        xp = module_of(tallies[0].keys)
+        tallies = [tally._moved(xp) for tally in tallies]
+        n_blocks = tallies[0].n_blocks
+        keys = distinct(xp.concatenate([tally.keys for tally in tallies]))
 
-        def added(arrays: list[Array]) -> Array:
-            return np.add.reduceat(np.concatenate(arrays)[order], firsts)
+        def cells_of(tally: LevelTally) -> Array:
+            cells: Array = (xp.searchsorted(keys, tally.keys) * n_blocks)[
+                tally.levels
+            ] + tally.blocks
+            return cells
 
+        def added(name: str) -> Array:
+            return by_cell.sums(xp.concatenate([getattr(tally, name) for tally in tallies]))
+
+        by_cell = _Cells(xp.concatenate(list(map(cells_of, tallies))), len(keys), n_blocks)
+        n_rows = added("n_rows")
+        is_unweighted = all(tally.weights is tally.n_rows for tally in tallies)
         names = {key: name for tally in tallies for key, name in tally.names.items()}
-        return cls(
-            keys=keys[order[firsts]],
-            blocks=blocks[order[firsts]],
-            n_rows=added([tally.n_rows for tally in tallies]),
-            weights=added([tally.weights for tally in tallies]),
-            outcomes=added([tally.outcomes for tally in tallies]),
-            n_blocks=tallies[0].n_blocks,
+        return by_cell.tally(
+            keys,
+            n_rows=n_rows,
+            weights=n_rows if is_unweighted else added("weights"),
+            outcomes=added("outcomes"),
             n_event_rows=sum(tally.n_event_rows for tally in tallies),
             names={key: names[key] for key in sorted(names)[:MOST_NAMES]},
         )
 
-    def with_unit_weights(self) -> LevelTally:
-        """Scaled, so that the rows' mean weight is 1."""
-        mean_weight = self.weights.sum() / max(self.n_rows.sum(), 1)
-        if mean_weight in (0, 1):
-            return self
-        return replace(
-            self, weights=self.weights / mean_weight, outcomes=self.outcomes / mean_weight
-        )
-
-    @cached_property
-    def firsts(self) -> Array:
-        """Each level's first entry."""
-        return np.flatnonzero(_is_new(self.keys))
+    def __getstate__(self) -> dict[str, Any]:
+        """Whoever receives it may have no GPU."""
+        return vars(self._moved(NUMPY))
 
     @property
     def n_levels(self) -> int:
-        return len(self.firsts)
+        return len(self.keys)
+
+    @cached_property
+    def total_rows(self) -> int:
+        return int(self.n_rows.sum())
 
     @property
-    def level_of_entry(self) -> Array:
-        levels: Array = np.cumsum(_is_new(self.keys)) - 1
-        return levels
+    def mean_weight(self) -> float:
+        return float(self.weights.sum()) / self.total_rows if self.total_rows else 1.0
+
+    def in_units_of(self, weight: float) -> LevelTally:
+        if weight == 1:
+            return self
+        return replace(self, weights=self.weights / weight, outcomes=self.outcomes / weight)
 
     def by_level(self, values: Array) -> Array:
         """The sum of each level's entries."""
-        sums: Array = np.add.reduceat(values, self.firsts)
-        return sums
+        return sum_by_bin(self.levels, values, self.n_levels)
+
+    def by_block(self, values: Array) -> Array:
+        return sum_by_bin(self.blocks, values, self.n_blocks)
 
     @cached_property
     def is_repeated(self) -> Array:
@@ -160,40 +179,76 @@ class LevelTally:
         is_repeated: Array = self.by_level(self.n_rows) > 1
         return is_repeated
 
-    @property
+    @cached_property
     def unseen(self) -> float:
         """The share of new values that can be expected to be no level that occurs twice here."""
         n_rows = self.by_level(self.n_rows)
-        return float(n_rows[n_rows <= 2].sum() / n_rows.sum())  # leaving each row out in turn
+        return float(n_rows[n_rows <= 2].sum()) / self.total_rows  # leaving each row out in turn
+
+    def _moved(self, xp: ArrayModule) -> LevelTally:
+        arrays = {each.name: getattr(self, each.name) for each in fields(self)}
+        del arrays["n_blocks"], arrays["names"]
+        moved = {name: move(array, xp) for name, array in arrays.items()}
+        if self.weights is self.n_rows:
+            moved["weights"] = moved["n_rows"]
+        return LevelTally(**moved, n_blocks=self.n_blocks, names=self.names)
+
+
+class RunningTally:
+    """Adds up tallies as they come, and holds at most about twice the entries of their sum."""
+
+    def __init__(self) -> None:
+        self._tallies: list[LevelTally] = []
+
+    def add(self, tally: LevelTally) -> None:
+        self._tallies.append(tally)
+        n_summed, *n_waiting = (len(each.levels) for each in self._tallies)
+        if sum(n_waiting) >= n_summed:  # so that each entry is merged only a few times
+            self._tallies = [self.total()]
+
+    def total(self) -> LevelTally:
+        return LevelTally.merged(self._tallies)
 
 
 class _Cells:
-    """The cells that rows fall in, and sums over each, on the host. Cell -1 is left out."""
+    """The cells, of a level and a block, that some members fall in. Cell -1 is left out."""
 
-    def __init__(self, of_rows: Array) -> None:
-        xp = module_of(of_rows)
-        self._slots = of_rows + 1
-        numbers = None
-        if len(of_rows) and int(of_rows.max()) > _MOST_CELLS_A_ROW * len(of_rows):
-            numbers, slots = xp.unique(of_rows, return_inverse=True)
-            self._slots = xp.where(of_rows < 0, 0, slots + 1)
-        counts = xp.bincount(self._slots, None, 1)
-        self._filled = xp.flatnonzero(counts[1:]) + 1
-        self.cells = to_host(self._filled - 1 if numbers is None else numbers[self._filled - 1])
-        self.n_rows = to_host(counts[self._filled])
+    def __init__(self, of_members: Array, n_levels: int, n_blocks: int) -> None:
+        xp = module_of(of_members)
+        self._n_blocks = n_blocks
+        self._n_slots = n_levels * n_blocks + 1
+        of_slots = None
+        if self._n_slots > _MOST_CELLS_A_ROW * len(of_members):
+            of_slots, slots = xp.unique(of_members, return_inverse=True)
+            self._n_slots = len(of_slots) + 1
+            of_members = xp.where(of_members < 0, -1, slots)
+        self._slots = of_members + 1
+        counts = sum_by_bin(self._slots, None, self._n_slots)[1:]
+        self._filled = xp.flatnonzero(counts)
+        self._cells = self._filled if of_slots is None else of_slots[self._filled]
+        self.n_members = counts[self._filled]
 
     def sums(self, values: Array) -> Array:
-        sums = module_of(values).bincount(self._slots, values.astype(np.float64), 1)
-        return to_host(sums[self._filled]).astype(np.float64, copy=False)
+        if values.dtype == bool:  # which are mostly false
+            counts = sum_by_bin(self._slots[values], None, self._n_slots)
+            return counts[1:][self._filled].astype(np.float64)
+        sums: Array = sum_by_bin(self._slots, values, self._n_slots)[1:][self._filled]
+        return sums
+
+    def tally(self, keys: Array, **sums: Any) -> LevelTally:
+        """Of those of the levels that have members."""
+        levels = self._cells // self._n_blocks
+        is_first = starts_a_run(levels)
+        return LevelTally(
+            keys=keys[levels[is_first]],
+            levels=module_of(keys).cumsum(is_first).astype(np.int32) - 1,
+            blocks=(self._cells - levels * self._n_blocks).astype(np.int16),
+            n_blocks=self._n_blocks,
+            **sums,
+        )
 
 
 def _shortened(values: Array) -> Array:
     """With only 24 significant bits each, numbers add up exactly, and so in any order."""
     shortened: Array = (values.astype(np.float64).view(np.int64) & -(1 << 29)).view(np.float64)
     return shortened
-
-
-def _is_new(values: Array) -> Array:
-    is_new = np.ones(len(values), bool)
-    is_new[1:] = values[1:] != values[:-1]
-    return is_new

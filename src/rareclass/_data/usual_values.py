@@ -63,8 +63,8 @@ class UsualValues(LevelStatistic):
     @classmethod
     def of(cls, tally: LevelTally, n_levels: int, scale: Scale, prior_rows: float) -> Self:
         """The tally's keys are the levels' positions, and its outcomes are ranks."""
-        positions = tally.keys[tally.firsts].astype(np.int64)
-        sums = BlockSums.of(tally.with_unit_weights(), positions, n_levels)
+        positions = tally.keys.astype(np.int64)
+        sums = BlockSums.of(tally.in_units_of(tally.mean_weight), positions, n_levels)
         return cls(sums, (1.0, 0.0), scale, prior_rows)
 
     def _of_seen(self, seen: Seen) -> list[Array]:

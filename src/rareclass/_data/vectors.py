@@ -20,6 +20,7 @@ from rareclass._core.libraries import (
 )
 from rareclass._core.messages import warn_user
 from rareclass._data.columns import Column, Kind, exact_numbers
+from rareclass._data.level_keys import level_keys
 from rareclass._data.wrap import as_array, as_column
 
 NO_WEIGHT = "sample_weight is zero for every row; give some rows a positive weight."
@@ -106,7 +107,7 @@ def group_codes(xp: ArrayModule, column: Column) -> Array:
     if (names := exact_numbers(column)) is not None:
         is_missing = names != names
     else:
-        names, _ = column.factorize()
+        names, _ = level_keys(column, "groups").factorize()
         is_missing = names < 0
     if missing := int(is_missing.sum()):
         raise ValueError(f"groups has {missing:,} missing values; give every row a group.")
@@ -129,12 +130,17 @@ def _small_codes(names: Array) -> Array:
     return NUMPY.unique(names, return_inverse=True)[1]
 
 
-def first_rows(codes: Array) -> Array:
-    """Where each code first occurs; past the end if it does not. On a GPU, every code must."""
-    if (xp := module_of(codes)) is not NUMPY:
-        return xp.unique(codes, return_index=True)[1]
-    rows = np.full(codes.max(initial=-1) + 1, len(codes))
-    np.minimum.at(rows, codes, np.arange(len(codes)))
+def first_rows(codes: Array, n_codes: int | None = None) -> Array:
+    """Where each code first occurs; past the end if it does not. By default, up to the highest."""
+    xp = module_of(codes)
+    if n_codes is None:
+        n_codes = int(codes.max()) + 1 if len(codes) else 0
+    rows = xp.full(n_codes, len(codes), np.int64)
+    if xp is NUMPY:
+        np.minimum.at(rows, codes, np.arange(len(codes)))
+    else:
+        present, firsts = xp.unique(codes, return_index=True)
+        rows[present] = firsts
     return rows
 
 

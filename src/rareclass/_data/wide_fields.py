@@ -9,10 +9,11 @@ import numpy as np
 
 from rareclass._core.arrays import Array, module_of
 from rareclass._data.columns import Column, Kind
-from rareclass._data.fields import Field, Values, looked_up, read_levels
+from rareclass._data.fields import Field, Values
+from rareclass._data.key_index import UNKNOWN
 from rareclass._data.known_levels import KnownLevels, LevelTable
-from rareclass._data.level_keys import UNKNOWN, row_keys
-from rareclass._data.level_names import keys_of, level_names
+from rareclass._data.level_keys import level_keys
+from rareclass._data.level_lookup import LevelLookup, check_is_still_text
 
 MOST_CATEGORIES = 64
 
@@ -39,20 +40,24 @@ class IdentifierField(Field):
         return len(self.known or ())
 
     def positions(self, column: Column, name: str) -> Array:
-        assert self.known is not None
-        return self.known.positions(column, self.kind, name)
+        return self._lookup.positions(column, name)
 
     def position(self, level: str) -> int:
-        return UNKNOWN if self.known is None else self.known.position(level, self.kind)
+        return UNKNOWN if self.known is None else self._lookup.position(level)
 
     def values(self, column: Column, name: str) -> Values:
-        if keys := row_keys(column, self.kind):
-            return module_of(keys.keys).where(keys.is_missing, np.nan, _group_of(keys.keys))
-        codes, values = read_levels(column, self.kind, name)
-        return looked_up(codes, _group_of(keys_of(level_names(values, name))))
+        keys = level_keys(column, name)
+        if not keys.are_text:
+            check_is_still_text(column, self.kind, name)
+        return keys.of_rows(_group_of(keys.keys), np.nan)
 
     def features(self, column: Column, name: str) -> list[Values]:
         return [column.is_missing()] if self.has_missing else []
+
+    @cached_property
+    def _lookup(self) -> LevelLookup:
+        assert self.known is not None
+        return self.known.lookup(self.kind)
 
 
 @dataclass(frozen=True)
@@ -78,17 +83,20 @@ class RateField(Field):
         return len(self.known)
 
     def positions(self, column: Column, name: str) -> Array:
-        return self.known.positions(column, self.kind, name)
+        return self._lookup.positions(column, name)
 
     def position(self, level: str) -> int:
-        return self.known.position(level, self.kind)
+        return self._lookup.position(level)
 
     def values(self, column: Column, name: str) -> Values:
-        return self._groups.at(self.positions(column, name))[0]
+        positions = self.positions(column, name)
+        xp = module_of(positions)
+        keys = self.known.keys.at(xp.maximum(positions, 0))
+        return xp.where(positions < 0, np.nan, _group_of(keys))
 
     @cached_property
-    def _groups(self) -> LevelTable:
-        return LevelTable(np.append(_group_of(self.known.keys), np.float32(np.nan))[None])
+    def _lookup(self) -> LevelLookup:
+        return self.known.lookup(self.kind)
 
 
 def _group_of(keys: Array) -> Array:

@@ -36,7 +36,7 @@ class Decided:
 
     def flags_as_scores(self) -> Scored:
         """For `flagged_point`."""
-        return replace(self.rows, scores=self.flags.astype(np.float32), times=None)
+        return replace(self.rows, scores=self.flags.astype(np.float32), clock=None)
 
     def border(self) -> Border:
         return Border.of(self.flags, self.rows.scores)

@@ -29,13 +29,13 @@ from rareclass._inspection.explain import can_explain
 from rareclass._sources.interface import Runtime, Source
 from rareclass._sweep import workload
 from rareclass._sweep.bootstrap import bootstrap_point
-from rareclass._sweep.clock import Span
 from rareclass._sweep.counting import count_also_at
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.functions import check_cutoff
 from rareclass._sweep.objective import Objective
 from rareclass._sweep.periods import MOST_REPORTED, Period, Periods, read_freq, time_name
 from rareclass._sweep.point import OperatingPoint
+from rareclass._sweep.span import Span
 from rareclass._sweep.workload import Workload
 
 

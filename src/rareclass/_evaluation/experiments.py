@@ -14,9 +14,8 @@ from typing import Any
 from sklearn import clone
 from sklearn.exceptions import UndefinedMetricWarning
 
-from rareclass._backend import select_backend
+from rareclass._backend import Backend, select_backend
 from rareclass._calibration.reliability import tabulate
-from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import finished
 from rareclass._core.progress import Verbose, progress
 from rareclass._core.random import Stream, read_seed, seed_of, seeded
@@ -270,7 +269,7 @@ class _Contest:
         records = []
         with select_backend("auto", None, *self.data.arrays) as backend:
             xp = backend.xp
-            turns = list(schedule.turns(xp, self.data))
+            turns = list(schedule.turns(backend, self.data))
             for turn in progress(turns, len(turns), "Validating", "split", verbose):
                 train_rows = xp.flatnonzero(turn.train)
                 test_rows = xp.flatnonzero(turn.test)
@@ -281,11 +280,13 @@ class _Contest:
                     train = some_rows(inputs[name], train_rows)
                     test = some_rows(inputs[name], test_rows)
                     with _naming(name):
-                        measures = self._trial(xp, seeded(model, seed, always=False), train, test)
+                        measures = self._trial(
+                            backend, seeded(model, seed, always=False), train, test
+                        )
                     records.append({"model": name} | where | measures | sizes)
         return Experiment(records, self.headline, schedule.described(self.data))
 
-    def _trial(self, xp: ArrayModule, model: Any, train: Data, test: Data) -> dict[str, Any]:
+    def _trial(self, backend: Backend, model: Any, train: Data, test: Data) -> dict[str, Any]:
         fit_seconds = timed_fit(model, train, self.event)
         start = perf_counter()
         scores = finished(event_scores(model, test.X, self.event))
@@ -299,7 +300,9 @@ class _Contest:
                 point = ensemble_point(ensemble, parts, test.costs)
             elif self.tunes_peers and not peers.has_own_cutoff(model, train.X, self.event):
                 stream = self.stream.child(_TUNING)
-                point = peers.tune(xp, model, train, self.event, self.goal, stream).point(given)
+                point = peers.tune(backend, model, train, self.event, self.goal, stream).point(
+                    given
+                )
             else:
                 point = predicted_point(model, test.X, given)
             counts = count(parts).to_host()

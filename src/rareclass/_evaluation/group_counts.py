@@ -3,28 +3,30 @@
 Average precision needs a sweep of each group. One sweep makes them all, of keys that order the rows
 by group and then by probability: group g has the keys from 2 to 3 times 2^g, and within that range
 they rise with the root of the probability. Probabilities within about 1e-15 of each other tie.
+The keys are made a run of rows at a time, and are never held for all rows.
 """
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import partial, reduce
 from itertools import pairwise
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from rareclass._backend.row_runs import short_runs
-from rareclass._core.arrays import Array, move, to_host
+from rareclass._backend.row_runs import long_runs
+from rareclass._backend.vector_kernels import sum_by_bin
+from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._data.costs import Costs
 from rareclass._evaluation.decisions import Decided
 from rareclass._evaluation.grouping import Grouping
 from rareclass._evaluation.judged import Judged
-from rareclass._sources.interface import Source, merged
-from rareclass._sweep.counting import count_also_at
+from rareclass._packed.gaps import GapTable
+from rareclass._sources.interface import Source
+from rareclass._sweep.counting import Survey, assemble, merge_surveys, survey_of
 from rareclass._sweep.metrics import Counts
 from rareclass._sweep.periods import Periods
-from rareclass._sweep.scored import Scored
 
 
 class GroupCounts(NamedTuple):
@@ -50,19 +52,66 @@ class _Sums(NamedTuple):
         return cls._make(sum(values) for values in zip(*parts, strict=True))
 
 
-class _Grouped(NamedTuple):
-    sums: _Sums
-    keyed: Scored
+@dataclass(frozen=True)
+class _Grouper:
+    """Each of its public methods takes a part."""
+
+    contender: int
+    grouping: Grouping
+
+    @property
+    def scales(self) -> Array:
+        """Of each group, and one beyond."""
+        return 2.0 ** np.arange(len(self.grouping.names) + 1)
+
+    def survey(self, part: Judged) -> Survey:
+        rows = part.by_contender[self.contender].rows
+        events = rows.backend.positions(rows.is_event)
+        own = replace(rows, costs=None, clock=None)[events]
+        keys = self._keys(own.scores, self.grouping.reader(part)(events))
+        return survey_of(replace(own, scores=keys))._replace(lowest=2.0)
+
+    def count(self, edges: Array, part: Judged) -> tuple[Array, _Sums]:
+        """The negatives in the bins around these keys, and the groups' sums."""
+        decided = part.by_contender[self.contender]
+        backend = decided.rows.backend
+        groups_of = self.grouping.reader(part)
+        gaps = GapTable.of(backend.xp, move(edges, backend.xp))
+
+        def of_run(run: slice) -> tuple[Array, _Sums]:
+            groups = groups_of(run)
+            own = decided[run]
+            keys = self._keys(own.rows.scores, groups)
+            bins = backend.bin_negatives(gaps, keys, own.rows.is_event, own.rows.weights)
+            return bins, _sums(own, groups, len(self.grouping.names))
+
+        by_run = backend.map(of_run, long_runs(backend.xp, len(decided.rows)))
+        return reduce(lambda *two: _added(list(two)), by_run)
+
+    def _keys(self, probabilities: Array, groups: Array) -> Array:
+        xp = module_of(groups)
+        keys = xp.sqrt(probabilities.astype(np.float64, copy=False))
+        keys += 2
+        keys *= move(self.scales, xp)[groups]
+        return keys
+
+
+def _added(parts: list[tuple[Array, _Sums]]) -> tuple[Array, _Sums]:
+    bins, sums = zip(*parts, strict=True)
+    return sum(bins[1:], bins[0]), _Sums.merged(list(sums))
 
 
 def count_groups(
     parts: Source[Judged], contender: int, grouping: Grouping, fixed_costs: Costs | None
 ) -> GroupCounts:
+    xp = parts.backend.xp
     n_groups = len(grouping.names)
-    scales = 2.0 ** np.arange(n_groups + 1)
-    grouped = parts.map(partial(_group, contender, grouping, scales[:-1])).keep()
-    sums = merged(grouped.map(attrgetter("sums")), _Sums.merged)
-    keys = count_also_at(grouped.map(attrgetter("keyed")), 2 * scales).to_host()
+    grouper = _Grouper(contender, grouping)
+    scales = grouper.scales
+    survey = parts.reduce(grouper.survey, merge_surveys)
+    edges = xp.union1d(move(survey.tallies[0].levels, xp), move(2 * scales, xp))
+    bins, sums = parts.reduce(partial(grouper.count, edges), _added)
+    keys = assemble(parts.backend, survey, edges, [move(bins, xp)], given=edges).to_host()
 
     borders = np.searchsorted(-keys.thresholds, -2 * scales)
     curves = []
@@ -86,31 +135,9 @@ def alerts_by_period(periods: Periods, decided: Decided) -> Array:
     flagged = rows[rows.backend.positions(decided.flags)]
     if not len(flagged):
         return np.zeros(len(periods), np.int64 if rows.weights is None else np.float64)
-    assert flagged.times is not None
-    numbers = periods.numbers(flagged.times.values)
-    return to_host(rows.backend.xp.bincount(numbers, flagged.weights, len(periods)))
-
-
-def _group(contender: int, grouping: Grouping, scales: Array, part: Judged) -> _Grouped:
-    decided = part.by_contender[contender]
-    rows = decided.rows
-    backend = rows.backend
-    xp = backend.xp
-    groups_of = grouping.reader(part)
-    scales = move(scales, xp)
-    keys = xp.empty(len(rows))
-
-    def of_block(run: slice) -> _Sums:
-        groups = groups_of(run)
-        block = decided[run]
-        own_keys = xp.sqrt(block.rows.scores.astype(np.float64, copy=False))
-        own_keys += 2
-        own_keys *= scales[groups]
-        keys[run] = own_keys
-        return _sums(block, groups, len(scales))
-
-    sums = _Sums.merged(list(backend.map(of_block, short_runs(backend, len(rows)))))
-    return _Grouped(sums, Scored(backend, rows.is_event, keys, rows.weights))
+    assert flagged.clock is not None
+    numbers = periods.numbers(flagged.clock.times)
+    return to_host(sum_by_bin(numbers, flagged.weights, len(periods)))
 
 
 def _sums(decided: Decided, groups: Array, n_groups: int) -> _Sums:
@@ -118,14 +145,14 @@ def _sums(decided: Decided, groups: Array, n_groups: int) -> _Sums:
     xp = rows.backend.xp
     cells = 4 * groups
     cells += 2 * rows.is_event.view(np.uint8) + decided.flags.view(np.uint8)
-    n_rows = xp.bincount(cells, None, 4 * n_groups)
+    n_rows = sum_by_bin(cells, None, 4 * n_groups)
     weights = n_rows
     expected = rows.scores.astype(np.float64, copy=False)
     if rows.weights is not None:
-        weights = xp.bincount(cells, rows.weights, 4 * n_groups)
+        weights = sum_by_bin(cells, rows.weights, 4 * n_groups)
         expected = expected * rows.weights
     row_costs = xp.zeros(0)
     if rows.costs is not None and rows.costs.is_per_row:
         if_passed, if_flagged = rows.costs._of_rows(rows.is_event, rows.weights)
-        row_costs = xp.bincount(groups, xp.where(decided.flags, if_flagged, if_passed), n_groups)
-    return _Sums(weights, n_rows, xp.bincount(groups, expected, n_groups), row_costs)
+        row_costs = sum_by_bin(groups, xp.where(decided.flags, if_flagged, if_passed), n_groups)
+    return _Sums(weights, n_rows, sum_by_bin(groups, expected, n_groups), row_costs)

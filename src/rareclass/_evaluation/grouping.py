@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from rareclass._backend.row_runs import short_runs
-from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._backend.row_runs import long_runs
+from rareclass._backend.vector_kernels import sum_by_bin
+from rareclass._core.arrays import Array, Rows, module_of, to_host
+from rareclass._data.key_index import KeyIndex
+from rareclass._data.level_names import level_names
 from rareclass._evaluation.judged import Judged
 from rareclass._sources.interface import Source
 from rareclass._sweep.periods import Periods
@@ -29,8 +33,8 @@ class Grouping(Protocol):
     def n_pooled(self) -> int:
         """How many segments share the last group, if that is a pool."""
 
-    def reader(self, part: Judged) -> Callable[[slice], Array]:
-        """What gives the int64 groups of a run of the part's rows."""
+    def reader(self, part: Judged) -> Callable[[Rows], Array]:
+        """What gives the int64 groups of some of the part's rows."""
 
 
 @dataclass(frozen=True)
@@ -41,24 +45,32 @@ class BySegment:
 
     names: list[Any]
     n_pooled: int
-    _numbers: dict[str | None, int]
+    _keys: KeyIndex  # of those that are not pooled
 
     @classmethod
     def of(cls, parts: Source[Judged]) -> BySegment:
-        sizes = parts.reduce(_segment_sizes, _merged_sizes)
-        by_size = sorted(sizes, key=lambda name: (-sizes[name].n_rows, name is None, name))
-        kept = by_size[:MOST_SEGMENTS]
-        names = [sizes[name].value for name in kept]
-        if n_pooled := len(by_size) - len(kept):
-            names.append(f"({n_pooled:,} more)")
-        return cls(names, n_pooled, {name: number for number, name in enumerate(kept)})
+        """Only the largest segments' sizes and values leave a GPU."""
+        sizes = parts.reduce(_Sizes.of, _Sizes.merged)
+        largest = module_of(sizes.keys).argsort(-sizes.n_rows, kind="stable")[:MOST_SEGMENTS]
+        keys = to_host(sizes.keys[largest])
+        size_of = dict(zip(keys.tolist(), to_host(sizes.n_rows[largest]).tolist(), strict=True))
+        value_of = parts.reduce(partial(_values, KeyIndex(keys)), _first_values)
 
-    def reader(self, part: Judged) -> Callable[[slice], Array]:
+        def place(key: int) -> tuple[int, bool, list[str]]:
+            value = value_of[key]
+            return -size_of[key], value is None, level_names([value], "by")
+
+        kept = sorted(size_of, key=place)
+        names = [value_of[key] for key in kept]
+        if n_pooled := len(sizes.keys) - len(kept):
+            names.append(f"({n_pooled:,} more)")
+        return cls(names, n_pooled, KeyIndex(np.array(kept, np.uint64)))
+
+    def reader(self, part: Judged) -> Callable[[Rows], Array]:
         assert part.segments is not None
         codes = part.segments.codes
-        last = len(self.names) - 1
-        groups = np.array([self._numbers.get(name, last) for name in part.segments.names])
-        of_code = move(groups, module_of(codes))
+        found = self._keys.find(part.segments.keys)
+        of_code = module_of(found).where(found < 0, len(self.names) - 1, found)
         return lambda rows: of_code[codes[rows].astype(np.int64, copy=False)]
 
 
@@ -73,42 +85,50 @@ class ByPeriod:
     def names(self) -> list[Any]:
         return self.periods.names
 
-    def reader(self, part: Judged) -> Callable[[slice], Array]:
-        times = part.by_contender[0].rows.times
-        assert times is not None
-        return lambda rows: self.periods.numbers(times.values[rows])
+    def reader(self, part: Judged) -> Callable[[Rows], Array]:
+        clock = part.by_contender[0].rows.clock
+        assert clock is not None
+        return lambda rows: self.periods.numbers(clock[rows].times)
 
 
-class _Size(NamedTuple):
-    value: Any
-    n_rows: int
+class _Sizes(NamedTuple):
+    """Of the segments that have rows."""
+
+    keys: Array  # rising
+    n_rows: Array
+
+    @classmethod
+    def of(cls, part: Judged) -> _Sizes:
+        assert part.segments is not None
+        backend = part.by_contender[0].rows.backend
+        codes = part.segments.codes
+        keys = part.segments.keys
+
+        def of_run(rows: slice) -> Array:
+            return sum_by_bin(codes[rows].astype(np.int64), None, len(keys))
+
+        n_rows = sum(
+            backend.map(of_run, long_runs(backend.xp, len(codes))),
+            backend.xp.zeros(len(keys), np.int64),
+        )
+        order = backend.xp.argsort(keys)
+        with_rows = order[n_rows[order] > 0]
+        return cls(keys[with_rows], n_rows[with_rows])
+
+    @classmethod
+    def merged(cls, parts: list[_Sizes]) -> _Sizes:
+        keys, n_rows = map(np.concatenate, zip(*parts, strict=True))
+        keys, codes = np.unique(keys, return_inverse=True)
+        return cls(keys, np.bincount(codes, n_rows).astype(np.int64))
 
 
-def _segment_sizes(part: Judged) -> dict[str | None, _Size]:
+def _values(wanted: KeyIndex, part: Judged) -> dict[int, Any]:
+    """By key, for those of the wanted segments that this part has."""
     assert part.segments is not None
-    backend = part.by_contender[0].rows.backend
-    codes = part.segments.codes
-    values = part.segments.values
-
-    def of_block(rows: slice) -> Array:
-        return backend.xp.bincount(codes[rows], None, len(values))
-
-    n_rows = to_host(sum(backend.map(of_block, short_runs(backend, len(codes))))).tolist()
-    sizes: dict[str | None, _Size] = {}
-    for name, value, size in zip(part.segments.names, values, n_rows, strict=True):
-        if size:
-            _add(sizes, name, _Size(value, size))
-    return sizes
+    keys = part.segments.keys
+    codes = module_of(keys).flatnonzero(wanted.find(keys) >= 0)
+    return dict(zip(to_host(keys[codes]).tolist(), part.segments.values(codes), strict=True))
 
 
-def _merged_sizes(parts: list[dict[str | None, _Size]]) -> dict[str | None, _Size]:
-    sizes: dict[str | None, _Size] = {}
-    for own in parts:
-        for name, size in own.items():
-            _add(sizes, name, size)
-    return sizes
-
-
-def _add(sizes: dict[str | None, _Size], name: str | None, size: _Size) -> None:
-    known = sizes.get(name)
-    sizes[name] = size if known is None else _Size(known.value, known.n_rows + size.n_rows)
+def _first_values(parts: list[dict[int, Any]]) -> dict[int, Any]:
+    return {key: value for own in reversed(parts) for key, value in own.items()}

@@ -72,7 +72,7 @@ def _judge(contenders: Sequence[Contender], part: Part) -> Judged | None:
     first, *others = contenders
     scores, predicted = first.outputs(part)
     given = ScoredInput(None, None, pos_label=first.labels[1], labels=first.labels)
-    rows = given.of_part(data, scores).read(part.backend, may_be_zero=not part.is_whole)
+    rows = given.of_part(data, scores).read(part.backend, part.is_whole)
     by_contender = [_decided(first, rows, predicted)]
     for other in others:
         scores, predicted = other.outputs(part)

@@ -8,8 +8,8 @@ from typing import Any
 
 from sklearn import clone
 
+from rareclass._backend import Backend
 from rareclass._calibration.calibrator import Calibrator
-from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, device_of, module_of, move
 from rareclass._core.random import Stream
 from rareclass._data.arguments import Data
@@ -66,10 +66,10 @@ def has_own_cutoff(model: Any, X: Any, event: Any) -> bool:
 
 
 def tune(
-    xp: ArrayModule, model: Any, data: Data, event: Any, goal: Objective, stream: Stream
+    backend: Backend, model: Any, data: Data, event: Any, goal: Objective, stream: Stream
 ) -> Cutoff | ByRowCosts:
     """On the training rows, each scored by a copy of the model that did not train on it."""
-    given = _cross_fit_scores(xp, model, data, event, stream, times_for(goal, data))
+    given = _cross_fit_scores(backend, model, data, event, stream, times_for(goal, data))
     with given.open() as parts:
         counts = count(parts).to_host()
     if has_row_costs(data.costs) and counts.roc_auc > 0.5:
@@ -88,11 +88,12 @@ def _predicts_by_sign(model: Any, X: Any, event: Any, margins: Array) -> bool:
 
 
 def _cross_fit_scores(
-    xp: ArrayModule, model: Any, data: Data, event: Any, stream: Stream, times: Any
+    backend: Backend, model: Any, data: Data, event: Any, stream: Stream, times: Any
 ) -> ScoredInput:
+    xp = backend.xp
     rows = []
     scores = []
-    for turn in Schedule(stream, _N_FOLDS, trains_on_later_rows=True).turns(xp, data):
+    for turn in Schedule(stream, _N_FOLDS, trains_on_later_rows=True).turns(backend, data):
         member = clone(model, safe=False)
         timed_fit(member, some_rows(data, xp.flatnonzero(turn.train)), event)
         rows.append(xp.flatnonzero(turn.test))

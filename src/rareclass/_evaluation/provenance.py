@@ -13,6 +13,8 @@ from typing import Any
 import joblib
 import numpy as np
 
+from rareclass._core.arrays import Array, device_of, module_of, to_host
+from rareclass._core.random import Stream
 from rareclass._data.costs import CELLS, Costs
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.outputs import ensemble_in, is_pipeline
@@ -103,7 +105,8 @@ def _pieces(model: Any) -> Iterator[bytes]:
             yield from _pieces(step)
     elif isinstance(model, RareClassEnsemble):
         fitted = model._fitted()
-        yield from _as_saved(*write_schema(fitted.predictor.schema))
+        columns, tables = write_schema(fitted.predictor.schema)
+        yield from _as_saved(columns, {name: _checksum(own) for name, own in tables.items()})
         yield from _as_saved({}, {} if fitted.calibration is None else vars(fitted.calibration))
         for group in fitted.predictor.groups:
             if isinstance(group, Objects):
@@ -112,6 +115,15 @@ def _pieces(model: Any) -> Iterator[bytes]:
                 yield from _as_saved(*write_group(group))
     else:
         yield joblib.hash(model, "sha1").encode()
+
+
+def _checksum(table: Array) -> Array:
+    """64 bits, worked out where an identifier's table lies, so that it need not leave a GPU."""
+    xp = module_of(table)
+    with device_of(table):
+        words = xp.ascontiguousarray(table).ravel().view(np.uint32).astype(np.uint64)
+        places = xp.arange(len(words), dtype=np.uint64) << np.uint64(32)
+        return to_host(Stream(0).hash(places | words).sum())
 
 
 def _as_saved(facts: Any, arrays: dict[str, Any]) -> Iterator[bytes]:

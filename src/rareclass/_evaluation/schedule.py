@@ -11,11 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rareclass._backend import Backend
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array
 from rareclass._core.random import Stream
 from rareclass._data.arguments import Data
-from rareclass._data.containers import length, take_rows
+from rareclass._data.clock import Clock
+from rareclass._data.containers import length
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import as_vector, read_groups
 from rareclass._selection.splits import (
@@ -26,7 +28,6 @@ from rareclass._selection.splits import (
     stratified_splits,
 )
 from rareclass._selection.splitters import TimeSplit, class_masks, holdout_masks
-from rareclass._selection.times import read_times
 
 
 class Turn(NamedTuple):
@@ -57,9 +58,9 @@ class Schedule:
         if self.cv is not None or self.test_size is None:
             check_cv(self.cv)
 
-    def turns(self, xp: ArrayModule, data: Data) -> Iterator[Turn]:
-        classes = class_masks(xp, data.X, data.y)
-        for repeat, splits in enumerate(self._repeats(xp, data, classes)):
+    def turns(self, backend: Backend, data: Data) -> Iterator[Turn]:
+        classes = class_masks(backend.xp, data.X, data.y)
+        for repeat, splits in enumerate(self._repeats(backend, data, classes)):
             for fold, (train, test) in enumerate(splits):
                 if not _has_both(train, classes) or not _has_both(test, classes):
                     raise lacks_a_class(f"The training or test rows in split {fold}", "")
@@ -73,38 +74,41 @@ class Schedule:
         return "at random" if data.groups is None else "by group"
 
     def _repeats(
-        self, xp: ArrayModule, data: Data, classes: tuple[Array, Array]
+        self, backend: Backend, data: Data, classes: tuple[Array, Array]
     ) -> Iterable[Iterable[Split]]:
         """Splits that chance has no part in are made only once."""
+        xp = backend.xp
         groups = read_groups(xp, data.groups, length(data.X))
         if not isinstance(self.cv, Integral | None):
             cv = self.cv
             if isinstance(cv, TimeSplit) and cv.time is None:
                 cv = replace(cv, time=data.time)
             labels = Labels.read(xp, data.y, "y")
-            return [chosen_splits(xp, cv, data.X, data.y, data.groups, labels, groups)]
+            return [chosen_splits(backend, cv, data.X, data.y, data.groups, labels, groups)]
         if data.time is not None:
-            splits = self._by_time(xp, data, classes)
+            splits = self._by_time(backend, data, classes)
             if groups is not None:
                 splits = [_with_new_groups(xp, split, groups, classes) for split in splits]
             return [[split] for split in splits] if self.cv is None else [splits]
         streams = map(self.stream.child, range(self.n_repeats))
         if self.cv is not None:
             return (stratified_splits(xp, int(self.cv), classes, groups, s) for s in streams)
-        return ([self._holdout(xp, data, groups, stream)] for stream in streams)
+        return ([self._holdout(backend, data, groups, stream)] for stream in streams)
 
-    def _holdout(self, xp: ArrayModule, data: Data, groups: Array | None, stream: Stream) -> Split:
+    def _holdout(self, backend: Backend, data: Data, groups: Array | None, stream: Stream) -> Split:
         assert self.test_size is not None
-        return holdout_masks(xp, data.X, data.y, self.test_size, data.time, groups, stream)
+        return holdout_masks(backend, data.X, data.y, self.test_size, data.time, groups, stream)
 
-    def _by_time(self, xp: ArrayModule, data: Data, classes: tuple[Array, Array]) -> list[Split]:
+    def _by_time(self, backend: Backend, data: Data, classes: tuple[Array, Array]) -> list[Split]:
         """In place of repeated holdouts, which would all be the same, one is cut into stretches."""
         times = data.only("X", "time").resolved().time
         if self.cv is None:
-            earlier, later = self._holdout(xp, data, None, self.stream)
-            stretches = [earlier, *_stretches(xp, times, later, self.n_repeats)]
+            earlier, later = self._holdout(backend, data, None, self.stream)
+            stretches = [earlier, *_stretches(backend, times, later, self.n_repeats)]
         else:
-            stretches = _stretches(xp, times, xp.ones(length(data.X), bool), int(self.cv) + 1)
+            stretches = _stretches(
+                backend, times, backend.xp.ones(length(data.X), bool), int(self.cv) + 1
+            )
         stretches = _joined_until_both(stretches, classes)
         if len(stretches) < 2:
             raise ValueError(
@@ -116,10 +120,11 @@ class Schedule:
         return list(zip(accumulate(stretches, or_), stretches[1:], strict=False))
 
 
-def _stretches(xp: ArrayModule, times: Any, among: Array, most: int) -> list[Array]:
+def _stretches(backend: Backend, times: Any, among: Array, most: int) -> list[Array]:
     """Masks that cut some rows into about equal runs of time; fewer if the times are too few."""
+    xp = backend.xp
     rows = xp.flatnonzero(among)
-    own = read_times(xp, as_vector(take_rows(times, rows), "time"), None)
+    own = Clock.read(backend, as_vector(times, "time"))[rows].times
     starts = xp.unique(xp.sort(own)[len(own) * xp.arange(most) // most])
     numbers = xp.zeros(len(among), np.int64)
     numbers[rows] = xp.searchsorted(starts, own, side="right")

@@ -17,7 +17,7 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 
-from rareclass._core.arrays import Array
+from rareclass._core.arrays import Array, to_host
 from rareclass._core.atomic import write_atomically
 
 MOST_BYTES = 4 << 30  # packed or unpacked
@@ -36,7 +36,7 @@ def write_archive(file: File, manifest: Mapping[str, Any], arrays: Mapping[str, 
     members = {_MANIFEST: json.dumps(manifest, indent=1, allow_nan=False).encode()}
     for name, array in arrays.items():
         stream = io.BytesIO()
-        np.save(stream, array, allow_pickle=False)
+        np.save(stream, to_host(array), allow_pickle=False)
         members[f"{name}.npy"] = stream.getvalue()
     if (
         sum(map(len, members.values())) > MOST_BYTES

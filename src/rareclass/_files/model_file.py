@@ -33,9 +33,9 @@ from rareclass._model.state import Model
 from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
 from rareclass._sweep.bands import Bands
-from rareclass._sweep.clock import Span
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.objective import Objective
+from rareclass._sweep.span import Span
 from rareclass._sweep.workload import Timeline
 
 FORMAT_VERSION = 2

@@ -11,8 +11,9 @@ import numpy as np
 
 from rareclass._core.arrays import Array
 from rareclass._data.columns import Kind
-from rareclass._data.crosses import AgainstUsual, Cross, Pair, PairKeys, PairRates, Quantity
+from rareclass._data.crosses import AgainstUsual, Cross, Pair, PairRates, Quantity
 from rareclass._data.fields import ClockField, Field, LevelField, NumberField
+from rareclass._data.key_index import KeyIndex
 from rareclass._data.known_levels import KnownLevels, LevelTable
 from rareclass._data.schema import Schema
 from rareclass._data.time_fields import TimeField
@@ -34,7 +35,7 @@ _IDENTIFIERS = (IdentifierField, RateField)
 
 
 def write_schema(schema: Schema) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The manifest's `names`, `fields` and `crosses`, and the arrays."""
+    """The manifest's `names`, `fields` and `crosses`, and the arrays, which may be on a GPU."""
     arrays: dict[str, Array] = {}
 
     def entries(encodings: Sequence[Field | Cross], folder: str) -> list[dict[str, Any]]:
@@ -42,7 +43,7 @@ def write_schema(schema: Schema) -> tuple[dict[str, Any], dict[str, Array]]:
         for position, own in enumerate(encodings):
             entry = {"encoding": _ENCODINGS[type(own)]}
             for name, value in _flattened(own):
-                if isinstance(value, np.ndarray):
+                if name in _ARRAYS:
                     arrays[f"{folder}/{position}/{name}"] = value
                 else:
                     entry[name] = value
@@ -74,7 +75,12 @@ def read_schema(manifest: Any, arrays: dict[str, Array]) -> Schema:
 def _flattened(holder: Any) -> Iterator[tuple[str, Any]]:
     """The names and values of a dataclass's attributes, and those of dataclasses within it."""
     for attribute in attributes_of(holder):
-        if is_dataclass(value := getattr(holder, attribute.name)):
+        value = getattr(holder, attribute.name)
+        if isinstance(value, LevelTable):
+            yield "values", value.values
+        elif isinstance(value, KeyIndex):
+            yield attribute.name, value.original
+        elif is_dataclass(value):
             yield from _flattened(value)
         elif value is not None or attribute.name != "known":
             yield attribute.name, value
@@ -124,7 +130,7 @@ def _cross(entry: Any, fields: tuple[Field, ...]) -> Cross:
     if entry["encoding"] == "pair":
         columns = (column(name, LevelField, *_IDENTIFIERS) for name in ("first", "second"))
         keys = _keys(entry["keys"])
-        return PairRates(Pair(*columns), PairKeys(keys), _table(entry, len(keys)))
+        return PairRates(Pair(*columns), KeyIndex(keys), _table(entry, len(keys)))
     require(entry["encoding"] == "usual", "unknown encoding")
     identifier = column("identifier", *_IDENTIFIERS)
     per = None if entry["per"] is None else column("per", NumberField)
@@ -139,7 +145,7 @@ def _known_levels(entry: Any) -> KnownLevels:
     keys = _keys(entry["keys"])
     loose_keys = entry["loose_keys"]
     require(loose_keys.dtype == np.uint64 and loose_keys.shape in ((0,), keys.shape), "bad keys")
-    return KnownLevels(keys, loose_keys)
+    return KnownLevels(KeyIndex(keys), KeyIndex(loose_keys))
 
 
 def _keys(keys: Array) -> Array:
@@ -152,7 +158,7 @@ def _table(entry: Any, n_levels: int) -> LevelTable:
     values = entry["values"]
     is_laid_out = values.dtype == np.float32 and values.shape == (2, n_levels + 1)
     require(is_laid_out and np.isfinite(values).all(), "bad table of levels")
-    return LevelTable(values)
+    return LevelTable.of(values)
 
 
 def _position(value: Any) -> int | None:

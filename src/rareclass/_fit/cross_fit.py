@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 from itertools import pairwise, product
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,6 @@ from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
 from rareclass._selection.blocks import in_blocks
 from rareclass._sources.interface import Source
-from rareclass._sweep.clock import Times
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.scored import Scored
 
@@ -90,8 +89,7 @@ def _score_held_out(
     n_tests = np.sum([scorer.is_tested for scorer in scorers], axis=0)  # of each block
     if n_tests.max() > 1:
         sums /= move(n_tests.clip(1).astype(np.float32), xp)[part.blocks]
-    times = None if rows.times is None else Times(cast(Array, rows.times), rows.has_dates)
-    scored = Scored(part.backend, rows.is_event, sums, rows.weights, rows.costs, times)
+    scored = Scored(part.backend, rows.is_event, sums, rows.weights, rows.costs, rows.clock)
     if n_tests.all() and (rows.weights is None or rows.weights.min() > 0):
         return scored
     is_scored = in_blocks(part.blocks, n_tests > 0)

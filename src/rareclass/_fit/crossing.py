@@ -1,4 +1,4 @@
-"""Finding the crosses that help. It takes one pass over X, and only if there are candidates."""
+"""Finding the crosses that help. Trials take one pass over X, and any winners take another."""
 
 from __future__ import annotations
 
@@ -8,18 +8,24 @@ from functools import partial
 
 import numpy as np
 
-from rareclass._backend import runs
-from rareclass._core.arrays import Array, Rows, module_of, move
+from rareclass._backend.row_runs import long_runs
+from rareclass._core.arrays import module_of
 from rareclass._data.columns import Kind
-from rareclass._data.cross_candidates import Candidate, Learnt, pair_candidates, usual_candidates
-from rareclass._data.cross_gain import Bar, gainful_crosses
+from rareclass._data.cross_candidates import (
+    Candidate,
+    PairCandidate,
+    Trial,
+    pairs_among,
+    usual_candidates,
+)
+from rareclass._data.cross_gain import Bar, Contender, gainful_crosses
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.fields import Field, NumberField
 from rareclass._data.known_levels import KnownLevels
+from rareclass._data.level_counts import BlockTotals, LevelCounts
 from rareclass._data.rates import LevelRates
 from rareclass._data.schema import Schema
-from rareclass._data.table import Table
-from rareclass._data.tally import COUNTING_ROWS, LevelTally, Strata
+from rareclass._data.tally import LevelTally, RunningTally, Strata
 from rareclass._data.wide_fields import IdentifierField, RateField
 from rareclass._data.wrap_table import as_table
 from rareclass._fit.gather import FitPart, Gathered
@@ -60,17 +66,25 @@ def with_crosses(
             fields[j] = replace(field, known=KnownLevels.of(tally))
     schema = replace(rates.schema, fields=tuple(fields))
     sample = _Sample(rates.with_crosses(schema, []), gathered)
-    n_rows = max(int(tally.n_rows.sum()) for tally in tallies.values())
-    candidates = _candidates(sample, list(tallies), left_out, n_rows)
+    candidates = _candidates(sample, tallies, left_out)
     if not candidates:
         return rates
 
-    tally_part = partial(_tally_part, schema, candidates, rates.n_blocks)
-    found = parts.shown("Crossing").reduce(tally_part, _merged)
-    chosen = [learnt for _, learnt in sample.gainful(candidates, found, _PROVEN)]
+    def tallied(each: Sequence[Candidate | Trial], label: str) -> list[LevelTally]:
+        return parts.shown(label).reduce(
+            partial(_tally_part, schema, each, rates.n_blocks), _merged
+        )
+
+    trials = [Trial.of(candidate, sample.positions) for candidate in candidates]
+    winners = sample.gainful(trials, tallied(trials, "Trying crosses"), _PROVEN)
+    if not winners:
+        return rates
+    in_full = zip(winners, tallied(winners, "Crossing"), strict=True)
+    chosen = [learnt for winner, tally in in_full if (learnt := winner.learn(tally))]
     needed = {j for learnt in chosen for j in learnt.cross.identifiers}
     fields = [fields[j] if j in needed else own for j, own in enumerate(rates.schema.fields)]
-    return _with_learnt(rates, replace(schema, fields=tuple(fields)), chosen)
+    crossed = replace(schema, fields=tuple(fields), crosses=tuple(each.cross for each in chosen))
+    return rates.with_crosses(crossed, [each.statistic for each in chosen])
 
 
 def _has_many_levels(field: Field) -> bool:
@@ -78,17 +92,20 @@ def _has_many_levels(field: Field) -> bool:
 
 
 def _candidates(
-    sample: _Sample, with_levels: list[int], left_out: Collection[int], n_rows: int
+    sample: _Sample, tallies: dict[int, LevelTally], left_out: Collection[int]
 ) -> list[Candidate]:
     schema = sample.rates.schema
-    categories = [j for j in with_levels if schema.fields[j].n_categories]
-    n_levels = {j: schema.fields[j].n_positions for j in with_levels if j not in categories}
-    n_affordable = _TALLIED_ROWS // n_rows
+    categories = [j for j in tallies if schema.fields[j].n_categories]
+    n_levels = {j: schema.fields[j].n_positions for j in tallies if j not in categories}
+    n_affordable = _TALLIED_ROWS // max(tally.total_rows for tally in tallies.values())
 
-    pairs: list[Candidate] = list(pair_candidates(list(n_levels), categories)[:_MOST_PAIRS])
+    totals = {j: BlockTotals.of(tally) for j, tally in tallies.items()}
+    pairs = [
+        PairCandidate(pair, totals[pair.first])
+        for pair in pairs_among(list(n_levels), categories)[:_MOST_PAIRS]
+    ]
     if len(pairs) > max(n_affordable, 1):
-        tallies = _tallies(schema, pairs, sample.table, sample.rows, sample.strata)
-        pairs = [pair for pair, _ in sample.gainful(pairs, tallies, _PROMISING)]
+        pairs = sample.promising(pairs)
 
     numbers = [
         j
@@ -113,44 +130,52 @@ class _Sample:
         self.table = as_table(gathered.X, keep_types=True)
         self.rows = module_of(others).union1d(picks.reference, others)
         self.ordinary_rows = others  # with the classes in proportion
-        self._blocks = gathered.blocks
-        is_event = move(gathered.is_event[self.rows], self.table.xp)
-        self.strata = Strata(gathered.blocks[self.rows], rates.n_blocks, is_event, None)
+        self.positions, self._numbers = rates.schema.cross_inputs(self.table.columns(self.rows))
+        self._all_blocks = gathered.blocks
+        strata = Strata(gathered.blocks, rates.n_blocks, gathered.is_event, None)
+        self._strata = strata.take(self.rows).moved(self.table.xp)
+
+    def promising(self, pairs: list[PairCandidate]) -> list[PairCandidate]:
+        """Those that gain a little even when they are counted on the sample alone."""
+        trials = []
+        tallies = []
+        for candidate in pairs:
+            trial = Trial.of(candidate, self.positions)
+            tally = trial.tally(self.positions, self._numbers, self._strata)
+            if LevelCounts.of(tally) is not None:
+                trials.append(
+                    replace(trial, candidate=replace(candidate, totals=BlockTotals.of(tally)))
+                )
+                tallies.append(tally)
+        kept = {candidate.columns for candidate in self.gainful(trials, tallies, _PROMISING)}
+        return [candidate for candidate in pairs if candidate.columns in kept]
 
     def gainful(
-        self, candidates: Sequence[Candidate], tallies: Sequence[LevelTally], bar: Bar
-    ) -> list[tuple[Candidate, Learnt]]:
-        each = zip(candidates, tallies, strict=True)
-        tried = [(own, learnt) for own, tally in each if (learnt := own.learn(tally))]
-        if not tried:
-            return []
-        rates = _with_learnt(self.rates, self.rates.schema, [learnt for _, learnt in tried])
-        table = rates.training_table(self.table, self._blocks, np.ones(rates.n_blocks, bool))
-        features: Array = rates.schema.encode(table, self.rows)
-        return [
-            tried[j] for j in gainful_crosses(rates.schema, features, self.strata.is_event, bar)
+        self, trials: Sequence[Trial], tallies: Sequence[LevelTally], bar: Bar
+    ) -> list[Candidate]:
+        rates = self.rates
+        inputs = self.positions, self._numbers, self._strata.blocks, rates.history
+        contenders = [
+            Contender(trial.candidate.columns, trial.features(tally, *inputs))
+            for trial, tally in zip(trials, tallies, strict=True)
         ]
-
-
-def _with_learnt(rates: LevelRates, schema: Schema, learnt: Sequence[Learnt]) -> LevelRates:
-    crossed = replace(schema, crosses=tuple(each.cross for each in learnt))
-    return rates.with_crosses(crossed, [each.statistic for each in learnt])
+        table = rates.training_table(self.table, self._all_blocks, np.ones(rates.n_blocks, bool))
+        features = rates.schema.encode(table, self.rows)
+        gainful = gainful_crosses(contenders, rates.schema, features, self._strata.is_event, bar)
+        return [trials[j].candidate for j in gainful]
 
 
 def _tally_part(
-    schema: Schema, candidates: list[Candidate], n_blocks: int, part: FitPart
+    schema: Schema, tallied: Sequence[Candidate | Trial], n_blocks: int, part: FitPart
 ) -> list[LevelTally]:
     table = as_table(part.X, keep_types=True)
     strata = Strata(part.blocks, n_blocks, part.rows.is_event, part.rows.weights)
-    counted = runs(table.n_rows, COUNTING_ROWS)
-    return _merged([_tallies(schema, candidates, table, run, strata.take(run)) for run in counted])
-
-
-def _tallies(
-    schema: Schema, candidates: list[Candidate], table: Table, rows: Rows, strata: Strata
-) -> list[LevelTally]:
-    inputs = schema.cross_inputs(table.columns(rows))
-    return [candidate.tally(*inputs, strata) for candidate in candidates]
+    sums = [RunningTally() for _ in tallied]
+    for run in long_runs(table.xp, table.n_rows):
+        inputs = schema.cross_inputs(table.columns(run))
+        for running, each in zip(sums, tallied, strict=True):
+            running.add(each.tally(*inputs, strata.take(run)))
+    return [running.total() for running in sums]
 
 
 def _merged(of_parts: list[list[LevelTally]]) -> list[LevelTally]:

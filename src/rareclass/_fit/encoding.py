@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from rareclass._data.containers import take_rows
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.rates import LevelRates
 from rareclass._data.schema import Schema
@@ -27,9 +26,8 @@ def learn_encoding(
     table = as_table(gathered.X, keep_types=True)
     reference = Samples.of(gathered).reference
     clocks = []
-    if gathered.times is not None:
-        sample = as_table(take_rows(gathered.X, reference), keep_types=True)
-        clocks = clock_columns(facts, sample, gathered.times[reference])
+    if gathered.clock is not None:
+        clocks = clock_columns(facts, table.take(reference), gathered.clock[reference].times)
     schema = Schema.of(facts, table, reference, clocks, gathered.is_event[reference])
     rates = LevelRates.of(facts, schema, folds.history)
     left_out = constrained_columns(schema, config.estimator, config.estimator_params)

@@ -67,7 +67,7 @@ class FoldMaker:
         self._population = population
         self._parts = population.parts
         self._data = data
-        self._clock = "times" if data.time is not None else None  # a field of `PartRows`
+        self._clock = "clock" if data.time is not None else None  # a field of `PartRows`
         if self._clock is None and config.needs_cross_fit and isinstance(config.cv, TimeSplit):
             self._clock = "split_by"
         self._stream = config.stream.child(FOLDS)
@@ -202,7 +202,7 @@ def _sampled_times(field: str, ranks: RunningTotals, rows: PartRows) -> list[Arr
     n_before = ranks.before[rows.number].tolist()
     pieces: list[list[Array]] = [[], []]
     for run in rows.runs:
-        times = getattr(rows, field)[run]
+        times = getattr(rows, field)[run].times
         for side, mask in enumerate(rows.classes_in(run)):
             own = times[mask]
             pieces[side].append(own[-n_before[side] % steps[side] :: steps[side]].copy())
@@ -211,11 +211,11 @@ def _sampled_times(field: str, ranks: RunningTotals, rows: PartRows) -> list[Arr
 
 
 def _split_by(rows: PartRows) -> list[Array]:
-    return [rows.split_by[:]]
+    return [rows.split_by.times]
 
 
 def _stretch_of(field: str, stretches: Stretches, rows: PartRows) -> Array:
-    by_run = [stretches.blocks_of(getattr(rows, field)[run]) for run in rows.runs]
+    by_run = [stretches.blocks_of(getattr(rows, field)[run].times) for run in rows.runs]
     return rows.backend.xp.concatenate(by_run)
 
 
@@ -268,7 +268,7 @@ def _listed(cv: Any, parts: Source[PartRows], reader: Reader) -> Folds:
         data = part.data
         codes = read_groups(xp, data.groups, len(rows))
         labels = Labels.read(xp, data.y, "y")
-        masks = chosen_splits(xp, cv, data.X, data.y, data.groups, labels, codes)
+        masks = chosen_splits(rows.backend, cv, data.X, data.y, data.groups, labels, codes)
         return BlockSplits.of_masks(xp, len(rows), masks)
 
     ((splits, blocks),) = reader.parts().map(read, parts).collect()

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._data.rates import block_history
 from rareclass._fit.population import PartRows
@@ -52,13 +53,10 @@ def _class_sizes(n_blocks: int, rows: PartRows, blocks: Array) -> tuple[int, Arr
     xp = rows.backend.xp
 
     def of_run(run: slice) -> Array:
-        sizes = np.zeros((n_blocks, 2), np.int64)
-        for side, mask in enumerate(rows.classes_in(run)):
-            if len(own := blocks[run][mask]):
-                sizes[:, side] = to_host(xp.bincount(own.astype(np.int32), None, n_blocks))
-        return sizes
+        by_class = [blocks[run][mask].astype(np.int32) for mask in rows.classes_in(run)]
+        return xp.stack([sum_by_bin(own, None, n_blocks) for own in by_class], axis=1)
 
-    return rows.number, np.sum(list(rows.backend.map(of_run, rows.runs)), axis=0)
+    return rows.number, to_host(sum(rows.backend.map(of_run, rows.runs)))
 
 
 def subdivided(

@@ -11,16 +11,16 @@ import numpy as np
 
 from rareclass._backend import Backend
 from rareclass._core.arrays import Array, module_of, move
+from rareclass._data.clock import Clock
 from rareclass._data.containers import joined, length, take_rows
 from rareclass._data.labels import Labels
 from rareclass._fit.folds import Folds
 from rareclass._fit.population import PartRows, Population
 from rareclass._fit.weighting import Weighting
-from rareclass._selection.times import RowTimes
 from rareclass._sources.census import RunningTotals
 from rareclass._sources.interface import Part, Reader, Source
 
-_PER_ROW = "X", "is_event", "weights", "blocks", "times", "positions"  # in a `Gathered`
+_PER_ROW = "X", "is_event", "weights", "blocks", "clock", "positions"  # in a `Gathered`
 
 
 @dataclass(frozen=True)
@@ -93,14 +93,14 @@ class Gathered(NamedTuple):
     is_event: Array
     weights: Array | None  # for training
     blocks: Array
-    times: RowTimes | None
+    clock: Clock | None
     positions: Array | None  # among all rows; None if these are all rows
     picks: list[Pick]
     batch: int = 0  # which the samples belong to
 
     @classmethod
     def take(cls, part: FitPart, picks: list[Pick], batch: int = 0) -> Gathered | None:
-        per_row = part.X, part.rows.is_event, part.training_weights, part.blocks, part.rows.times
+        per_row = part.X, part.rows.is_event, part.training_weights, part.blocks, part.rows.clock
         if part.is_whole:
             return cls(part.backend, *per_row, None, picks, batch)
         xp = part.backend.xp
@@ -108,9 +108,9 @@ class Gathered(NamedTuple):
         if not len(taken):
             return None
         renumbered = [Pick(xp.searchsorted(taken, pick.rows), pick.chances) for pick in picks]
-        X, is_event, weights, blocks, times = (take_rows(values, taken) for values in per_row)
+        X, is_event, weights, blocks, clock = (_taken(values, taken) for values in per_row)
         positions = taken + part.first_row
-        return cls(part.backend, X, is_event, weights, blocks, times, positions, renumbered, batch)
+        return cls(part.backend, X, is_event, weights, blocks, clock, positions, renumbered, batch)
 
     @classmethod
     def join(cls, pieces: list[Gathered]) -> Gathered:
@@ -122,7 +122,7 @@ class Gathered(NamedTuple):
 
     def only(self, rows: Array) -> Gathered:
         """These rows, with no picks among them."""
-        per_row = {name: take_rows(getattr(self, name), rows) for name in _PER_ROW}
+        per_row = {name: _taken(getattr(self, name), rows) for name in _PER_ROW}
         return self._replace(picks=[], **per_row)
 
     def position_of(self, rows: Array) -> Array:
@@ -132,7 +132,13 @@ class Gathered(NamedTuple):
         return self.positions[move(rows, module_of(self.positions))]
 
 
+def _taken(values: Any, rows: Array) -> Any:
+    return values[rows] if isinstance(values, Clock) else take_rows(values, rows)
+
+
 def _joined(pieces: Sequence[Any]) -> Any:
+    if isinstance(pieces[0], Clock):
+        return Clock.joined(pieces)
     return None if pieces[0] is None else joined(pieces)
 
 

@@ -18,6 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
+from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._core.random import seed_of
 from rareclass._data.containers import take_rows
@@ -41,11 +42,11 @@ _TOP_GRADE = 255  # grades go by the square root of the score, since most scores
 
 
 class Hardness(NamedTuple):
-    """Of one part's rows. Both lists have an entry for each pilot."""
+    """Of one part's rows. `grades` and `counts` have an entry for each pilot."""
 
     number: int  # of the part
     grades: list[Array]
-    counts: Array  # by run and grade, of the larger class that may be drawn; on the host
+    counts: Array  # by run and grade, of the larger class that may be drawn
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Hard:
         chances = move(self.chances, xp)
         span = min(_CERTAIN, int(self.sums.total))
         first_marks = [int(stream.keys(1)[0]) % span for stream in self.plan.streams(rounds)]
-        lengths = part.hardness.counts[self.plan.number] @ self.chances  # of each run
+        lengths = to_host((part.hardness.counts[self.plan.number] * chances).sum(axis=1))  # by run
         starts = int(self.sums.before[part.rows.number]) + np.cumsum(lengths) - lengths
         runs = part.rows.runs
 
@@ -180,22 +181,18 @@ def _grade(
         table = rates.training_table(plain, part.blocks, pilot.sampler.plan.is_used)
         grades.append(move(predictor.score(part.backend, table, grade_of), xp))
         count = partial(_count_grades, part, pilot.draws, grades[-1])
-        counts.append(list(part.backend.map(count, part.rows.runs)))
-    return Hardness(part.rows.number, grades, np.array(counts))
+        counts.append(xp.stack(list(part.backend.map(count, part.rows.runs))))
+    return Hardness(part.rows.number, grades, xp.stack(counts))
 
 
 def _count_grades(part: FitPart, draws: RoundsPlan, grades: Array, run: slice) -> Array:
     _, larger = draws.classes(part.rows, part.blocks, run)
-    drawable = grades[run][larger].astype(np.int32)
-    if not len(drawable):
-        return np.zeros(_TOP_GRADE + 1, np.int64)
-    return to_host(part.backend.xp.bincount(drawable, None, _TOP_GRADE + 1))
+    return sum_by_bin(grades[run][larger].astype(np.int32), None, _TOP_GRADE + 1)
 
 
 def _counts(hardness: Hardness) -> Array:
     """By pilot and grade."""
-    counts: Array = hardness.counts.sum(axis=1)
-    return counts
+    return to_host(hardness.counts.sum(axis=1))
 
 
 def _sums(chances: list[Array], hardness: Hardness) -> tuple[int, Array]:

@@ -37,7 +37,7 @@ class _Suspect(NamedTuple):
             is_event = move(part.rows.is_event[run], table.xp)
             return bool((values == table.xp.where(is_event, self.if_event, self.if_other)).all())
 
-        return all(map(holds_in_run, long_runs(part.backend, table.n_rows)))
+        return all(map(holds_in_run, long_runs(part.backend.xp, table.n_rows)))
 
     def spelt(self, schema: Schema) -> list[str]:
         values = [self.if_other, self.if_event]

@@ -9,6 +9,8 @@ from rareclass._core.arrays import Array, module_of, move
 from rareclass._data.columns import Kind
 from rareclass._data.facts import ColumnFacts
 from rareclass._data.iso_dates import read_times
+from rareclass._data.key_index import distinct
+from rareclass._data.level_keys import level_keys
 from rareclass._data.table import Table
 
 _LEAST_LEVELS = 5  # with fewer, each fills several runs, and so every fold has it
@@ -32,10 +34,11 @@ def is_sorted_by_category(facts: list[ColumnFacts], table: Table, neighbours: Ar
             if _rises_or_falls(read_times(column, own.name)[0]):
                 return False
             continue
-        codes, levels = column.factorize()
+        codes, _ = level_keys(column, own.name).factorize()
+        n_levels = len(distinct(codes[codes >= 0]))
         n_changes = int((codes[1:] != codes[:-1]).sum())
-        has_long_levels = _LEAST_LEVELS <= len(levels) < 0.75 * len(codes)
-        is_sorted |= has_long_levels and n_changes < 1.1 * len(levels)
+        has_long_levels = _LEAST_LEVELS <= n_levels < 0.75 * len(codes)
+        is_sorted |= has_long_levels and n_changes < 1.1 * n_levels
     return is_sorted
 
 

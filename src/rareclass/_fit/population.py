@@ -11,13 +11,13 @@ from rareclass._backend.row_runs import long_runs
 from rareclass._core.arrays import Array
 from rareclass._core.messages import warn_user
 from rareclass._data.arguments import BESIDE_X, Data, other_and_event
-from rareclass._data.columns import Kind
+from rareclass._data.clock import Clock
 from rareclass._data.costs import Costs
 from rareclass._data.vectors import as_vector
 from rareclass._fit.config import FitConfig
 from rareclass._selection.groups import PartGroups
 from rareclass._selection.splitters import TimeSplit
-from rareclass._selection.times import RowTimes, row_times
+from rareclass._selection.times import check_gap_suits
 from rareclass._sources.census import Census, PartLabels
 from rareclass._sources.interface import Part, Reader, Source
 from rareclass._sweep.objective import Objective
@@ -25,9 +25,8 @@ from rareclass._sweep.objective import Objective
 
 class _Keys(NamedTuple):
     groups: PartGroups | None
-    times: RowTimes | None
-    split_by: Any  # times or groups, for the user's TimeSplit or GroupSplit
-    has_dates: bool  # as its times
+    clock: Clock | None
+    split_by: Any  # a clock or groups, for the user's TimeSplit or GroupSplit
 
 
 @dataclass(frozen=True)
@@ -41,16 +40,15 @@ class PartRows:
     weights: Array | None
     costs: Costs | None
     groups: PartGroups | None
-    times: RowTimes | None
+    clock: Clock | None
     split_by: Any
-    has_dates: bool
 
     def __len__(self) -> int:
         return len(self.is_event)
 
     @property
     def runs(self) -> list[slice]:
-        return long_runs(self.backend, len(self))
+        return long_runs(self.backend.xp, len(self))
 
     @property
     def classes(self) -> tuple[Array, Array]:
@@ -133,17 +131,19 @@ def _read_keys(config: FitConfig, part: Part, n_rows: int) -> _Keys:
             return None
         return PartGroups.read(part.backend, as_vector(values, "groups", n_rows), part.is_whole)
 
-    def times(values: Any, gap: Any = None) -> RowTimes | None:
+    def times(values: Any, gap: Any = None) -> Clock | None:
         if values is None:
             return None
-        return row_times(part.backend, as_vector(values, "time", n_rows), part.is_whole, gap)
+        clock = Clock.read(part.backend, as_vector(values, "time", n_rows), part.is_whole)
+        check_gap_suits(clock, gap)
+        return clock
 
     is_by_time = isinstance(config.cv, TimeSplit)
     split_by = times(data.split_by, config.cv.gap) if is_by_time else groups(data.split_by)
-    has_dates = data.time is not None and as_vector(data.time, "time").kind is not Kind.NUMBER
+    clock = times(data.time)
     if isinstance(config.threshold, Objective) and (period := config.threshold._period):
-        period.check_suits(has_dates)
-    return _Keys(groups(data.groups), times(data.time), split_by, has_dates)
+        period.check_suits(clock is not None and clock.are_dates)
+    return _Keys(groups(data.groups), clock, split_by)
 
 
 def _labels_of(arguments: _Arguments) -> PartLabels:

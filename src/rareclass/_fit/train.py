@@ -13,7 +13,7 @@ import numpy as np
 
 from rareclass._backend import Backend
 from rareclass._core.arrays import Array, module_of, move
-from rareclass._core.progress import Verbose, progress
+from rareclass._core.progress import Verbose, logged_time, progress
 from rareclass._data.rates import LevelRates
 from rareclass._data.schema import Schema
 from rareclass._data.table import Table
@@ -153,7 +153,8 @@ class Draws(NamedTuple):
         by_batch = [batch.jobs_among(jobs) for batch in self.batches]
         trainer = _Trainer(_Order(settings, shared, self.batches, by_batch, label, self.verbose))
         first, *others = (rows for rows, own in zip(self.rows, by_batch, strict=True) if any(own))
-        return dict(chain.from_iterable(first.chain(*others).map(trainer).collect()))
+        with logged_time(label):
+            return dict(chain.from_iterable(first.chain(*others).map(trainer).collect()))
 
 
 class _Order(NamedTuple):

@@ -12,6 +12,7 @@ from rareclass._backend.row_runs import filled
 from rareclass._calibration.curves import GRID, grid_position, log_odds
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.random import Stream
+from rareclass._data.clock import Clock
 from rareclass._data.containers import joined, length, take_rows
 from rareclass._data.table import Table
 from rareclass._data.wrap_table import as_table
@@ -21,9 +22,9 @@ from rareclass._model.state import Model
 from rareclass._selection.draws import Ranks
 from rareclass._sources.census import RunningTotals
 from rareclass._sources.interface import Part, Source, merged
-from rareclass._sweep.clock import Span, Times
 from rareclass._sweep.periods import MOST_REPORTED, Period, Periods
-from rareclass._sweep.scored import Scored
+from rareclass._sweep.scored import Scored, calendar_clock
+from rareclass._sweep.span import Span
 
 _MOST_SAMPLED_IN_PERIODS = 1_000_000  # rows, over all of them
 
@@ -92,9 +93,9 @@ def _score(model: Model, part: Part) -> _ScoredPart:
     rows = None
     if part.data.time is not None and len(scores):
         part.data.check_rows(len(scores))
-        times = Times.read(backend, part.data.time, len(scores))
+        clock = calendar_clock(backend, part.data.time, len(scores), part.is_whole)
         no_events = backend.xp.zeros(len(scores), bool)
-        rows = Scored(backend, no_events, move(scores, backend.xp), times=times)
+        rows = Scored(backend, no_events, move(scores, backend.xp), clock=clock)
     return _ScoredPart(part.number, len(scores), score_histogram(backend, scores).total, rows)
 
 
@@ -111,24 +112,24 @@ def _take(starts: RunningTotals, positions: Ranks, part: Part) -> Any:
     return take_rows(part.data.X, rows)
 
 
-def _timed(part: _ScoredPart) -> tuple[Scored, Times]:
+def _timed(part: _ScoredPart) -> tuple[Scored, Clock]:
     assert part.rows is not None
-    assert part.rows.times is not None
-    return part.rows, part.rows.times
+    assert part.rows.clock is not None
+    return part.rows, part.rows.clock
 
 
 def _span(part: _ScoredPart) -> Span:
-    rows, times = _timed(part)
-    return Span.of(rows.backend, times)
+    rows, clock = _timed(part)
+    return Span.of(rows.backend, clock)
 
 
 def _counts_by_period(periods: Periods, part: _ScoredPart) -> Array:
-    rows, times = _timed(part)
+    rows, clock = _timed(part)
     xp = rows.backend.xp
 
     def cells_of(run: slice) -> Array:
         nearest = grid_position(xp, log_odds(xp, rows.scores[run]))
-        cells: Array = len(GRID) * periods.numbers(times.values[run]) + nearest
+        cells: Array = len(GRID) * periods.numbers(clock[run].times) + nearest
         return cells
 
     cells = filled(rows.backend, len(rows), np.int64, cells_of)
@@ -140,18 +141,18 @@ def _take_by_period(
     starts: RunningTotals, periods: Periods, chances: Array, part: Part, scored: _ScoredPart
 ) -> tuple[Any, Array]:
     """Each row is drawn by a hash of its position, so the sample does not depend on the parts."""
-    _, times = _timed(scored)
+    _, clock = _timed(scored)
     xp = part.backend.xp
     first = int(starts.before[part.number])
     bounds = move(chances * 2.0**64, xp)
 
     def is_drawn(run: slice) -> Array:
-        numbers = periods.numbers(times.values[run])
+        numbers = periods.numbers(clock[run].times)
         draws = Stream(0).hash(xp.arange(len(numbers)) + (first + run.start))
         return draws.astype(np.float64) <= bounds[numbers]
 
     rows = xp.flatnonzero(filled(part.backend, scored.n_rows, bool, is_drawn))
-    return take_rows(part.data.X, rows), periods.numbers(times.values[rows])
+    return take_rows(part.data.X, rows), periods.numbers(clock[rows].times)
 
 
 def _joined(pieces: list[tuple[Any, Array]]) -> tuple[Any, Array]:

@@ -23,7 +23,6 @@ from rareclass._learners.interface import RoundContext, Sample
 from rareclass._learners.xgboost_params import default_min_child_weight
 from rareclass._packed.boosting import Features
 from rareclass._packed.forest import Forest
-from rareclass._scoring.substitutes import Substitutes
 
 if TYPE_CHECKING:
     from xgboost import Booster, QuantileDMatrix
@@ -82,25 +81,20 @@ class XGBoostLearner:
         return self._context.backend.map_rounds(self._train, samples, self.device)
 
     def _train(self, sample: Sample) -> Forest:
-        forest = from_booster(self.boost(sample), self._n_categories)
-        features, substitutes = self._prepared(sample)
-        return self._population.settle(survey(forest, features), substitutes)
-
-    def _prepared(self, sample: Sample) -> tuple[Array, Substitutes]:
-        """The features that XGBoost is given, and the round's substitutes."""
         features = self._context.block(sample, self._hidden).float32
         substitutes = self._population.substitutes(features, sample.is_event)
-        return substitutes.recoded(features), substitutes
+        features = substitutes.recoded(features)
+        forest = from_booster(self._boost(sample, features), self._n_categories)
+        return self._population.settle(survey(forest, features), substitutes)
 
     @_plain_errors()
-    def boost(self, sample: Sample) -> Booster:
+    def _boost(self, sample: Sample, features: Array) -> Booster:
         import xgboost as xgb
 
         params = self._params | {"objective": "binary:logistic", "nthread": 1, "seed": sample.seed}
         n_events = int(sample.is_event.sum())
         n_rare = min(n_events, len(sample.rows) - n_events)
         params.setdefault("min_child_weight", default_min_child_weight(n_rare))
-        features, _ = self._prepared(sample)
         arrays = {"label": sample.is_event, "weight": sample.weights}
         if offsets := sample.offsets:
             params["base_score"] = float(expit(offsets.base_margin))  # which only scoring uses

@@ -41,6 +41,11 @@ class GapTable(NamedTuple):
         padded = xp.concatenate([keys, ~xp.zeros(_PADDING_KEYS, np.uint64)])
         return cls(padded, ranges.ravel().astype(np.uint32), edges_below.astype(np.uint32))
 
+    @property
+    def n_bins(self) -> int:
+        """One at each edge, and one in each gap around them."""
+        return 2 * (len(self.keys) - _PADDING_KEYS) + 1
+
 
 def _n_below(xp: ArrayModule, rising: Array, limit: int) -> Array:
     """For each number from 0 to the limit, how many of the values are less."""

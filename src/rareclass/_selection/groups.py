@@ -6,13 +6,12 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
-import numpy as np
-
 from rareclass._backend import Backend
 from rareclass._backend.row_runs import long_runs
-from rareclass._core.array_module import NUMPY, ArrayModule
-from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._core.array_module import ArrayModule
+from rareclass._core.arrays import Array, module_of, move
 from rareclass._data.columns import ArrayColumn, Column, exact_numbers
+from rareclass._data.level_keys import level_keys
 from rareclass._data.vectors import first_rows, group_codes
 from rareclass._selection.splits import count_by_group
 
@@ -20,7 +19,7 @@ from rareclass._selection.splits import count_by_group
 class RunGroups(NamedTuple):
     rows: slice
     codes: Array  # each row's group, numbered in order of first appearance in the run
-    names: Array | None  # of each group, on the host; not needed if the run is the whole table
+    names: Array | None  # each group's number or key; not needed if the run is the whole table
 
     @classmethod
     def read(cls, xp: ArrayModule, column: Column, rows: slice, is_whole: bool) -> RunGroups:
@@ -40,7 +39,7 @@ class PartGroups(NamedTuple):
     @classmethod
     def read(cls, backend: Backend, column: Column, is_whole: bool) -> PartGroups:
         read_run = partial(RunGroups.read, backend.xp, column)
-        runs = long_runs(backend, len(column))
+        runs = long_runs(backend.xp, len(column))
         if is_whole and len(runs) > 1:
             return cls(None, [partial(read_run, run, is_whole=False) for run in runs])
         return cls(read_run(slice(None), is_whole))
@@ -53,10 +52,11 @@ class PartGroups(NamedTuple):
 
 
 def _names(column: Column, rows: Array) -> Array:
-    if (numbers := exact_numbers(column)) is not None:
-        return to_host(numbers[move(rows, module_of(numbers))])
-    codes, values = column.factorize()
-    return np.array(list(map(str, values)))[to_host(codes[move(rows, module_of(codes))])]
+    firsts = column.take(move(rows, column.xp))
+    if (names := exact_numbers(firsts)) is None:
+        keys = level_keys(firsts, "groups")
+        names = keys.of_rows(keys.keys, 0)
+    return move(names, module_of(rows))
 
 
 class GroupCounts(NamedTuple):
@@ -75,19 +75,19 @@ class GroupCounts(NamedTuple):
 
     @classmethod
     def merged(cls, parts: list[GroupCounts]) -> GroupCounts:
-        names = np.concatenate([part.names for part in parts])
-        counts = np.hstack([to_host(part.counts) for part in parts])
-        codes = group_codes(NUMPY, ArrayColumn(names, "groups"))
-        distinct = np.empty(codes.max() + 1, names.dtype)
-        distinct[codes] = names
-        return cls(distinct, count_by_group(NUMPY, codes, list(counts)))
+        xp = module_of(parts[0].counts)
+        names = xp.concatenate([move(part.names, xp) for part in parts])
+        counts = xp.concatenate([move(part.counts, xp) for part in parts], axis=1)
+        codes = group_codes(xp, ArrayColumn(names, "groups"))
+        by_kind = [counts[kind] for kind in range(len(counts))]
+        return cls(names[first_rows(codes)], count_by_group(xp, codes, by_kind))
 
     def labelled(self, values: Array) -> GroupValues:
         """With a value for each of these groups."""
         if self.names is None:
             return GroupValues(None, values)
-        order = np.argsort(self.names)
-        return GroupValues(self.names[order], to_host(values)[order])
+        order = module_of(self.names).argsort(self.names)
+        return GroupValues(self.names[order], values[order])
 
 
 class GroupValues(NamedTuple):
@@ -99,8 +99,9 @@ class GroupValues(NamedTuple):
         return module_of(by_run[0]).concatenate(by_run)
 
     def _of_run(self, run: RunGroups) -> Array:
-        values = self.values
+        xp = module_of(run.codes)
+        values = move(self.values, xp)
         if self.sorted_names is not None and run.names is not None:
-            values = values[np.searchsorted(self.sorted_names, run.names)]
-        of_rows: Array = move(values, module_of(run.codes))[run.codes]
+            values = values[xp.searchsorted(move(self.sorted_names, xp), run.names)]
+        of_rows: Array = values[run.codes]
         return of_rows

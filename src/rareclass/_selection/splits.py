@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from rareclass._backend import Backend
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, is_on_gpu, to_host
 from rareclass._core.random import Stream
@@ -23,7 +24,7 @@ class Splitter(ABC):
     """One of rareclass's own, which works on the data's device."""
 
     @abstractmethod
-    def _masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]: ...
+    def _masks(self, backend: Backend, X: Any, y: Any, groups: Any) -> Iterator[Split]: ...
 
 
 def check_cv(cv: Any) -> None:
@@ -76,20 +77,20 @@ def usable_folds(n_folds: int, sizes: Sequence[int], unit: str) -> int:
 
 
 def chosen_splits(
-    xp: ArrayModule, cv: Any, X: Any, y: Any, groups: Any, labels: Labels, codes: Array | None
+    backend: Backend, cv: Any, X: Any, y: Any, groups: Any, labels: Labels, codes: Array | None
 ) -> Iterator[Split]:
     """From a splitter or a list. `labels` and `codes` are `y` and `groups`, once read."""
     n_rows = len(labels.is_last)
     pairs = cv
     if isinstance(cv, Splitter):
-        pairs = cv._masks(xp, X, y, groups)
+        pairs = cv._masks(backend, X, y, groups)
     elif hasattr(cv, "split"):  # host code, so in place of GPU data it gets what it splits by
         pairs = cv.split(
             np.broadcast_to(0, (n_rows, 1)) if is_on_gpu(X) else X,
             to_host(labels.is_last) if is_on_gpu(y) else y,
             to_host(codes) if is_on_gpu(groups) else groups,
         )
-    return _checked(xp, pairs, n_rows, codes)
+    return _checked(backend.xp, pairs, n_rows, codes)
 
 
 def _checked(

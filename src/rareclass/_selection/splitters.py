@@ -9,19 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._backend import select_backend
+from rareclass._backend import Backend, select_backend
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, beside
 from rareclass._core.messages import listed
 from rareclass._core.random import Stream, read_seed
 from rareclass._data.arguments import Data
+from rareclass._data.clock import Clock
 from rareclass._data.containers import length, take_rows
 from rareclass._data.costs import Costs
 from rareclass._data.labels import Labels
 from rareclass._data.vectors import as_vector, check_aligned, group_codes
 from rareclass._data.wrap_table import as_table
 from rareclass._selection.splits import Split, Splitter, stratified_splits
-from rareclass._selection.times import Stretches, TimeLine, gap_in_seconds, read_times
+from rareclass._selection.times import Stretches, TimeLine, check_gap_suits, gap_in_seconds
 
 
 class _Splitter(Splitter):
@@ -60,7 +61,9 @@ class _Splitter(Splitter):
         """
         with select_backend("auto", None, X, y, groups) as backend:
             xp = backend.xp
-            pairs = [tuple(map(xp.flatnonzero, pair)) for pair in self._masks(xp, X, y, groups)]
+            pairs = [
+                tuple(map(xp.flatnonzero, pair)) for pair in self._masks(backend, X, y, groups)
+            ]
         return ((beside(train, X), beside(test, X)) for train, test in pairs)
 
     def _check(self, least: int) -> None:
@@ -88,8 +91,8 @@ class TimeSplit(_Splitter):
     n_splits: int = 5
     gap: Any = None
 
-    def _masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]:
-        times = _times(xp, X, groups if self.time is None else self.time, self.gap)
+    def _masks(self, backend: Backend, X: Any, y: Any, groups: Any) -> Iterator[Split]:
+        times = _times(backend, X, groups if self.time is None else self.time, self.gap)
         stretches = self._stretches(TimeLine.of_array(times))
         return stretches.splits(stretches.blocks_of(times))
 
@@ -117,8 +120,9 @@ class GroupSplit(_Splitter):
     n_splits: int = 5
     random_state: Any = 0
 
-    def _masks(self, xp: ArrayModule, X: Any, y: Any, groups: Any) -> Iterator[Split]:
+    def _masks(self, backend: Backend, X: Any, y: Any, groups: Any) -> Iterator[Split]:
         self._check(2)
+        xp = backend.xp
         column = _column(X, groups if self.groups is None else self.groups, "groups")
         stream, classes = Stream(read_seed(self.random_state)), class_masks(xp, X, y)
         return stratified_splits(xp, self.n_splits, classes, group_codes(xp, column), stream)
@@ -166,7 +170,7 @@ def holdout(
         X = labelled.X
         y = labelled.y
         xp, stream = backend.xp, Stream(read_seed(random_state))
-        sides = holdout_masks(xp, X, y, test_size, time, groups, stream, gap)
+        sides = holdout_masks(backend, X, y, test_size, time, groups, stream, gap)
         for each in extra:
             if isinstance(each, Costs):
                 each._check_rows(length(X), X=X)
@@ -181,7 +185,7 @@ def holdout(
 
 
 def holdout_masks(
-    xp: ArrayModule,
+    backend: Backend,
     X: Any,
     y: Any,
     share: float,
@@ -196,9 +200,10 @@ def holdout_masks(
         raise ValueError("Give time or groups, not both: no one split can keep to both.")
     if gap is not None and time is None:
         raise ValueError("gap needs time.")
+    xp = backend.xp
     classes = class_masks(xp, X, y)
     if time is not None:
-        times = _times(xp, X, time, gap)
+        times = _times(backend, X, time, gap)
         (start,) = TimeLine.of_array(times).cuts(np.array([1 - share]))
         train = times < start - gap_in_seconds(gap)
         test = times >= start
@@ -269,5 +274,7 @@ def _column(X: Any, given: Any, name: str) -> Any:
     return table.whole_column(names.index(given))
 
 
-def _times(xp: ArrayModule, X: Any, time: Any, gap: Any) -> Array:
-    return read_times(xp, _column(X, time, "time"), gap)
+def _times(backend: Backend, X: Any, time: Any, gap: Any) -> Array:
+    clock = Clock.read(backend, _column(X, time, "time"))
+    check_gap_suits(clock, gap)
+    return clock.times

@@ -7,16 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from rareclass._backend import Backend, select_backend
-from rareclass._backend.row_runs import long_runs
-from rareclass._core.array_module import ArrayModule
-from rareclass._core.arrays import Array, Rows, module_of, move, n_reached, to_host
-from rareclass._data import iso_dates
-from rareclass._data.columns import Column, Kind
+from rareclass._backend import select_backend
+from rareclass._core.arrays import Array, module_of, move, n_reached, to_host
+from rareclass._data.clock import Clock
 from rareclass._selection.blocks import BlockSplits
 from rareclass._sources.interface import Source
 from rareclass._sources.memory import in_memory
@@ -25,48 +22,11 @@ _PROBES = 256  # in a step of a search, so that eight steps settle all 64 bits o
 _INFINITY = int(np.float64(np.inf).view(np.int64))
 
 
-def read_times(xp: ArrayModule, column: Column, gap: Any = None) -> Array:
-    """As float64, with dates and durations in seconds. Any `gap` must be of the same kind."""
-    numbers, kind = iso_dates.read_times(column, "time")
-    times = move(numbers, xp).astype(np.float64, copy=False)
-    if n_missing := int(xp.count_nonzero(times != times)):
-        raise ValueError(f"time has {n_missing:,} missing values; drop those rows.")
-    holds_numbers = kind is Kind.NUMBER
-    is_fit = isinstance(gap, Real) and not _is_span(gap) if holds_numbers else _is_span(gap)
+def check_gap_suits(clock: Clock, gap: Any) -> None:
+    is_fit = _is_span(gap) if clock.are_dates else isinstance(gap, Real) and not _is_span(gap)
     if gap is not None and not is_fit:
-        wanted = "a number" if holds_numbers else "a timedelta"
-        raise TypeError(f"time holds {kind}, so gap must be {wanted}, not {gap!r}.")
-    return times
-
-
-@dataclass(frozen=True)
-class _LongClock:
-    """Stands for the array of `read_times`, which would take 8 bytes a row."""
-
-    xp: ArrayModule
-    column: Column
-
-    def __len__(self) -> int:
-        return len(self.column)
-
-    def __getitem__(self, rows: Rows) -> Array:
-        if not isinstance(rows, slice):
-            positions = module_of(rows).flatnonzero(rows) if rows.dtype == bool else rows
-            rows = move(positions, module_of(self.column.take(slice(0, 1)).numbers()))
-        return read_times(self.xp, self.column.take(rows))
-
-
-RowTimes: TypeAlias = Array | _LongClock
-
-
-def row_times(backend: Backend, column: Column, is_whole: bool, gap: Any = None) -> RowTimes:
-    """Checked now. Those of a long table in memory are then read again as they are needed."""
-    runs = long_runs(backend, len(column))
-    if not is_whole or len(runs) == 1 or column.kind.has_levels:
-        return read_times(backend.xp, column, gap)
-    for run in runs:
-        read_times(backend.xp, column.take(run), gap)
-    return _LongClock(backend.xp, column)
+        wanted = "a timedelta" if clock.are_dates else "a number"
+        raise TypeError(f"time holds {clock.kind}, so gap must be {wanted}, not {gap!r}.")
 
 
 def gap_in_seconds(gap: Any) -> float:

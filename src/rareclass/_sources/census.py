@@ -45,7 +45,7 @@ class ClassSize(NamedTuple):
 
 def _weighted_size(backend: Backend, weights: Array, is_own: Array) -> ClassSize:
     by_run = []
-    for run in long_runs(backend, len(is_own)):
+    for run in long_runs(backend.xp, len(is_own)):
         own = weights[run][is_own[run]]
         by_run.append(ClassSize(len(own), int(backend.xp.count_nonzero(own)), float(own.sum())))
     return _summed(by_run)

@@ -23,10 +23,11 @@ from rareclass._backend import Backend
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, move
 from rareclass._data.costs import Costs
+from rareclass._packed.gaps import GapTable
 from rareclass._sources.memory import MemorySource, in_memory
-from rareclass._sweep.clock import Span
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.scored import Parts, Scored
+from rareclass._sweep.span import Span
 from rareclass._sweep.timeline import read_timeline
 
 
@@ -73,7 +74,7 @@ def count_from(parts: Parts, survey: Survey, given: Array | None = None) -> Swee
     extra = [] if given is None else [given[xp.isfinite(given)]]
     edges = reduce(xp.union1d, [tally.levels for tally in survey.tallies] + extra)
     bins = parts.reduce(partial(_bins, edges), _add)
-    return _with_timeline(_assemble(parts.backend, survey, edges, bins, given), parts, survey)
+    return _with_timeline(assemble(parts.backend, survey, edges, bins, given), parts, survey)
 
 
 def survey_of(rows: Scored) -> Survey:
@@ -85,7 +86,7 @@ def survey_of(rows: Scored) -> Survey:
     lowest = float(rows.scores.min()) if len(rows) else math.inf
     is_fixed = rows.costs is not None and not rows.costs.is_per_row
     fixed_costs = rows.costs if is_fixed else None
-    span = None if rows.times is None else Span.of(rows.backend, rows.times)
+    span = None if rows.clock is None else Span.of(rows.backend, rows.clock)
     return Survey(tallies, lowest, cost_if_passed, fixed_costs, len(rows), span)
 
 
@@ -117,13 +118,15 @@ def _add(bins: list[list[Array]]) -> list[Array]:
 
 
 def _bins(edges: Array, rows: Scored) -> list[Array]:
-    edges, bin_negatives = move(edges, rows.backend.xp), rows.backend.bin_negatives
-    return [bin_negatives(edges, rows.scores, *view) for view in _views(rows)[0]]
+    backend = rows.backend
+    gaps = GapTable.of(backend.xp, move(edges, backend.xp))
+    return [backend.bin_negatives(gaps, rows.scores, *view) for view in _views(rows)[0]]
 
 
-def _assemble(
+def assemble(
     backend: Backend, survey: Survey, edges: Array, bins: list[Any], given: Array | None = None
 ) -> Sweep:
+    """From the positives' survey, and the negatives' bins around the edges."""
     xp, lowest = backend.xp, survey.lowest
     cuts = edges if given is None else given
     ends = [math.inf] if len(cuts) and cuts[0] <= lowest else [math.inf, lowest]
@@ -174,7 +177,7 @@ def _at_every_score(rows: Scored) -> Sweep:
     all_hits = xp.zeros(len(rising), hits.dtype)
     all_hits[at_positives] = hits
     counts = replace(
-        _assemble(backend, survey, levels, _bins(levels, rows)),
+        assemble(backend, survey, levels, _bins(levels, rows)),
         thresholds=xp.concatenate([xp.asarray([math.inf]), rising[::-1]]),
         tp=backend.running_sums(all_hits[::-1]),
         fp=backend.running_sums(alarms[::-1]),

@@ -12,9 +12,9 @@ import numpy as np
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._data.costs import Costs
 from rareclass._sweep.bounds import proves_precision, proves_share
-from rareclass._sweep.clock import Span
 from rareclass._sweep.metrics import COST_METRICS, Counts, Metric, resolve
 from rareclass._sweep.periods import Period
+from rareclass._sweep.span import Span
 
 BOUNDS = ("min_precision", "min_recall", "max_fpr", "max_alerts", "max_alert_rate")
 

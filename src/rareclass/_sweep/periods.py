@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move
-from rareclass._sweep.clock import Span
+from rareclass._sweep.span import Span
 
 MOST_REPORTED = 1000
 

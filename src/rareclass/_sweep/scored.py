@@ -14,14 +14,15 @@ from rareclass._core.arrays import Array, Rows, is_dask, is_on_gpu
 from rareclass._core.messages import listed
 from rareclass._core.progress import Verbose
 from rareclass._data.arguments import Data
+from rareclass._data.clock import Clock
+from rareclass._data.columns import Kind
 from rareclass._data.containers import length
 from rareclass._data.costs import Costs
 from rareclass._data.labels import Labels
-from rareclass._data.vectors import check_aligned, read_scores, read_weights
+from rareclass._data.vectors import as_vector, check_aligned, read_scores, read_weights
 from rareclass._sources import open_rows
 from rareclass._sources.census import Census, PartLabels
 from rareclass._sources.interface import Part, Runtime, Source
-from rareclass._sweep.clock import Times
 
 Result = TypeVar("Result")
 
@@ -35,7 +36,7 @@ class Scored:
     scores: Array
     weights: Array | None = None
     costs: Costs | None = None
-    times: Times | None = None
+    clock: Clock | None = None
 
     @property
     def counted(self) -> Rows:
@@ -51,7 +52,7 @@ class Scored:
 
     def by_block(self, work: Callable[[Scored], Result]) -> Iterator[Result]:
         """On runs of rows, so that temporary arrays stay small and threads can share the work."""
-        return self.backend.map(lambda run: work(self[run]), short_runs(self.backend, len(self)))
+        return self.backend.map(lambda run: work(self[run]), short_runs(self.backend.xp, len(self)))
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -63,7 +64,7 @@ class Scored:
             self.scores[rows],
             None if self.weights is None else self.weights[rows],
             None if self.costs is None else self.costs[rows],
-            None if self.times is None else self.times[rows],
+            None if self.clock is None else self.clock[rows],
         )
 
 
@@ -124,8 +125,8 @@ class ScoredInput:
             )
         return labels.named_event(self.pos_label)
 
-    def read(self, backend: Backend, may_be_zero: bool = False) -> Scored:
-        """All the rows, even those of weight 0."""
+    def read(self, backend: Backend, is_whole: bool = True) -> Scored:
+        """All the rows, even those of weight 0. Only a part of the rows may have no others."""
         xp = backend.xp
         named = {name: getattr(self, name) for name in ("y_true", "y_score", "sample_weight")}
         check_aligned(**named, time=self.time)
@@ -133,13 +134,13 @@ class ScoredInput:
         is_event = labels.rows_of(self.event(labels))
         n_rows = len(is_event)
         scores = backend.comparable(read_scores(xp, self.y_score, "y_score", n_rows))
-        weights = read_weights(xp, self.sample_weight, n_rows, may_be_zero)
+        weights = read_weights(xp, self.sample_weight, n_rows, may_be_zero=not is_whole)
         costs = None
         if self.costs is not None:
             self.costs._check_rows(n_rows, **named)
             costs = self.costs._on(xp)
-        times = None if self.time is None else Times.read(backend, self.time, n_rows)
-        return Scored(backend, is_event, scores, weights, costs, times)
+        clock = None if self.time is None else calendar_clock(backend, self.time, n_rows, is_whole)
+        return Scored(backend, is_event, scores, weights, costs, clock)
 
     def of_part(self, data: Data, scores: Any) -> ScoredInput:
         return replace(
@@ -161,6 +162,14 @@ class ScoredInput:
         if self.scorer is not None:
             data.check_rows(length(data.X))
             scores = self.scorer(part)
-        rows = self.of_part(data, scores).read(part.backend, may_be_zero=not part.is_whole)
+        rows = self.of_part(data, scores).read(part.backend, part.is_whole)
         rows = rows[rows.counted]
         return rows if len(rows) else None
+
+
+def calendar_clock(backend: Backend, time: Any, n_rows: int, is_whole: bool) -> Clock:
+    """A clock whose days are local ones, for counting by period."""
+    clock = Clock.read(backend, as_vector(time, "time", n_rows), is_whole, is_local=True)
+    if clock.kind is Kind.DURATION:
+        raise TypeError("time holds durations; give datetimes, or numbers.")
+    return clock

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from rareclass._backend import Backend
-from rareclass._backend.row_runs import filled
+from rareclass._backend.row_runs import filled, long_runs
 from rareclass._core.arrays import Array, Rows, move
-from rareclass._data.columns import Column, Kind, exact_numbers
-from rareclass._data.level_names import level_names
-from rareclass._data.vectors import as_vector
+from rareclass._data.columns import ArrayColumn, Column, Kind, exact_numbers, values_at
+from rareclass._data.level_keys import level_keys
+from rareclass._data.vectors import as_vector, first_rows
+
+NO_VALUE = np.uint64(2**64 - 1)  # the key of the segment whose value is missing
 
 _MOST_COUNTED_VALUES = 1 << 12  # whole numbers within such a range need no search
 _DAY = 86_400  # seconds
@@ -22,44 +24,61 @@ _NO_DAY = -(2**31)  # for a time that is missing, or is not a midnight
 
 @dataclass(frozen=True)
 class Segments:
-    """Each row's segment, in one part of a table."""
+    """Each row's segment, in one part of a table. The arrays are on the backend's device."""
 
-    codes: Array  # positions in `values`
-    values: list[Any]  # None for a missing one; some may have no rows
+    codes: Array  # positions in `keys`
+    keys: Array  # distinct, and the same for equal values in any part; some may have no rows
+    examples: Column  # each segment's value, which stays where the column is until it is asked for
 
     @classmethod
     def read(cls, backend: Backend, by: Any, n_rows: int) -> Segments:
         column = as_vector(by, "by", n_rows)
-        if n_rows and (found := cls._of_integers(backend, column) or cls._of_days(backend, column)):
-            return found
-        codes, values = column.factorize()
-        plain = [_plain(value) for value in values]
-        return cls(move(codes, backend.xp) + 1, [None, *plain])
-
-    @property
-    def names(self) -> list[str | None]:
-        """The same for equal values in any part, whatever their type there."""
-        present = iter(level_names([value for value in self.values if value is not None], "by"))
-        return [None if value is None else next(present) for value in self.values]
+        found = n_rows and (cls._of_integers(backend, column) or cls._of_days(backend, column))
+        return found or cls._of_levels(backend, column)
 
     def __getitem__(self, rows: Rows) -> Segments:
-        return Segments(self.codes[rows], self.values)
+        return Segments(self.codes[rows], self.keys, self.examples)
+
+    def values(self, codes: Array) -> list[Any]:
+        """Of a few segments, with None for a missing one."""
+        return list(map(_plain, values_at(self.examples, move(codes, self.examples.xp))))
+
+    @classmethod
+    def _of_levels(cls, backend: Backend, column: Column) -> Segments:
+        """Each run numbers its own segments, and then takes the numbers that all runs share."""
+        xp = backend.xp
+        runs = long_runs(xp, len(column))
+        codes = xp.empty(len(column), np.int32)
+
+        def read_run(run: slice) -> tuple[Array, Array]:
+            """Its keys, and a row for each; or the column's length, if it has none."""
+            own_codes, keys = level_keys(column.take(run), "by").factorize()
+            own_codes = xp.maximum(move(own_codes, xp) + 1, 0)
+            codes[run] = own_codes
+            firsts = first_rows(own_codes, len(keys) + 1)
+            keys = xp.concatenate([xp.full(1, NO_VALUE, np.uint64), move(keys, xp)])
+            return keys, xp.where(firsts < len(own_codes), firsts + run.start, len(column))
+
+        keys_by_run, rows_by_run = zip(*backend.map(read_run, runs), strict=True)
+        rows = xp.concatenate(rows_by_run)
+        occurs = rows < len(column)
+        keys, first = xp.unique(xp.concatenate(keys_by_run)[occurs], return_index=True)
+
+        def renumbered(run: slice, own_keys: Array) -> Array:
+            shared = xp.searchsorted(keys, own_keys).astype(np.min_scalar_type(len(keys)))
+            of_rows: Array = shared[codes[run]]
+            return of_rows
+
+        examples = column.take(move(rows[occurs][first], column.xp))
+        return cls(xp.concatenate(list(map(renumbered, runs, keys_by_run))), keys, examples)
 
     @classmethod
     def _of_integers(cls, backend: Backend, column: Column) -> Segments | None:
         numbers = exact_numbers(column)
         if numbers is None or numbers.dtype.kind not in "biu":
             return None
-        lowest = int(numbers.min())
-        highest = int(numbers.max())
-        if highest - lowest >= _MOST_COUNTED_VALUES or highest >= 2**62:
-            return None
-
-        def codes_of(rows: slice) -> Array:
-            return move(numbers[rows], backend.xp).astype(np.int64) - lowest
-
-        values = np.arange(lowest, highest + 1).astype(numbers.dtype).tolist()
-        return cls(filled(backend, len(column), np.int16, codes_of), values)
+        found = _offsets(backend, numbers)
+        return found and cls._of_values(backend, found[0], found[1].astype(numbers.dtype))
 
     @classmethod
     def _of_days(cls, backend: Backend, column: Column) -> Segments | None:
@@ -72,8 +91,27 @@ class Segments:
             return xp.where(days == xp.floor(days), days, _NO_DAY)
 
         days = filled(backend, len(column), np.int32, days_of)
-        found = None if days.min() == _NO_DAY else cls._of_integers(backend, as_vector(days, "by"))
-        return found and cls(found.codes, np.array(found.values, "M8[D]").tolist())
+        found = None if days.min() == _NO_DAY else _offsets(backend, days)
+        return found and cls._of_values(backend, found[0], found[1].astype("M8[D]"))
+
+    @classmethod
+    def _of_values(cls, backend: Backend, codes: Array, values: Array) -> Segments:
+        examples = ArrayColumn(values, "by")
+        keys = level_keys(examples, "by")
+        return cls(codes, move(keys.of_rows(keys.keys, 0), backend.xp), examples)
+
+
+def _offsets(backend: Backend, integers: Array) -> tuple[Array, Array] | None:
+    """Each one's distance from the lowest, and the whole range on the host; if that is short."""
+    lowest = int(integers.min())
+    highest = int(integers.max())
+    if highest - lowest >= _MOST_COUNTED_VALUES or highest >= 2**62:
+        return None
+
+    def of_run(rows: slice) -> Array:
+        return move(integers[rows], backend.xp).astype(np.int64) - lowest
+
+    return filled(backend, len(integers), np.int16, of_run), np.arange(lowest, highest + 1)
 
 
 def _plain(value: Any) -> Any:

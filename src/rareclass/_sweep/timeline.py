@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rareclass._core.arrays import Array, module_of, to_host
-from rareclass._sweep.clock import Span
 from rareclass._sweep.scored import Parts, Scored
+from rareclass._sweep.span import Span
 from rareclass._sweep.table import CountTable
 from rareclass._sweep.workload import Timeline
 
@@ -38,8 +38,8 @@ def read_timeline(counts: CountTable, parts: Parts, span: Span, n_rows: int) -> 
 
 def _from_score(lowest: float, rows: Scored) -> _Highest:
     highest = rows[rows.backend.positions(rows.scores >= np.float64(lowest))]
-    assert highest.times is not None
-    return _Highest(highest.scores, highest.times.values, highest.weights)
+    assert highest.clock is not None
+    return _Highest(highest.scores, highest.clock.times, highest.weights)
 
 
 def _joined(pieces: list[_Highest]) -> _Highest:

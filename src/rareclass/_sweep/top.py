@@ -72,8 +72,7 @@ class _Leaders(NamedTuple):
     parts: Array
     rows: Array  # positions in their parts
     scores: Array
-    segments: Array  # positions in `names`
-    names: list[str | None]
+    segments: Array  # their keys
 
     @classmethod
     def of(cls, n: int, part: Part) -> _Leaders:
@@ -81,33 +80,28 @@ class _Leaders(NamedTuple):
         xp = backend.xp
         check_aligned(y_score=part.data.X, by=part.data.by)
         scores = backend.comparable(read_scores(xp, part.data.X, "y_score"))
-        if part.data.by is None:
-            segments = Segments(xp.zeros(len(scores), np.int8), [None])
-        else:
+        codes = xp.zeros(len(scores), np.int8)
+        keys = xp.zeros(1, np.uint64)
+        if part.data.by is not None:
             segments = Segments.read(backend, part.data.by, len(scores))
-            _check_are_not_moments(segments, len(scores))
-        rows = _top_rows(xp, scores, segments.codes, len(segments.values), n)
-        parts = xp.full(len(rows), part.number)
-        return cls(parts, rows, scores[rows], segments.codes[rows], segments.names)
+            _check_are_not_moments(segments)
+            codes = segments.codes
+            keys = segments.keys
+        rows = _top_rows(xp, scores, codes, len(keys), n)
+        return cls(xp.full(len(rows), part.number), rows, scores[rows], keys[codes[rows]])
 
     @classmethod
     def merged(cls, n: int, pieces: list[_Leaders]) -> _Leaders:
-        numbers: dict[str | None, int] = {}
-        renumbered = []
-        for piece in pieces:
-            own = np.array([numbers.setdefault(name, len(numbers)) for name in piece.names])
-            renumbered.append(own[piece.segments])
-        segments = np.concatenate(renumbered)
-        scores = np.concatenate([piece.scores for piece in pieces])
-        parts = np.concatenate([piece.parts for piece in pieces])
-        rows = np.concatenate([piece.rows for piece in pieces])
-        kept = _top_rows(NUMPY, scores, segments, len(numbers), n)
-        return cls(parts[kept], rows[kept], scores[kept], segments[kept], list(numbers))
+        joined = cls._make(map(np.concatenate, zip(*pieces, strict=True)))
+        keys, codes = np.unique(joined.segments, return_inverse=True)
+        kept = _top_rows(NUMPY, joined.scores, codes, len(keys), n)
+        return cls._make(values[kept] for values in joined)
 
 
-def _check_are_not_moments(segments: Segments, n_rows: int) -> None:
-    is_each_its_own = len(segments.values) > max(n_rows / 2, _MOST_PLAUSIBLE_MOMENTS)
-    if is_each_its_own and isinstance(segments.values[-1], dt.datetime):
+def _check_are_not_moments(segments: Segments) -> None:
+    if len(segments.keys) <= max(len(segments.codes) / 2, _MOST_PLAUSIBLE_MOMENTS):
+        return
+    if any(isinstance(value, dt.datetime) for value in segments.values(np.arange(10))):
         warn_user(
             "by holds exact times, so nearly every row has a cap of its own. For a daily cap, pass "
             "the days, as with time.dt.floor('D')."

@@ -11,8 +11,8 @@ from rareclass._core.arrays import Array
 from rareclass._core.chart import Chart, Level, Line
 from rareclass._core.plots import draw
 from rareclass._core.text import number, percent
-from rareclass._sweep.clock import Span
 from rareclass._sweep.periods import Period, Periods
+from rareclass._sweep.span import Span
 
 MOST_PERIODS = 1_000_000
 _ROUNDING = 1 + 1e-9  # of a sum of weights

@@ -10,8 +10,8 @@ from rareclass._core.arrays import Array
 from rareclass._data.columns import Kind
 from rareclass._data.crosses import AgainstUsual, Cross, PairRates
 from rareclass._data.fields import Field, LevelField, NumberField
+from rareclass._data.key_index import MISSING, UNKNOWN
 from rareclass._data.known_levels import LevelTable
-from rareclass._data.level_keys import MISSING, UNKNOWN
 from rareclass._data.level_names import HASH_SEEDS, keys_of
 from rareclass._data.schema import Schema
 from rareclass._data.time_fields import HOUR, HOURS_FROM_MONDAY, TimeField
@@ -65,8 +65,8 @@ def _positions(field: Field, texts: Tensor) -> Tensor:
     if not isinstance(field, IdentifierField | RateField) or field.known is None:
         return texts.mapped(np.array(list(position_of), object), positions, UNKNOWN)
 
-    null_keys = np.setdiff1d(keys_of(_NO_TEXT), field.known.keys)
-    keys = np.concatenate([field.known.keys, null_keys]).view(np.int64)
+    null_keys = np.setdiff1d(keys_of(_NO_TEXT), field.known.keys.on_host)
+    keys = np.concatenate([field.known.keys.on_host, null_keys]).view(np.int64)
     positions = np.r_[np.arange(len(field.known)), np.full(len(null_keys), MISSING)]
     found = _keys(texts).mapped(keys, positions, UNKNOWN)
     if field.kind is Kind.TEXT:
@@ -113,7 +113,7 @@ def _features(own: Field | Cross, j: int, readings: list[Tensor]) -> list[Tensor
 
 
 def _looked_up(table: LevelTable, positions: Tensor) -> list[Tensor]:
-    quantities: Array = table.padded
+    quantities: Array = table.padded.on_host
     return [positions.rows_of(values) for values in quantities]
 
 
@@ -140,7 +140,7 @@ def _time_features(field: TimeField, seconds: Tensor, readings: list[Tensor]) ->
 def _pair_features(cross: PairRates, readings: list[Tensor]) -> list[Tensor]:
     first = readings[cross.pair.first]
     second = readings[cross.pair.second]
-    keys = cross.known.keys.view(np.int64)
+    keys = cross.keys.on_host.view(np.int64)
     positions = (first * 2**32 + second).mapped(keys, np.arange(len(keys)), UNKNOWN)
     lowest = first.apply("Min", second)
     return _looked_up(cross.table, positions.replaced(lowest < 0, lowest))

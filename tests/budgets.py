@@ -1,0 +1,54 @@
+"""What the tests that count a GPU's work have in common."""
+
+# Blocks and samples are bounded, but by more rows than can be emulated. These keep their ratios.
+BLOCK_ROWS = 4096
+_SHRUNK = {
+    "_backend.cuda._BLOCK_VALUES": 16 * BLOCK_ROWS,
+    "_backend.row_runs._GPU_ROWS": 8 * BLOCK_ROWS,
+    "_data.block_sums._GPU_CELLS": 8 * BLOCK_ROWS,
+    "_data.column_tally.MOST_NAMES": 100,
+    "_data.rates._MOST_KEPT_CELLS": 256,
+    "_fit.cross_fit._ROWS_FOR_EACH_RUN": 200,
+    "_fit.overview._SCORED_ROWS": (2000, 2000),
+    "_fit.overview._REFERENCE_ROWS": (2000, 2000),
+    "_sweep.timeline._MOST_ROWS": 500,
+}
+
+QUANTITIES = {
+    "launches": "n_launches",
+    "waits": "n_waits",
+    "allocations outside a pool": "n_driver_allocations",
+    "bytes to the host": "bytes_to_host",
+    "bytes read of the table": "table_bytes",
+    "other bytes moved": "other_bytes",
+    "peak bytes": "peak_bytes",
+}
+
+
+def shrink(patch):
+    for name, value in _SHRUNK.items():
+        patch.setattr(f"rareclass.{name}", value)
+
+
+def growth(name, small, large):
+    """From one job's counts to another's. For memory, it is at the place where that is most."""
+    if name == "peak bytes":
+        before, after = small.peak_bytes_by_place, large.peak_bytes_by_place
+        return max(after[place] - before[place] for place in before.keys() & after.keys())
+    more = getattr(large, QUANTITIES[name]) - getattr(small, QUANTITIES[name])
+    if name == "bytes to the host":
+        more -= large.tree_bytes_to_host - small.tree_bytes_to_host
+    return more
+
+
+def over_budget(call, small, large, n_rows, budgets):
+    """The names of the quantities that are. A budget is a fixed amount, and one for each row."""
+    over = []
+    for name, (most_fixed, most_a_row) in budgets.items():
+        amount = getattr(small, QUANTITIES[name])
+        a_row = growth(name, small, large) / (n_rows[1] - n_rows[0])
+        print(f"\n{call}, {name}: {amount:,} for {n_rows[0]:,} rows; ", end="")
+        print(f"{a_row:.4g} more a row, or {a_row * BLOCK_ROWS:,.0f} a block", end="")
+        if a_row > most_a_row or amount > most_fixed + most_a_row * n_rows[0]:
+            over.append(name)
+    return over
