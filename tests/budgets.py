@@ -1,17 +1,19 @@
 """What the tests that count a GPU's work have in common."""
 
-# Blocks and samples are bounded, but by more rows than can be emulated. These keep their ratios.
-BLOCK_ROWS = 4096
+# Chunks and samples are bounded, but by more rows than can be emulated. These keep their ratios.
+CHUNK_ROWS = 4096
 _SHRUNK = {
-    "_backend.cuda._BLOCK_VALUES": 16 * BLOCK_ROWS,
-    "_backend.row_runs._GPU_ROWS": 8 * BLOCK_ROWS,
-    "_data.block_sums._GPU_CELLS": 8 * BLOCK_ROWS,
-    "_data.column_tally.MOST_NAMES": 100,
-    "_data.rates._MOST_KEPT_CELLS": 256,
-    "_fit.cross_fit._ROWS_FOR_EACH_RUN": 200,
-    "_fit.overview._SCORED_ROWS": (2000, 2000),
-    "_fit.overview._REFERENCE_ROWS": (2000, 2000),
-    "_sweep.timeline._MOST_ROWS": 500,
+    "_backend.cuda._CHUNK_VALUES": 16 * CHUNK_ROWS,
+    "_backend.chunking._GPU_ROWS": 8 * CHUNK_ROWS,
+    "_feature_search.subfold_sums._GPU_CELLS": 8 * CHUNK_ROWS,
+    "_feature_search.column_tally.MAX_NAMES": 100,
+    "_feature_search.out_of_fold._MAX_KEPT_CELLS": 256,
+    "_fit.held_out.score._ROWS_FOR_EACH_STRETCH": 200,
+    "_fit.rows.samples._ROWS_FOR_ALIGNMENT": (2000, 2000),
+    "_fit.rows.samples._ROWS_FOR_COLUMNS": (2000, 2000),
+    "_fit.rows.samples._ROWS_FOR_COPIES": (2000, 2000),
+    "_fit.rows.samples._ROWS_FOR_CUTS": (2000, 2000),
+    "_sweep.timeline._MAX_ROWS": 500,
 }
 
 QUANTITIES = {
@@ -48,7 +50,7 @@ def over_budget(call, small, large, n_rows, budgets):
         amount = getattr(small, QUANTITIES[name])
         a_row = growth(name, small, large) / (n_rows[1] - n_rows[0])
         print(f"\n{call}, {name}: {amount:,} for {n_rows[0]:,} rows; ", end="")
-        print(f"{a_row:.4g} more a row, or {a_row * BLOCK_ROWS:,.0f} a block", end="")
+        print(f"{a_row:.4g} more a row, or {a_row * CHUNK_ROWS:,.0f} a chunk", end="")
         if a_row > most_a_row or amount > most_fixed + most_a_row * n_rows[0]:
             over.append(name)
     return over

@@ -20,7 +20,7 @@ ABOUT = {
     "cuml": r"cuml|\[.*\b(logistic|forest|tree)\b",  # the learners that use it
 }
 OPTIONAL = (*ABOUT, "imblearn", "matplotlib", "shap", "skops")
-LEAST_SHARE = 0.9
+MIN_SHARE = 0.9
 
 
 class SkipWithoutPackage:
@@ -102,9 +102,9 @@ class MostCasesRun(_SessionCheck):
             if "mark.devices" in (config.rootpath / name).read_text(encoding="utf-8")
         ]
         n_cases = self._n_run + len(self._skipped)
-        is_enough = self._n_run >= LEAST_SHARE * n_cases > 0
+        is_enough = self._n_run >= MIN_SHARE * n_cases > 0
         lines = [
-            f"{self._n_run} of {n_cases} GPU cases ran, and {LEAST_SHARE:.0%} must. "
+            f"{self._n_run} of {n_cases} GPU cases ran, and {MIN_SHARE:.0%} must. "
             f"Another {self._n_excused} are about a missing package."
         ]
         lines += [f"Skipped with all its GPU cases: {name}" for name in hidden]

@@ -10,11 +10,11 @@ from scipy.special import expit
 
 import rareclass as rc
 from rareclass._core.arrays import to_host
-from rareclass._data.facts import ColumnFacts
-from rareclass._data.level_keys import hashed_in_place
-from rareclass._data.schema import Schema
-from rareclass._data.tally import MOST_NAMES, Strata
+from rareclass._feature_search.column_stats import ColumnStats
+from rareclass._feature_search.columns import learn_schema
+from rareclass._feature_search.tally import MAX_NAMES, Strata
 from rareclass._learners import native
+from rareclass._tables.level_keys import hashed_in_place
 
 BARE = {"calibration": None, "threshold": 0.5}
 CPU_ONLY = pytest.mark.devices("cpu")
@@ -98,5 +98,7 @@ def keys_of_rows(column):
 def plain_schema(table):
     """For a learner on its own. Levels stay categories, however many there are."""
     strata = Strata(np.zeros(table.n_rows, np.uint8), 1, np.zeros(table.n_rows, bool), None)
-    with mock.patch("rareclass._data.learning.MOST_CATEGORIES", MOST_NAMES):
-        return Schema.of(ColumnFacts.of_table(table, strata), table, slice(None))
+    with mock.patch("rareclass._feature_search.columns.MAX_CATEGORIES", MAX_NAMES):
+        return learn_schema(
+            ColumnStats.from_table(table, strata), table, slice(None), (), strata.is_event
+        )

@@ -19,7 +19,7 @@ import scipy.sparse
 LABEL = "label"  # the column of a file that has y
 _FILE_ROWS = 500_000
 _CHUNK_ROWS = 1 << 17  # as Arrow reads them from files
-_MOST_PYTHON_OBJECTS = 2_000_000
+_MAX_PYTHON_OBJECTS = 2_000_000
 
 
 class Container:
@@ -87,7 +87,7 @@ class Sparse(Container):
 
 class Lists(Container):
     name = "list"
-    most_cells = _MOST_PYTHON_OBJECTS
+    most_cells = _MAX_PYTHON_OBJECTS
 
     def table(self, table, folder):
         return super().table(table, folder).tolist()
@@ -101,7 +101,7 @@ class Records(Container):
 
     name = "records"
     kinds = ("numeric", "mixed")
-    most_cells = _MOST_PYTHON_OBJECTS
+    most_cells = _MAX_PYTHON_OBJECTS
 
     def table(self, table, folder):
         records = json.loads(table.X.to_pandas().to_json(orient="records", date_format="iso"))

@@ -18,7 +18,7 @@ from benchmarks.calls import cases
 from benchmarks.calls.measure import measure
 from benchmarks.results import cell
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 _SIZES = ("1 row", "1,000 rows", "More rows")
 
 
@@ -49,7 +49,7 @@ def summary(records):
         }
     behind = [record for record in with_peers if _speed_up(record) < 1]
     behind.sort(key=lambda record: record["peer_seconds"] - record["seconds"])
-    for record in behind[:_MOST_LISTED]:
+    for record in behind[:_MAX_LISTED]:
         yield {
             f"Furthest behind, of {len(behind):,} in {len(with_peers):,}": f"`{record['call']}`",
             "Case": _described(record),

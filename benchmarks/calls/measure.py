@@ -22,10 +22,10 @@ from benchmarks.common import timed
 
 _LONG_SECONDS = 0.3  # work that takes longer runs once
 _REPEATING_SECONDS = 0.03
-_LEAST_REPEATS = 3
-_LEAST_TENTH_ROWS = 100_000
+_MIN_REPEATS = 3
+_MIN_TENTH_ROWS = 100_000
 _SLOW_PEER_SECONDS = 0.3  # on a tenth of the rows
-_MOST_CELLS = 500_000_000
+_MAX_CELLS = 500_000_000
 
 
 class PeerTime(NamedTuple):
@@ -49,7 +49,7 @@ def typical_time(work, given):
         return seconds, result
     times = []
     deadline = time.perf_counter() + _REPEATING_SECONDS
-    while len(times) < _LEAST_REPEATS or time.perf_counter() < deadline:
+    while len(times) < _MIN_REPEATS or time.perf_counter() < deadline:
         result = None  # so that two large ones are never held at once
         seconds, result = timed(work)
         times.append(seconds)
@@ -75,7 +75,7 @@ class _Bench:
         self._table = Table(shape)
         self._folder = folder / "files"
         self._folder.mkdir()
-        self._may_scale = not is_full and shape.rows >= 10 * _LEAST_TENTH_ROWS
+        self._may_scale = not is_full and shape.rows >= 10 * _MIN_TENTH_ROWS
         self._peer_inputs = cache(PeerInputs)
         self._peer_times = {}
 
@@ -125,7 +125,7 @@ class _Bench:
         if self._may_scale:
             fastest = _fastest_of(peers, inputs_of(self._tenth), call)
             shape = self._table.shape
-            if fastest.seconds > _SLOW_PEER_SECONDS or shape.rows * shape.columns > _MOST_CELLS:
+            if fastest.seconds > _SLOW_PEER_SECONDS or shape.rows * shape.columns > _MAX_CELLS:
                 return PeerTime(10 * fastest.seconds, fastest.name, None, is_scaled=True)
             peers = {fastest.name: peers[fastest.name]}
         return _fastest_of(peers, given or inputs_of(self._table), call)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
-_LEAST_EVENTS = 40
+_MIN_EVENTS = 40
 _PREVALENCE = 0.002
 _YEAR = 365 * 86_400
 _CATEGORY_LEVELS = 24
@@ -44,7 +44,7 @@ class Table:
     @cached_property
     def y(self):
         risk = self._risk + self._rng("y").logistic(size=self.shape.rows)
-        prevalence = min(max(_PREVALENCE, _LEAST_EVENTS / len(risk)), 0.5)
+        prevalence = min(max(_PREVALENCE, _MIN_EVENTS / len(risk)), 0.5)
         return (risk > np.quantile(risk, 1 - prevalence)).astype(np.int64)
 
     @cached_property

@@ -20,7 +20,7 @@ from rareclass._core.arrays import to_host
 from rareclass.demo import load_wine_quality
 
 _ALL_ROWS = 10**12
-MOST_LOST_AUC = 0.02  # by XGBoost's GPU trees, which are not its CPU trees
+MAX_LOST_AUC = 0.02  # by XGBoost's GPU trees, which are not its CPU trees
 
 CONTAINERS = {
     "cupy": lambda rows: cp.asarray(rows.to_numpy()),
@@ -102,7 +102,7 @@ def comparisons(gpu, cpu, X_test, y_test, **breakdowns):
     if gpu.model.estimator == "native":
         yield "Probabilities, beside the CPU's fit", *same(gpu.probability, cpu.probability)
         yield "Threshold, beside the CPU's fit", *same(gpu.model.threshold_, cpu.model.threshold_)
-    is_as_good = gpu.sweep.roc_auc >= cpu.sweep.roc_auc - MOST_LOST_AUC
+    is_as_good = gpu.sweep.roc_auc >= cpu.sweep.roc_auc - MAX_LOST_AUC
     aucs = f"{gpu.sweep.roc_auc:.4f} and {cpu.sweep.roc_auc:.4f}"
     yield "Held-out ROC AUC, beside the CPU's fit", is_as_good, aucs
 

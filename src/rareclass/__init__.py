@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         log_loss as log_loss,
         reliability as reliability,
     )
-    from rareclass._data.costs import Costs as Costs
+    from rareclass._costs.costs import Costs as Costs
     from rareclass._ensemble import RareClassEnsemble as RareClassEnsemble, load as load
     from rareclass._evaluation.breakdown import Breakdown as Breakdown
     from rareclass._evaluation.evaluate import evaluate as evaluate
@@ -62,7 +62,7 @@ if TYPE_CHECKING:
 _NAMES_BY_MODULE = {
     "_calibration.calibrator": ["Calibrator", "adjust_prevalence"],
     "_calibration.reliability": ["Reliability", "brier_score", "log_loss", "reliability"],
-    "_data.costs": ["Costs"],
+    "_costs.costs": ["Costs"],
     "_ensemble": ["RareClassEnsemble", "load"],
     "_evaluation.breakdown": ["Breakdown"],
     "_evaluation.evaluate": ["evaluate"],

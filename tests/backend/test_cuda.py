@@ -252,7 +252,7 @@ def test_no_per_row_data_passes_through_the_host(cp, cudf, container):
 def test_a_host_table_larger_than_the_gpu_is_streamed(cp, monkeypatch):
     X, y = rare(20_000, 40)
     expected = quick().fit(X, y).predict_proba(X)
-    monkeypatch.setattr(cuda, "_BLOCK_VALUES", 50_000)
+    monkeypatch.setattr(cuda, "_CHUNK_VALUES", 50_000)
     machine.log.largest_allocation = X.nbytes / 4
     assert_array_equal(quick(device="cuda").fit(X, y).predict_proba(X), expected, strict=True)
 

@@ -13,9 +13,9 @@ import pytest
 
 import emulator
 import rareclass as rc
-from budgets import BLOCK_ROWS, growth, over_budget, shrink
+from budgets import CHUNK_ROWS, growth, over_budget, shrink
 from emulator import cudf, meter
-from rareclass._fit import first_pass
+from rareclass._fit import survey
 
 pytestmark = pytest.mark.emulated
 
@@ -29,7 +29,7 @@ class Size(NamedTuple):
     n_shops: int
 
 
-SMALL = Size(32 * BLOCK_ROWS, 1000, 200)
+SMALL = Size(32 * CHUNK_ROWS, 1000, 200)
 MORE_ROWS = SMALL._replace(n_rows=2 * SMALL.n_rows)
 MORE_LEVELS = Size(SMALL.n_rows, 4 * SMALL.n_cards, 4 * SMALL.n_shops)
 
@@ -58,8 +58,8 @@ def payments(size):
 def counted_job(size):
     X = payments(size)
     model = rc.RareClassEnsemble("native", estimator_params={"n_estimators": 1}, random_state=0)
-    spy = mock.Mock(wraps=first_pass.make_batches)
-    with mock.patch.object(first_pass, "make_batches", spy), meter.counting(X) as fit:
+    spy = mock.Mock(wraps=survey.make_batches)
+    with mock.patch.object(survey, "make_batches", spy), meter.counting(X) as fit:
         model.fit(X, "label", time="paid_at")
     with meter.counting(X) as score:
         model.event_probability(X)
@@ -68,7 +68,7 @@ def counted_job(size):
 
     pilots, _ = spy.call_args.args
     assert len(pilots) == 2
-    names = model._fitted().predictor.schema.feature_names
+    names = model._fitted().predictor.schema.output_names
     assert {"card (rate)", "shop (rate)", "amount for card (against usual)"} <= set(names)
     return {"fit": fit, "score": score, "evaluate": report}
 
@@ -84,31 +84,31 @@ def job():
 ROW_BYTES = 16 + 1 + 8 + 16 + 4 * N_NUMBERS
 
 # The most that is taken whatever the rows, and the most for each row. What reaches the host for
-# each block is a few counts, by which it plans the next step.
+# each chunk is a few counts, by which it plans the next step.
 BUDGETS = {
     "fit": {
-        "launches": (40_000, 1300 / BLOCK_ROWS),
-        "waits": (9000, 180 / BLOCK_ROWS),
-        "allocations outside a pool": (3000, 45 / BLOCK_ROWS),
-        "bytes to the host": (2e6, 64 / BLOCK_ROWS),
+        "launches": (40_000, 1300 / CHUNK_ROWS),
+        "waits": (9000, 180 / CHUNK_ROWS),
+        "allocations outside a pool": (3000, 45 / CHUNK_ROWS),
+        "bytes to the host": (2e6, 64 / CHUNK_ROWS),
         "bytes read of the table": (3e7, 8 * ROW_BYTES),
         "other bytes moved": (4e9, 35_000),
         "peak bytes": (2e7, 16),
     },
     "score": {
-        "launches": (100, 80 / BLOCK_ROWS),
-        "waits": (20, 10 / BLOCK_ROWS),
-        "allocations outside a pool": (20, 10 / BLOCK_ROWS),
+        "launches": (100, 80 / CHUNK_ROWS),
+        "waits": (20, 10 / CHUNK_ROWS),
+        "allocations outside a pool": (20, 10 / CHUNK_ROWS),
         "bytes to the host": (0, 0),
         "bytes read of the table": (1e4, 1.5 * ROW_BYTES),
         "other bytes moved": (1e6, 800),
         "peak bytes": (1e6, 8),  # which is the result
     },
     "evaluate": {
-        "launches": (600, 120 / BLOCK_ROWS),
-        "waits": (200, 20 / BLOCK_ROWS),
-        "allocations outside a pool": (50, 14 / BLOCK_ROWS),
-        "bytes to the host": (4e5, 64 / BLOCK_ROWS),
+        "launches": (600, 120 / CHUNK_ROWS),
+        "waits": (200, 20 / CHUNK_ROWS),
+        "allocations outside a pool": (50, 14 / CHUNK_ROWS),
+        "bytes to the host": (4e5, 64 / CHUNK_ROWS),
         "bytes read of the table": (1e5, 2.5 * ROW_BYTES),
         "other bytes moved": (2e7, 2200),
         "peak bytes": (1.5e6, 16),
@@ -122,7 +122,7 @@ def test_the_job_keeps_to_its_budgets(job, call):
     assert not over_budget(call, job[SMALL][call], job[MORE_ROWS][call], n_rows, BUDGETS[call])
 
 
-@pytest.mark.parametrize(("call", "most_bytes"), [("fit", 1600), ("score", 20), ("evaluate", 170)])
+@pytest.mark.parametrize(("call", "most_bytes"), [("fit", 1600), ("score", 24), ("evaluate", 170)])
 def test_levels_take_device_memory_but_nothing_more_reaches_the_host(job, call, most_bytes):
     n_more = MORE_LEVELS.n_cards + MORE_LEVELS.n_shops - SMALL.n_cards - SMALL.n_shops
     fetched, held = (

@@ -7,7 +7,7 @@ import pytest
 
 import emulator
 import rareclass as rc
-from budgets import BLOCK_ROWS, over_budget, shrink
+from budgets import CHUNK_ROWS, over_budget, shrink
 from emulator import cupy, machine, meter
 from kernel_resources import occupancy
 from support import BARE
@@ -18,7 +18,7 @@ H100_MULTIPROCESSORS = 132
 OVER_ROWS = "find_gradients", "sum_histograms", "move_rows"
 ROW_BYTES = 16 * 4
 
-SIZES = 32 * BLOCK_ROWS, 64 * BLOCK_ROWS
+SIZES = 32 * CHUNK_ROWS, 64 * CHUNK_ROWS
 
 
 def table(n_rows, n_features, n_events):
@@ -53,20 +53,20 @@ def job():
 # The most that is taken whatever the rows, and the most for each row.
 BUDGETS = {
     "fit": {
-        "launches": (9000, 120 / BLOCK_ROWS),
-        "waits": (1600, 16 / BLOCK_ROWS),
+        "launches": (9000, 120 / CHUNK_ROWS),
+        "waits": (1600, 16 / CHUNK_ROWS),
         "bytes to the host": (2e6, 0.5),
         "bytes read of the table": (1e7, 8 * ROW_BYTES),
         "other bytes moved": (1e9, 1600),
         "peak bytes": (5e6, 9),  # so few positives have six pilots, whose grades take a byte each
     },
     "score": {
-        "launches": (10, 6 / BLOCK_ROWS),
+        "launches": (10, 6 / CHUNK_ROWS),
         "waits": (10, 0),
         "bytes to the host": (0, 0),
         "bytes read of the table": (ROW_BYTES, ROW_BYTES),
         "other bytes moved": (1e5, 100),
-        "peak bytes": (64 * BLOCK_ROWS, 16),  # which is the result
+        "peak bytes": (64 * CHUNK_ROWS, 16),  # which is the result
     },
 }
 

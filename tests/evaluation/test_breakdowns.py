@@ -50,9 +50,9 @@ P = expit(2 * X_NEW[:, 0] + X_NEW[:, 1] - 5)
 @pytest.mark.parametrize("weights", [None, np.arange(len(Y_NEW)) % 3])
 @pytest.mark.parametrize("costs", [rc.Costs(fn=9, tp=1), rc.Costs(fn=STAKES)])
 def test_each_group_has_the_figures_of_its_own_rows(weights, costs, monkeypatch):
-    monkeypatch.setattr("rareclass._backend.row_runs._SHORT_ROWS", 1500)
-    monkeypatch.setattr("rareclass._backend.row_runs._LONG_ROWS", 3100)
-    monkeypatch.setattr("rareclass._backend.row_runs._GPU_ROWS", 3100)
+    monkeypatch.setattr("rareclass._backend.chunking._SHORT_ROWS", 1500)
+    monkeypatch.setattr("rareclass._backend.chunking._LONG_ROWS", 3100)
+    monkeypatch.setattr("rareclass._backend.chunking._GPU_ROWS", 3100)
     model = quick(estimator="native").fit(X, Y)
     options = {"sample_weight": weights, "costs": costs, "by": COUNTRY, "time": PAID_AT}
     report = rc.evaluate(model, X_NEW, Y_NEW, **options, freq="1mo")

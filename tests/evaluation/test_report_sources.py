@@ -57,7 +57,7 @@ def models():
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr("rareclass._sources.files._MOST_PART_ROWS", 700)
+    monkeypatch.setattr("rareclass._sources.files._MAX_PART_ROWS", 700)
     with dask.config.set(scheduler="synchronous") if dask else nullcontext():
         yield
 

@@ -130,6 +130,6 @@ def test_a_manifest_past_the_limit_is_not_unpacked(tmp_path, monkeypatch):
     (tmp_path / "model").write_bytes((body := stream.getvalue()[:-64]) + archive._digest(body))
     with pytest.raises(rc.ModelFileError, match="not a valid"):
         rc.load(tmp_path / "model")
-    monkeypatch.setattr(archive, "MOST_MANIFEST_BYTES", 1000)
+    monkeypatch.setattr(archive, "MAX_MANIFEST_BYTES", 1000)
     with pytest.raises(rc.ModelFileError, match="limit of 256 MiB"):
         rc.load(tmp_path / "model")

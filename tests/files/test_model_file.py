@@ -19,6 +19,7 @@ from sklearn.base import clone
 from sklearn.model_selection import KFold
 
 import rareclass as rc
+from rareclass._features.kinds import KINDS
 from rareclass._files import archive
 from rareclass._files.archive import read_archive, write_archive
 from rareclass._files.model_file import FORMAT_VERSION
@@ -129,7 +130,7 @@ def test_a_newer_format_is_refused(path):
 
 def test_a_file_past_the_size_limit_is_refused(path, monkeypatch):
     for limit, message in (path.stat().st_size, "unpacks to over"), (10, "is over the limit"):
-        monkeypatch.setattr(archive, "MOST_BYTES", limit)
+        monkeypatch.setattr(archive, "MAX_BYTES", limit)
         with pytest.raises(rc.ModelFileError, match=message):
             rc.load(path)
 
@@ -229,11 +230,12 @@ def test_a_model_of_every_format_opens(isa, name):
     assert loaded.predict_band(rows).tolist() == rows["band"].tolist()
 
 
-def test_a_model_of_format_1_can_be_saved_again(tmp_path):
-    old = rc.load(FIXTURES / "format1.rareclass")
-    rows = pd.read_parquet(FIXTURES / "format1.rows.parquet")
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+def test_a_model_of_an_earlier_format_can_be_saved_again(tmp_path, version):
+    old = rc.load(FIXTURES / f"format{version}.rareclass")
+    rows = pd.read_parquet(FIXTURES / f"format{version}.rows.parquet")
     old.save(tmp_path / "m")
-    assert read_archive(tmp_path / "m")[0]["format_version"] == 2
+    assert read_archive(tmp_path / "m")[0]["format_version"] == FORMAT_VERSION
     again = rc.load(tmp_path / "m")
     assert again._fitted().predictor.schema == old._fitted().predictor.schema
     assert_array_equal(again.predict_proba(rows), old.predict_proba(rows))
@@ -326,7 +328,7 @@ def test_bad_rates_under_a_good_checksum_are_refused(tmp_path, suffix, change):
     manifest, arrays = read_archive(FIXTURES / "format2.rareclass")
     name = next(name for name in arrays if name.startswith("columns/") and name.endswith(suffix))
     write_archive(tmp_path / "m", manifest, arrays | {name: change(arrays[name])})
-    with pytest.raises(rc.ModelFileError, match=r"bad (keys|table)"):
+    with pytest.raises(rc.ModelFileError, match=r"bad (keys|table|target_encoding)"):
         rc.load(tmp_path / "m")
 
 
@@ -352,3 +354,34 @@ def test_bad_fields_under_a_good_checksum_are_refused(tmp_path, encoding, change
     write_archive(tmp_path / "m", manifest, arrays)
     with pytest.raises(rc.ModelFileError, match="not a valid rareclass model"):
         rc.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        ("number", {"column": 99}),
+        ("number", {"column": -1}),
+        ("number", {"column": 3}),
+        ("number", {"offset": "none"}),
+        ("number", {"kind": "other"}),
+        ("category", {"n_levels": 1}),
+        ("category", {"column": 0}),
+        ("time_gap", {"reference": 0}),
+        ("time_steps", {"cuts": []}),
+        ("target_encoding", {"column": 3}),
+        ("pair_encoding", {"second": 0}),
+        ("against_usual", {"identifier": 3}),
+    ],
+)
+def test_bad_features_under_a_good_checksum_are_refused(tmp_path, kind, change):
+    manifest, arrays = read_archive(FIXTURES / "format3.rareclass")
+    next(entry for entry in manifest["features"] if entry["kind"] == kind).update(change)
+    write_archive(tmp_path / "m", manifest, arrays)
+    with pytest.raises(rc.ModelFileError, match="not a valid rareclass model"):
+        rc.load(tmp_path / "m")
+
+
+def test_the_newest_fixture_has_every_kind_of_feature():
+    """So records, ONNX and later releases are all tested on each."""
+    manifest, _ = read_archive(FIXTURES / f"format{FORMAT_VERSION}.rareclass")
+    assert {entry["kind"] for entry in manifest["features"]} == {kind.tag for kind in KINDS}

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.naive_bayes import GaussianNB
 
 import rareclass as rc
+from rareclass._files.model_file import FORMAT_VERSION
 from rareclass.demo import load_wine_quality
 from support import BARE, mixed, quick, rare, separable
 
@@ -60,7 +61,7 @@ def check(model, X, tolerance=1e-12):
     return flag
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_every_encoding_and_learner_with_gaps_and_unseen_levels(rng, version):
     model = rc.load(FIXTURES / f"format{version}.rareclass")
     rows = pd.read_parquet(FIXTURES / f"format{version}.rows.parquet")[model.feature_names_in_]

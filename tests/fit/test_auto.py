@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score, log_loss
 
 import rareclass as rc
-from rareclass._fit.mixes import Verdict, all_mixes
+from rareclass._fit.training.mixes import Verdict, all_mixes
 from rareclass._learners.native import NativeLearner
 from same_model import assert_same_model
 from support import BARE, quick, rare
@@ -160,7 +160,9 @@ def test_the_default_outranks_the_textbook_recipe(rng):
 
 @pytest.mark.devices("emulated", "gpu")
 def test_both_devices_choose_and_train_alike(monkeypatch):
-    monkeypatch.setattr("rareclass._fit.pilots._PARAMS", {"n_estimators": 2, "max_depth": 2})
+    monkeypatch.setattr(
+        "rareclass._fit.training.pilots._PARAMS", {"n_estimators": 2, "max_depth": 2}
+    )
     settings = {"trees": {"n_estimators": 3}, "estimator": "native", "sampler": "auto", "cv": 2}
     found = quick(**settings, device="cuda").fit(X, Y)
     expected = quick(**settings, device="cpu").fit(X, Y)

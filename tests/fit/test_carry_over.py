@@ -115,7 +115,7 @@ def test_copies_are_found_on_a_gpu(rng):
 
 
 def test_copies_are_found_across_files(rng, tmp_path, monkeypatch):
-    monkeypatch.setattr("rareclass._sources.files._MOST_PART_ROWS", 7000)
+    monkeypatch.setattr("rareclass._sources.files._MAX_PART_ROWS", 7000)
     X, y = signal(rng, 10_000, -4.5, 0)
     rows = COPIED["scattered"](rng, y)
     table = pd.DataFrame(X[rows]).add_prefix("x").assign(y=y[rows])

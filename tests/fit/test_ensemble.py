@@ -353,7 +353,7 @@ class Terminal(io.StringIO):
 )
 def test_progress_bars(monkeypatch, verbose, stream, is_long, shown):
     monkeypatch.setattr(sys, "stderr", stream())
-    monkeypatch.setattr("rareclass._backend.cuda._BLOCK_VALUES", 4000)
+    monkeypatch.setattr("rareclass._backend.cuda._CHUNK_VALUES", 4000)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0 if is_long else 3600)
     quick(verbose=verbose).fit(X, Y).predict(X)
     output = sys.stderr.getvalue()

@@ -29,12 +29,14 @@ USERS = _rng.integers(300, size=len(Y))
     ids=["uniform", "auto", "TimeSplit", "a clock", "groups"],
 )
 def test_the_length_of_a_run_changes_nothing(monkeypatch, settings, arguments):
-    monkeypatch.setattr("rareclass._fit.pilots._PARAMS", {"n_estimators": 2, "max_depth": 2})
-    monkeypatch.setattr("rareclass._fit.fold_maker._TIMED_ROWS", 500)
+    monkeypatch.setattr(
+        "rareclass._fit.training.pilots._PARAMS", {"n_estimators": 2, "max_depth": 2}
+    )
+    monkeypatch.setattr("rareclass._fit.rows.fold_maker._TIMED_ROWS", 500)
     model = quick({"n_estimators": 2}, estimator="native", n_estimators=2, **settings)
     expected = model.set_params(device="cpu").fit(X, Y, **arguments)
-    monkeypatch.setattr("rareclass._backend.row_runs._LONG_ROWS", 701)
-    monkeypatch.setattr("rareclass._backend.row_runs._GPU_ROWS", 701)
+    monkeypatch.setattr("rareclass._backend.chunking._LONG_ROWS", 701)
+    monkeypatch.setattr("rareclass._backend.chunking._GPU_ROWS", 701)
     found = quick({"n_estimators": 2}, estimator="native", n_estimators=2, **settings)
     assert_same_model(found.fit(X, Y, **arguments), expected, X, rtol=1e-9)
 
@@ -44,9 +46,9 @@ def test_the_length_of_a_run_changes_nothing(monkeypatch, settings, arguments):
     [("auto", None), ("uniform", "sample_weight"), ("auto", "time"), ("auto", "groups")],
 )
 def test_a_fit_holds_at_most_eight_bytes_a_row(monkeypatch, rng, sampler, argument):
-    monkeypatch.setattr("rareclass._backend.row_runs._LONG_ROWS", 1 << 15)
-    monkeypatch.setattr("rareclass._fit.overview._SCORED_ROWS", (1000, 1000))
-    monkeypatch.setattr("rareclass._fit.fold_maker._TIMED_ROWS", 1000)
+    monkeypatch.setattr("rareclass._backend.chunking._LONG_ROWS", 1 << 15)
+    monkeypatch.setattr("rareclass._fit.rows.samples._ROWS_FOR_ALIGNMENT", (1000, 1000))
+    monkeypatch.setattr("rareclass._fit.rows.fold_maker._TIMED_ROWS", 1000)
     n_rows = 4_000_000
     X = rng.standard_normal((n_rows, 2), np.float32)
     y = np.arange(n_rows) % 20_000 == 0

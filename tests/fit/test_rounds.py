@@ -28,7 +28,7 @@ PRIOR = {"calibration": "prior", "threshold": 0.5}
 def small_pilots(monkeypatch, device):
     if device == "emulated":
         monkeypatch.setattr(
-            "rareclass._fit.pilots._PARAMS",
+            "rareclass._fit.training.pilots._PARAMS",
             {"n_estimators": 2, "learning_rate": 1, "max_depth": 2},
         )
 

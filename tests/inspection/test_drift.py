@@ -11,8 +11,8 @@ from scipy import sparse
 
 import rareclass as rc
 from rareclass._core.array_module import NUMPY
-from rareclass._data.wrap_table import as_table
 from rareclass._model.baseline import Baseline
+from rareclass._tables.wrap_table import as_table
 from support import BARE, CPU_ONLY, mixed, quick
 
 pytestmark = pytest.mark.devices

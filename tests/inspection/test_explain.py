@@ -109,7 +109,7 @@ def test_what_two_columns_show_together_is_shared_between_them(rng):
     frame = pd.DataFrame({"user": user.astype(str), "noise": rng.normal(size=12_000)})
     frame["shop"] = shop.astype(str)
     model = quick(estimator="native", **BARE).fit(frame, is_risky)
-    assert (0, 2) in model._fitted().predictor.schema.columns_of_feature
+    assert "user and shop (rate)" in model._fitted().predictor.schema.output_names
     rows = frame[is_risky][:200]
     found = model.explain(rows)
     each = [logit(member.predict_proba(rows)[:, 1]) for member in model.estimators_]

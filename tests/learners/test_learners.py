@@ -319,7 +319,7 @@ def test_categories_reach_an_object_as_categories_from_any_library():
     for X in FRAME, polars.from_pandas(FRAME):
         model = small(Recorder(), **BARE).fit(X, LABELS)
         given = model.estimators_[0].classifier_.X_
-        assert given.columns.tolist() == model._fitted().predictor.schema.feature_names
+        assert given.columns.tolist() == model._fitted().predictor.schema.output_names
         assert given["shop"].cat.categories.tolist() == list("abcdefgh")
         assert given["city"].dtype == "category"
 

@@ -130,7 +130,7 @@ def test_datetimes_obey_through_every_feature_that_they_give(rng, learner, signs
     estimator, params = LEARNERS[learner](signs)
     model = quick(estimator=estimator, estimator_params=params, n_estimators=1, **BARE).fit(X, y)
 
-    features = model._fitted().predictor.schema.feature_names
+    features = model._fitted().predictor.schema.output_names
     assert {"opened (gap)", "opened (hour)", "paid (hour)"} <= set(features)
     grid = START + pd.to_timedelta(np.arange(-300, 30) * 101, unit="h")
     for column, sign in signs.items():
@@ -141,7 +141,9 @@ def test_datetimes_obey_through_every_feature_that_they_give(rng, learner, signs
 
 @CPU_ONLY
 def test_a_number_that_is_set_beside_its_usual_value_obeys(monkeypatch, rng):
-    monkeypatch.setattr("rareclass._fit.constrained._SIGNS", ())  # so that the feature is made
+    monkeypatch.setattr(
+        "rareclass._fit.features.constrained._SIGNS", ()
+    )  # so that the feature is made
     product = rng.integers(150, size=20_000)
     markup = rng.normal(0, 0.2, 20_000)
     X = pd.DataFrame({"product": product.astype(str), "price": np.exp(product % 13 + markup)})
@@ -149,7 +151,7 @@ def test_a_number_that_is_set_beside_its_usual_value_obeys(monkeypatch, rng):
     y = rng.random(20_000) < expit(15 * markup + X["size"] - 7)
     trees = {"monotone_constraints": {"price": -1}}
     model = quick(trees, estimator="native", **BARE).fit(X, y)
-    assert model._fitted().predictor.schema.crosses
+    assert any(len(each.columns) > 1 for each in model._fitted().predictor.schema.features)
     assert steps_along(model, X, "price", np.exp(np.linspace(-1, 13, 200))).max() <= 0
 
 

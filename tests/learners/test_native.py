@@ -15,9 +15,9 @@ import rareclass as rc
 from rareclass import _kernels
 from rareclass._backend import select_backend
 from rareclass._core.arrays import move
-from rareclass._data.wrap_table import as_table
 from rareclass._learners import Offsets, RoundContext, Sample, choose_learners
 from rareclass._packed.forest import DTYPES
+from rareclass._tables.wrap_table import as_table
 from support import BARE, CPU_ONLY, mixed, plain_schema, quick, rare
 
 pytestmark = pytest.mark.devices
@@ -126,7 +126,7 @@ def test_one_seed_gives_one_model_everywhere(isa, seed, n_rows, n_numeric, n_lev
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("RARECLASS_ISA", "baseline")
         patch.setattr("rareclass._backend.cpu_booster._STAGE_WORK", 1)
-        patch.setattr("rareclass._fit.train._BATCH_VALUES", 1)
+        patch.setattr("rareclass._fit.training.train._BATCH_VALUES", 1)
         plain = native(trees | {"n_estimators": 3}, n_jobs=1, device="cpu", **options).fit(X, y)
     assert_same_forest(model, plain)
 
@@ -169,8 +169,8 @@ def test_large_nodes_grow_on_a_gpu_as_on_the_cpu(monkeypatch, rng, n_rows, n_num
 def test_threads_that_share_a_round_grow_the_same_trees(
     monkeypatch, rng, n_rounds, n_threads, trees
 ):
-    monkeypatch.setattr("rareclass._backend.cpu_booster._LEAST_SHARE_ROWS", 100)
-    monkeypatch.setattr("rareclass._backend.cpu_booster._LEAST_SHARE_VALUES", 100)
+    monkeypatch.setattr("rareclass._backend.cpu_booster._MIN_SHARE_ROWS", 100)
+    monkeypatch.setattr("rareclass._backend.cpu_booster._MIN_SHARE_VALUES", 100)
     X, y = wavy(rng, 12_001, 5)
     trees = trees | {"n_estimators": 3, "max_depth": 5}
     alone = native(trees, n_estimators=n_rounds, n_jobs=1, **BARE).fit(X, y)
@@ -247,7 +247,7 @@ def test_other_settings_are_refused_by_name(trees):
 
 
 def test_a_round_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr("rareclass._learners.native.MOST_ROWS", 400)
+    monkeypatch.setattr("rareclass._learners.native.MAX_ROWS", 400)
     with pytest.raises(ValueError, match="500 rows"):
         native(sampler=None).fit(*rare(500))
 

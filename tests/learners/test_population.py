@@ -11,15 +11,15 @@ import rareclass as rc
 from rareclass._backend import select_backend
 from rareclass._backend.survey import survey
 from rareclass._core.arrays import move
-from rareclass._data.wrap_table import as_table
 from rareclass._learners.cuts import Gaps, halfway
-from rareclass._learners.reference import Tally, feature_columns
+from rareclass._learners.reference import ValueTally, feature_columns
+from rareclass._tables.wrap_table import as_table
 from support import BARE, mixed, plain_schema, quick
 
 
 def cuts_of(values, max_bin, weights=None):
     weights = np.ones(len(values), int) if weights is None else weights
-    tally = Tally.of(np.float32(values), weights, np.zeros(len(values), bool))
+    tally = ValueTally.of(np.float32(values), weights, np.zeros(len(values), bool))
     return Gaps.of(tally, max_bin).cuts
 
 
@@ -76,7 +76,7 @@ def test_the_survey_finds_what_a_plain_walk_does():
 
 
 def test_a_sparse_reference_is_read_as_a_dense_one(monkeypatch, rng):
-    monkeypatch.setattr("rareclass._learners.reference._BLOCK_VALUES", 1000)
+    monkeypatch.setattr("rareclass._learners.reference._CHUNK_VALUES", 1000)
     X = sparse.random(500, 30, density=0.05, format="csr", random_state=0, dtype="f4")
     X.data[::7] = np.nan
     table, rows = as_table(X), np.sort(rng.choice(500, 300, replace=False))

@@ -20,14 +20,14 @@ def quick(trees=None, **settings):
 @pytest.fixture
 def boosters(monkeypatch):
     """The boosters that XGBoost trained during the test, before any conversion."""
-    trained, boost = [], XGBoostLearner.boost
+    trained, boost = [], XGBoostLearner._boost
 
     def record(*arguments):
         booster = boost(*arguments)
         trained.append(xgb.Booster(model_file=booster.save_raw()))  # which predicts on the CPU
         return booster
 
-    monkeypatch.setattr(XGBoostLearner, "boost", record)
+    monkeypatch.setattr(XGBoostLearner, "_boost", record)
     return trained
 
 

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from rareclass._backend import select_backend
-from rareclass._selection.blocks import BlockSplits
 from rareclass._selection.draws import Pool
 from rareclass._selection.runs import fold_by_runs, n_runs
+from rareclass._selection.subfolds import SubfoldSplits
 from rareclass._selection.times import TimeLine
 from rareclass._sources.memory import in_memory
 
@@ -45,8 +45,8 @@ def test_runs_are_equally_long_in_any_two_parts(roles, n_folds, cut):
 
 
 @given(st.integers(0, 99), st.integers(1, 12))
-def test_blocks_give_back_the_splits_that_made_them(seed, n_splits):
+def test_subfolds_give_back_the_splits_that_made_them(seed, n_splits):
     sides = np.random.default_rng(seed).integers(3, size=(n_splits, 500))
     masks = [(side == 1, side == 2) for side in sides]
-    splits, blocks = BlockSplits.of_masks(np, 500, masks)
-    assert_array_equal(list(splits.splits(blocks)), masks)
+    splits, subfolds = SubfoldSplits.of_masks(np, 500, masks)
+    assert_array_equal(list(splits.splits(subfolds)), masks)

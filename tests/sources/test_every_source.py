@@ -75,8 +75,8 @@ def check(found, name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_files(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("rareclass._sources.files._MOST_PART_ROWS", 149)  # more than one merge
-    monkeypatch.setattr("rareclass._fit.train._GATHERED_BATCH_VALUES", 20_000)
+    monkeypatch.setattr("rareclass._sources.files._MAX_PART_ROWS", 149)  # more than one merge
+    monkeypatch.setattr("rareclass._fit.training.train._GATHERED_BATCH_VALUES", 20_000)
     table = table_for(name)
     for number, (start, stop) in enumerate(pairwise(CUTS)):
         table[start:stop].to_parquet(tmp_path / f"{number}.parquet", row_group_size=400)
@@ -97,12 +97,14 @@ def test_dask(name):
 @pytest.mark.devices("emulated", "gpu")
 @pytest.mark.parametrize("name", ["auto, with all else", "TimeSplit"])
 def test_files_stream_through_a_gpu(name, tmp_path, monkeypatch):
-    monkeypatch.setattr("rareclass._sources.files._MOST_PART_ROWS", 900)
+    monkeypatch.setattr("rareclass._sources.files._MAX_PART_ROWS", 900)
     table = table_for(name)
     table.to_parquet(tmp_path / "rows.parquet")
     settings, arguments = CASES[name]
     small = {"trees": {"n_estimators": 3}, "estimator": "native", **settings}
-    monkeypatch.setattr("rareclass._fit.pilots._PARAMS", {"n_estimators": 2, "max_depth": 2})
+    monkeypatch.setattr(
+        "rareclass._fit.training.pilots._PARAMS", {"n_estimators": 2, "max_depth": 2}
+    )
     found = quick(**small, device="cuda").fit(tmp_path, "y", **arguments)
     expected = quick(**small, device="cpu").fit(table, "y", **arguments)
     assert found.device_ == "cuda:0"

@@ -23,7 +23,7 @@ TABLE = X.assign(y=LABELS)
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr("rareclass._sources.files._MOST_PART_ROWS", 700)
+    monkeypatch.setattr("rareclass._sources.files._MAX_PART_ROWS", 700)
 
 
 @pytest.fixture
@@ -224,9 +224,9 @@ def test_long_passes_show_progress(folder, monkeypatch):
 
 
 def test_memory_does_not_grow_with_the_rows(tmp_path, monkeypatch):
-    monkeypatch.setattr("rareclass._fit.overview._SCORED_ROWS", (10_000, 20_000))
     """Of NumPy's arrays, which are all that a fit keeps. Both tables have the same events."""
-    monkeypatch.setattr("rareclass._sources.files._MOST_PART_ROWS", 50_000)
+    monkeypatch.setattr("rareclass._fit.rows.samples._ROWS_FOR_ALIGNMENT", (10_000, 20_000))
+    monkeypatch.setattr("rareclass._sources.files._MAX_PART_ROWS", 50_000)
     peaks = []
     for n_rows in 500_000, 2_000_000:
         y = np.arange(n_rows) % (n_rows // 200) == 0

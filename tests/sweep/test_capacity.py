@@ -69,7 +69,7 @@ def test_what_a_budget_per_period_lacks_is_named():
 
 @CPU_ONLY
 def test_a_sweep_gives_no_workload_beyond_the_times_that_it_kept(monkeypatch):
-    monkeypatch.setattr("rareclass._sweep.timeline._MOST_ROWS", 100)
+    monkeypatch.setattr("rareclass._sweep.timeline._MAX_ROWS", 100)
     assert rc.sweep(Y, SCORES, time=DATE).best(DAILY).workload is None
 
 

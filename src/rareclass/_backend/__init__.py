@@ -9,11 +9,11 @@ from typing import Any
 from rareclass._backend.cpu import CpuBackend
 from rareclass._backend.cuda import CudaBackend
 from rareclass._backend.interface import Backend, Scorer
-from rareclass._backend.scheduling import runs, stop_if_cancelled
+from rareclass._backend.scheduling import chunks, stop_if_cancelled
 from rareclass._core.arrays import is_dask, is_on_gpu
 from rareclass._core.on_disk import is_streamed
 
-__all__ = ["Backend", "Scorer", "runs", "select_backend", "stop_if_cancelled"]
+__all__ = ["Backend", "Scorer", "chunks", "select_backend", "stop_if_cancelled"]
 
 _DEVICE_FOR_HOST_DATA = "cpu"  # what "auto" means when no input is on a GPU
 
@@ -34,7 +34,7 @@ def select_backend(device: str = "auto", n_jobs: int | None = None, *inputs: Any
             "This call needs its rows in memory, and X is a path, a dataset or a lazy frame. Read "
             "the rows that you need first."
         )
-    on_gpu = [value for value in inputs if is_on_gpu(value)]
+    on_gpu = list(filter(is_on_gpu, inputs))
     if device == "auto":
         device = "cuda" if on_gpu else _DEVICE_FOR_HOST_DATA
     if device == "cpu":

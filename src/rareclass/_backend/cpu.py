@@ -12,7 +12,7 @@ import numpy as np
 from rareclass import _kernels
 from rareclass._backend import cpu_booster
 from rareclass._backend.interface import Item, Result
-from rareclass._backend.scheduling import on_threads, runs, thread_count
+from rareclass._backend.scheduling import chunks, on_threads, thread_count
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array
 from rareclass._packed.boosting import Batch, Features, GrownRound
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
     from rareclass._packed.forest import Forest
 
 _SMALL_BATCH_ROWS = 4 * _kernels.BLOCK_ROWS  # scored in less time than threads take to start
-_MOST_BLOCK_ROWS = 1 << 16
-_MOST_BLOCK_VALUES = 1 << 21
-_LEAST_SWEEP_ROWS = 1 << 19  # in one thread's share of a sweep
+_MAX_CHUNK_ROWS = 1 << 16
+_MAX_CHUNK_VALUES = 1 << 21
+_MIN_SWEEP_ROWS = 1 << 19  # in one thread's share of a sweep
 
 
 def instruction_set() -> str:
@@ -33,7 +33,7 @@ def instruction_set() -> str:
     available = _kernels.instruction_sets()
     name = os.environ.get("RARECLASS_ISA") or available[-1]
     if name not in available:
-        raise ValueError(f"RARECLASS_ISA is {name!r}; this processor runs {available}.")
+        raise ValueError(f"RARECLASS_ISA is {name!r}; this processor chunks {available}.")
     return name
 
 
@@ -69,15 +69,15 @@ class CpuBackend:
     def n_threads(self) -> int:
         return thread_count(self._n_jobs)
 
-    def blocks(self, n_rows: int, n_columns: int, least_rows: int = 0) -> list[slice]:
-        if n_rows <= _SMALL_BATCH_ROWS and n_rows * n_columns <= _MOST_BLOCK_VALUES:
+    def chunks(self, n_rows: int, n_columns: int, least_rows: int = 0) -> list[slice]:
+        if n_rows <= _SMALL_BATCH_ROWS and n_rows * n_columns <= _MAX_CHUNK_VALUES:
             return [slice(0, n_rows)]
-        # Eight or more a thread: the threads finish together, and the blocks in flight, which
+        # Eight or more a thread: the threads finish together, and the chunks in flight, which
         # may be converted copies, are a small part of the table.
         size = max(n_rows // (8 * self.n_threads), _SMALL_BATCH_ROWS, least_rows)
-        size = min(size, _MOST_BLOCK_ROWS, _MOST_BLOCK_VALUES // n_columns)
+        size = min(size, _MAX_CHUNK_ROWS, _MAX_CHUNK_VALUES // n_columns)
         whole_blocks = size // _kernels.BLOCK_ROWS * _kernels.BLOCK_ROWS  # of the fused engine
-        return runs(n_rows, whole_blocks or max(1, size))
+        return chunks(n_rows, whole_blocks or max(1, size))
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         return on_threads(work, items, self.n_threads if len(items) > 1 else 1)
@@ -119,7 +119,7 @@ class CpuBackend:
     ) -> Array:
         total: Array = np.zeros(edges.n_bins, np.int64 if weights is None else np.float64)
 
-        def bin_run(rows: slice) -> Array:
+        def bin_chunk(rows: slice) -> Array:
             bins = np.zeros_like(total)
             mass = None if weights is None else np.ascontiguousarray(weights[rows])
             _kernels.bin_negatives(
@@ -127,7 +127,7 @@ class CpuBackend:
             )
             return bins
 
-        # The runs do not depend on the thread count, so neither does the rounding of the sums.
-        for bins in self.map(bin_run, runs(len(scores), max(_LEAST_SWEEP_ROWS, 8 * len(total)))):
+        # The chunks do not depend on the thread count, so neither does the rounding of the sums.
+        for bins in self.map(bin_chunk, chunks(len(scores), max(_MIN_SWEEP_ROWS, 8 * len(total)))):
             total += bins
         return total

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from rareclass import _kernels
-from rareclass._backend.scheduling import on_threads, runs, stop_if_cancelled
+from rareclass._backend.scheduling import chunks, on_threads, stop_if_cancelled
 from rareclass._packed.boosting import NODE, Batch, GrownRound, RowCounts, Trees
 
 _STAGE_WORK = 1 << 28  # values and cells that a thread visits between checks for Ctrl-C
 _TURNS = 6
 
 # A thread's share of a round must outweigh what it does at every node, whatever its rows.
-_LEAST_SHARE_ROWS = 1 << 13
-_LEAST_SHARE_VALUES = 1 << 18
-_MOST_SHARES = 32
+_MIN_SHARE_ROWS = 1 << 13
+_MIN_SHARE_VALUES = 1 << 18
+_MAX_SHARES = 32
 
 
 def boost(batch: Batch, isa: str, n_threads: int) -> Iterator[GrownRound]:
@@ -31,7 +31,7 @@ def boost(batch: Batch, isa: str, n_threads: int) -> Iterator[GrownRound]:
     n_whole = n_rounds - n_threads - n_over if n_over and n_rounds > n_threads else n_rounds
     rounds = [_Growing(batch, number, isa, n_threads // n_rounds) for number in range(n_rounds)]
     turns = [(each, slice(0, n_trees)) for each in rounds[:n_whole]]
-    for trees in runs(n_trees, -(-n_trees // _TURNS)):
+    for trees in chunks(n_trees, -(-n_trees // _TURNS)):
         turns += [(each, trees) for each in rounds[n_whole:]]
 
     taken = on_threads(lambda turn: turn[0].grow(turn[1].stop - turn[1].start), turns, n_threads)
@@ -47,8 +47,8 @@ class _Growing:
         self._isa = isa
         n_rows = int(self._round["n_rows"])
         n_values = n_rows * batch.bins.shape[1]
-        worthwhile = min(n_rows // _LEAST_SHARE_ROWS, n_values // _LEAST_SHARE_VALUES)
-        self._n_threads = max(1, min(most_threads, worthwhile, _MOST_SHARES))
+        worthwhile = min(n_rows // _MIN_SHARE_ROWS, n_values // _MIN_SHARE_VALUES)
+        self._n_threads = max(1, min(most_threads, worthwhile, _MAX_SHARES))
         self._n_values = n_values // self._n_threads
         self._lock = threading.Lock()
         self._booster: _kernels.Booster | None = None
@@ -60,7 +60,7 @@ class _Growing:
         work = self._n_values + most_nodes * max(self._batch.features.n_cells, 4 * NODE.itemsize)
         with self._lock:
             booster = self._booster or self._start()
-            for stage in runs(n_trees, max(1, _STAGE_WORK // work)):
+            for stage in chunks(n_trees, max(1, _STAGE_WORK // work)):
                 stop_if_cancelled()
                 sizes = np.empty(stage.stop - stage.start, np.int32)
                 nodes = np.empty(len(sizes) * most_nodes * NODE.itemsize, np.uint8)

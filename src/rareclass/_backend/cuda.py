@@ -15,7 +15,7 @@ from rareclass._backend.cuda_launch import CuPy, gpu_number, launch, stride_thro
 from rareclass._backend.cuda_pool import pooled_memory
 from rareclass._backend.cuda_scorer import CudaScorer
 from rareclass._backend.interface import Item, Result
-from rareclass._backend.scheduling import on_threads, runs, thread_count
+from rareclass._backend.scheduling import chunks, on_threads, thread_count
 from rareclass._core.arrays import Array, is_cudf
 from rareclass._packed.boosting import Batch, Features, GrownRound
 from rareclass._packed.gaps import GapTable
@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from rareclass._packed.calibration import Calibration
     from rareclass._packed.forest import Forest
 
-_BLOCK_VALUES = 1 << 26  # of a table, on the device at a time
+_CHUNK_VALUES = 1 << 26  # of a table, on the device at a time
 _THREADS = 256
 _SLOTS = 2048  # kSlots in sweep.cu
-_MOST_ROUNDS_AT_ONCE = 8
+_MAX_ROUNDS_AT_ONCE = 8
 
 
 def why_no_gpu() -> str | None:
@@ -89,11 +89,11 @@ class CudaBackend:
     def n_threads(self) -> int:
         return thread_count(self._n_jobs)
 
-    def blocks(self, n_rows: int, n_columns: int, least_rows: int = 0) -> list[slice]:
-        return runs(n_rows, max(1, _BLOCK_VALUES // n_columns))
+    def chunks(self, n_rows: int, n_columns: int, least_rows: int = 0) -> list[slice]:
+        return chunks(n_rows, max(1, _CHUNK_VALUES // n_columns))
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        return map(work, items)  # one block fills the device
+        return map(work, items)  # one chunk fills the device
 
     def map_rounds(
         self, train: Callable[[Item], Result], rounds: Sequence[Item], device: str
@@ -101,7 +101,7 @@ class CudaBackend:
         # XGBoost does not promise that concurrent training on one GPU is safe, so it is opt-in.
         n_threads = self.n_threads
         if device != "cpu":
-            n_threads = min(n_threads, _MOST_ROUNDS_AT_ONCE) if self._n_jobs else 1
+            n_threads = min(n_threads, _MAX_ROUNDS_AT_ONCE) if self._n_jobs else 1
         cuda = self.xp.cuda
         allocator = cuda.get_allocator()
         stream = cuda.get_current_stream()

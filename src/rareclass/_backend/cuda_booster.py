@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rareclass._backend.cuda_launch import CuPy, launch, prepare, signatures
-from rareclass._backend.scheduling import runs
+from rareclass._backend.scheduling import chunks
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._packed.boosting import NODE, Batch, Features, GrownRound, RowCounts, Trees
 
 _THREADS = 256
-_MOST_CELLS = 4160  # in a block: 64 features of 65 bins, or one with the most categories
-_LEAST_THREADS = 128
+_MAX_CELLS = 4160  # in a block: 64 features of 65 bins, or one with the most categories
+_MIN_THREADS = 128
 _TILE_ROWS_A_THREAD = 8
-_MOST_SMALL_ROWS_A_BIN = 16  # in a node that keeps no histograms
+_MAX_SMALL_ROWS_A_BIN = 16  # in a node that keeps no histograms
 _BLOCKS_A_MULTIPROCESSOR = 16
 _HELD_NODES = 1 << 22  # of trees, between two visits to the host
 
 # From kernels/boost_level.cuh. Records lie in arrays of 32-bit words.
-_MOST_AT_ONCE = 64
+_MAX_AT_ONCE = 64
 _SEARCH_BYTES = 3432
 _ROW_WORDS = 4
 _OPEN_NODE_WORDS = 32
@@ -56,7 +56,7 @@ def bin_rows(cupy: CuPy, features: Features, x: Array) -> Array:
 def boost(cupy: CuPy, batch: Batch) -> list[GrownRound]:
     grower = _Grower(cupy, batch)
     counts = grower.count_rows()
-    stages = [grower.grow(trees) for trees in runs(batch.n_trees, grower.n_held)]
+    stages = [grower.grow(trees) for trees in chunks(batch.n_trees, grower.n_held)]
     return [GrownRound(own, counted) for counted, *own in zip(counts, *stages, strict=True)]
 
 
@@ -83,10 +83,10 @@ class _Grower:
         self.n_held = min(batch.n_trees, max(1, _HELD_NODES // (self._n_rounds * batch.most_nodes)))
 
         features = batch.features
-        self._threads = _THREADS if batch.most_rows > 4 * _THREADS else _LEAST_THREADS
+        self._threads = _THREADS if batch.most_rows > 4 * _THREADS else _MIN_THREADS
         self._tile_rows = _TILE_ROWS_A_THREAD * self._threads
-        self._most_small_rows = _MOST_SMALL_ROWS_A_BIN * features.stride
-        self._at_once = min(len(features.n_bins), _MOST_CELLS // features.stride, _MOST_AT_ONCE)
+        self._most_small_rows = _MAX_SMALL_ROWS_A_BIN * features.stride
+        self._at_once = min(len(features.n_bins), _MAX_CELLS // features.stride, _MAX_AT_ONCE)
         self._most_blocks = _most_blocks(cupy)
 
         self._rooms = [self._room(depth) for depth in range(min(batch.max_depth, batch.most_rows))]

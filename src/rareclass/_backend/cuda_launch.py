@@ -17,7 +17,7 @@ from rareclass._core.array_module import ArrayModule
 FOLDER = Path(__file__).with_name("kernels")
 
 _STRIDING_THREADS = 256
-_MOST_ROWS_A_BLOCK = 1 << 31  # a block's own counts have 32 bits
+_MAX_ROWS_A_BLOCK = 1 << 31  # a block's own counts have 32 bits
 
 
 class CuPy(ArrayModule, Protocol):
@@ -73,7 +73,7 @@ def stride_through(cupy: CuPy, kernel: str, n_rows: int, **arguments: Any) -> No
     """Launch a kernel whose threads stride through the rows, with blocks to fill the device."""
     resident = 8 * cupy.cuda.Device().attributes["MultiProcessorCount"]
     wanted = -(-n_rows // (4 * _STRIDING_THREADS))
-    blocks = max(min(resident, wanted), -(-n_rows // _MOST_ROWS_A_BLOCK))
+    blocks = max(min(resident, wanted), -(-n_rows // _MAX_ROWS_A_BLOCK))
     launch(cupy, kernel, blocks=blocks, threads=_STRIDING_THREADS, n_rows=n_rows, **arguments)
 
 

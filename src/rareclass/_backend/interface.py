@@ -46,14 +46,14 @@ class Backend(Protocol):
 
     def __exit__(self, *exception: Any) -> None: ...
 
-    def blocks(self, n_rows: int, n_columns: int, least_rows: int = 0) -> list[slice]:
-        """Cut a table into runs of rows that suit this device. Always at least one.
+    def chunks(self, n_rows: int, n_columns: int, least_rows: int = 0) -> list[slice]:
+        """Cut a table into chunks of rows that suit this device. Always at least one.
 
-        A run is not made shorter than `least_rows` just to give more threads a share.
+        A chunk is not made shorter than `least_rows` just to give more threads a share.
         """
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        """Run the work of independent blocks, and yield the results in order."""
+        """Run the work of independent chunks, and yield the results in order."""
 
     def map_rounds(
         self, train: Callable[[Item], Result], rounds: Sequence[Item], device: str

@@ -22,7 +22,7 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, joblib.cpu_count() + 1 + (n_jobs or -1))
 
 
-def runs(n_rows: int, size: int) -> list[slice]:
+def chunks(n_rows: int, size: int) -> list[slice]:
     """At least one, even of no rows."""
     return [slice(start, min(start + size, n_rows)) for start in range(0, max(n_rows, 1), size)]
 

@@ -15,7 +15,7 @@ from rareclass._packed.forest import Forest
 from rareclass._packed.shap import ShapTrees, lay_out
 
 _THREADS = 64
-_MOST_STACK_BYTES = 1 << 28  # in a GPU's global memory
+_MAX_STACK_BYTES = 1 << 28  # in a GPU's global memory
 
 
 class TreeShap:
@@ -55,7 +55,7 @@ class TreeShap:
         block_bytes = _THREADS * self._trees.n_levels * _kernels.SHAP_LEVEL_BYTES
         has_stacks = block_bytes > shared_limit(cupy)
         if has_stacks:
-            blocks = min(blocks, _MOST_STACK_BYTES // block_bytes)
+            blocks = min(blocks, _MAX_STACK_BYTES // block_bytes)
         launch(
             cupy,
             "shap.cu:shap_values",

@@ -13,8 +13,8 @@ from rareclass._packed.forest import DTYPES, Forest
 from rareclass._packed.surveyed import SurveyedForest, SurveyNodes
 
 _THREADS = 256
-_LEAST_SHARE_ROWS = 64
-_MOST_FINDINGS = 1 << 23  # nodes x shares of the rows, on a GPU
+_MIN_SHARE_ROWS = 64
+_MAX_FINDINGS = 1 << 23  # nodes x shares of the rows, on a GPU
 
 
 def survey(forest: Forest, features: Array) -> SurveyedForest:
@@ -43,7 +43,7 @@ def _on_gpu(nodes: SurveyNodes, features: Array) -> tuple[Array, Array]:
     xp = cast(CuPy, module_of(features))
     n_rows, n_features = features.shape
     n_nodes = len(nodes.feature)
-    n_shares = max(1, min(n_rows // _LEAST_SHARE_ROWS, _MOST_FINDINGS // n_nodes))
+    n_shares = max(1, min(n_rows // _MIN_SHARE_ROWS, _MAX_FINDINGS // n_nodes))
     nearest = xp.full((n_shares, 2 * n_nodes), -np.inf, np.float32)
     saw_missing = xp.zeros((n_shares, n_nodes), bool)
     arrays: dict[str, Any] = {name: move(array, xp) for name, array in nodes._asdict().items()}

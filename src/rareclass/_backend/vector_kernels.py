@@ -11,7 +11,7 @@ from rareclass._backend.cuda_launch import CuPy, stride_through
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, module_of
 
-_MOST_SHARED_BINS = 8192  # in 64 KiB. With more, few rows meet in one bin at one time.
+_MAX_SHARED_BINS = 8192  # in 64 KiB. With more, few rows meet in one bin at one time.
 
 
 def hash_integers(values: Array) -> Array:
@@ -34,7 +34,7 @@ def sum_by_bin(bins: Array, weights: Array | None, n_bins: int) -> Array:
     xp = module_of(bins)
     if not len(bins):
         return xp.zeros(n_bins, np.int64 if weights is None else np.float64)
-    if xp is NUMPY or weights is None or n_bins > _MOST_SHARED_BINS:
+    if xp is NUMPY or weights is None or n_bins > _MAX_SHARED_BINS:
         return xp.bincount(bins, weights, n_bins)
     sums = xp.zeros(n_bins)
     stride_through(

@@ -11,15 +11,15 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 
 from rareclass._backend import select_backend
-from rareclass._backend.row_runs import filled
+from rareclass._backend.chunking import filled
 from rareclass._calibration.curves import FITTED, Histogram, fit_calibration, log_odds
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, beside, move
 from rareclass._core.messages import check_choice
-from rareclass._data.vectors import check_probabilities, read_probabilities, read_scores
 from rareclass._packed.calibration import prevalence_shift
 from rareclass._scoring.linear import sigmoid
 from rareclass._sweep.scored import Scored, ScoredInput
+from rareclass._tables.vectors import check_probabilities, read_probabilities, read_scores
 
 _BACKWARDS_ERRORS = 3  # standard errors, which noise passes about once in 700 times
 
@@ -146,8 +146,7 @@ def adjust_prevalence(probability: Any, old: float, new: float) -> Any:
 
         def of_run(rows: slice) -> Array:
             scaled = factor * p[rows]
-            shares: Array = scaled / (scaled + (1 - p[rows]))
-            return shares
+            return scaled / (scaled + (1 - p[rows]))
 
         adjusted = beside(filled(backend, len(p), float, of_run), probability)
     return adjusted.item() if is_number else adjusted

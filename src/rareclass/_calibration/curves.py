@@ -20,7 +20,7 @@ from rareclass._sweep.scored import Scored
 
 FITTED = ("sigmoid", "isotonic")
 
-_LEAST_SLOPE = 0.01  # on noise the best slope may be negative, which would invert the ranking
+_MIN_SLOPE = 0.01  # on noise the best slope may be negative, which would invert the ranking
 _TILT = 1e-4  # keeps the ranking where an isotonic fit is flat
 
 # A grid of log-odds that needs no look at the data. Its steps are 0.4% of the distance from 0, or
@@ -45,11 +45,11 @@ class Histogram(NamedTuple):
     ) -> Histogram:
         xp = rows.backend.xp
 
-        def of_block(block: Scored) -> Array:
-            nearest = grid_position(xp, (log_odds_of or log_odds)(xp, block.scores))
-            return sum_by_bin(nearest + _BINS * block.is_event, block.weights, 2 * _BINS)
+        def of_chunk(chunk: Scored) -> Array:
+            nearest = grid_position(xp, (log_odds_of or log_odds)(xp, chunk.scores))
+            return sum_by_bin(nearest + _BINS * chunk.is_event, chunk.weights, 2 * _BINS)
 
-        sums = sum(rows.by_block(of_block) if len(rows) else (), xp.zeros(2 * _BINS))
+        sums = sum(rows.by_chunk(of_chunk) if len(rows) else (), xp.zeros(2 * _BINS))
         negative, positive = to_host(sums).reshape(2, _BINS)
         return cls(negative, positive, len(rows), int(xp.count_nonzero(rows.is_event)))
 
@@ -141,7 +141,7 @@ def _fit_sigmoid(histogram: Histogram) -> Calibration:
         [1.0, math.log(positive.sum() / negative.sum())],
         jac=True,
         method="L-BFGS-B",
-        bounds=[(_LEAST_SLOPE, None), (None, None)],
+        bounds=[(_MIN_SLOPE, None), (None, None)],
         options={"ftol": 1e-14, "gtol": 1e-9},
     ).x
     return Calibration(float(slope), float(height - slope * centre))

@@ -10,18 +10,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from rareclass._backend.row_runs import long_runs
+from rareclass._backend.chunking import row_chunks
 from rareclass._calibration.curves import GRID
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.chart import Chart, Line
 from rareclass._core.plots import draw
-from rareclass._data.vectors import check_probabilities
-from rareclass._data.wrap import as_array
 from rareclass._packed.gaps import GapTable
 from rareclass._sweep.intervals import share_interval
 from rareclass._sweep.scored import Parts, Scored, ScoredInput
+from rareclass._tables.vectors import check_probabilities
+from rareclass._tables.wrap import as_array
 
-_LEAST_EVENTS = 5  # for each bin, if the number of bins is left to us
+_MIN_EVENTS = 5  # for each bin, if the number of bins is left to us
 _EPSILON = float(np.finfo(np.float64).eps)
 _MIDPOINTS = (GRID[:-1] + GRID[1:]) / 2
 _NARROW_CUTS = expit(_MIDPOINTS[np.abs(_MIDPOINTS) < 30])
@@ -234,10 +234,10 @@ class _Sums(NamedTuple):
         check_probabilities(rows.scores, "y_score")
         edges = GapTable.of(backend.xp, move(cuts, backend.xp))
         events = rows[backend.positions(rows.is_event)]
-        by_run = [_binned(edges, rows[run]) for run in long_runs(backend.xp, len(rows))]
-        of_all = list(map(sum, zip(*by_run, strict=True)))
+        by_chunk = [_binned(edges, rows[chunk]) for chunk in row_chunks(backend.xp, len(rows))]
+        of_all = list(map(sum, zip(*by_chunk, strict=True)))
         of_events = _binned(edges, events)[:1]
-        squared_error, surprise = to_host(sum(rows.by_block(_losses))).tolist()
+        squared_error, surprise = to_host(sum(rows.by_chunk(_losses))).tolist()
         by_bin = np.array(list(map(to_host, of_all + of_events)))
         return cls(by_bin, squared_error, surprise, len(events))
 
@@ -288,7 +288,7 @@ def _read_cuts(bins: Any) -> Array:
 
 def _even_starts(sums: _Sums, n_bins: Any) -> Array:
     """The narrow cell at which each bin but the first begins."""
-    n_bins = n_bins or np.clip(sums.n_events // _LEAST_EVENTS, 1, 10)
+    n_bins = n_bins or np.clip(sums.n_events // _MIN_EVENTS, 1, 10)
     expected = np.cumsum(sums.by_bin[1])
     last = np.searchsorted(expected, expected[-1] * np.arange(1, n_bins) / n_bins)
     starts: Array = last.clip(max=len(_NARROW_CUTS) - 1) + 1

@@ -10,22 +10,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rareclass._core.array_module import NUMPY, ArrayModule
-from rareclass._core.libraries import is_pandas_frame, is_pandas_series
+from rareclass._core.libraries import by_type, is_pandas_frame, is_pandas_series
 
 Array: TypeAlias = NDArray[Any]
 """A NumPy array, or a CuPy one, which has the same interface."""
 
 Rows: TypeAlias = slice | Array
-"""A run of rows, or their 64-bit positions."""
+"""Adjacent rows, or their 64-bit positions."""
 
-_MOST_COMPARISONS = 12  # of each value, before a search is quicker
+_MAX_COMPARISONS = 12  # of each value, before a search is quicker
 
 
+@by_type
 def is_cudf(value: Any) -> bool:
     cudf = sys.modules.get("cudf")
     return cudf is not None and isinstance(value, cudf.DataFrame | cudf.Series | cudf.Index)
 
 
+@by_type
 def is_dask(value: Any) -> bool:
     return hasattr(type(value), "__dask_graph__")
 
@@ -35,11 +37,16 @@ def is_on_gpu(value: Any) -> bool:
 
     The proxies of `cudf.pandas` offer a CUDA array too, but they promise to act as pandas does.
     """
-    if isinstance(value, np.ndarray) or hasattr(type(value), "_fsproxy_slow_type"):
-        return False
-    if is_pandas_frame(value) or is_pandas_series(value):  # which are slow to lack an attribute
+    if type(value) is np.ndarray or _is_of_host_library(value):
         return False
     return is_cudf(value) or hasattr(value, "__cuda_array_interface__")
+
+
+@by_type
+def _is_of_host_library(value: Any) -> bool:
+    """pandas is named since its objects are slow to lack an attribute."""
+    is_proxy = hasattr(type(value), "_fsproxy_slow_type")
+    return is_proxy or is_pandas_frame(value) or is_pandas_series(value)
 
 
 def module_of(value: Any) -> ArrayModule:
@@ -51,16 +58,14 @@ def module_of(value: Any) -> ArrayModule:
 
 
 def to_host(array: Any) -> Array:
-    on_host: Array = array.get() if is_on_gpu(array) else array
-    return on_host
+    return array.get() if is_on_gpu(array) else array
 
 
 def move(array: Any, xp: ArrayModule) -> Array:
     """The array on the side of `xp`. On a GPU, that is the current device."""
     if xp is NUMPY:
         return to_host(array)
-    on_gpu: Array = array if is_on_gpu(array) else cast(Any, xp).asarray(array, blocking=True)
-    return on_gpu
+    return array if is_on_gpu(array) else cast(Any, xp).asarray(array, blocking=True)
 
 
 def beside(result: Any, *inputs: Any) -> Any:
@@ -72,7 +77,7 @@ def n_reached(edges: Array, values: Array) -> Array:
     """How many of some rising host edges each float64 value is at or above, in a small type."""
     xp = module_of(values)
     dtype = np.min_scalar_type(len(edges))
-    if len(edges) > _MOST_COMPARISONS:
+    if len(edges) > _MAX_COMPARISONS:
         return xp.searchsorted(move(edges, xp), values, side="right").astype(dtype)
     counts = xp.zeros(len(values), dtype)
     for edge in edges.tolist():

@@ -5,7 +5,25 @@ Every call asks several of these, and narwhals' own take as long as scoring a ro
 
 import sys
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
+
+_MAX_TYPES = 256  # some programs make new ones without end, as `DataFrame.itertuples` does
+
+
+def by_type(test: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    """Remembers the answers of a test that depends only on its argument's type."""
+    answers: dict[type, bool] = {}
+
+    @wraps(test)
+    def remembered(value: Any) -> bool:
+        if (answer := answers.get(type(value))) is None:
+            if len(answers) > _MAX_TYPES:
+                answers.clear()
+            answer = answers[type(value)] = test(value)
+        return answer
+
+    return remembered
 
 
 def _recogniser(library: str, type_name: str) -> Callable[[Any], bool]:

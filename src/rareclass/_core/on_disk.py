@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from rareclass._core.libraries import is_arrow_dataset, is_polars_lazy_frame
+from rareclass._core.libraries import by_type, is_arrow_dataset, is_polars_lazy_frame
 
 
+@by_type
 def is_streamed(table: Any) -> bool:
     """Whether it is a path, a pyarrow dataset or a polars lazy frame."""
     is_path = isinstance(table, str) or hasattr(type(table), "__fspath__")

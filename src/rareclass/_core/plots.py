@@ -21,8 +21,8 @@ _STYLES: dict[str, dict[str, Any]] = {
     "guide": _GUIDE,
     "chosen": {"color": "black", "marker": "o", "linestyle": "", "zorder": 5},
 }
-_MOST_NAMED_PLACES = 12
-_MOST_LABELLED_PERIODS = 14
+_MAX_NAMED_PLACES = 12
+_MAX_LABELLED_PERIODS = 14
 
 
 def axes(ax: Any, inches: tuple[float, float] = (5.5, 4)) -> Any:
@@ -68,7 +68,7 @@ def findings(
 ) -> Any:
     """`found` has a row for each name and a column for each period: 1, 0, or NaN if not checked."""
     ax = axes(ax, (min(3 + 0.6 * len(periods), 10), 1.6 + 0.3 * len(names)))
-    has_room = len(periods) <= _MOST_LABELLED_PERIODS
+    has_room = len(periods) <= _MAX_LABELLED_PERIODS
     edges = [np.arange(len(each) + 1) - 0.5 for each in (periods, names)]
     outline = {"edgecolors": "white", "linewidth": 2} if has_room else {}
     ax.pcolormesh(*edges, found, cmap="Oranges", vmin=-0.1, vmax=2, **outline)
@@ -132,5 +132,5 @@ def _scale(ax: Any, axis: str, is_log: bool, limits: Limits) -> None:
 
 
 def _name_some_places(ax: Any, names: Sequence[str]) -> None:
-    step = math.ceil(len(names) / _MOST_NAMED_PLACES)
+    step = math.ceil(len(names) / _MAX_NAMED_PLACES)
     ax.set_xticks(range(0, len(names), step), names[::step], rotation=30, ha="right")

@@ -98,8 +98,7 @@ def seed_of(stream: Stream) -> int:
 
 
 def _remainder(x: Array, divisor: np.uint64) -> Array:
-    remainder: Array = x - x // divisor * divisor  # NumPy vectorises the division, but not %
-    return remainder
+    return x - x // divisor * divisor  # NumPy vectorises the division, but not %
 
 
 def _mix(counters: Array, key: np.uint64 | Array) -> Array:

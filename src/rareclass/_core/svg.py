@@ -19,8 +19,8 @@ _WIDTH = 440
 _PLOT_HEIGHT = 185
 _ROW_HEIGHT = 17  # of a name in a sideways chart, and of a row of the legend
 _LETTER_WIDTH = 6.6
-_MOST_TICKS = 6
-_MOST_DOTS = 60  # on a line
+_MAX_TICKS = 6
+_MAX_DOTS = 60  # on a line
 
 # They differ in lightness and in shape too, for grey paper and for colour-blind readers.
 _COLOURS = ("#14569c", "#e08a1e", "#2a9d78", "#b04a8f")
@@ -140,7 +140,7 @@ def _pens(chart: Chart) -> list[_Pen]:
         else:
             colour, dashes = next(series)
             has_line = line.style != "dots"
-            has_dots = not has_line or (line.style != "line" and len(line.x) <= _MOST_DOTS)
+            has_dots = not has_line or (line.style != "line" and len(line.x) <= _MAX_DOTS)
             pens.append(_Pen(colour, dashes, 1.7, has_line, has_dots, is_hollow=dashes != "none"))
     return pens + [guide if level.is_guide else _Pen(_INK, "5 3", 1) for level in chart.levels]
 
@@ -239,7 +239,7 @@ def _width(text: str) -> float:
 
 
 def _round_ticks(low: float, high: float) -> list[float]:
-    least_step = (high - low) / _MOST_TICKS
+    least_step = (high - low) / _MAX_TICKS
     power = 10.0 ** math.floor(math.log10(least_step))
     step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least_step)
     return [k * step for k in range(math.ceil(low / step), math.floor(high / step + 1e-9) + 1)]
@@ -248,7 +248,7 @@ def _round_ticks(low: float, high: float) -> list[float]:
 def _log_ticks(low: float, high: float) -> list[float]:
     """`low` and `high` are powers of ten."""
     factors = (1, 2, 5) if high - low < 2 else (1,)
-    step = math.ceil((high - low) / _MOST_TICKS)
+    step = math.ceil((high - low) / _MAX_TICKS)
     powers = range(math.floor(high), math.floor(low) - 1, -step)
     ticks = [factor * 10.0**power for power in powers for factor in factors]
     return [tick for tick in ticks if tick and low <= math.log10(tick) <= high]

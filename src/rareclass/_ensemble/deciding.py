@@ -12,11 +12,11 @@ import numpy as np
 from rareclass._calibration.curves import FITTED, Histogram, fit_calibration, probability
 from rareclass._core.arrays import Array
 from rareclass._core.messages import check_choice
-from rareclass._data.arguments import Data
-from rareclass._data.costs import Costs
+from rareclass._costs.costs import Costs
 from rareclass._ensemble.fitted import FittedState
 from rareclass._model import policy, predictions
 from rareclass._model.state import Model
+from rareclass._sources.arguments import Data
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.counting import count
 from rareclass._sweep.objective import Rule

@@ -9,8 +9,7 @@ from sklearn.base import ClassifierMixin
 
 from rareclass._core.messages import check_choice
 from rareclass._core.progress import Verbose
-from rareclass._data.arguments import Data
-from rareclass._data.costs import Costs
+from rareclass._costs.costs import Costs
 from rareclass._ensemble.deciding import Deciding
 from rareclass._ensemble.explaining import Explaining
 from rareclass._ensemble.monitoring import Monitoring
@@ -19,6 +18,7 @@ from rareclass._ensemble.saving import Saving
 from rareclass._ensemble.scoring import Scoring
 from rareclass._fit.config import FitConfig
 from rareclass._fit.run import fit_model
+from rareclass._sources.arguments import Data
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.objective import Rule
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from rareclass._core.arrays import Array
-from rareclass._data.wrap_table import as_table
 from rareclass._ensemble.fitted import FittedState
 from rareclass._inspection.explain import (
     Explanation,
@@ -14,6 +13,7 @@ from rareclass._inspection.explain import (
     explain,
     importance_by_round,
 )
+from rareclass._tables.wrap_table import as_table
 
 
 class Explaining(FittedState):
@@ -58,5 +58,4 @@ class Explaining(FittedState):
                 "Some of this model's rounds are classifier objects, so it has no "
                 "feature_importances_. Use sklearn.inspection.permutation_importance."
             )
-        shares: Array = importance_by_round(predictor).mean(axis=1)
-        return shares
+        return importance_by_round(predictor).mean(axis=1)

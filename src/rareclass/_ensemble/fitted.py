@@ -11,15 +11,16 @@ from sklearn.exceptions import NotFittedError
 from rareclass._backend import Backend, select_backend
 from rareclass._core.arrays import Array
 from rareclass._core.progress import Verbose
-from rareclass._data.arguments import Data
 from rareclass._fit.run import Fitted
 from rareclass._model.plan import Plan
 from rareclass._model.round import Round
 from rareclass._model.state import Model
 from rareclass._sources import open_rows
+from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Reader, Runtime
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.curve import Sweep
+from rareclass._tables.records import is_records
 
 
 class FittedState:
@@ -90,7 +91,7 @@ class FittedState:
     @property
     def n_features_in_(self) -> int:
         """The number of columns at fit."""
-        return len(self._fitted().predictor.schema.fields)
+        return len(self._fitted().predictor.schema.columns)
 
     @property
     def feature_names_in_(self) -> Array:
@@ -132,4 +133,5 @@ class FittedState:
         return select_backend(self.device, self.n_jobs, *inputs)
 
     def _open(self, model: Model, data: Data) -> AbstractContextManager[Reader]:
-        return open_rows(data, self._runtime, model.predictor.schema.names)
+        schema = model.predictor.schema
+        return open_rows(data, self._runtime, schema.labels if is_records(data.X) else schema.names)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Self
 
-from rareclass._data.arguments import Data, check_trainable
 from rareclass._ensemble.fitted import FittedState
 from rareclass._inspection import drift
-from rareclass._inspection.batch import Batch
+from rareclass._inspection.batch import ScoredBatch
 from rareclass._inspection.findings import Drift
 from rareclass._model.baseline import SAMPLE_ROWS, Baseline
+from rareclass._sources.arguments import Data, check_trainable
 from rareclass._sweep.periods import read_freq
 
 
@@ -39,7 +39,7 @@ class Monitoring(FittedState):
         period = read_freq(freq, time)
         with self._open(model, Data(X, time=time)) as reader:
             parts = reader.parts()
-            batch = Batch.of(model, parts)
+            batch = ScoredBatch.of(model, parts)
             by_period = {} if time is None else batch.summaries_by_period(period)
             whole = batch.summary(drift.BATCH_SAMPLE_ROWS)
             return drift.drift(model, parts.backend, whole, by_period)
@@ -62,7 +62,7 @@ class Monitoring(FittedState):
         with self._open(model, Data(X)) as reader:
             check_trainable(*reader.shape)
             parts = reader.parts()
-            sample, score_counts = Batch.of(model, parts).summary(SAMPLE_ROWS)
+            sample, score_counts = ScoredBatch.of(model, parts).summary(SAMPLE_ROWS)
             xp = parts.backend.xp
             baseline = Baseline.of(xp, schema, schema.match(sample), xp.arange(sample.n_rows))
         self._adopt(replace(model, baseline=baseline.with_scores(score_counts)))

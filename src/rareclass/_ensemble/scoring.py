@@ -8,14 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from rareclass._core.arrays import is_dask
-from rareclass._core.on_disk import is_streamed
-from rareclass._data.arguments import Data
-from rareclass._data.costs import Costs, check_costs
-from rareclass._data.records import Records, is_records
+from rareclass._costs.costs import Costs, check_costs
 from rareclass._ensemble.fitted import FittedState
 from rareclass._model import policy, predictions
 from rareclass._model.state import Model
+from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Part
 
 
@@ -112,14 +109,5 @@ class Scoring(FittedState):
     def _for_each_row(
         self, work: Callable[[Model, Part], Any], model: Model, data: Data, dtype: Any, *width: int
     ) -> Any:
-        X = data.X
-        # Opening a source takes as long as scoring a row, so X alone and in memory does without.
-        is_array = type(X) is np.ndarray
-        if data.costs is None and (is_array or not (is_streamed(X) or is_dask(X))):
-            if not is_array and is_records(X):
-                data = Data(Records.of(X, model.predictor.schema.keys))
-            with self._backend(data.X) as backend:
-                return work(model, Part(data, backend, verbose=self.verbose))
         with self._open(model, data) as reader:
-            results = reader.parts().shown("Scoring").map(partial(work, model))
-            return results.concatenate(dtype, *width)
+            return reader.parts().shown("Scoring").concatenate(partial(work, model), dtype, *width)

@@ -15,14 +15,14 @@ from rareclass._core.plots import draw
 from rareclass._core.text import number, percent
 from rareclass._evaluation.group_counts import GroupCounts
 from rareclass._evaluation.grouping import Grouping
-from rareclass._evaluation.page import Estimate, Table
+from rareclass._evaluation.page import Estimate, PageTable
 from rareclass._sweep.intervals import (
     average_precision,
     average_precision_interval,
     share_interval,
 )
 
-LEAST_EVENTS = 10
+MIN_EVENTS = 10
 
 _ESTIMATES = {  # the columns that have intervals, and their headings
     "precision": "Precision",
@@ -80,7 +80,7 @@ class Breakdown:
         add("average_precision", areas, np.transpose(intervals))
         columns["predicted"] = _ratio(counts.predicted, rows)
         add_share("observed", tp + fn, rows)
-        columns["too_small"] = counts.n_event_rows < LEAST_EVENTS
+        columns["too_small"] = counts.n_event_rows < MIN_EVENTS
 
         has_rows = rows > 0
         names = list(compress(grouping.names, has_rows))
@@ -130,7 +130,7 @@ class Breakdown:
     def _all_columns(self) -> dict[str, Any]:
         return {self.kind: self.names, **self.columns}
 
-    def _table(self, baseline: Breakdown | None = None) -> Table:
+    def _table(self, baseline: Breakdown | None = None) -> PageTable:
         columns = self.columns
         marks = [" *" if is_small else "" for is_small in columns["too_small"]]
         cells: dict[str, list[Any]] = {
@@ -152,10 +152,10 @@ class Breakdown:
 
         notes = ["Predicted and observed are rates of events."]
         if any(marks):
-            notes.append(f"* Too small to judge: it has fewer than {LEAST_EVENTS} events.")
+            notes.append(f"* Too small to judge: it has fewer than {MIN_EVENTS} events.")
         if self.n_pooled:
             notes.append(f"Segments beyond the {len(self) - 1} largest are pooled in the last row.")
-        return Table(list(cells), list(zip(*cells.values(), strict=True)), " ".join(notes))
+        return PageTable(list(cells), list(zip(*cells.values(), strict=True)), " ".join(notes))
 
     def _estimates(self, name: str) -> list[Estimate]:
         parts = (self.columns[column] for column in (name, f"{name}_low", f"{name}_high"))
@@ -194,5 +194,4 @@ class Breakdown:
 
 
 def _ratio(part: Array, whole: Array) -> Array:
-    ratio: Array = part / np.where(whole > 0, whole, np.nan)
-    return ratio
+    return part / np.where(whole > 0, whole, np.nan)

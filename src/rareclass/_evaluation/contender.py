@@ -13,10 +13,7 @@ from narwhals.dependencies import get_polars
 from rareclass._core.arrays import Array, device_of, move, to_host
 from rareclass._core.libraries import is_polars_lazy_frame
 from rareclass._core.on_disk import is_streamed
-from rareclass._data.containers import column_labels, take_columns
-from rareclass._data.costs import Costs
-from rareclass._data.labels import Labels
-from rareclass._data.records import is_records
+from rareclass._costs.costs import Costs
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.decisions import decides_by_row
 from rareclass._evaluation.outputs import ensemble_in, event_flags, event_scores
@@ -24,6 +21,9 @@ from rareclass._model.predictions import event_probabilities
 from rareclass._model.state import Model
 from rareclass._sources.interface import Part
 from rareclass._sweep.scored import Scored
+from rareclass._tables.containers import column_labels, take_columns
+from rareclass._tables.labels import Labels
+from rareclass._tables.records import is_records
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rareclass._core.arrays import Array, Rows, device_of, module_of
-from rareclass._data.costs import Costs
+from rareclass._costs.costs import Costs
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.outputs import decider_in, event_flags
 from rareclass._model.state import Model

@@ -13,8 +13,7 @@ import numpy as np
 
 from rareclass._calibration.reliability import tabulate
 from rareclass._core.messages import listed
-from rareclass._data.arguments import Data
-from rareclass._data.costs import Costs, check_costs
+from rareclass._costs.costs import Costs, check_costs
 from rareclass._evaluation.breakdown import Breakdown
 from rareclass._evaluation.contender import Contender, other_and_event
 from rareclass._evaluation.decisions import Border, Decided, flagged_point, stated_cutoff
@@ -26,6 +25,7 @@ from rareclass._evaluation.outputs import ensemble_in, snapshot
 from rareclass._evaluation.provenance import model_facts, policy_facts
 from rareclass._evaluation.report import Report
 from rareclass._inspection.explain import can_explain
+from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Runtime, Source
 from rareclass._sweep import workload
 from rareclass._sweep.bootstrap import bootstrap_point
@@ -33,7 +33,7 @@ from rareclass._sweep.counting import count_also_at
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.functions import check_cutoff
 from rareclass._sweep.objective import Objective
-from rareclass._sweep.periods import MOST_REPORTED, Period, Periods, read_freq, time_name
+from rareclass._sweep.periods import MAX_REPORTED, Period, Periods, read_freq, time_name
 from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.span import Span
 from rareclass._sweep.workload import Workload
@@ -171,7 +171,7 @@ class _Assessor:
         if span is None:
             return None
         period = self.period or Period.suiting(span, "freq")
-        return ByPeriod(Periods.of(period, span, MOST_REPORTED))
+        return ByPeriod(Periods.of(period, span, MAX_REPORTED))
 
     def _breakdown(
         self, number: int, groups: Grouping | None, fixed_costs: Costs | None
@@ -214,7 +214,7 @@ def _workload(model: Any, decided: Source[Decided], span: Span) -> Workload | No
         period = Period.read("1D", "per")
     if period is None:
         return None
-    periods = Periods.of(period, span, workload.MOST_PERIODS)
+    periods = Periods.of(period, span, workload.MAX_PERIODS)
     alerts = decided.reduce(partial(alerts_by_period, periods), partial(np.sum, axis=0))
     return Workload._of(periods, alerts, budget)
 

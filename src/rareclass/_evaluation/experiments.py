@@ -19,10 +19,7 @@ from rareclass._calibration.reliability import tabulate
 from rareclass._core.arrays import finished
 from rareclass._core.progress import Verbose, progress
 from rareclass._core.random import Stream, read_seed, seed_of, seeded
-from rareclass._data.arguments import Data, other_and_event
-from rareclass._data.containers import length
-from rareclass._data.costs import Costs, check_costs
-from rareclass._data.labels import Labels
+from rareclass._costs.costs import Costs, check_costs
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation import peers
 from rareclass._evaluation.decisions import (
@@ -37,11 +34,14 @@ from rareclass._evaluation.results import Experiment
 from rareclass._evaluation.schedule import Schedule
 from rareclass._evaluation.training import as_given_to, checked, some_rows, timed_fit, times_for
 from rareclass._model.policy import needs_row_costs, needs_time
+from rareclass._sources.arguments import Data, other_and_event
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.objective import NEEDS_TIME, Goal, Objective
 from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.scored import ScoredInput
+from rareclass._tables.containers import length
+from rareclass._tables.labels import Labels
 
 _USUAL_METRICS = ("precision", "recall", "f1", "mcc")
 _TEXTBOOK_RECIPE = {
@@ -251,7 +251,7 @@ class _Contest:
         goal = Objective._of(metric or _own_goal(first, check_costs(data.costs)))
         if isinstance(goal.metric, Costs):
             if metric or data.costs is None:
-                data = replace(data, costs=goal.metric)
+                data = data._replace(costs=goal.metric)
             goal = replace(goal, metric="cost")
         if needs_time(goal) and data.time is None:
             raise ValueError(NEEDS_TIME)

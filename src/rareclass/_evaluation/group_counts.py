@@ -3,7 +3,7 @@
 Average precision needs a sweep of each group. One sweep makes them all, of keys that order the rows
 by group and then by probability: group g has the keys from 2 to 3 times 2^g, and within that range
 they rise with the root of the probability. Probabilities within about 1e-15 of each other tie.
-The keys are made a run of rows at a time, and are never held for all rows.
+The keys are made a chunk of rows at a time, and are never held for all rows.
 """
 
 from __future__ import annotations
@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rareclass._backend.row_runs import long_runs
+from rareclass._backend.chunking import row_chunks
 from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, module_of, move, to_host
-from rareclass._data.costs import Costs
+from rareclass._costs.costs import Costs
 from rareclass._evaluation.decisions import Decided
 from rareclass._evaluation.grouping import Grouping
 from rareclass._evaluation.judged import Judged
@@ -39,7 +39,7 @@ class GroupCounts(NamedTuple):
     curves: list[tuple[Array, Array]]  # tp and fp, from nobody flagged, at each event's score
 
 
-class _Sums(NamedTuple):
+class _GroupSums(NamedTuple):
     """Those of separate rows add up. A group's cells are in the order tn, fp, fn, tp."""
 
     weights_by_cell: Array
@@ -48,7 +48,7 @@ class _Sums(NamedTuple):
     row_costs: Array
 
     @classmethod
-    def merged(cls, parts: list[_Sums]) -> _Sums:
+    def merged(cls, parts: list[_GroupSums]) -> _GroupSums:
         return cls._make(sum(values) for values in zip(*parts, strict=True))
 
 
@@ -71,22 +71,22 @@ class _Grouper:
         keys = self._keys(own.scores, self.grouping.reader(part)(events))
         return survey_of(replace(own, scores=keys))._replace(lowest=2.0)
 
-    def count(self, edges: Array, part: Judged) -> tuple[Array, _Sums]:
+    def count(self, edges: Array, part: Judged) -> tuple[Array, _GroupSums]:
         """The negatives in the bins around these keys, and the groups' sums."""
         decided = part.by_contender[self.contender]
         backend = decided.rows.backend
         groups_of = self.grouping.reader(part)
         gaps = GapTable.of(backend.xp, move(edges, backend.xp))
 
-        def of_run(run: slice) -> tuple[Array, _Sums]:
-            groups = groups_of(run)
-            own = decided[run]
+        def of_chunk(chunk: slice) -> tuple[Array, _GroupSums]:
+            groups = groups_of(chunk)
+            own = decided[chunk]
             keys = self._keys(own.rows.scores, groups)
             bins = backend.bin_negatives(gaps, keys, own.rows.is_event, own.rows.weights)
             return bins, _sums(own, groups, len(self.grouping.names))
 
-        by_run = backend.map(of_run, long_runs(backend.xp, len(decided.rows)))
-        return reduce(lambda *two: _added(list(two)), by_run)
+        by_chunk = backend.map(of_chunk, row_chunks(backend.xp, len(decided.rows)))
+        return reduce(lambda *two: _added(list(two)), by_chunk)
 
     def _keys(self, probabilities: Array, groups: Array) -> Array:
         xp = module_of(groups)
@@ -96,9 +96,9 @@ class _Grouper:
         return keys
 
 
-def _added(parts: list[tuple[Array, _Sums]]) -> tuple[Array, _Sums]:
+def _added(parts: list[tuple[Array, _GroupSums]]) -> tuple[Array, _GroupSums]:
     bins, sums = zip(*parts, strict=True)
-    return sum(bins[1:], bins[0]), _Sums.merged(list(sums))
+    return sum(bins[1:], bins[0]), _GroupSums.merged(list(sums))
 
 
 def count_groups(
@@ -140,7 +140,7 @@ def alerts_by_period(periods: Periods, decided: Decided) -> Array:
     return to_host(sum_by_bin(numbers, flagged.weights, len(periods)))
 
 
-def _sums(decided: Decided, groups: Array, n_groups: int) -> _Sums:
+def _sums(decided: Decided, groups: Array, n_groups: int) -> _GroupSums:
     rows = decided.rows
     xp = rows.backend.xp
     cells = 4 * groups
@@ -155,4 +155,4 @@ def _sums(decided: Decided, groups: Array, n_groups: int) -> _Sums:
     if rows.costs is not None and rows.costs.is_per_row:
         if_passed, if_flagged = rows.costs._of_rows(rows.is_event, rows.weights)
         row_costs = sum_by_bin(groups, xp.where(decided.flags, if_flagged, if_passed), n_groups)
-    return _Sums(weights, n_rows, sum_by_bin(groups, expected, n_groups), row_costs)
+    return _GroupSums(weights, n_rows, sum_by_bin(groups, expected, n_groups), row_costs)

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from rareclass._backend.row_runs import long_runs
+from rareclass._backend.chunking import row_chunks
 from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, Rows, module_of, to_host
-from rareclass._data.key_index import KeyIndex
-from rareclass._data.level_names import level_names
 from rareclass._evaluation.judged import Judged
 from rareclass._sources.interface import Source
 from rareclass._sweep.periods import Periods
+from rareclass._tables.key_index import KeyIndex
+from rareclass._tables.level_names import level_names
 
-MOST_SEGMENTS = 50
+MAX_SEGMENTS = 50
 
 
 class Grouping(Protocol):
@@ -51,7 +51,7 @@ class BySegment:
     def of(cls, parts: Source[Judged]) -> BySegment:
         """Only the largest segments' sizes and values leave a GPU."""
         sizes = parts.reduce(_Sizes.of, _Sizes.merged)
-        largest = module_of(sizes.keys).argsort(-sizes.n_rows, kind="stable")[:MOST_SEGMENTS]
+        largest = module_of(sizes.keys).argsort(-sizes.n_rows, kind="stable")[:MAX_SEGMENTS]
         keys = to_host(sizes.keys[largest])
         size_of = dict(zip(keys.tolist(), to_host(sizes.n_rows[largest]).tolist(), strict=True))
         value_of = parts.reduce(partial(_values, KeyIndex(keys)), _first_values)
@@ -104,11 +104,11 @@ class _Sizes(NamedTuple):
         codes = part.segments.codes
         keys = part.segments.keys
 
-        def of_run(rows: slice) -> Array:
+        def of_chunk(rows: slice) -> Array:
             return sum_by_bin(codes[rows].astype(np.int64), None, len(keys))
 
         n_rows = sum(
-            backend.map(of_run, long_runs(backend.xp, len(codes))),
+            backend.map(of_chunk, row_chunks(backend.xp, len(codes))),
             backend.xp.zeros(len(keys), np.int64),
         )
         order = backend.xp.argsort(keys)

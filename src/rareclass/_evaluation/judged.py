@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from rareclass._core.arrays import Array
-from rareclass._data.arguments import Data
-from rareclass._data.containers import length
-from rareclass._data.records import Records, is_records
-from rareclass._data.vectors import check_probabilities
 from rareclass._evaluation.contender import Contender
 from rareclass._evaluation.decisions import Decided
 from rareclass._sources import open_rows
+from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Part, Runtime, Source
 from rareclass._sweep.scored import Scored, ScoredInput
 from rareclass._sweep.segments import Segments
+from rareclass._tables.containers import length
+from rareclass._tables.records import Records, is_records
+from rareclass._tables.vectors import check_probabilities
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def open_judged(
 ) -> Iterator[Source[Judged]]:
     columns = _columns(contenders)
     if columns is None and is_records(data.X):  # another library's may each have other keys
-        data = replace(data, X=Records.of_shared_keys(data.X))
+        data = data._replace(X=Records.from_shared_keys(data.X))
     with open_rows(data, runtime, columns) as reader:
         parts = reader.parts().shown("Scoring").map(partial(_judge, contenders)).keep()
         if not count_rows(parts):

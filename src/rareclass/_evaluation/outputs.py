@@ -6,9 +6,9 @@ from copy import copy
 from typing import Any
 
 from rareclass._core.arrays import Array, module_of, move, to_host
-from rareclass._data.labels import Labels
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._scoring.objects import as_numbers
+from rareclass._tables.labels import Labels
 
 
 def is_pipeline(model: Any) -> bool:

@@ -90,7 +90,7 @@ class Estimate(NamedTuple):
         return "\N{EN DASH}".join(_roughly(scale * end) for end in (self.low, self.high))
 
 
-class Table(NamedTuple):
+class PageTable(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
     note: str = ""
@@ -101,7 +101,7 @@ class Table(NamedTuple):
 
 class Section(NamedTuple):
     heading: str
-    tables: Sequence[Table]
+    tables: Sequence[PageTable]
     charts: Sequence[Chart]
     is_wide: bool = False
 
@@ -177,7 +177,7 @@ def _section(section: Section) -> str:
     )
 
 
-def _table(content: Table) -> str:
+def _table(content: PageTable) -> str:
     head = "".join(_cell("th", name) for name in content.header)
     rows = (
         f"<tr>{_cell('th', name)}{''.join(_cell('td', value) for value in values)}</tr>"

@@ -12,7 +12,6 @@ from rareclass._backend import Backend
 from rareclass._calibration.calibrator import Calibrator
 from rareclass._core.arrays import Array, device_of, module_of, move
 from rareclass._core.random import Stream
-from rareclass._data.arguments import Data
 from rareclass._evaluation.decisions import (
     has_row_costs,
     least_loss_point,
@@ -22,6 +21,7 @@ from rareclass._evaluation.decisions import (
 from rareclass._evaluation.outputs import ensemble_in, event_flags, event_margins, event_scores
 from rareclass._evaluation.schedule import Schedule
 from rareclass._evaluation.training import some_rows, timed_fit, times_for, warn_unreachable
+from rareclass._sources.arguments import Data
 from rareclass._sweep.counting import count
 from rareclass._sweep.objective import Objective, UnreachableError
 from rareclass._sweep.point import OperatingPoint
@@ -98,6 +98,6 @@ def _cross_fit_scores(
         timed_fit(member, some_rows(data, xp.flatnonzero(turn.train)), event)
         rows.append(xp.flatnonzero(turn.test))
         scores.append(move(event_scores(member, some_rows(data, rows[-1]).X, event), xp))
-    beside_X = replace(data.only("y", "sample_weight", "costs"), time=times)
+    beside_X = data.only("y", "sample_weight", "costs")._replace(time=times)
     held_out = some_rows(beside_X, xp.concatenate(rows))
     return ScoredInput(None, None, pos_label=event).of_part(held_out, xp.concatenate(scores))

@@ -15,7 +15,7 @@ import numpy as np
 
 from rareclass._core.arrays import Array, device_of, module_of, to_host
 from rareclass._core.random import Stream
-from rareclass._data.costs import CELLS, Costs
+from rareclass._costs.costs import CELLS, Costs
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.outputs import ensemble_in, is_pipeline
 from rareclass._files.group_file import write_group

@@ -66,8 +66,7 @@ class Report(Measures):
             "ranking", "gains", "probabilities", "reliability", "bands", "importance", "segments",
             "periods", "workload" and "baseline". What is undefined, infinite or absent is None.
         """
-        plain: dict[str, Any] = _plain(_figures(self))
-        return plain
+        return _plain(_figures(self))
 
     def to_html(self) -> str:
         """The report as one self-contained page, for the screen and for paper.

@@ -12,14 +12,14 @@ from rareclass._backend import select_backend
 from rareclass._core import plots
 from rareclass._core.arrays import Array, move
 from rareclass._core.messages import check_choice
-from rareclass._data.arguments import Data
-from rareclass._data.wrap_table import as_table
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.training import checked
 from rareclass._scoring.predictor import Predictor
+from rareclass._sources.arguments import Data
 from rareclass._sources.memory import in_memory
 from rareclass._sweep.counting import count
 from rareclass._sweep.scored import ScoredInput
+from rareclass._tables.wrap_table import as_table
 
 
 @dataclass(frozen=True, eq=False)

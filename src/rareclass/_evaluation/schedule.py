@@ -15,11 +15,6 @@ from rareclass._backend import Backend
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array
 from rareclass._core.random import Stream
-from rareclass._data.arguments import Data
-from rareclass._data.clock import Clock
-from rareclass._data.containers import length
-from rareclass._data.labels import Labels
-from rareclass._data.vectors import as_vector, read_groups
 from rareclass._selection.splits import (
     Split,
     check_cv,
@@ -28,6 +23,11 @@ from rareclass._selection.splits import (
     stratified_splits,
 )
 from rareclass._selection.splitters import TimeSplit, class_masks, holdout_masks
+from rareclass._sources.arguments import Data
+from rareclass._tables.clock import Clock
+from rareclass._tables.containers import length
+from rareclass._tables.labels import Labels
+from rareclass._tables.vectors import as_vector, read_groups
 
 
 class Turn(NamedTuple):

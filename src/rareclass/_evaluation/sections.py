@@ -14,12 +14,12 @@ from rareclass._core.chart import Chart, Line
 from rareclass._core.text import number, percent
 from rareclass._evaluation.breakdown import Breakdown
 from rareclass._evaluation.measures import Figure, Measures
-from rareclass._evaluation.page import Estimate, Facts, Section, Table
+from rareclass._evaluation.page import Estimate, Facts, PageTable, Section
 from rareclass._sweep.plots import curve
 from rareclass._sweep.workload import Workload
 
 _NOT_RECORDED = "not recorded"
-_MOST_COLUMNS = 10
+_MAX_COLUMNS = 10
 _CELL_NAMES = {"fn": "a miss", "fp": "a false alarm", "tp": "a hit", "tn": "a right pass"}
 _COMPARED = ("precision", "recall", "f1", "cost", "average precision", "ROC AUC")
 _RANKING_NAMES = {
@@ -135,7 +135,7 @@ def _interval(figure: Figure) -> str:
 def _decisions(report: Measures) -> Section:
     point = report.point
     other, event = report.labels
-    confusion = Table(
+    confusion = PageTable(
         ["True class", "Flagged", "Passed"],
         [[event, number(point.tp), number(point.fn)], [other, number(point.fp), number(point.tn)]],
     )
@@ -148,7 +148,7 @@ def _decisions(report: Measures) -> Section:
         note += " Where the decisions beat every threshold, it is their own value."
     if report.intervals is not None:
         note += " Intervals treat the rows as independent, so events that cluster are less certain."
-    metrics = Table(["Metric", "Value", "95% interval", "Ceiling"], rows, note)
+    metrics = PageTable(["Metric", "Value", "95% interval", "Ceiling"], rows, note)
     kinds = ["metrics"] if point.cost is None else ["metrics", "cost"]
     return Section("The decisions", [confusion, metrics], _curves(report, *kinds))
 
@@ -166,7 +166,9 @@ def _beside_baseline(report: Measures, baseline: Measures) -> Section:
 
     ours = column(report)
     theirs = column(baseline)
-    table = Table(["", "Model", "Baseline"], [[name, ours[name], theirs[name]] for name in ours])
+    table = PageTable(
+        ["", "Model", "Baseline"], [[name, ours[name], theirs[name]] for name in ours]
+    )
     charts = []
     pairs = zip(
         _curves(report, "precision_recall"), _curves(baseline, "precision_recall"), strict=True
@@ -192,7 +194,7 @@ def _workload(workload: Workload) -> Section:
     if (share := workload.share_over_budget) is not None:
         rows += [["budget", f"{workload.budget:g}"], ["periods over the budget", percent(share)]]
     chart = workload._chart()
-    return Section("Workload", [Table([chart.title, "Value"], rows)], [chart])
+    return Section("Workload", [PageTable([chart.title, "Value"], rows)], [chart])
 
 
 def _breakdown(breakdown: Breakdown, baseline: Breakdown | None) -> Section:
@@ -207,7 +209,7 @@ def _bands(bands: dict[str, tuple[float, float]], cutoffs: list[float]) -> Secti
         rate = percent(n_events / n_rows) if n_rows else ""
         scores = f"{lower:.3g} to {min(upper, 1):.3g}" if lower <= 1 else "none"
         rows.append([name, scores, number(n_rows), number(n_events), rate])
-    table = Table(["Band", "Probability", "Rows", "Events", "Rate"], rows)
+    table = PageTable(["Band", "Probability", "Rows", "Events", "Rate"], rows)
     totals = np.array(list(bands.values()), np.float64)
     shares = totals / np.where(totals.sum(axis=0) > 0, totals.sum(axis=0), np.nan)
     places = np.arange(len(bands))
@@ -233,7 +235,7 @@ def _ranking(report: Measures) -> Section:
         "These hold for every threshold. By chance alone, average precision would be the rate of "
         "events, ROC AUC 0.5, and Gini and KS 0."
     )
-    table = Table(["Ranking", "Value", "95% interval"], rows, note)
+    table = PageTable(["Ranking", "Value", "95% interval"], rows, note)
     return Section("How well it ranks", [table], _curves(report, "precision_recall", "roc"))
 
 
@@ -243,7 +245,7 @@ def _gains(report: Measures) -> Section:
         [f"{100 * share:g}% of rows", number(hits), percent(recall), number(lift)]
         for share, hits, recall, lift in zip(*columns, strict=True)
     ]
-    table = Table(["Highest scores", "Events caught", "Of all events", "Lift"], rows)
+    table = PageTable(["Highest scores", "Events caught", "Of all events", "Lift"], rows)
     return Section("What more or fewer alerts would catch", [table], _curves(report, "gains"))
 
 
@@ -265,7 +267,7 @@ def _reliability(report: Measures) -> Section:
         ["all", *totals, percent(overall["predicted_rate"]), percent(overall["observed_rate"])]
     )
     note = f"Log loss is {number(bins.log_loss)}, and the Brier score {number(bins.brier_score)}."
-    table = Table(["Probability", "Rows", "Events", "Predicted", "Observed"], rows, note)
+    table = PageTable(["Probability", "Rows", "Events", "Predicted", "Observed"], rows, note)
     return Section("Whether the probabilities hold", [table], [bins._chart()])
 
 
@@ -273,12 +275,12 @@ def _importance(report: Measures) -> Section:
     importance = report.importance
     assert importance is not None
     note = "Shares of each round's training gain; the spread is over rounds."
-    table = Table(["Column", "Importance", "Spread"], importance._rows(_MOST_COLUMNS), note)
-    shares = np.asarray(importance.mean[:_MOST_COLUMNS])
+    table = PageTable(["Column", "Importance", "Spread"], importance._rows(_MAX_COLUMNS), note)
+    shares = np.asarray(importance.mean[:_MAX_COLUMNS])
     chart = Chart(
         "Importance",
         lines=[Line(np.arange(len(shares)), shares, "share of the gain", "dots")],
-        x_names=list(map(str, importance.columns[:_MOST_COLUMNS])),
+        x_names=list(map(str, importance.columns[:_MAX_COLUMNS])),
         y_limits=(0, None),
         is_sideways=True,
     )

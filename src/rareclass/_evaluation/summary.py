@@ -10,11 +10,11 @@ from scipy.special import betainc
 
 from rareclass._core.arrays import Array
 from rareclass._core.text import number, percent
-from rareclass._evaluation.breakdown import LEAST_EVENTS, Breakdown
+from rareclass._evaluation.breakdown import MIN_EVENTS, Breakdown
 from rareclass._evaluation.measures import Measures
 
 _RISK = 0.05  # of calling a difference real by chance, over all the groups of a breakdown
-_LEAST_MISJUDGEMENT = 1.5  # the ratio of predicted to observed events that is worth a sentence
+_MIN_MISJUDGEMENT = 1.5  # the ratio of predicted to observed events that is worth a sentence
 
 
 def paragraphs(report: Measures) -> list[str]:
@@ -109,7 +109,7 @@ def _weaknesses(report: Measures, breakdown: Breakdown) -> Iterator[str]:
         verb = "has" if n_small == 1 else "have"
         yield (
             f"Of the {len(breakdown):,} {kind}s shown, {n_small:,} {verb} too few events to judge "
-            f"(fewer than {LEAST_EVENTS})."
+            f"(fewer than {MIN_EVENTS})."
         )
 
 
@@ -145,7 +145,7 @@ def _misjudged(breakdown: Breakdown) -> Iterator[str]:
     log_ratios = np.abs(np.log((events + 1) / (rows * predicted + 1)))
     log_ratios[(chances >= _RISK / len(rows)) | columns["too_small"]] = 0
     worst = int(log_ratios.argmax())
-    if log_ratios[worst] >= math.log(_LEAST_MISJUDGEMENT):
+    if log_ratios[worst] >= math.log(_MIN_MISJUDGEMENT):
         yield (
             f"Its probabilities are furthest off in {_named(breakdown, worst)}, where they predict "
             f"a rate of {percent(predicted[worst])}, and {percent(columns['observed'][worst])} "

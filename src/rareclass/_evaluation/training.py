@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -12,11 +11,11 @@ from sklearn import clone
 from rareclass._core.arrays import Array, finished, is_dask
 from rareclass._core.messages import warn_user
 from rareclass._core.on_disk import is_streamed
-from rareclass._data.arguments import Data
-from rareclass._data.containers import column_labels, length, take_rows, without_columns
 from rareclass._evaluation.outputs import ensemble_in, is_pipeline, is_search
 from rareclass._model.policy import needs_row_costs, needs_time
+from rareclass._sources.arguments import Data
 from rareclass._sweep.objective import Objective, UnreachableError
+from rareclass._tables.containers import column_labels, length, take_rows, without_columns
 
 
 def checked(data: Data) -> Data:
@@ -30,7 +29,7 @@ def checked(data: Data) -> Data:
             raise ValueError(
                 f"{name} has {length(values):,} values for {n_rows:,} rows; give one a row."
             )
-    return replace(columns, time=data.time)
+    return columns._replace(time=data.time)
 
 
 def check_in_memory(data: Data) -> None:
@@ -49,13 +48,13 @@ def as_given_to(model: Any, data: Data) -> Data:
         return data
     classifier = model.estimator if is_search(model) else model
     X = data.X if is_pipeline(classifier) else without_columns(data.X, [data.time])
-    return replace(data.resolved(), X=X)
+    return data.resolved()._replace(X=X)
 
 
 def some_rows(data: Data, rows: Array) -> Data:
     arrays = {name: values for name, values in data.named.items() if name not in data.column_names}
     costs = None if data.costs is None else data.costs[rows]
-    return replace(data, costs=costs, **{k: take_rows(v, rows) for k, v in arrays.items()})
+    return data._replace(costs=costs, **{k: take_rows(v, rows) for k, v in arrays.items()})
 
 
 def times_for(goal: Objective, data: Data) -> Any:
@@ -97,7 +96,7 @@ def _keeps_the_clock(model: Any, data: Data) -> bool:
         if hasattr(step, "fit_transform"):
             if not isinstance(data.time, str):  # a position may come to mean another column
                 return False
-            data = replace(data, X=clone(step).fit_transform(data.X, data.y))
+            data = data._replace(X=clone(step).fit_transform(data.X, data.y))
     return _keeps_the_clock(last, data)
 
 

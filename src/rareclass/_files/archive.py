@@ -20,8 +20,8 @@ import numpy as np
 from rareclass._core.arrays import Array, to_host
 from rareclass._core.atomic import write_atomically
 
-MOST_BYTES = 4 << 30  # packed or unpacked
-MOST_MANIFEST_BYTES = 256 << 20
+MAX_BYTES = 4 << 30  # packed or unpacked
+MAX_MANIFEST_BYTES = 256 << 20
 _DIGEST_BYTES = 64
 _MANIFEST = "manifest.json"
 
@@ -38,10 +38,7 @@ def write_archive(file: File, manifest: Mapping[str, Any], arrays: Mapping[str, 
         stream = io.BytesIO()
         np.save(stream, to_host(array), allow_pickle=False)
         members[f"{name}.npy"] = stream.getvalue()
-    if (
-        sum(map(len, members.values())) > MOST_BYTES
-        or len(members[_MANIFEST]) > MOST_MANIFEST_BYTES
-    ):
+    if sum(map(len, members.values())) > MAX_BYTES or len(members[_MANIFEST]) > MAX_MANIFEST_BYTES:
         raise ValueError(
             "The model is over the file's limits of 4 GiB, with 256 MiB of names and categories. "
             "Use fewer or smaller trees, or fewer text columns."
@@ -90,9 +87,9 @@ def read_archive(file: File) -> tuple[Any, dict[str, Array]]:
             "Restore it from a good copy."
         )
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
             raise ModelFileError(f"{path} unpacks to over the limit of 4 GiB.")
-        if archive.getinfo(_MANIFEST).file_size > MOST_MANIFEST_BYTES:
+        if archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
             raise ModelFileError(f"{path} has over the limit of 256 MiB of names and settings.")
         arrays = {
             name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name)), allow_pickle=False)
@@ -105,11 +102,11 @@ def read_archive(file: File) -> tuple[Any, dict[str, Array]]:
 def _contents(file: File) -> bytes | None:
     """None if they are too large. A file object need not be able to seek."""
     if isinstance(file, str | os.PathLike):
-        return Path(file).read_bytes() if Path(file).stat().st_size <= MOST_BYTES else None
+        return Path(file).read_bytes() if Path(file).stat().st_size <= MAX_BYTES else None
     contents = io.BytesIO()
     while piece := file.read(1 << 24):
         contents.write(piece)
-        if contents.tell() > MOST_BYTES:
+        if contents.tell() > MAX_BYTES:
             return None
     return contents.getvalue()
 

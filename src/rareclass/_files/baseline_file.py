@@ -6,7 +6,7 @@ import math
 
 from rareclass._calibration.curves import GRID
 from rareclass._core.arrays import Array
-from rareclass._data.schema import Schema
+from rareclass._features.schema import Schema
 from rareclass._files.archive import require
 from rareclass._model.baseline import Baseline
 
@@ -19,7 +19,7 @@ def read_baseline(arrays: dict[str, Array], schema: Schema) -> Baseline:
     marks = arrays["summary/marks"]
     counts = arrays["summary/counts"]
     scores = arrays["summary/scores"]
-    n_columns = len(schema.fields)
+    n_columns = len(schema.columns)
     n_marks = marks.shape[-1] if marks.ndim else 0
     layout = [(array.shape, str(array.dtype)) for array in (marks, counts, scores)]
     expected = [

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from rareclass._core.arrays import Array
-from rareclass._data.costs import Costs
+from rareclass._costs.costs import Costs
 from rareclass._files.archive import (
     File,
     ModelFileError,
@@ -38,7 +38,7 @@ from rareclass._sweep.objective import Objective
 from rareclass._sweep.span import Span
 from rareclass._sweep.workload import Timeline
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # `device`, `n_jobs` and `verbose` belong to the machine, not to the model.
 _SETTINGS = (
@@ -58,9 +58,9 @@ def write_model(file: File, model: Model, settings: Mapping[str, Any]) -> None:
     columns, arrays = write_schema(model.predictor.schema)
     groups = []
     for number, group in enumerate(model.predictor.groups):
-        facts, own = write_group(group)
+        facts, of_group = write_group(group)
         groups.append(facts)
-        arrays |= {f"rounds/{number}/{name}": array for name, array in own.items()}
+        arrays |= {f"rounds/{number}/{name}": array for name, array in of_group.items()}
     # Numbers that may be infinite or NaN, which JSON cannot hold, are arrays too.
     arrays["threshold"] = np.array(model.threshold)
     if (validation := model.validation) is not None:
@@ -209,8 +209,10 @@ def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> M
     groups = []
     for number, facts in enumerate(manifest["rounds"]):
         prefix = f"rounds/{number}/"
-        own = {k.removeprefix(prefix): array for k, array in arrays.items() if k.startswith(prefix)}
-        groups.append(read_group(facts, own, schema.n_categories, trusted))
+        of_group = {
+            k.removeprefix(prefix): array for k, array in arrays.items() if k.startswith(prefix)
+        }
+        groups.append(read_group(facts, of_group, schema.n_categories, trusted))
     require(len({group.n_rounds for group in groups}) == 1, "bad number of rounds")
     predictor = Predictor(schema, groups)
     dtype = np.dtype(manifest["classes_dtype"])

@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import date
 from typing import Any
 
-from rareclass._data.readings import readings
-from rareclass._data.schema import Schema
+from rareclass._features.readings import readings
+from rareclass._features.schema import Schema
 from rareclass._files.archive import finite
 from rareclass._model.plan import CHOICES, Plan, Trial
 from rareclass._model.state import Origin

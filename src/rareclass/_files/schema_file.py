@@ -1,151 +1,119 @@
-"""The columns' encodings in a model file."""
+"""The schema in a model file: an entry for each column, and one for each feature."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import fields as attributes_of
-from dataclasses import is_dataclass
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import fields
+from typing import Any, TypeAlias, get_type_hints
 
 import numpy as np
 
 from rareclass._core.arrays import Array
-from rareclass._data.columns import Kind
-from rareclass._data.crosses import AgainstUsual, Cross, Pair, PairRates, Quantity
-from rareclass._data.fields import ClockField, Field, LevelField, NumberField
-from rareclass._data.key_index import KeyIndex
-from rareclass._data.known_levels import KnownLevels, LevelTable
-from rareclass._data.schema import Schema
-from rareclass._data.time_fields import TimeField
-from rareclass._data.wide_fields import IdentifierField, RateField
+from rareclass._features.feature import Feature
+from rareclass._features.input_column import InputColumn
+from rareclass._features.kinds import KINDS
+from rareclass._features.level_table import LevelTable
+from rareclass._features.schema import Schema
+from rareclass._features.vocabulary import Vocabulary
 from rareclass._files.archive import finite, require
+from rareclass._files.earlier_schemas import upgraded
+from rareclass._tables.columns import Kind
+from rareclass._tables.key_index import KeyIndex
 
-_ENCODINGS: dict[type, str] = {
-    NumberField: "number",
-    ClockField: "clock",
-    LevelField: "levels",
-    RateField: "rates",
-    IdentifierField: "identifier",
-    TimeField: "time",
-    PairRates: "pair",
-    AgainstUsual: "usual",
-}
-_ARRAYS = ("keys", "loose_keys", "values")
-_IDENTIFIERS = (IdentifierField, RateField)
+Entry: TypeAlias = dict[str, Any]
+
+_KIND_OF_TAG = {kind.tag: kind for kind in KINDS}
 
 
 def write_schema(schema: Schema) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The manifest's `names`, `fields` and `crosses`, and the arrays, which may be on a GPU."""
+    """The manifest's `names`, `columns` and `features`, and the arrays, which may be on a GPU."""
     arrays: dict[str, Array] = {}
 
-    def entries(encodings: Sequence[Field | Cross], folder: str) -> list[dict[str, Any]]:
-        written = []
-        for position, own in enumerate(encodings):
-            entry = {"encoding": _ENCODINGS[type(own)]}
-            for name, value in _flattened(own):
-                if name in _ARRAYS:
-                    arrays[f"{folder}/{position}/{name}"] = value
-                else:
-                    entry[name] = value
-            written.append(entry)
-        return written
+    def without_arrays(folder: str, entries: Iterator[Entry]) -> Iterator[Entry]:
+        for position, entry in enumerate(entries):
+            for name in [name for name, value in entry.items() if hasattr(value, "dtype")]:
+                arrays[f"{folder}/{position}/{name}"] = entry.pop(name)
+            yield entry
 
-    fields = entries(schema.fields, "columns")
-    crosses = entries(schema.crosses, "crosses")
-    return {"names": schema.names, "fields": fields, "crosses": crosses}, arrays
+    columns = list(without_arrays("columns", map(_column_entry, schema.columns)))
+    features = list(without_arrays("features", map(_feature_entry, schema.features)))
+    return {"names": schema.names, "columns": columns, "features": features}, arrays
 
 
 def read_schema(manifest: Any, arrays: dict[str, Array]) -> Schema:
-    def with_arrays(entries: list[Any], folder: str) -> Iterator[dict[str, Any]]:
-        for position, entry in enumerate(entries):
-            names = {name: f"{folder}/{position}/{name}" for name in _ARRAYS}
-            yield entry | {name: arrays[path] for name, path in names.items() if path in arrays}
+    def with_arrays(key: str, folder: str) -> list[Entry]:
+        entries = [dict(entry) for entry in manifest[key]]
+        for path, array in arrays.items():
+            if path.startswith(f"{folder}/"):
+                _, position, name = path.split("/")
+                entries[int(position)][name] = array
+        return entries
 
-    is_format1 = manifest["format_version"] == 1
-    entries = list(map(_from_format1, manifest["fields"])) if is_format1 else manifest["fields"]
-    fields = tuple(map(_field, with_arrays(entries, "columns")))
+    if manifest["format_version"] < 3:
+        crosses = with_arrays("crosses", "crosses") if "crosses" in manifest else []
+        column_entries, feature_entries = upgraded(with_arrays("fields", "columns"), crosses)
+    else:
+        column_entries = with_arrays("columns", "columns")
+        feature_entries = with_arrays("features", "features")
+    columns = tuple(map(_column, column_entries))
     names = None if manifest["names"] is None else _texts(manifest["names"])
-    require(fields and (names is None or len(names) == len(fields)), "bad column names")
-    timed = {position: own for position, own in enumerate(fields) if isinstance(own, TimeField)}
-    require(all(own.reference in (None, *timed) for own in timed.values()), "bad gap")
-    crosses = with_arrays([] if is_format1 else manifest["crosses"], "crosses")
-    return Schema(fields, names, tuple(_cross(entry, fields) for entry in crosses))
+    require(columns and (names is None or len(names) == len(columns)), "bad column names")
+    return Schema(columns, names, tuple(_feature(entry, columns) for entry in feature_entries))
 
 
-def _flattened(holder: Any) -> Iterator[tuple[str, Any]]:
-    """The names and values of a dataclass's attributes, and those of dataclasses within it."""
-    for attribute in attributes_of(holder):
-        value = getattr(holder, attribute.name)
-        if isinstance(value, LevelTable):
-            yield "values", value.values
-        elif isinstance(value, KeyIndex):
-            yield attribute.name, value.original
-        elif is_dataclass(value):
-            yield from _flattened(value)
-        elif value is not None or attribute.name != "known":
-            yield attribute.name, value
+def _column_entry(column: InputColumn) -> Entry:
+    entry: Entry = {"kind": column.kind}
+    if (vocabulary := column.vocabulary) is None:
+        return entry
+    entry["unseen"] = column.unseen
+    if vocabulary.names is not None:
+        return entry | {
+            "levels": vocabulary.names,
+            "has_format1_names": vocabulary.has_format1_names,
+        }
+    entry["keys"] = vocabulary.keys.original
+    if vocabulary.loose_keys is not None and vocabulary.loose_keys is not vocabulary.keys:
+        entry["loose_keys"] = vocabulary.loose_keys.original
+    return entry
 
 
-def _from_format1(entry: Any) -> dict[str, Any]:
-    """There, every column was one feature: a category, or else a number, with times in seconds."""
-    if Kind(entry["kind"]).has_levels:
-        return {**entry, "encoding": "levels", "stand_in": None, "has_format1_names": True}
-    return {**entry, "encoding": "number"}
-
-
-def _field(entry: Any) -> Field:
+def _column(entry: Entry) -> InputColumn:
     kind = Kind(entry["kind"])
-    encoding = entry["encoding"]
-    require(kind.has_levels == (encoding in ("levels", "rates", "identifier")), "bad column kind")
-    if encoding == "number":
-        return NumberField(kind, finite(entry["offset"]))
-    if encoding == "clock":
-        return ClockField(kind)
-    if encoding == "levels":
-        levels = _texts(entry["levels"])
-        stand_in = _position(entry["stand_in"])
-        require(stand_in is None or stand_in < len(levels), "bad stand-in level")
-        unseen = finite(entry["unseen"])
-        return LevelField(kind, levels, unseen, stand_in, bool(entry["has_format1_names"]))
-    if encoding == "identifier":
-        known = _known_levels(entry) if "keys" in entry else None
-        return IdentifierField(kind, bool(entry["has_missing"]), known)
-    if encoding == "rates":
-        known = _known_levels(entry)
-        return RateField(kind, known, _table(entry, len(known)), finite(entry["unseen"]))
-    require(encoding == "time" and kind.is_time, "unknown encoding")
-    cuts = tuple(map(finite, entry["cuts"]))
-    require((np.diff(cuts) > 0).all(), "bad cuts")
-    switches = {name: bool(entry[name]) for name in ("has_hour", "has_weekday", "has_missing")}
-    return TimeField(kind, cuts, _position(entry["reference"]), **switches)
-
-
-def _cross(entry: Any, fields: tuple[Field, ...]) -> Cross:
-    def column(name: str, *classes: type) -> int:
-        position = _position(entry[name])
-        require(position is not None and isinstance(fields[position], classes), "bad cross")
-        require(getattr(fields[entry[name]], "known", True), "bad cross")
-        return int(entry[name])
-
-    if entry["encoding"] == "pair":
-        columns = (column(name, LevelField, *_IDENTIFIERS) for name in ("first", "second"))
+    if "levels" in entry:
+        vocabulary = Vocabulary.from_names(
+            _texts(entry["levels"]), bool(entry["has_format1_names"])
+        )
+    elif "keys" in entry:
         keys = _keys(entry["keys"])
-        return PairRates(Pair(*columns), KeyIndex(keys), _table(entry, len(keys)))
-    require(entry["encoding"] == "usual", "unknown encoding")
-    identifier = column("identifier", *_IDENTIFIERS)
-    per = None if entry["per"] is None else column("per", NumberField)
-    quantity = Quantity(column("number", NumberField), per)
-    table = _table(entry, fields[identifier].n_positions)
-    is_ratio = bool(entry["is_ratio"])
-    require(not is_ratio or (table.values[0] > 0).all(), "bad usual values")
-    return AgainstUsual(identifier, quantity, is_ratio, table)
+        loose = entry.get("loose_keys")
+        require(loose is None or (loose.dtype, loose.shape) == (keys.dtype, keys.shape), "bad keys")
+        vocabulary = Vocabulary.from_keys(keys, loose, kind)
+    else:
+        return InputColumn(kind)
+    require(kind.has_levels, "bad column kind")
+    return InputColumn(kind, vocabulary, finite(entry["unseen"]))
 
 
-def _known_levels(entry: Any) -> KnownLevels:
-    keys = _keys(entry["keys"])
-    loose_keys = entry["loose_keys"]
-    require(loose_keys.dtype == np.uint64 and loose_keys.shape in ((0,), keys.shape), "bad keys")
-    return KnownLevels(KeyIndex(keys), KeyIndex(loose_keys))
+def _feature_entry(feature: Any) -> Entry:
+    entry = {"kind": feature.tag}
+    for field in fields(feature):
+        value = getattr(feature, field.name)
+        if isinstance(value, LevelTable):
+            value = value.values
+        entry[field.name] = value.original if isinstance(value, KeyIndex) else value
+    return entry
+
+
+def _feature(entry: Entry, columns: Sequence[InputColumn]) -> Feature:
+    kind: Any = _KIND_OF_TAG[entry["kind"]]
+    types = get_type_hints(kind)
+    feature: Feature = kind(
+        *(_READERS[types[each.name]](entry[each.name]) for each in fields(kind))
+    )
+    require(max(feature.columns) < len(columns), "bad column of a feature")
+    is_readable = all(columns[j].can_be_read_as(reading) for j, reading, _ in feature.inputs)
+    require(is_readable and feature.is_valid(columns), f"bad {feature.tag} feature")
+    return feature
 
 
 def _keys(keys: Array) -> Array:
@@ -154,19 +122,30 @@ def _keys(keys: Array) -> Array:
     return keys
 
 
-def _table(entry: Any, n_levels: int) -> LevelTable:
-    values = entry["values"]
-    is_laid_out = values.dtype == np.float32 and values.shape == (2, n_levels + 1)
+def _table(values: Array) -> LevelTable:
+    is_laid_out = values.dtype == np.float32 and values.ndim == 2 and values.size > 0
     require(is_laid_out and np.isfinite(values).all(), "bad table of levels")
-    return LevelTable.of(values)
+    return LevelTable.from_values(values)
 
 
-def _position(value: Any) -> int | None:
-    require(value is None or (type(value) is int and value >= 0), "bad position")
-    return None if value is None else int(value)
+def _position(value: Any) -> int:
+    require(type(value) is int and value >= 0, "bad position")
+    return int(value)
 
 
 def _texts(values: Any) -> tuple[str, ...]:
     require(all(isinstance(value, str) for value in values), "a name is not text")
     require(len(set(values)) == len(values), "a name is repeated")
     return tuple(values)
+
+
+# By the type of a feature's field.
+_READERS: dict[Any, Callable[[Any], Any]] = {
+    bool: bool,
+    int: _position,
+    int | None: lambda value: None if value is None else _position(value),
+    float: finite,
+    tuple[float, ...]: lambda values: tuple(map(finite, values)),
+    KeyIndex: lambda keys: KeyIndex(_keys(keys)),
+    LevelTable: _table,
+}

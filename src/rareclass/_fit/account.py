@@ -1,20 +1,43 @@
-"""Writing down what a fit chose, as the model's `Plan`."""
+"""Writing down what a fit chose, and which rows it used."""
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
+from importlib.metadata import version
 from typing import Any
 
-from rareclass._data.readings import readings
-from rareclass._data.schema import Schema
+from rareclass._features.readings import readings
 from rareclass._fit.config import FitConfig
-from rareclass._fit.mixes import Verdict
+from rareclass._fit.rounds import AllRounds, PlanRounds
+from rareclass._fit.rows.count import PartRows, TrainingRows
+from rareclass._fit.survey import Survey
 from rareclass._model.plan import Plan, Trial
+from rareclass._model.state import Origin
+from rareclass._selection.draws import Pool, Redraw, RoundRows
 
 
-def plan_of(
-    config: FitConfig, device: str, n_smaller: int, verdict: Verdict | None, schema: Schema
-) -> Plan:
-    estimator = config.learner(device)
+def origin_of(config: FitConfig, rows: TrainingRows, rounds: AllRounds) -> Origin:
+    return Origin(_plan(config, rows, rounds), datetime.now(UTC).date(), version("rareclass"))
+
+
+def rows_of_rounds(rows: TrainingRows, survey: Survey, deployed: PlanRounds) -> RoundRows:
+    """Uniform draws are not kept, since they can be made again."""
+    n_learners = len(deployed.predictor.groups)
+    if kept := [each.rows for each in deployed.rounds if each.rows is not None]:
+        return RoundRows(kept, n_learners)
+    sampler = survey.uniform[0]
+    pool = rows.parts.reduce(_pool_of, Pool.merged)
+    return RoundRows(Redraw(pool, sampler.n_drawn, sampler.plan.streams()), n_learners)
+
+
+def _pool_of(rows: PartRows) -> Pool:
+    return Pool.of(rows.backend.xp, *rows.classes)
+
+
+def _plan(config: FitConfig, rows: TrainingRows, rounds: AllRounds) -> Plan:
+    n_smaller = rows.n_smaller
+    verdict = rounds.verdict
+    estimator = config.learner(rows.reader.device)
     ratio = config.ratio(n_smaller)
     n_rounds = config.n_rounds(n_smaller)
     reasons = {
@@ -40,7 +63,7 @@ def plan_of(
         reasons=reasons,
         trials=trials,
         loss=loss,
-        columns=readings(schema),
+        columns=readings(rounds.deployed.predictor.schema),
     )
 
 

@@ -18,8 +18,8 @@ _MANY_POSITIVES = 5000
 
 # Of the larger class, in a hard round. A few positives need many to mark out their edge, and beyond
 # some tens of thousands, more add little but time.
-_MOST_FOR_EACH = 50
-_LEAST_FOR_EACH = 5
+_MAX_FOR_EACH = 50
+_MIN_FOR_EACH = 5
 _ENOUGH_ROWS = 40_000
 
 # Shallow, damped trees suit weak signal and a changing world, and deep ones strong interactions.
@@ -31,7 +31,7 @@ _TREE_SETTINGS: tuple[dict[str, Any], ...] = (
 
 # With many positives, the smallest leaves only add noise, and time to score them.
 _POSITIVES_FOR_EACH_LEAF_WEIGHT = 2000
-_MOST_LEAF_WEIGHT = 5
+_MAX_LEAF_WEIGHT = 5
 
 
 class Choice(NamedTuple):
@@ -83,17 +83,17 @@ def choose_ratio(given: Any, is_hard: bool, n_smaller: int) -> Choice:
         return Choice(float(given), GIVEN)
     if not is_hard:
         return Choice(1.0, "As in the textbook recipe.")
-    for_each = min(max(_ENOUGH_ROWS // n_smaller, _LEAST_FOR_EACH), _MOST_FOR_EACH)
+    for_each = min(max(_ENOUGH_ROWS // n_smaller, _MIN_FOR_EACH), _MAX_FOR_EACH)
     return Choice(
         1 / for_each,
         f"{for_each} negatives for each of {n_smaller:,} positives. The aim is {_ENOUGH_ROWS:,} "
-        f"negatives, within {_LEAST_FOR_EACH} to {_MOST_FOR_EACH} for each positive.",
+        f"negatives, within {_MIN_FOR_EACH} to {_MAX_FOR_EACH} for each positive.",
     )
 
 
 def tree_settings(given: Mapping[str, Any] | None, n_smaller: int) -> list[dict[str, Any]]:
     """The settings to weigh. What the user gave is in them all, so some may turn out the same."""
-    leaf_weight = min(n_smaller // _POSITIVES_FOR_EACH_LEAF_WEIGHT, _MOST_LEAF_WEIGHT)
+    leaf_weight = min(n_smaller // _POSITIVES_FOR_EACH_LEAF_WEIGHT, _MAX_LEAF_WEIGHT)
     shared = {"min_child_weight": leaf_weight} if leaf_weight > 1 else {}
     settings: list[dict[str, Any]] = []
     for defaults in _TREE_SETTINGS:

@@ -11,8 +11,7 @@ from typing import Any
 from rareclass._calibration.curves import FITTED
 from rareclass._core.messages import check_choice, warn_user
 from rareclass._core.random import Stream, read_seed
-from rareclass._data.arguments import Data
-from rareclass._data.costs import check_costs
+from rareclass._costs.costs import check_costs
 from rareclass._fit import auto
 from rareclass._fit.auto import AUTO, Choice, is_auto
 from rareclass._learners import Recipe, choose_learners
@@ -24,10 +23,12 @@ from rareclass._model.policy import (
     needs_time,
 )
 from rareclass._selection.splits import Splitter, check_cv
+from rareclass._sources.arguments import Data
+from rareclass._sources.interface import Reader
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.objective import NEEDS_TIME, Rule
 
-REFERENCE, FOLDS, DEPLOYED, CROSS_FIT, PILOTS = range(5)  # a fit's random streams
+SAMPLES, FOLDS, DEPLOYED, CROSS_FIT, PILOTS = range(5)  # a fit's random streams
 
 NO_CLOSED_FORM = (
     "calibration='prior' cannot undo these rounds' weights, loss or margins in closed form. Use "
@@ -55,9 +56,9 @@ class FitConfig:
 
     @classmethod
     def read(cls, params: Mapping[str, Any], data: Data) -> FitConfig:
-        own = {field.name: params[field.name] for field in fields(cls)}
-        own["random_state"] = read_seed(own["random_state"])
-        config = cls(**own)
+        given = {field.name: params[field.name] for field in fields(cls)}
+        given["random_state"] = read_seed(given["random_state"])
+        config = cls(**given)
         config._check_settings()
         config._check_arguments(data)
         return config
@@ -118,10 +119,12 @@ class FitConfig:
         settings = self.settings(n_smaller)
         return [choose_learners(estimator, each, device, self.is_hard) for each in settings]
 
-    def check_learners(self, device: str) -> None:
-        self.recipes(device, n_smaller=1)
+    def check_suits(self, reader: Reader) -> None:
+        if not reader.is_whole:
+            self._check_takes_parts()
+        self.recipes(reader.device, n_smaller=1)
 
-    def check_takes_parts(self) -> None:
+    def _check_takes_parts(self) -> None:
         """The one list of what a fit from files or from Dask refuses."""
         has_own_splits = isinstance(self.cv, Integral | Splitter) or not self.needs_cross_fit
         if self.sampler is None or self.has_sampler_object:

@@ -8,25 +8,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rareclass._backend.row_runs import filled
+from rareclass._backend.chunking import filled
 from rareclass._calibration.curves import GRID, grid_position, log_odds
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.random import Stream
-from rareclass._data.clock import Clock
-from rareclass._data.containers import joined, length, take_rows
-from rareclass._data.table import Table
-from rareclass._data.wrap_table import as_table
 from rareclass._model.baseline import SAMPLE_ROWS, sample_rows, score_histogram
 from rareclass._model.predictions import mean_scores
 from rareclass._model.state import Model
 from rareclass._selection.draws import Ranks
 from rareclass._sources.census import RunningTotals
 from rareclass._sources.interface import Part, Source, merged
-from rareclass._sweep.periods import MOST_REPORTED, Period, Periods
+from rareclass._sweep.periods import MAX_REPORTED, Period, Periods
 from rareclass._sweep.scored import Scored, calendar_clock
 from rareclass._sweep.span import Span
+from rareclass._tables.clock import Clock
+from rareclass._tables.containers import joined, length, take_rows
+from rareclass._tables.table import Table
+from rareclass._tables.wrap_table import as_table
 
-_MOST_SAMPLED_IN_PERIODS = 1_000_000  # rows, over all of them
+_MAX_SAMPLED_IN_PERIODS = 1_000_000  # rows, over all of them
 
 
 class BatchSummary(NamedTuple):
@@ -39,7 +39,7 @@ class BatchSummary(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Batch:
+class ScoredBatch:
     """Making one scores the rows. A sample reads them again, since it depends on their number."""
 
     _parts: Source[Part]
@@ -48,7 +48,7 @@ class Batch:
     _score_counts: Array
 
     @classmethod
-    def of(cls, model: Model, parts: Source[Part]) -> Batch:
+    def of(cls, model: Model, parts: Source[Part]) -> ScoredBatch:
         scored = parts.shown("Scoring").map(partial(_score, model)).keep()
         score_counts = merged(scored.map(_counts), partial(np.sum, axis=0))
         if score_counts is None or not score_counts.any():
@@ -66,10 +66,10 @@ class Batch:
     def summaries_by_period(self, period: Period | None) -> dict[str, BatchSummary]:
         """Of the periods that have rows."""
         span = self._scored.reduce(_span, Span.merged)
-        periods = Periods.of(period or Period.suiting(span, "freq"), span, MOST_REPORTED)
+        periods = Periods.of(period or Period.suiting(span, "freq"), span, MAX_REPORTED)
         counts = self._scored.reduce(partial(_counts_by_period, periods), partial(np.sum, axis=0))
         sizes = counts.sum(axis=1)
-        wanted = min(SAMPLE_ROWS, _MOST_SAMPLED_IN_PERIODS // len(periods))
+        wanted = min(SAMPLE_ROWS, _MAX_SAMPLED_IN_PERIODS // len(periods))
         take = partial(_take_by_period, self._starts, periods, wanted / sizes.clip(1))
         sample, numbers = merged(self._parts.shown("Sampling").map(take, self._scored), _joined)
         numbers = to_host(numbers)
@@ -127,10 +127,9 @@ def _counts_by_period(periods: Periods, part: _ScoredPart) -> Array:
     rows, clock = _timed(part)
     xp = rows.backend.xp
 
-    def cells_of(run: slice) -> Array:
-        nearest = grid_position(xp, log_odds(xp, rows.scores[run]))
-        cells: Array = len(GRID) * periods.numbers(clock[run].times) + nearest
-        return cells
+    def cells_of(chunk: slice) -> Array:
+        nearest = grid_position(xp, log_odds(xp, rows.scores[chunk]))
+        return len(GRID) * periods.numbers(clock[chunk].times) + nearest
 
     cells = filled(rows.backend, len(rows), np.int64, cells_of)
     counts: Array = to_host(xp.bincount(cells, None, len(periods) * len(GRID)))
@@ -146,9 +145,9 @@ def _take_by_period(
     first = int(starts.before[part.number])
     bounds = move(chances * 2.0**64, xp)
 
-    def is_drawn(run: slice) -> Array:
-        numbers = periods.numbers(clock[run].times)
-        draws = Stream(0).hash(xp.arange(len(numbers)) + (first + run.start))
+    def is_drawn(chunk: slice) -> Array:
+        numbers = periods.numbers(clock[chunk].times)
+        draws = Stream(0).hash(xp.arange(len(numbers)) + (first + chunk.start))
         return draws.astype(np.float64) <= bounds[numbers]
 
     rows = xp.flatnonzero(filled(part.backend, scored.n_rows, bool, is_drawn))

@@ -12,14 +12,14 @@ from rareclass._backend import Backend
 from rareclass._calibration.curves import GRID, grid_position, log_odds, moved
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, module_of
-from rareclass._data.columns import Column
-from rareclass._data.fields import read_numbers
-from rareclass._data.table import Table
-from rareclass._data.time_fields import TimeField
+from rareclass._features.column_values import features_by_part, value_names
+from rareclass._features.schema import Schema
+from rareclass._features.times import DAY
 from rareclass._inspection.batch import BatchSummary
 from rareclass._inspection.findings import Drift, Finding
 from rareclass._model.baseline import Baseline
 from rareclass._model.state import Model
+from rareclass._tables.table import Table
 
 BATCH_SAMPLE_ROWS = 100_000
 
@@ -31,16 +31,15 @@ _ESTIMATE_SLACK = 1.25
 _SCORE_SLACK = 0.2
 
 # It must also be large enough to matter.
-_LEAST_RATE_CHANGE = 0.02
-_LEAST_SHIFT = 0.1  # in the population stability index
-_LEAST_BIN_RATIO = 3.0  # or in one bin, which a rare value needs, since it weighs little in that
-_LEAST_BIN_CHANGE = 0.005
-_LEAST_ALERT_RATIO = 1.5
-_LEAST_TOP_RATIO = 2.0
+_MIN_RATE_CHANGE = 0.02
+_MIN_SHIFT = 0.1  # in the population stability index
+_MIN_BIN_RATIO = 3.0  # or in one bin, which a rare value needs, since it weighs little in that
+_MIN_BIN_CHANGE = 0.005
+_MIN_ALERT_RATIO = 1.5
+_MIN_TOP_RATIO = 2.0
 _TOP_SHARE = 0.01
 
-_DAY = 86_400  # seconds
-_LEAST_DAYS = 7  # in a batch whose hours are compared; over fewer, they depend on when it began
+_MIN_DAYS = 7  # in a batch whose hours are compared; over fewer, they depend on when it began
 
 
 def drift(
@@ -87,8 +86,8 @@ def _score_checks(model: Model, first_alert: int, new: Array, risk: float) -> It
     top_share = np.clip(reach, _TOP_SHARE, 0.5)
     first_top = int(np.searchsorted(np.cumsum(old), (1 - top_share) * old.sum()))
     for check, first, least_ratio in (
-        ("alert rate", first_alert, _LEAST_ALERT_RATIO),
-        ("top scores", first_top, _LEAST_TOP_RATIO),
+        ("alert rate", first_alert, _MIN_ALERT_RATIO),
+        ("top scores", first_top, _MIN_TOP_RATIO),
     ):
         before = _Share(old[first:].sum(), old.sum())
         after = _Share(new[first:].sum(), new.sum())
@@ -111,36 +110,37 @@ def _column_checks(model: Model, backend: Backend, sample: Table, risk: float) -
     sample = schema.match(sample)
     old = model.baseline
     new = Baseline.of(backend.xp, schema, sample, backend.xp.arange(sample.n_rows), old.marks)
-    risk /= 3 * len(schema.fields)
-    for j, (name, field) in enumerate(zip(schema.labels, schema.fields, strict=True)):
+    risk /= 3 * len(schema.columns)
+    for j, (name, column) in enumerate(zip(schema.labels, schema.columns, strict=True)):
         before = _Share(old.n_missing[j], old.counts[j].sum())
         after = _Share(new.n_missing[j], new.counts[j].sum())
         yield _rate("missing", name, before, after, risk)
-        if field.levels:
+        if value_names(schema, j):
             n_present = before.total - before.n_rows
-            expected = _Share(max(old.n_unknown[j], field.unseen * n_present), n_present)
+            expected = _Share(max(old.n_unknown[j], column.unseen * n_present), n_present)
             unseen = _Share(new.n_unknown[j], after.total - after.n_rows)
             found = _rate("unseen", name, expected, unseen, risk, _ESTIMATE_SLACK)
             yield found._replace(drifted=found.drifted and found.after > found.before)
-        if not isinstance(field, TimeField) or _is_comparable(field, sample.whole_column(j), name):
+        if not column.kind.is_time or _is_comparable(schema, sample, j):
             yield _shift(name, old.in_bins[j], new.in_bins[j], risk)
 
 
-def _is_comparable(field: TimeField, column: Column, name: str) -> bool:
+def _is_comparable(schema: Schema, sample: Table, position: int) -> bool:
     """Whether a shift in a column of datetimes would say more than that time has passed."""
-    if "position" in field.parts or "gap" in field.parts:
+    parts = features_by_part(schema, position).keys()
+    if parts & {"", "position", "gap"}:
         return True
-    if "hour" not in field.parts:
+    if "hour" not in parts:
         return False
-    seconds = read_numbers(column, field.kind, name)
-    days = module_of(seconds).floor(seconds[seconds == seconds] / _DAY)
-    return len(module_of(days).unique(days)) >= _LEAST_DAYS
+    seconds = schema.inputs(sample, slice(None)).numbers(position)
+    days = module_of(seconds).floor(seconds[seconds == seconds] / DAY)
+    return len(module_of(days).unique(days)) >= _MIN_DAYS
 
 
 def _rate(
     check: str, column: str, before: _Share, after: _Share, risk: float, slack: float = 1
 ) -> Finding:
-    is_large = abs(after.value - before.value) >= _LEAST_RATE_CHANGE
+    is_large = abs(after.value - before.value) >= _MIN_RATE_CHANGE
     drifted = is_large and _p_value(before, after, slack) < risk
     return Finding(check, column, float(before.value), float(after.value), bool(drifted))
 
@@ -158,16 +158,15 @@ def _shift(column: str, old: Array, new: Array, risk: float) -> Finding:
     before = _Share(tested[0], old.sum())
     after = _Share(tested[1], new.sum())
     is_real = _p_value(before, after) < risk / tested.shape[1]
-    is_leap = _differ_by(_LEAST_BIN_RATIO, before, after)
-    is_leap &= np.abs(after.value - before.value) >= _LEAST_BIN_CHANGE
-    is_large = is_leap | (psi >= _LEAST_SHIFT)
+    is_leap = _differ_by(_MIN_BIN_RATIO, before, after)
+    is_leap &= np.abs(after.value - before.value) >= _MIN_BIN_CHANGE
+    is_large = is_leap | (psi >= _MIN_SHIFT)
     return Finding("shift", column, 0.0, psi, bool((is_real & is_large).any()))
 
 
 def _differ_by(ratio: float, before: _Share, after: _Share) -> Array:
     larger: Array = np.maximum(before.value, after.value)
-    differ: Array = larger >= ratio * np.minimum(before.value, after.value)
-    return differ
+    return larger >= ratio * np.minimum(before.value, after.value)
 
 
 def _p_value(before: _Share, after: _Share, slack: float = 1) -> Array:
@@ -180,8 +179,7 @@ def _p_value(before: _Share, after: _Share, slack: float = 1) -> Array:
     n_after = np.where(is_commoner, after.total - after.n_rows, after.n_rows)
     so_many_after = _at_least(n_after, n_before, slack * after.total / before.total)
     so_many_before = _at_least(n_before, n_after, slack * before.total / after.total)
-    two_sided: Array = 2 * np.minimum(so_many_after, so_many_before)
-    return two_sided
+    return 2 * np.minimum(so_many_after, so_many_before)
 
 
 def _at_least(n_heads: Array, n_tails: Array, odds: float) -> Array:

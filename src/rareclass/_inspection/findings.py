@@ -12,8 +12,8 @@ from rareclass._core.messages import listed
 from rareclass._core.text import counted, number, percent, table
 
 _FEW_ROWS = 100
-_MOST_PLOTTED = 20
-_MOST_LISTED = 3
+_MAX_PLOTTED = 20
+_MAX_LISTED = 3
 
 
 class Finding(NamedTuple):
@@ -106,7 +106,7 @@ class Drift:
             checks = by_name[name].values()
             return sum(np.inf if check.column is None else check.drifted for check in checks)
 
-        names = sorted(filter(merit, by_name), key=merit, reverse=True)[:_MOST_PLOTTED]
+        names = sorted(filter(merit, by_name), key=merit, reverse=True)[:_MAX_PLOTTED]
         found = np.full((len(names), 1 + len(periods)), np.nan)
         texts = np.full(found.shape, "", object)
         for row, name in enumerate(names):
@@ -129,7 +129,7 @@ class Drift:
             header = [f"Drift in {self.n_rows:,} rows", "Before", "Now"]
             whole = table(header, list(map(_cells, self.findings)))
         by_period = [
-            f"Drift in {name}: {listed(list(map(_name, period.findings)), _MOST_LISTED)}"
+            f"Drift in {name}: {listed(list(map(_name, period.findings)), _MAX_LISTED)}"
             for name, period in self.periods.items()
             if period.findings
         ]

@@ -31,7 +31,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
     "tree": _TREE | {"max_features": 1.0, "min_samples_leaf": 0.01},
 }
 _MAX_BIN = 127  # with one for missing, as many as cuML tells apart
-_LEAST_LEVEL_ROWS = 3  # for a category to have a place of its own in the order
+_MIN_LEVEL_ROWS = 3  # for a category to have a place of its own in the order
 _PRIOR_ROWS = 5  # which draw a category's event rate towards the round's
 
 
@@ -175,6 +175,6 @@ def _rank_levels(bins: Array, is_event: Array, n_bins: int) -> Ranks:
     events = to_host(xp.bincount(bins, is_event.astype(np.float64), n_bins))
     mean = events.sum() / rows.sum()
     smoothed = (events + _PRIOR_ROWS * mean) / (rows + _PRIOR_ROWS)
-    rates = np.where(rows >= _LEAST_LEVEL_ROWS, smoothed, mean)
+    rates = np.where(rows >= _MIN_LEVEL_ROWS, smoothed, mean)
     places = np.unique(np.append(rates, mean), return_inverse=True)[1]
     return Ranks(places[:-1], int(places[-1]))

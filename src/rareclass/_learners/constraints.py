@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rareclass._data.schema import Schema
-from rareclass._data.time_fields import TimeField
+from rareclass._features.input_column import Reading
+from rareclass._features.schema import Schema
 
 
 class Monotone(NamedTuple):
@@ -28,23 +28,18 @@ class Monotone(NamedTuple):
         joins a constrained column to others.
         """
         of_column = _column_signs(_read("monotone_constraints", given), schema)
-        signs = [0] * schema.n_features
+        signs = [0] * schema.n_outputs
         hidden = []
-        for column, field in enumerate(schema.fields if any(of_column) else ()):
-            for feature, part in zip(_features_of(column, schema), field.parts, strict=False):
-                needed = {of_column[column]}
-                if part == "gap" and isinstance(field, TimeField) and field.reference is not None:
-                    needed.add(-of_column[field.reference])
-                needed.discard(0)
-                if not needed or part == "missing":
-                    continue
-                if len(needed) == 1 and part in ("", "position", "gap"):
-                    signs[feature] = needed.pop()
-                else:
-                    hidden.append(feature)
-        for feature, columns in enumerate(schema.columns_of_feature):
-            if len(columns) > 1 and any(of_column[column] for column in columns):
-                hidden.append(feature)
+        for output, feature in enumerate(schema.feature_of_output if any(of_column) else ()):
+            needed = {
+                of_column[column] * direction
+                for column, reading, direction in feature.inputs
+                if of_column[column] and reading is not Reading.IS_MISSING
+            }
+            if needed in ({1}, {-1}):
+                signs[output] = needed.pop()
+            elif needed:
+                hidden.append(output)
         return cls(signs, hidden)
 
 
@@ -74,14 +69,8 @@ def feature_mask(columns: Iterable[Any], schema: Schema) -> list[bool]:
     if all(isinstance(column, bool | np.bool_) for column in columns):
         columns = np.flatnonzero(columns).tolist()
     (chosen,) = feature_sets([columns], schema)
-    return [j in chosen and not _first_part(j, schema) for j in range(schema.n_features)]
-
-
-def _first_part(feature: int, schema: Schema) -> str:
-    """What the first feature of this one's column holds; empty for the column's plain value."""
-    parts = schema.fields[schema.column_of_feature[feature]].parts
-    first: str = parts[0] if parts else "missing"
-    return first
+    features = enumerate(schema.feature_of_output)
+    return [j in chosen and feature.parts == ("",) for j, feature in features]
 
 
 def _read(name: str, given: Any) -> Mapping[Any, Any] | list[Any]:
@@ -108,7 +97,7 @@ def _column_signs(given: Mapping[Any, Any] | list[Any], schema: Schema) -> list[
             raise ValueError(
                 f"The monotone constraint on {label!r} must be 1, -1 or 0, not {sign!r}."
             )
-        if sign and schema.fields[position].levels:
+        if sign and schema.columns[position].kind.has_levels:
             raise ValueError(
                 f"{label!r} has a monotone constraint, but holds categories, which have no order. "
                 "Give it as numbers in their order, or remove the constraint."
@@ -118,15 +107,14 @@ def _column_signs(given: Mapping[Any, Any] | list[Any], schema: Schema) -> list[
 
 
 def _features_of(column: Any, schema: Schema) -> list[int]:
-    is_own = schema.column_of_feature == _position_of(column, schema)
-    features: list[int] = np.flatnonzero(is_own).tolist()
-    return features
+    is_from_it = schema.column_of_output == _position_of(column, schema)
+    return np.flatnonzero(is_from_it).tolist()
 
 
 def _position_of(column: Any, schema: Schema) -> int:
     """`column` is a name or a position."""
     if schema.names and column in schema.names:
         return schema.names.index(column)
-    if not (isinstance(column, Integral) and 0 <= int(column) < len(schema.fields)):
+    if not (isinstance(column, Integral) and 0 <= int(column) < len(schema.columns)):
         raise ValueError(f"A constraint in estimator_params names {column!r}, which X lacks.")
     return int(column)

@@ -9,14 +9,14 @@ import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._kernels import LARGEST_VALUE
-from rareclass._learners.reference import Tally
+from rareclass._learners.reference import ValueTally
 from rareclass._packed.boosting import Features
 
 BEYOND_VALUES = np.float32(2 * LARGEST_VALUE)
 
 # A gap is wide if it spans this many times what the values next to it do. They are a quarter of a
 # bin's values, and enough that chance alone makes no gap wide.
-_WIDE, _LEAST_NEIGHBOURS = 4, 16
+_WIDE, _MIN_NEIGHBOURS = 4, 16
 
 
 class Gaps(NamedTuple):
@@ -32,7 +32,7 @@ class Gaps(NamedTuple):
         return cls(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros(0, bool))
 
     @classmethod
-    def of(cls, tally: Tally, max_bin: int) -> Gaps:
+    def of(cls, tally: ValueTally, max_bin: int) -> Gaps:
         values = tally.values.astype(np.float64)
         if len(values) < 2:
             return cls.none()
@@ -68,7 +68,7 @@ def binning(gaps: Sequence[Gaps], n_categories: Array) -> Features:
 def _wide_gaps(values: Array, max_bin: int) -> Array:
     """How many values lie below each. They get at most half of the cuts, the widest first."""
     xp = module_of(values)
-    n_neighbours = max(_LEAST_NEIGHBOURS, len(values) // (4 * max_bin))
+    n_neighbours = max(_MIN_NEIGHBOURS, len(values) // (4 * max_bin))
     n_neighbours = min(n_neighbours, len(values) // 2 - 1)
     spans = values[n_neighbours:] - values[: len(values) - n_neighbours]
     unknown = xp.full(n_neighbours, np.inf)

@@ -10,11 +10,11 @@ import numpy as np
 
 from rareclass._backend import Backend
 from rareclass._core.arrays import Array, module_of, move
-from rareclass._data.block import Block
-from rareclass._data.schema import Schema
-from rareclass._data.table import Table
+from rareclass._features.encoded_rows import EncodedRows
+from rareclass._features.schema import Schema
 from rareclass._learners.population import Population
-from rareclass._learners.reference import Tally, feature_columns
+from rareclass._learners.reference import ValueTally, feature_columns
+from rareclass._tables.table import Table
 
 if TYPE_CHECKING:
     from rareclass._scoring.predictor import RoundSet
@@ -75,16 +75,16 @@ class RoundContext:
             self._populations[max_bin] = self._learn_population(max_bin)
         return self._populations[max_bin]
 
-    def block(self, sample: Sample, hidden: Sequence[int] = ()) -> Block:
+    def encode(self, sample: Sample, hidden: Sequence[int] = ()) -> EncodedRows:
         """The sample's rows, with zeros for the `hidden` features, so that no tree reads those."""
-        block = _TrainingBlock(self.schema, sample.table, sample.rows, self.backend.xp)
+        encoded = _TrainingRows(self.schema, sample.table, sample.rows, self.backend.xp)
         if hidden:
-            block.hide(hidden)
-        return block
+            encoded.hide(hidden)
+        return encoded
 
     def features(self, sample: Sample) -> Array:
         """The sample's rows as a float32 matrix on the backend's device."""
-        return self.block(sample).float32
+        return self.encode(sample).float32
 
     def _learn_population(self, max_bin: int) -> Population:
         table = self.reference.table
@@ -94,11 +94,11 @@ class RoundContext:
         event_is_larger = prevalence > 0.5
         is_smaller = ~is_event if event_is_larger else is_event
         columns = feature_columns(self.schema, table, self.reference.rows)
-        tallies = (Tally.of(column, weights, is_smaller) for column in columns)
+        tallies = (ValueTally.of(column, weights, is_smaller) for column in columns)
         return Population.of(tallies, self.schema.n_categories, max_bin, event_is_larger)
 
 
-class _TrainingBlock(Block):
+class _TrainingRows(EncodedRows):
     def hide(self, features: Sequence[int]) -> None:
         self._encoded = self._encoded.copy()
         for feature in features:

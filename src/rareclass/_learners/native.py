@@ -12,15 +12,15 @@ import numpy as np
 
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, move, to_host
-from rareclass._data.table import Table
 from rareclass._learners import xgboost_params
 from rareclass._learners.constraints import Monotone
 from rareclass._learners.interface import RoundContext, Sample
 from rareclass._learners.xgboost_params import canonical, default_min_child_weight
 from rareclass._packed.boosting import ROUND, Batch
 from rareclass._packed.forest import Forest
+from rareclass._tables.table import Table
 
-MOST_ROWS = 1 << 27  # in a round; beyond, 31-bit sums leave a gradient too few steps
+MAX_ROWS = 1 << 27  # in a round; beyond, 31-bit sums leave a gradient too few steps
 
 _RANGES: dict[str, tuple[type, float, float]] = {
     "n_estimators": (Integral, 1, 1_000_000),
@@ -94,8 +94,7 @@ class NativeLearner:
             return np.diff(to_host(xp.cumsum(counts)[last_rows]), prepend=0)
 
         def of_own_round(name: str) -> Array:
-            values: Array = move(np.ascontiguousarray(rounds[name]), xp)[round_of]
-            return values
+            return move(np.ascontiguousarray(rounds[name]), xp)[round_of]
 
         is_event = xp.concatenate([sample.is_event for sample in samples])
         weights = per_row([sample.weights for sample in samples], 1)
@@ -134,9 +133,9 @@ class NativeLearner:
     def _rounds(self, samples: Sequence[Sample]) -> Array:
         """With all but what depends on their weights."""
         sizes = np.array([len(sample.rows) for sample in samples])
-        if sizes.max() > MOST_ROWS:
+        if sizes.max() > MAX_ROWS:
             raise ValueError(
-                f"A round has {sizes.max():,} rows, and the native booster takes {MOST_ROWS:,}. "
+                f"A round has {sizes.max():,} rows, and the native booster takes {MAX_ROWS:,}. "
                 "Use estimator='xgboost'."
             )
         rounds = np.zeros(len(samples), ROUND)
@@ -145,7 +144,7 @@ class NativeLearner:
         rounds["seed"] = [sample.seed for sample in samples]
         for name in "max_depth", "learning_rate", "reg_lambda", "gamma", "subsample":
             rounds[name] = self._params[name]
-        n_features = np.float32(self._context.schema.n_features)  # XGBoost rounds this way
+        n_features = np.float32(self._context.schema.n_outputs)  # XGBoost rounds this way
         rounds["n_sampled"] = max(1, int(np.float32(self._params["colsample_bynode"]) * n_features))
         rounds["is_constrained"] = any(self._monotone.signs)
         return rounds
@@ -162,7 +161,7 @@ class NativeLearner:
             parts.append((table, rows, n_binned))
             positions.append(position + n_binned)
             n_binned += len(rows)
-        bins = xp.empty((n_binned, self._context.schema.n_features), self._features.bin_type)
+        bins = xp.empty((n_binned, self._context.schema.n_outputs), self._features.bin_type)
         for table, rows, start in parts:
             self._bin(table, rows, bins[start : start + len(rows)])
         for feature in self._monotone.hidden:
@@ -172,12 +171,12 @@ class NativeLearner:
     def _bin(self, table: Table, rows: Array, bins: Array) -> None:
         backend = self._backend
 
-        def fill(block: slice) -> None:
-            values = move(self._context.schema.encode(table, rows[block]), backend.xp)
-            bins[block] = backend.bin_rows(self._features, values)
+        def fill(chunk: slice) -> None:
+            values = move(self._context.schema.encode(table, rows[chunk]), backend.xp)
+            bins[chunk] = backend.bin_rows(self._features, values)
 
-        blocks = backend.blocks(len(rows), bins.shape[1], table.least_gathered_rows)
-        for _ in backend.map(fill, blocks):
+        chunks = backend.chunks(len(rows), bins.shape[1], table.least_gathered_rows)
+        for _ in backend.map(fill, chunks):
             pass
 
 

@@ -17,8 +17,8 @@ from rareclass._converters.sklearn_format import from_trees
 from rareclass._converters.xgboost_format import feature_types, from_booster
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.random import seeded
-from rareclass._data.block import Block
-from rareclass._data.schema import Schema
+from rareclass._features.encoded_rows import EncodedRows
+from rareclass._features.schema import Schema
 from rareclass._learners.constraints import (
     Monotone,
     by_position,
@@ -54,7 +54,7 @@ _BY_COLUMN: dict[str, Callable[[Any, Schema], Any]] = {
     "categorical_features": feature_mask,
 }
 _CHECKED_ROWS = 1024  # on which a packed round must agree with its object
-_MOST_DIFFERENCE = 1e-4  # in probability, of which float32 sums may lose a little
+_MAX_DIFFERENCE = 1e-4  # in probability, of which float32 sums may lose a little
 
 
 def check_classifier(classifier: Any) -> None:
@@ -122,7 +122,7 @@ class ObjectLearner:
     def _move_settings_to_features(self) -> None:
         """A column may give several features, or none."""
         schema = self._context.schema
-        if schema.feature_names == schema.labels:
+        if schema.output_names == list(schema.labels):
             return
         for part in parts_of(self._template):
             if library_of(part) not in ("lightgbm", "sklearn"):
@@ -164,27 +164,27 @@ class ObjectLearner:
             model.set_params(base_score=1 / (1 + math.exp(-offsets.base_margin)))
             arrays["base_margin"] = offsets.base_margin + offsets.margins
 
-        block = self._context.block(sample, self._hidden)
-        substitutes = self._substitutes(block, sample.is_event)
+        encoded = self._context.encode(sample, self._hidden)
+        substitutes = self._substitutes(encoded, sample.is_event)
         member = Member(model, self._form)
         if substitutes and self._form is Form.DESIGN:
-            member = replace(member, design=Design.learn(block.float32, substitutes))
+            member = replace(member, design=Design.learn(encoded.float32, substitutes))
         arrays = {k: a if works_on_gpu(model) else to_host(a) for k, a in arrays.items()}
         with config_context(enable_metadata_routing=False):
-            model.fit(member.input(block), arrays.pop("y"), **arrays)
+            model.fit(member.input(encoded), arrays.pop("y"), **arrays)
         member = replace(member, substitutes=substitutes)
 
         if not hasattr(model, "predict_proba") and hasattr(model, "decision_function"):
             # Margins come in any unit. Two standard deviations become about 98%.
-            member = replace(member, scale=2 / (float(member.margins(block).std()) or 2))
+            member = replace(member, scale=2 / (float(member.margins(encoded).std()) or 2))
         if self._is_xgboost:
             check_device(model.get_booster(), model.device)
-        return Objects((replace(member, packed=self._pack(member, sample, block)),))
+        return Objects((replace(member, packed=self._pack(member, sample, encoded)),))
 
-    def _substitutes(self, block: Block, is_event: Array) -> Substitutes | None:
+    def _substitutes(self, encoded: EncodedRows, is_event: Array) -> Substitutes | None:
         if self._form is Form.ORIGINAL:
             return None
-        features = block.float32
+        features = encoded.float32
         is_missing = is_unusable(features) if self._form is Form.DESIGN else None
         return self._population.substitutes(features, is_event, is_missing)
 
@@ -193,20 +193,20 @@ class ObjectLearner:
         function = loss if callable(loss) else self._last.fit
         return "sample_weight" in inspect.signature(function).parameters
 
-    def _pack(self, member: Member, sample: Sample, block: Block) -> Forest | Linear | None:
+    def _pack(self, member: Member, sample: Sample, encoded: EncodedRows) -> Forest | Linear | None:
         """The round as arrays, if it is of a known kind and they predict what the object does."""
         if member.substitutes is None:
             return None
-        packed = self._convert(member, member.substitutes, block)
+        packed = self._convert(member, member.substitutes, encoded)
         if packed is None or not self._agrees(packed, member, sample):
             return None
         if isinstance(packed, Linear):
             return packed
-        surveyed = survey(packed, block.float32)
+        surveyed = survey(packed, encoded.float32)
         return self._population.settle(surveyed, member.substitutes, has_own_cuts=True)
 
     def _convert(
-        self, member: Member, substitutes: Substitutes, block: Block
+        self, member: Member, substitutes: Substitutes, encoded: EncodedRows
     ) -> Forest | Linear | None:
         model = member.classifier
         if self._is_xgboost:
@@ -219,7 +219,7 @@ class ObjectLearner:
         if name in _LINEAR and member.design:
             weights = to_host(as_numbers(model.coef_)).ravel() * member.scale
             intercept = to_host(as_numbers(model.intercept_)).item() * member.scale
-            return Linear.of(member.design, weights, intercept, substitutes, block.float32)
+            return Linear.of(member.design, weights, intercept, substitutes, encoded.float32)
         # From scikit-learn 1.10, trees can split on sets of categories, which are not converted.
         has_sets = np.any(getattr(model, "is_categorical_", False))
         if name in _TREES and member.form is not Form.FRAME and not has_sets:
@@ -229,10 +229,12 @@ class ObjectLearner:
     def _agrees(self, packed: Forest | Linear, member: Member, sample: Sample) -> bool:
         backend = self._context.backend
         rows = sample.rows[:: math.ceil(len(sample.rows) / _CHECKED_ROWS)]
-        block = Block(self._context.schema, sample.table, rows, backend.xp)
+        encoded = EncodedRows(self._context.schema, sample.table, rows, backend.xp)
         scorer = backend.compile(packed) if isinstance(packed, Forest) else packed.compile(backend)
-        difference = scorer(member.features(block)) - move(member.probability(block), backend.xp)
-        return bool((backend.xp.abs(difference) <= _MOST_DIFFERENCE).all())
+        difference = scorer(member.features(encoded)) - move(
+            member.probability(encoded), backend.xp
+        )
+        return bool((backend.xp.abs(difference) <= _MAX_DIFFERENCE).all())
 
 
 def _is_plain(model: Any) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rareclass._core.arrays import Array, module_of, to_host
 from rareclass._learners.cuts import Gaps, binning
-from rareclass._learners.reference import Tally
+from rareclass._learners.reference import ValueTally
 from rareclass._learners.thresholds import Cuts
 from rareclass._learners.typical import learns_missing, stand_ins, typical_category, typical_number
 from rareclass._packed.boosting import Features, RowCounts
@@ -27,7 +27,7 @@ class Population:
 
     @classmethod
     def of(
-        cls, tallies: Iterable[Tally], n_categories: Array, max_bin: int, event_is_larger: bool
+        cls, tallies: Iterable[ValueTally], n_categories: Array, max_bin: int, event_is_larger: bool
     ) -> Population:
         """From a tally for each feature."""
         gaps = []

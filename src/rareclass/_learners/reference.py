@@ -8,17 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from rareclass._backend import runs
+from rareclass._backend import chunks
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, module_of
-from rareclass._data.schema import Schema, to_float32
-from rareclass._data.table import Table
+from rareclass._features.float32 import to_float32
+from rareclass._features.schema import Schema
+from rareclass._tables.table import Table
 
-_BLOCK_VALUES = 1 << 20
-_MOST_SPARSE_SHARE = 0.25  # of nonzero values, in a sample that is held as a sparse matrix
+_CHUNK_VALUES = 1 << 20
+_MAX_SPARSE_SHARE = 0.25  # of nonzero values, in a sample that is held as a sparse matrix
 
 
-class Tally(NamedTuple):
+class ValueTally(NamedTuple):
     """A feature's distinct values in rising order, and sums over the rows up to each.
 
     The sums start with a 0, for no rows. They are integers, so every device gets the same.
@@ -30,7 +31,7 @@ class Tally(NamedTuple):
     n_larger: Array
 
     @classmethod
-    def of(cls, values: Array, weights: Array, is_smaller: Array) -> Tally:
+    def of(cls, values: Array, weights: Array, is_smaller: Array) -> ValueTally:
         xp = module_of(values)
         present = xp.flatnonzero(~xp.isnan(values))
         order = present[xp.argsort(values[present])]
@@ -51,23 +52,23 @@ class Tally(NamedTuple):
 def feature_columns(schema: Schema, table: Table, rows: Array) -> Iterator[Array]:
     """Each feature's float32 values in these rows, where the table lies.
 
-    Rows are encoded a block at a time, and of mostly zero rows only the entries are kept.
+    Rows are encoded a chunk at a time, and of mostly zero rows only the entries are kept.
     """
-    blocks = runs(len(rows), max(1, _BLOCK_VALUES // schema.n_features))
+    pieces = chunks(len(rows), max(1, _CHUNK_VALUES // schema.n_outputs))
 
-    def encode(block: slice) -> Array:
-        return to_float32(schema.encode(table, rows[block]))
+    def encode(chunk: slice) -> Array:
+        return to_float32(schema.encode(table, rows[chunk]))
 
-    if table.xp is NUMPY and len(blocks) > 1:
-        spread = encode(slice(0, len(rows), len(blocks)))
-        if np.count_nonzero(spread) <= _MOST_SPARSE_SHARE * spread.size:
-            entries = [sparse.csr_array(encode(block)) for block in blocks]
+    if table.xp is NUMPY and len(pieces) > 1:
+        spread = encode(slice(0, len(rows), len(pieces)))
+        if np.count_nonzero(spread) <= _MAX_SPARSE_SHARE * spread.size:
+            entries = [sparse.csr_array(encode(chunk)) for chunk in pieces]
             return _dense_columns(sparse.vstack(entries).tocsc())
     matrix = encode(slice(None))
-    return (table.xp.ascontiguousarray(matrix[:, j]) for j in range(schema.n_features))
+    return (table.xp.ascontiguousarray(matrix[:, j]) for j in range(schema.n_outputs))
 
 
 def _dense_columns(matrix: sparse.csc_array) -> Iterator[Array]:
     n_rows, n_columns = matrix.shape
-    for columns in runs(n_columns, max(1, _BLOCK_VALUES // n_rows)):
+    for columns in chunks(n_columns, max(1, _CHUNK_VALUES // n_rows)):
         yield from matrix[:, columns].toarray(order="F").T

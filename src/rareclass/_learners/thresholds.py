@@ -90,5 +90,4 @@ class Cuts:
 def _keys(feature: Array, values: Array) -> Array:
     """Integers in the order of the features, and then of the float32 values."""
     size = np.abs(values).view(np.int32).astype(np.int64)
-    keys: Array = (feature.astype(np.int64) << 32) + np.where(values < 0, -size, size)
-    return keys
+    return (feature.astype(np.int64) << 32) + np.where(values < 0, -size, size)

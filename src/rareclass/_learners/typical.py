@@ -10,18 +10,18 @@ import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._learners.cuts import Gaps
-from rareclass._learners.reference import Tally
+from rareclass._learners.reference import ValueTally
 from rareclass._packed.boosting import RowCounts
 
-_MOST_ORDINARY_LIFT = 1.5
+_MAX_ORDINARY_LIFT = 1.5
 _MIDDLING = 0.4, 0.5  # of the population, when its categories are in order of their lift
 _PRIOR_ROWS = 2  # of the smaller class, which draw a lift towards 1
 
 # A round learns what a missing value means from this many, or from half of either class.
-_LEAST_MISSING, _LEAST_MISSING_IN_SMALLER = 20, 5
+_MIN_MISSING, _MIN_MISSING_IN_SMALLER = 20, 5
 
 
-def typical_number(tally: Tally, gaps: Gaps) -> float:
+def typical_number(tally: ValueTally, gaps: Gaps) -> float:
     """The population's median; or if the smaller class crowds there, the nearest ordinary value."""
     xp = module_of(tally.values)
     if not len(tally.values):
@@ -34,13 +34,13 @@ def typical_number(tally: Tally, gaps: Gaps) -> float:
     lifts = _lifts(np.diff(to_host(tally.n_smaller[edges])), np.diff(n_larger))
     median = (n_larger[-1] + 1) // 2
     nearest = np.clip(median, n_larger[:-1] + 1, n_larger[1:])  # each bin's row, counted from 1
-    is_ordinary = (lifts <= _MOST_ORDINARY_LIFT) & (np.diff(n_larger) > 0)
+    is_ordinary = (lifts <= _MAX_ORDINARY_LIFT) & (np.diff(n_larger) > 0)
     best = np.lexsort([np.abs(nearest - median), ~is_ordinary])[0]
     position = xp.searchsorted(tally.n_larger, move(nearest[[best]], xp)) - 1
     return float(tally.values[position][0])
 
 
-def typical_category(tally: Tally) -> float:
+def typical_category(tally: ValueTally) -> float:
     """The commonest of the categories whose risk is middling for the population."""
     n_larger = np.diff(to_host(tally.n_larger))
     if not n_larger.any():
@@ -59,8 +59,8 @@ def learns_missing(counts: RowCounts, event_is_larger: bool) -> Array:
     if event_is_larger:
         n_smaller = counts.n_rows - n_smaller
         in_smaller = counts.n_missing - in_smaller
-    is_enough: Array = counts.n_missing >= _LEAST_MISSING
-    is_enough |= in_smaller >= min(_LEAST_MISSING_IN_SMALLER, n_smaller / 2)
+    is_enough: Array = counts.n_missing >= _MIN_MISSING
+    is_enough |= in_smaller >= min(_MIN_MISSING_IN_SMALLER, n_smaller / 2)
     is_enough |= counts.n_missing - in_smaller >= (counts.n_rows - n_smaller) / 2
     return is_enough
 
@@ -74,5 +74,4 @@ def stand_ins(counts: Array, typical: int) -> Array:
 def _lifts(n_smaller: Array, n_larger: Array) -> Array:
     """Each group's rows of the smaller class, over what its share of the population would give."""
     expected = n_larger * (n_smaller.sum() / n_larger.sum())
-    lifts: Array = (n_smaller + _PRIOR_ROWS) / (expected + _PRIOR_ROWS)
-    return lifts
+    return (n_smaller + _PRIOR_ROWS) / (expected + _PRIOR_ROWS)

@@ -27,7 +27,7 @@ from rareclass._packed.forest import Forest
 if TYPE_CHECKING:
     from xgboost import Booster, QuantileDMatrix
 
-_MOST_BINS = 1 << 15
+_MAX_BINS = 1 << 15
 _TRAIN_ON_CPU = "or train the rounds on the CPU with estimator_params={'device': 'cpu'}."
 
 
@@ -60,7 +60,7 @@ class XGBoostLearner:
         self._params = by_position(params, context.schema)
         self._n_trees = self._params.pop("n_estimators")
         self._n_categories = context.schema.n_categories
-        self._population = context.population(min(self._params["max_bin"], _MOST_BINS))
+        self._population = context.population(min(self._params["max_bin"], _MAX_BINS))
         self._hidden = Monotone.of(params.get("monotone_constraints"), context.schema).hidden
 
         self.device: str = self._params["device"]
@@ -81,7 +81,7 @@ class XGBoostLearner:
         return self._context.backend.map_rounds(self._train, samples, self.device)
 
     def _train(self, sample: Sample) -> Forest:
-        features = self._context.block(sample, self._hidden).float32
+        features = self._context.encode(sample, self._hidden).float32
         substitutes = self._population.substitutes(features, sample.is_event)
         features = substitutes.recoded(features)
         forest = from_booster(self._boost(sample, features), self._n_categories)

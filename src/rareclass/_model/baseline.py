@@ -12,11 +12,13 @@ from rareclass._calibration.curves import Histogram
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, move
 from rareclass._core.random import Stream
-from rareclass._data.columns import ArrayColumn
-from rareclass._data.schema import Schema, to_float32
-from rareclass._data.table import MatrixTable, Table
+from rareclass._features.column_values import column_values, value_names, values_in
+from rareclass._features.float32 import to_float32
+from rareclass._features.schema import Inputs, Schema
 from rareclass._model import bins
 from rareclass._sweep.scored import Scored
+from rareclass._tables.columns import ArrayColumn
+from rareclass._tables.table import LazyColumns, MatrixTable, Table
 
 SAMPLE_ROWS = 10_000
 
@@ -46,10 +48,10 @@ class Baseline:
         """Of some rows of a matched table, with no scores yet. With `marks`, in the same bins."""
         is_learning = marks is None
         if marks is None:
-            marks = np.empty((len(schema.fields), bins.N_BINS - 1), np.float32)
+            marks = np.empty((len(schema.columns), bins.N_BINS - 1), np.float32)
         baseline = cls(marks, np.zeros((len(marks), marks.shape[1] + 3), np.int64), np.zeros(0))
         for j, known in enumerate(_known_values(xp, schema, table, rows)):
-            has_levels = bool(schema.fields[j].levels)
+            has_levels = bool(value_names(schema, j))
             if is_learning:
                 marks[j] = bins.level_marks(known) if has_levels else bins.number_marks(known)
             count = bins.level_counts if has_levels else bins.number_counts
@@ -89,7 +91,7 @@ def _known_values(xp: ArrayModule, schema: Schema, table: Table, rows: Array) ->
     """Each column's values in these rows, rising and without NaN."""
     if isinstance(table, MatrixTable) and table.is_sparse:
         return _known_sparse_values(schema, table, rows)
-    values = move(to_float32(schema.column_values(table, rows)), xp)
+    values = move(to_float32(column_values(schema, table, rows)), xp)
     ranked = xp.sort(values.T.copy())  # NaN goes last
     n_known = (ranked == ranked).sum(axis=1).tolist()
     return (ranked[j, :n] for j, n in enumerate(n_known))
@@ -100,9 +102,13 @@ def _known_sparse_values(schema: Schema, table: MatrixTable, rows: Array) -> Ite
     matrix = table.sparse_rows(rows).tocsc()
     matrix.sum_duplicates()
     by_column = np.split(matrix.data, matrix.indptr[1:-1])
-    for name, field, entries in zip(schema.labels, schema.fields, by_column, strict=True):
-        with_zero = ArrayColumn(np.append(entries, entries.dtype.type(0)), name)
-        values = to_float32(np.broadcast_to(field.values(with_zero, name), len(with_zero)))
+
+    def with_zero(position: int) -> ArrayColumn:
+        return ArrayColumn(np.append(by_column[position], matrix.dtype.type(0)), "X")
+
+    inputs = Inputs(schema, LazyColumns(len(by_column), with_zero))
+    for j, entries in enumerate(by_column):
+        values = to_float32(np.broadcast_to(values_in(schema, inputs, j), len(entries) + 1))
         order = np.argsort(values)[: np.count_nonzero(values == values)]  # NaN goes last
         n_rows = np.append(np.ones(len(entries), int), len(rows) - len(entries))
         yield np.repeat(values[order], n_rows[order])

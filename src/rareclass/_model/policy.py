@@ -11,7 +11,7 @@ import numpy as np
 
 from rareclass._backend.cpu import CpuBackend
 from rareclass._calibration.curves import moved, probability
-from rareclass._data.costs import Costs
+from rareclass._costs.costs import Costs
 from rareclass._model.state import Model
 from rareclass._packed.calibration import Calibration
 from rareclass._sweep.bands import Bands

@@ -9,11 +9,11 @@ import numpy as np
 
 from rareclass._calibration.curves import probability
 from rareclass._core.arrays import Array, module_of, move
-from rareclass._data.labels import as_labels
-from rareclass._data.wrap_table import as_table
 from rareclass._model.round import two_columns
 from rareclass._model.state import Model
 from rareclass._sources.interface import Part
+from rareclass._tables.labels import as_labels
+from rareclass._tables.wrap_table import as_table
 
 
 def mean_scores(model: Model, part: Part) -> Array:
@@ -47,7 +47,7 @@ def band_names(model: Model, part: Part) -> Any:
 
 
 def _of_probabilities(model: Model, part: Part, finish: Callable[[Array], Array]) -> Array:
-    """`finish` of each block's event probabilities."""
+    """`finish` of each chunk's event probabilities."""
 
     def from_scores(scores: Array) -> Array:
         return finish(probability(part.backend, model.calibration, scores))

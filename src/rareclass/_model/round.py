@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 from rareclass._backend import select_backend
 from rareclass._converters.xgboost_format import to_booster
 from rareclass._core.arrays import Array, module_of
-from rareclass._data.wrap_table import as_table
 from rareclass._packed.forest import Forest
 from rareclass._scoring.linear import Linear
 from rareclass._scoring.objects import Objects
 from rareclass._scoring.predictor import Predictor
+from rareclass._tables.wrap_table import as_table
 
 if TYPE_CHECKING:
     from xgboost import Booster
@@ -84,7 +84,7 @@ class Round:
             Float32, with codes for categories and NaN for missing values, on the device of `X`.
         """
         with select_backend("auto", None, X) as backend:
-            return self._predictor.apply(backend, as_table(X), lambda block: block.float32)
+            return self._predictor.apply(backend, as_table(X), lambda encoded: encoded.float32)
 
     @property
     def classifier_(self) -> Any:

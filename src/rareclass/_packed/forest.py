@@ -103,15 +103,13 @@ class Forest:
     @property
     def is_numeric(self) -> Array:
         """For each node, whether it is a split on a number."""
-        is_numeric: Array = (self.feature >= 0) & (self.n_codes == 0)
-        return is_numeric
+        return (self.feature >= 0) & (self.n_codes == 0)
 
     @property
     def first_side(self) -> Array:
         """For each node, where its part of `sides` starts."""
         n_codes = self.n_codes
-        first: Array = np.cumsum(n_codes, dtype=np.int64) - n_codes
-        return first
+        return np.cumsum(n_codes, dtype=np.int64) - n_codes
 
     @property
     def sides(self) -> Array:

@@ -12,7 +12,7 @@ from rareclass._core.arrays import Array, move, to_host
 _MANTISSA_BITS = 52
 _N_RANGES = 1 << (64 - _MANTISSA_BITS)
 _PADDING_KEYS = 3
-_MOST_EDGES = 1 << 29  # cells and bins are numbered in 32 bits
+_MAX_EDGES = 1 << 29  # cells and bins are numbered in 32 bits
 
 
 class GapTable(NamedTuple):
@@ -23,7 +23,7 @@ class GapTable(NamedTuple):
     @classmethod
     def of(cls, xp: ArrayModule, edges: Array) -> GapTable:
         """`edges` are finite, strictly rising float64 values."""
-        if len(edges) > _MOST_EDGES:
+        if len(edges) > _MAX_EDGES:
             raise ValueError("A sweep takes at most 2^29 distinct positive scores and thresholds.")
         bits = (edges + 0.0).view(np.uint64)
         keys = xp.where(edges < 0, ~bits, bits | np.uint64(1 << 63))

@@ -10,7 +10,7 @@ from scipy.special import roots_sh_legendre
 from rareclass._core.arrays import Array
 from rareclass._packed.forest import Forest
 
-_MOST_POINTS = 4  # kMostPoints in shap.hpp
+_MAX_POINTS = 4  # kMostPoints in shap.hpp
 
 _NODE = np.dtype(
     [
@@ -28,8 +28,8 @@ _WALK = np.dtype(
     [
         ("root", np.int32),
         ("n_points", np.int32),
-        ("points", np.float32, _MOST_POINTS),
-        ("weights", np.float32, _MOST_POINTS),
+        ("points", np.float32, _MAX_POINTS),
+        ("weights", np.float32, _MAX_POINTS),
     ]
 )
 
@@ -159,15 +159,15 @@ def _earlier_branches(forest: Forest, shape: _Shape) -> Array:
 def _walks(roots: Array, most_tested: Array) -> tuple[Array, Array]:
     """The walks that share out each tree's Gauss-Legendre points, and how many each tree has."""
     n_points = (most_tested + 1) // 2
-    n_walks = -(-n_points // _MOST_POINTS)
+    n_walks = -(-n_points // _MAX_POINTS)
     walks = np.zeros(n_walks.sum(), _WALK)
     walks["root"] = roots.repeat(n_walks)
     n_points_of_walk = n_points.repeat(n_walks)
     for count in np.unique(n_points_of_walk).tolist():
         points, weights = roots_sh_legendre(count)
-        padding = 0, -count % _MOST_POINTS
-        points = np.pad(points, padding, constant_values=0.5).reshape(-1, _MOST_POINTS)
-        weights = np.pad(weights, padding).reshape(-1, _MOST_POINTS)
+        padding = 0, -count % _MAX_POINTS
+        points = np.pad(points, padding, constant_values=0.5).reshape(-1, _MAX_POINTS)
+        weights = np.pad(weights, padding).reshape(-1, _MAX_POINTS)
         positions = np.flatnonzero(n_points_of_walk == count).reshape(-1, len(points))
         walks["points"][positions] = points
         walks["weights"][positions] = weights

@@ -63,8 +63,7 @@ def _means(features: Array) -> Array:
     """Of each column's finite values; 0 if it has none."""
     is_usable = ~is_unusable(features)
     sums = module_of(features).where(is_usable, features, 0).astype(np.float64).sum(axis=0)
-    means: Array = to_host(sums) / np.maximum(to_host(is_usable.sum(axis=0)), 1)
-    return means
+    return to_host(sums) / np.maximum(to_host(is_usable.sum(axis=0)), 1)
 
 
 def is_unusable(features: Array) -> Array:

@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rareclass._backend import Backend, Scorer, runs
+from rareclass._backend import Backend, Scorer, chunks
 from rareclass._backend.linear import LinearScorer
+from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._features.float32 import to_float32
 from rareclass._packed.linear import LinearTerms
 from rareclass._scoring.design import Design, is_unusable
 from rareclass._scoring.substitutes import Substitutes
 
 PER_ROUND = ("intercepts", "slopes", "if_missing", "centres", "sizes", "levels")
-_BLOCK_VALUES = 1 << 20
+_CHUNK_VALUES = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,17 +58,17 @@ class Linear:
         """One round, from the weights of a design's columns and its training features."""
         n_categories = substitutes.n_categories
         first_category = substitutes.first_category
-        own, flags = np.split(weights, [len(design.numeric)])
+        of_numbers, flags = np.split(weights, [len(design.numeric)])
         is_level = design.codes >= 0
 
         slopes = np.zeros(len(n_categories))
-        slopes[design.numeric] = own
+        slopes[design.numeric] = of_numbers
         levels = np.zeros(n_categories.sum())
         levels[(first_category[design.flagged] + design.codes)[is_level]] = flags[is_level]
         levels = levels[first_category.repeat(n_categories) + substitutes.codes]
 
         if_missing = np.zeros(len(n_categories))
-        if_missing[design.numeric] = own * design.fills
+        if_missing[design.numeric] = of_numbers * design.fills
         is_learnt = ~is_level & substitutes.learns_missing[design.flagged]
         if_missing[design.flagged[is_learnt]] += flags[is_learnt]
         as_typical = np.flatnonzero((n_categories > 0) & ~substitutes.learns_missing)
@@ -108,7 +110,7 @@ class Linear:
     def compile(self, backend: Backend) -> Scorer:
         terms = LinearTerms(
             n_categories=self.n_categories.astype(np.int32),
-            first_category=self._first_category.astype(np.int32),
+            first_category=self.first_category.astype(np.int32),
             intercepts=self.intercepts,
             slopes=self.slopes,
             if_missing=self.if_missing,
@@ -117,32 +119,51 @@ class Linear:
         return LinearScorer(backend.xp, terms)
 
     @property
-    def _first_category(self) -> Array:
-        first: Array = np.cumsum(self.n_categories) - self.n_categories
-        return first
-
-    def _terms(self, features: Array) -> Array:
-        """Of a lone round: each float32 row's term for each feature, less its centre."""
-        xp = module_of(features)
-        own = {name: move(getattr(self, name)[:, 0], xp) for name in PER_ROUND}
-        is_missing = is_unusable(features)
-        values = xp.where(is_missing, 0, features).astype(np.float64)
-        terms = values * own["slopes"]
-        first_category = self._first_category
-        for j in np.flatnonzero(self.n_categories).tolist():
-            terms[:, j] = own["levels"][values[:, j].astype(np.int64) + int(first_category[j])]
-        centred: Array = xp.where(is_missing, own["if_missing"], terms) - own["centres"]
-        return centred
+    def first_category(self) -> Array:
+        return np.cumsum(self.n_categories) - self.n_categories
 
     def _mean_terms(self, sample: Array, measure: Callable[[Array], Array]) -> Array:
-        """A column with each feature's mean of `measure(terms)`, taken a block at a time."""
-        total = module_of(sample).zeros(sample.shape[1])
-        for rows in runs(len(sample), max(1, _BLOCK_VALUES // sample.shape[1])):
-            total += measure(self._terms(sample[rows])).sum(axis=0)
-        return to_host(total)[:, None] / len(sample)
+        """By feature and round, the mean of `measure(terms)`, taken a chunk at a time."""
+        terms = CentredTerms(module_of(sample), self)
+        row_chunks = chunks(len(sample), max(1, _CHUNK_VALUES // sample.shape[1]))
+        total = sum(measure(terms(sample[rows])).sum(axis=2) for rows in row_chunks)
+        return to_host(total) / len(sample)
+
+
+class CentredTerms:
+    """Each term less its training mean. These are the SHAP values of independent features.
+
+    Attributes
+    ----------
+    bases : host array
+        Each round's margin where every term is at its mean.
+    """
+
+    def __init__(self, xp: ArrayModule, linear: Linear) -> None:
+        self.bases = linear.intercepts[0] + linear.centres.sum(axis=0)
+        self._xp = xp
+        self._slopes = move(linear.slopes[:, :, None], xp)
+        self._if_missing = move(linear.if_missing[:, :, None], xp)
+        self._centres = move(linear.centres[:, :, None], xp)
+
+        categorical = np.flatnonzero(linear.n_categories)
+        first_category = linear.first_category[categorical]
+        first_level = first_category[:, None] + len(linear.levels) * np.arange(linear.n_rounds)
+        self._categorical = move(categorical, xp)
+        self._first_level = move(first_level[:, :, None], xp)
+        self._levels = move(linear.levels.T.ravel(), xp)
+
+    def __call__(self, features: Array) -> Array:
+        """Float64 values by feature, round and row, from a float32 or float64 matrix."""
+        lines = to_float32(features.T)[:, None]
+        is_missing = is_unusable(lines)
+        values = self._xp.where(is_missing, 0, lines)
+        terms = values * self._slopes
+        codes = values[self._categorical].astype(np.int64)
+        terms[self._categorical] = self._levels[self._first_level + codes]
+        return self._xp.where(is_missing, self._if_missing, terms) - self._centres
 
 
 def sigmoid(margins: Array) -> Array:
     xp = module_of(margins)
-    probabilities: Array = 1 / (1 + xp.exp(xp.minimum(-margins, 700)))
-    return probabilities
+    return 1 / (1 + xp.exp(xp.minimum(-margins, 700)))

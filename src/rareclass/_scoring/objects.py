@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rareclass._core.arrays import Array, finished, module_of, move, to_host
-from rareclass._data.containers import on_host
 from rareclass._packed.forest import Forest
 from rareclass._scoring.design import Design
 from rareclass._scoring.linear import Linear, sigmoid
 from rareclass._scoring.substitutes import Substitutes
+from rareclass._tables.containers import on_host
 
 if TYPE_CHECKING:
-    from rareclass._data.block import Block
+    from rareclass._features.encoded_rows import EncodedRows
 
 
 class Form(StrEnum):
@@ -43,32 +43,32 @@ class Member:
     substitutes: Substitutes | None = None
     packed: Forest | Linear | None = None  # the same round as arrays, until rounds are joined
 
-    def input(self, block: Block) -> Any:
+    def input(self, encoded: EncodedRows) -> Any:
         """On the host, unless the classifier works on a GPU."""
         stays = works_on_gpu(self.classifier)
         if self.form is Form.ORIGINAL:
-            return finished(block.original) if stays else on_host(block.original)
-        features = self.features(block)
+            return finished(encoded.original) if stays else on_host(encoded.original)
+        features = self.features(encoded)
         if self.form in (Form.FRAME, Form.PLAIN_FRAME):
-            frame = _with_values(block.frame, to_host(block.float32), to_host(features))
+            frame = _with_values(encoded.frame, to_host(encoded.float32), to_host(features))
             is_plain = self.form is Form.PLAIN_FRAME
             return frame.set_axis(_plain_names(frame.columns), axis=1) if is_plain else frame
         matrix = features if self.design is None else self.design.matrix(features)
         return finished(matrix) if stays else to_host(matrix)
 
-    def features(self, block: Block) -> Array:
-        features = block.float32
+    def features(self, encoded: EncodedRows) -> Array:
+        features = encoded.float32
         return features if self.substitutes is None else self.substitutes.in_features(features)
 
-    def probability(self, block: Block) -> Array:
+    def probability(self, encoded: EncodedRows) -> Array:
         if hasattr(self.classifier, "predict_proba"):
-            return as_numbers(self.classifier.predict_proba(self.input(block)))[:, -1]
+            return as_numbers(self.classifier.predict_proba(self.input(encoded)))[:, -1]
         if hasattr(self.classifier, "decision_function"):
-            return sigmoid(self.scale * self.margins(block))
-        return as_numbers(self.classifier.predict(self.input(block)))
+            return sigmoid(self.scale * self.margins(encoded))
+        return as_numbers(self.classifier.predict(self.input(encoded)))
 
-    def margins(self, block: Block) -> Array:
-        return as_numbers(self.classifier.decision_function(self.input(block))).ravel()
+    def margins(self, encoded: EncodedRows) -> Array:
+        return as_numbers(self.classifier.decision_function(self.input(encoded))).ravel()
 
     def for_cpu(self) -> Member:
         """With scikit-learn's equivalent of each cuML estimator."""
@@ -100,20 +100,20 @@ class Objects:
     def n_rounds(self) -> int:
         return len(self.members)
 
-    def compile(self) -> Callable[[Block], Array]:
+    def compile(self) -> Callable[[EncodedRows], Array]:
         lock = threading.Lock()  # nothing says that an object may be used from many threads
 
-        def score(block: Block) -> Array:
+        def score(encoded: EncodedRows) -> Array:
             with lock:
-                return self._mean(block)
+                return self._mean(encoded)
 
         return score
 
-    def _mean(self, block: Block) -> Array:
-        xp = block.xp
-        total = xp.zeros(len(block))
-        for member in self.members if len(block) else ():
-            total += move(member.probability(block), xp)
+    def _mean(self, encoded: EncodedRows) -> Array:
+        xp = encoded.xp
+        total = xp.zeros(len(encoded))
+        for member in self.members if len(encoded) else ():
+            total += move(member.probability(encoded), xp)
         if not ((total >= 0) & (total <= self.n_rounds * (1 + 1e-6))).all():
             name = type(self.members[0].classifier).__name__
             raise ValueError(f"{name} gave probabilities that are NaN, or not from 0 to 1.")

@@ -1,4 +1,4 @@
-"""Scoring a user's table with an ensemble's rounds, block by block."""
+"""Scoring a user's table with an ensemble's rounds, chunk by chunk."""
 
 from __future__ import annotations
 
@@ -10,17 +10,17 @@ import numpy as np
 from rareclass._backend import Backend
 from rareclass._core.arrays import Array, move
 from rareclass._core.progress import Verbose, progress
-from rareclass._data.block import Block
-from rareclass._data.schema import Schema
-from rareclass._data.table import Table
+from rareclass._features.encoded_rows import EncodedRows
+from rareclass._features.schema import Schema
 from rareclass._packed.forest import Forest
 from rareclass._scoring.linear import Linear
 from rareclass._scoring.objects import Objects
+from rareclass._tables.table import Table
 
 RoundSet: TypeAlias = Forest | Linear | Objects
 """One learner's rounds, which are scored together."""
 
-Compiled: TypeAlias = tuple[str, Callable[[Block], Array]]  # an engine's name, and its scorer
+Compiled: TypeAlias = tuple[str, Callable[[EncodedRows], Array]]  # an engine's name, and its scorer
 
 
 class Predictor:
@@ -39,11 +39,11 @@ class Predictor:
     def engine(self, backend: Backend) -> str:
         return ", ".join(dict.fromkeys(name for name, _ in self._scorers(backend)))
 
-    def mean_score(self, backend: Backend, block: Block) -> Array:
-        scores = [scorer(block) for _, scorer in self._scorers(backend)]
+    def mean_score(self, backend: Backend, encoded: EncodedRows) -> Array:
+        scores = [scorer(encoded) for _, scorer in self._scorers(backend)]
         if len(scores) == 1:
             return scores[0]
-        total = backend.xp.zeros(len(block))
+        total = backend.xp.zeros(len(encoded))
         for each in scores:  # in order, which a reduction does not promise
             total += each
         return (total / len(scores)).astype(np.float32)
@@ -59,41 +59,41 @@ class Predictor:
         """`finish` of the mean scores of `rows`, or of the whole table."""
         self._scorers(backend)  # before threads ask for them
         return self.apply(
-            backend, table, lambda block: finish(self.mean_score(backend, block)), rows, verbose
+            backend, table, lambda encoded: finish(self.mean_score(backend, encoded)), rows, verbose
         )
 
     def apply(
         self,
         backend: Backend,
         table: Table,
-        compute: Callable[[Block], Array],
+        compute: Callable[[EncodedRows], Array],
         rows: Array | None = None,
         verbose: Verbose = False,
     ) -> Array:
-        """An array with a row for each row, computed a block at a time.
+        """An array with a row for each row, computed a chunk at a time.
 
         So the output is the only array with every row. It lies where the table does; a host table
         is streamed through a GPU.
         """
         table = self.schema.match(table)
 
-        def run(run: slice) -> Array:
-            block = Block(self.schema, table, run if rows is None else rows[run], backend.xp)
-            return move(compute(block), table.xp)
+        def of_chunk(chunk: slice) -> Array:
+            taken = chunk if rows is None else rows[chunk]
+            return move(compute(EncodedRows(self.schema, table, taken, backend.xp)), table.xp)
 
         n_rows = table.n_rows if rows is None else len(rows)
         least_rows = 0 if rows is None else table.least_gathered_rows
-        blocks = backend.blocks(n_rows, table.n_columns, least_rows)
-        if len(blocks) == 1:
-            return run(blocks[0])
+        chunks = backend.chunks(n_rows, table.n_columns, least_rows)
+        if len(chunks) == 1:
+            return of_chunk(chunks[0])
 
-        one = run(slice(0, 1))
+        one = of_chunk(slice(0, 1))
         out = table.xp.empty((n_rows, *one.shape[1:]), one.dtype)
 
-        def fill(block: slice) -> None:
-            out[block] = run(block)
+        def fill(chunk: slice) -> None:
+            out[chunk] = of_chunk(chunk)
 
-        for _ in progress(backend.map(fill, blocks), len(blocks), "Scoring", "block", verbose):
+        for _ in progress(backend.map(fill, chunks), len(chunks), "Scoring", "chunk", verbose):
             pass
         return out
 
@@ -107,4 +107,4 @@ def _compile(backend: Backend, group: RoundSet) -> Compiled:
     if isinstance(group, Objects):
         return "objects", group.compile()
     scorer = backend.compile(group) if isinstance(group, Forest) else group.compile(backend)
-    return scorer.engine, lambda block: scorer(block.features)
+    return scorer.engine, lambda encoded: scorer(encoded.features)

@@ -37,15 +37,13 @@ class Substitutes:
     @cached_property
     def first_category(self) -> Array:
         """For each feature, where its categories start in `codes`."""
-        first: Array = np.cumsum(self.n_categories) - self.n_categories
-        return first
+        return np.cumsum(self.n_categories) - self.n_categories
 
     @cached_property
     def is_own(self) -> Array:
         """For each category, whether it stands for itself."""
         own = np.arange(len(self.codes)) - self.first_category.repeat(self.n_categories)
-        is_own: Array = self.codes == own
-        return is_own
+        return self.codes == own
 
     def in_features(self, features: Array) -> Array:
         """A copy of a float32 matrix, with the substitutes in their places."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rareclass._backend import runs
+from rareclass._backend import chunks
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, device_of, module_of, move, to_host
 from rareclass._core.random import Stream, choose_each
@@ -53,8 +53,7 @@ class Pool(NamedTuple):
     def larger_at(self, ranks: Array) -> Array:
         """The positions of the rows that have these ranks within the larger class."""
         n_others_before = module_of(ranks).searchsorted(self.larger_before, ranks, side="right")
-        positions: Array = ranks + n_others_before
-        return positions
+        return ranks + n_others_before
 
     def draw(self, xp: ArrayModule, streams: Sequence[Stream], n_larger: int) -> Array:
         """For each stream, a row of sorted positions: the smaller class, and some of the larger."""
@@ -65,7 +64,7 @@ class Pool(NamedTuple):
 
 def draw_ranks(xp: ArrayModule, streams: Sequence[Stream], k: int, n: int) -> Array:
     """`choose_each`, a few streams at a time, so that its arrays stay in the cache."""
-    batches = runs(len(streams), max(1, _DRAWN_AT_ONCE // k))
+    batches = chunks(len(streams), max(1, _DRAWN_AT_ONCE // k))
     return xp.concatenate([choose_each(xp, streams[batch], k, n) for batch in batches])
 
 

@@ -7,22 +7,22 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from rareclass._backend import Backend
-from rareclass._backend.row_runs import long_runs
+from rareclass._backend.chunking import row_chunks
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, module_of, move
-from rareclass._data.columns import ArrayColumn, Column, exact_numbers
-from rareclass._data.level_keys import level_keys
-from rareclass._data.vectors import first_rows, group_codes
 from rareclass._selection.splits import count_by_group
+from rareclass._tables.columns import ArrayColumn, Column, exact_numbers
+from rareclass._tables.level_keys import level_keys
+from rareclass._tables.vectors import first_rows, group_codes
 
 
-class RunGroups(NamedTuple):
+class ChunkGroups(NamedTuple):
     rows: slice
-    codes: Array  # each row's group, numbered in order of first appearance in the run
-    names: Array | None  # each group's number or key; not needed if the run is the whole table
+    codes: Array  # each row's group, numbered in order of first appearance in the chunk
+    names: Array | None  # each group's number or key; not needed if the chunk is the whole table
 
     @classmethod
-    def read(cls, xp: ArrayModule, column: Column, rows: slice, is_whole: bool) -> RunGroups:
+    def read(cls, xp: ArrayModule, column: Column, rows: slice, is_whole: bool) -> ChunkGroups:
         column = column.take(rows)
         codes = group_codes(xp, column)
         if is_whole:
@@ -33,18 +33,18 @@ class RunGroups(NamedTuple):
 class PartGroups(NamedTuple):
     """Those of a long table in memory are not held, but read again as they are needed."""
 
-    held: RunGroups | None
-    readers: Sequence[Callable[[], RunGroups]] = ()
+    held: ChunkGroups | None
+    readers: Sequence[Callable[[], ChunkGroups]] = ()
 
     @classmethod
     def read(cls, backend: Backend, column: Column, is_whole: bool) -> PartGroups:
-        read_run = partial(RunGroups.read, backend.xp, column)
-        runs = long_runs(backend.xp, len(column))
-        if is_whole and len(runs) > 1:
-            return cls(None, [partial(read_run, run, is_whole=False) for run in runs])
-        return cls(read_run(slice(None), is_whole))
+        read_chunk = partial(ChunkGroups.read, backend.xp, column)
+        chunks = row_chunks(backend.xp, len(column))
+        if is_whole and len(chunks) > 1:
+            return cls(None, [partial(read_chunk, chunk, is_whole=False) for chunk in chunks])
+        return cls(read_chunk(slice(None), is_whole))
 
-    def each_run(self) -> Iterator[RunGroups]:
+    def each_chunk(self) -> Iterator[ChunkGroups]:
         if self.held is not None:
             yield self.held
         for read in self.readers:
@@ -59,22 +59,24 @@ def _names(column: Column, rows: Array) -> Array:
     return move(names, module_of(rows))
 
 
-class GroupCounts(NamedTuple):
+class GroupSizes(NamedTuple):
     """How many rows of some kinds each group has, in order of first appearance. They add up."""
 
     names: Array | None
     counts: Array  # a row for each kind
 
     @classmethod
-    def of(cls, groups: PartGroups, kinds: Sequence[Array]) -> GroupCounts:
-        def of_run(run: RunGroups) -> GroupCounts:
-            counts = count_by_group(module_of(run.codes), run.codes, [k[run.rows] for k in kinds])
-            return cls(run.names, counts)
+    def of(cls, groups: PartGroups, kinds: Sequence[Array]) -> GroupSizes:
+        def of_chunk(chunk: ChunkGroups) -> GroupSizes:
+            counts = count_by_group(
+                module_of(chunk.codes), chunk.codes, [k[chunk.rows] for k in kinds]
+            )
+            return cls(chunk.names, counts)
 
-        return reduce(lambda *two: cls.merged(list(two)), map(of_run, groups.each_run()))
+        return reduce(lambda *two: cls.merged(list(two)), map(of_chunk, groups.each_chunk()))
 
     @classmethod
-    def merged(cls, parts: list[GroupCounts]) -> GroupCounts:
+    def merged(cls, parts: list[GroupSizes]) -> GroupSizes:
         xp = module_of(parts[0].counts)
         names = xp.concatenate([move(part.names, xp) for part in parts])
         counts = xp.concatenate([move(part.counts, xp) for part in parts], axis=1)
@@ -95,13 +97,12 @@ class GroupValues(NamedTuple):
     values: Array
 
     def of_rows(self, groups: PartGroups) -> Array:
-        by_run = list(map(self._of_run, groups.each_run()))
-        return module_of(by_run[0]).concatenate(by_run)
+        by_chunk = list(map(self._of_chunk, groups.each_chunk()))
+        return module_of(by_chunk[0]).concatenate(by_chunk)
 
-    def _of_run(self, run: RunGroups) -> Array:
-        xp = module_of(run.codes)
+    def _of_chunk(self, chunk: ChunkGroups) -> Array:
+        xp = module_of(chunk.codes)
         values = move(self.values, xp)
-        if self.sorted_names is not None and run.names is not None:
-            values = values[xp.searchsorted(move(self.sorted_names, xp), run.names)]
-        of_rows: Array = values[run.codes]
-        return of_rows
+        if self.sorted_names is not None and chunk.names is not None:
+            values = values[xp.searchsorted(move(self.sorted_names, xp), chunk.names)]
+        return values[chunk.codes]

@@ -12,12 +12,12 @@ import numpy as np
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._selection.draws import Pool
 
-_LEAST_RUNS = 15  # fewer suit rows in time order better, and more suit rows sorted by a feature
+_MIN_RUNS = 15  # fewer suit rows in time order better, and more suit rows sorted by a feature
 
 
 def n_runs(n_folds: int) -> int:
     """Two or more for each fold, so that none is only the start or the end of the table."""
-    return n_folds * max(2, -(-_LEAST_RUNS // n_folds))
+    return n_folds * max(2, -(-_MIN_RUNS // n_folds))
 
 
 def fold_by_runs(pool: Pool, n_before: Array, sizes: Array, n_folds: int) -> Array:
@@ -36,8 +36,7 @@ def fold_by_runs(pool: Pool, n_before: Array, sizes: Array, n_folds: int) -> Arr
         own = move(rows, xp)
         n_smaller = n_before[0] + to_host(xp.searchsorted(pool.smaller, own))
         n_larger = n_before[1] + rows - to_host(xp.searchsorted(not_larger, own))
-        place: Array = (n_smaller / sizes[0] + n_larger / sizes[1]) / 2
-        return place
+        return (n_smaller / sizes[0] + n_larger / sizes[1]) / 2
 
     # The first row of each run, by bisection.
     low = np.zeros(len(starts), np.int64)

@@ -13,7 +13,7 @@ from rareclass._backend import Backend
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, is_on_gpu, to_host
 from rareclass._core.random import Stream
-from rareclass._data.labels import Labels
+from rareclass._tables.labels import Labels
 
 Split: TypeAlias = tuple[Array, Array]
 

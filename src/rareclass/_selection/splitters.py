@@ -14,18 +14,18 @@ from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, beside
 from rareclass._core.messages import listed
 from rareclass._core.random import Stream, read_seed
-from rareclass._data.arguments import Data
-from rareclass._data.clock import Clock
-from rareclass._data.containers import length, take_rows
-from rareclass._data.costs import Costs
-from rareclass._data.labels import Labels
-from rareclass._data.vectors import as_vector, check_aligned, group_codes
-from rareclass._data.wrap_table import as_table
+from rareclass._costs.costs import Costs
 from rareclass._selection.splits import Split, Splitter, stratified_splits
 from rareclass._selection.times import Stretches, TimeLine, check_gap_suits, gap_in_seconds
+from rareclass._sources.arguments import Data
+from rareclass._tables.clock import Clock
+from rareclass._tables.containers import length, take_rows
+from rareclass._tables.labels import Labels
+from rareclass._tables.vectors import as_vector, check_aligned, group_codes
+from rareclass._tables.wrap_table import as_table
 
 
-class _Splitter(Splitter):
+class _SplitterBase(Splitter):
     n_splits: int
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
@@ -72,7 +72,7 @@ class _Splitter(Splitter):
 
 
 @dataclass
-class TimeSplit(_Splitter):
+class TimeSplit(_SplitterBase):
     """Each split trains on all earlier rows and tests on the next stretch.
 
     The rows need not be sorted, and those with one time stay on one side.
@@ -94,7 +94,7 @@ class TimeSplit(_Splitter):
     def _masks(self, backend: Backend, X: Any, y: Any, groups: Any) -> Iterator[Split]:
         times = _times(backend, X, groups if self.time is None else self.time, self.gap)
         stretches = self._stretches(TimeLine.of_array(times))
-        return stretches.splits(stretches.blocks_of(times))
+        return stretches.splits(stretches.subfolds_of(times))
 
     def _stretches(self, line: TimeLine) -> Stretches:
         self._check(1)
@@ -105,7 +105,7 @@ class TimeSplit(_Splitter):
 
 
 @dataclass
-class GroupSplit(_Splitter):
+class GroupSplit(_SplitterBase):
     """Folds that keep each group whole, and share out the rare class.
 
     Parameters

@@ -13,10 +13,10 @@ import numpy as np
 
 from rareclass._backend import select_backend
 from rareclass._core.arrays import Array, module_of, move, n_reached, to_host
-from rareclass._data.clock import Clock
-from rareclass._selection.blocks import BlockSplits
+from rareclass._selection.subfolds import SubfoldSplits
 from rareclass._sources.interface import Source
 from rareclass._sources.memory import in_memory
+from rareclass._tables.clock import Clock
 
 _PROBES = 256  # in a step of a search, so that eight steps settle all 64 bits of a time
 _INFINITY = int(np.float64(np.inf).view(np.int64))
@@ -114,13 +114,12 @@ def _between(lows: Array, highs: Array) -> Array:
 
 
 def _as_floats(keys: Array) -> Array:
-    floats: Array = np.copysign(np.abs(keys).view(np.float64), keys)
-    return floats
+    return np.copysign(np.abs(keys).view(np.float64), keys)
 
 
 @dataclass(frozen=True)
-class Stretches(BlockSplits):
-    """Blocks that are stretches of time. Each edge is the first time of the next."""
+class Stretches(SubfoldSplits):
+    """Subfolds that are stretches of time. Each edge is the first time of the next."""
 
     edges: Array
 
@@ -134,5 +133,5 @@ class Stretches(BlockSplits):
         ends = np.r_[edges, np.inf]
         return cls(ends <= first - gap, (begins >= first) & (ends <= following), edges)
 
-    def blocks_of(self, times: Array) -> Array:
+    def subfolds_of(self, times: Array) -> Array:
         return n_reached(self.edges, times)

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 
 from rareclass._core.arrays import is_dask
 from rareclass._core.on_disk import is_streamed
-from rareclass._data.arguments import Data
-from rareclass._data.records import Records, is_records
+from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Reader, Runtime
 from rareclass._sources.memory import MemoryReader
+from rareclass._tables.records import Records, is_records
 
 
 def open_rows(
@@ -31,9 +30,10 @@ def open_rows(
 
         return open_files(data, runtime, columns, in_order)
     if is_records(data.X):
-        named = data.column_names.values()
-        keys = columns and (*columns, *(name for name in named if name not in columns))
-        data = replace(data, X=Records.of(data.X, keys))
+        keys = columns
+        if columns and (named := data.column_names):
+            keys = tuple(dict.fromkeys([*columns, *named.values()]))
+        data = data._replace(X=Records.read(data.X, keys))
     if any(map(is_dask, data.arrays)):
         from rareclass._sources.dask import DaskReader
 

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rareclass._backend import Backend
-from rareclass._backend.row_runs import long_runs
+from rareclass._backend.chunking import row_chunks
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array
-from rareclass._data.containers import length
-from rareclass._data.labels import Labels
-from rareclass._data.vectors import NO_WEIGHT, read_weights
 from rareclass._sources.interface import Part, Source
+from rareclass._tables.containers import length
+from rareclass._tables.labels import Labels
+from rareclass._tables.vectors import NO_WEIGHT, read_weights
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,11 @@ class ClassSize(NamedTuple):
 
 
 def _weighted_size(backend: Backend, weights: Array, is_own: Array) -> ClassSize:
-    by_run = []
-    for run in long_runs(backend.xp, len(is_own)):
-        own = weights[run][is_own[run]]
-        by_run.append(ClassSize(len(own), int(backend.xp.count_nonzero(own)), float(own.sum())))
-    return _summed(by_run)
+    by_chunk = []
+    for chunk in row_chunks(backend.xp, len(is_own)):
+        own = weights[chunk][is_own[chunk]]
+        by_chunk.append(ClassSize(len(own), int(backend.xp.count_nonzero(own)), float(own.sum())))
+    return _summed(by_chunk)
 
 
 def _summed(sizes: list[ClassSize]) -> ClassSize:

@@ -26,9 +26,8 @@ from rareclass._backend.cpu import CpuBackend
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import is_cudf, is_dask, is_on_gpu, module_of
 from rareclass._core.progress import Verbose
-from rareclass._data.arguments import Data, check_has_columns
-from rareclass._data.containers import length
-from rareclass._data.costs import CELLS, Costs
+from rareclass._costs.costs import CELLS, Costs
+from rareclass._sources.arguments import Data, check_has_columns
 from rareclass._sources.interface import (
     FAN_IN,
     Item,
@@ -39,6 +38,7 @@ from rareclass._sources.interface import (
     brought_to_host,
     joined_pieces,
 )
+from rareclass._tables.containers import length
 
 
 class DaskReader:
@@ -57,7 +57,7 @@ class DaskReader:
         self.device = select_backend(runtime.device, runtime.n_jobs, *examples).device
         # Each worker sees its own GPU as the current one.
         is_any_gpu = runtime.device == "auto" and any(map(is_on_gpu, examples))
-        self._runtime = replace(runtime, device="cuda") if is_any_gpu else runtime
+        self._runtime = runtime._replace(device="cuda") if is_any_gpu else runtime
         self._xp = module_of(examples[0])
         self._X = data.X
         self._leader = next(filter(is_dask, data.arrays))
@@ -130,8 +130,7 @@ class DaskSource(Generic[Item]):
         self, summarise: Callable[[Item], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
         summaries = self.map(summarise).map(brought_to_host)
-        merged: Result = _merged(summaries._tasks, merge).compute()
-        return merged
+        return _merged(summaries._tasks, merge).compute()
 
     def collect(self) -> list[Item]:
         items = dask.compute(*self.map(brought_to_host)._tasks)
@@ -159,13 +158,13 @@ class DaskSource(Generic[Item]):
     def shown(self, label: str) -> Self:
         return self  # Dask has its own displays
 
-    def concatenate(self, dtype: DTypeLike, *width: int) -> Any:
+    def concatenate(self, work: Callable[[Item], Any], dtype: DTypeLike, *width: int) -> Any:
         xp = self._xp if np.dtype(dtype).kind in "biuf" else NUMPY
         empty = xp.empty((0, *width), dtype)
         sizes = self._sizes or [np.nan] * len(self._tasks)
         pieces = [
             da.from_delayed(_task(partial(_as_array, empty), task), (size, *width), meta=empty)
-            for task, size in zip(self._tasks, sizes, strict=True)
+            for task, size in zip(self.map(work)._tasks, sizes, strict=True)
         ]
         return da.concatenate(pieces, allow_unknown_chunksizes=True)
 

@@ -6,7 +6,6 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,14 +13,14 @@ from typing import Any
 from rareclass._backend import Backend, select_backend
 from rareclass._backend.cpu import CpuBackend
 from rareclass._core.libraries import is_polars_lazy_frame
-from rareclass._data.arguments import Data, check_has_columns, check_is_column
-from rareclass._data.containers import length, take_rows
+from rareclass._sources.arguments import Data, check_has_columns, check_is_column
 from rareclass._sources.interface import Part, Runtime, Source
 from rareclass._sources.stream import Spill, StreamSource
 from rareclass._sources.tables_on_disk import TableOnDisk, in_parts, open_table
+from rareclass._tables.containers import length, take_rows
 
 _PART_VALUES = 1 << 24
-_MOST_PART_ROWS = 1 << 20
+_MAX_PART_ROWS = 1 << 20
 
 
 @contextmanager
@@ -30,7 +29,7 @@ def open_files(
 ) -> Iterator[FileReader]:
     """See `open_rows`."""
     with ExitStack() as stack:
-        beside = replace(data, X=None, **dict.fromkeys(data.column_names)).arrays
+        beside = data._replace(X=None, **dict.fromkeys(data.column_names)).arrays
         backend = stack.enter_context(select_backend(runtime.device, runtime.n_jobs, *beside))
         X = data.X
         if in_order and is_polars_lazy_frame(X):  # a join orders its rows anew each time
@@ -60,7 +59,7 @@ class FileReader:
             check_is_column(argument, name, table.schema.names)
         check_has_columns(table.schema.names, columns)
         self._features = list(columns or _feature_names(table.schema, data))
-        self._part_rows = min(_MOST_PART_ROWS, _PART_VALUES // max(len(self._features), 1) + 1)
+        self._part_rows = min(_MAX_PART_ROWS, _PART_VALUES // max(len(self._features), 1) + 1)
         self._table = table
         self._data = data
         self._backend = backend

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from numpy.typing import DTypeLike
 
 from rareclass._backend import Backend
 from rareclass._core.progress import Verbose
-from rareclass._data.arguments import Data
-from rareclass._data.containers import on_host
+from rareclass._sources.arguments import Data
+from rareclass._tables.containers import on_host
 
 Item = TypeVar("Item", covariant=True)
 Result = TypeVar("Result")
@@ -19,8 +18,7 @@ Result = TypeVar("Result")
 FAN_IN = 16  # summaries are merged this many at a time, so that they never all meet
 
 
-@dataclass(frozen=True)
-class Runtime:
+class Runtime(NamedTuple):
     """The user's settings that say how to run, and that change no result."""
 
     device: str = "auto"
@@ -28,8 +26,7 @@ class Runtime:
     verbose: Verbose = False
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(NamedTuple):
     """Some adjacent rows of a call's arguments, and the backend to work on them with."""
 
     data: Data
@@ -80,8 +77,8 @@ class Source(Protocol[Item]):
     def shown(self, label: str) -> Source[Item]:
         """The same items, with a progress bar if there are many and this process reads them."""
 
-    def concatenate(self, dtype: DTypeLike, *width: int) -> Any:
-        """One array from items that have a row for each row. On Dask it is lazy."""
+    def concatenate(self, work: Callable[[Item], Any], dtype: DTypeLike, *width: int) -> Any:
+        """One array from results of `work` that have a row for each row. On Dask it is lazy."""
 
 
 class Reader(Protocol):

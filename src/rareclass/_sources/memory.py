@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, Generic, Self, TypeVar
 
 from numpy.typing import DTypeLike
 
 from rareclass._backend import Backend, select_backend
-from rareclass._data.arguments import Data
-from rareclass._data.wrap_table import as_table
+from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Item, Part, Result, Runtime, Source
+from rareclass._tables.wrap_table import as_table
 
 Value = TypeVar("Value")
 
@@ -54,12 +53,12 @@ def in_memory(backend: Backend, value: Value) -> Source[Value]:
     return MemorySource(backend, [lambda: value])
 
 
-@dataclass(frozen=True)
 class MemorySource(Generic[Item]):
     """See `Source`. It has one item, until it is chained."""
 
-    backend: Backend
-    _makers: Sequence[Callable[[], Item]]
+    def __init__(self, backend: Backend, makers: Sequence[Callable[[], Item]]) -> None:
+        self.backend = backend
+        self._makers = makers
 
     def map(self, work: Callable[..., Any], *beside: Any) -> MemorySource[Any]:
         def apply(*makers: Callable[[], Any]) -> Any:
@@ -91,8 +90,8 @@ class MemorySource(Generic[Item]):
     def shown(self, label: str) -> Self:
         return self
 
-    def concatenate(self, dtype: DTypeLike, *width: int) -> Any:
-        return self.whole()
+    def concatenate(self, work: Callable[[Item], Any], dtype: DTypeLike, *width: int) -> Any:
+        return work(self.whole())
 
     def whole(self) -> Item:
         (make,) = self._makers

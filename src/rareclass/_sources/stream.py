@@ -88,8 +88,7 @@ class StreamSource(Generic[Item]):
     def reduce(
         self, summarise: Callable[[Item], Result], merge: Callable[[list[Result]], Result]
     ) -> Result:
-        merged: Result = _merged(self.map(summarise).map(brought_to_host)._present(), merge)
-        return merged
+        return _merged(self.map(summarise).map(brought_to_host)._present(), merge)
 
     def collect(self) -> list[Item]:
         return list(map(brought_to_host, self._present()))
@@ -119,10 +118,10 @@ class StreamSource(Generic[Item]):
 
         return replace(self, _read=read)
 
-    def concatenate(self, dtype: DTypeLike, *width: int) -> Any:
+    def concatenate(self, work: Callable[[Item], Any], dtype: DTypeLike, *width: int) -> Any:
         """Grown in place, so that the result is never held twice."""
         result = np.empty((0, *width), dtype)
-        for piece in self._present():
+        for piece in self.map(work)._present():
             start = len(result)
             result.resize((start + len(piece), *width), refcheck=False)
             result[start:] = piece

@@ -13,10 +13,10 @@ import numpy as np
 from rareclass._backend import select_backend
 from rareclass._core.arrays import Array, beside, n_reached
 from rareclass._core.messages import listed, warn_user
-from rareclass._data.labels import as_labels
-from rareclass._data.vectors import check_probabilities, read_scores
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.functions import sweep
+from rareclass._tables.labels import as_labels
+from rareclass._tables.vectors import check_probabilities, read_scores
 
 _USUAL_NAMES = {1: ("pass", "review"), 2: ("pass", "review", "decline")}
 _NEEDS_PAIRS = "actions must map each name to (cost on a negative, on an event)."

@@ -23,7 +23,7 @@ import numpy as np
 from rareclass._core.arrays import Array, device_of, module_of, move
 from rareclass._core.messages import warn_user
 from rareclass._core.random import read_seed
-from rareclass._data.costs import Costs
+from rareclass._costs.costs import Costs
 from rareclass._sweep.metrics import COST_METRICS, NAMES, Counts, Metric, metric_values
 from rareclass._sweep.objective import Goal, Objective, check_confidence
 from rareclass._sweep.point import OperatingPoint
@@ -141,8 +141,7 @@ class Bootstrap:
         if_passed = costs._of_counts(0, 0, n_events, n_others)
         if_flagged = costs._of_counts(n_events, n_others, 0, 0)
         baseline = np.minimum(if_passed, if_flagged)
-        saved: Array = (baseline - cost) / np.where(baseline == 0, np.nan, np.abs(baseline))
-        return saved
+        return (baseline - cost) / np.where(baseline == 0, np.nan, np.abs(baseline))
 
 
 def bootstrap(

@@ -22,8 +22,7 @@ def proves_share(level: float, inside: Array, outside: Array, risk: float) -> Ar
     if level <= 0:
         return np.ones(len(inside), bool)
     p_value = betainc(np.maximum(inside, 1), outside + 1, level)
-    is_proved: Array = (inside > 0) & (p_value <= risk)
-    return is_proved
+    return (inside > 0) & (p_value <= risk)
 
 
 def proves_precision(level: float, tp: Array, fp: Array, risk: float) -> Array:

@@ -22,7 +22,7 @@ import numpy as np
 from rareclass._backend import Backend
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, move
-from rareclass._data.costs import Costs
+from rareclass._costs.costs import Costs
 from rareclass._packed.gaps import GapTable
 from rareclass._sources.memory import MemorySource, in_memory
 from rareclass._sweep.curve import Sweep
@@ -31,7 +31,7 @@ from rareclass._sweep.span import Span
 from rareclass._sweep.timeline import read_timeline
 
 
-class Tally(NamedTuple):
+class ScoreTally(NamedTuple):
     levels: Array  # distinct scores, rising and as float64
     totals: Array  # the count or weight at each
 
@@ -39,7 +39,7 @@ class Tally(NamedTuple):
 class Survey(NamedTuple):
     """What the positives of some rows tell."""
 
-    tallies: list[Tally]  # by label, and with costs per row, by gain
+    tallies: list[ScoreTally]  # by label, and with costs per row, by gain
     lowest: float
     cost_if_passed: float
     fixed_costs: Costs | None
@@ -95,7 +95,7 @@ def merge_surveys(surveys: list[Survey]) -> Survey:
     for pieces in zip(*(survey.tallies for survey in surveys), strict=True):
         levels, totals = map(np.concatenate, zip(*pieces, strict=True))
         merged = _tally(NUMPY, levels, totals)
-        tallies.append(Tally(merged.levels, merged.totals.astype(totals.dtype)))
+        tallies.append(ScoreTally(merged.levels, merged.totals.astype(totals.dtype)))
     spans = [survey.span for survey in surveys if survey.span is not None]
     return Survey(
         tallies,
@@ -199,7 +199,7 @@ def _areas(hits: Array, tp_from: Array, fp_from: Array, tie_bin: Array) -> tuple
     return float((hits * outranked).sum()) / (positives * negatives), average_precision
 
 
-def _tally(xp: ArrayModule, scores: Array, weights: Array | None) -> Tally:
+def _tally(xp: ArrayModule, scores: Array, weights: Array | None) -> ScoreTally:
     order = None if weights is None else xp.argsort(scores)
     ranked = xp.sort(scores) if order is None else scores[order]
     is_bound = xp.ones(len(ranked) + 1, bool)  # of a run of equal scores
@@ -211,4 +211,4 @@ def _tally(xp: ArrayModule, scores: Array, weights: Array | None) -> Tally:
         totals = (
             xp.bincount(xp.cumsum(is_bound[:-1]) - 1, weights[order]) if len(ranked) else weights
         )
-    return Tally(ranked[bounds[:-1]].astype(np.float64, copy=False), totals)
+    return ScoreTally(ranked[bounds[:-1]].astype(np.float64, copy=False), totals)

@@ -10,12 +10,12 @@ import numpy as np
 
 from rareclass._core.arrays import Array, to_host
 from rareclass._core.messages import warn_user
-from rareclass._data.costs import Costs
-from rareclass._data.wrap import as_array
+from rareclass._costs.costs import Costs
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.scored import ScoredInput
+from rareclass._tables.wrap import as_array
 
 _BACKWARDS_ERRORS = 4
 

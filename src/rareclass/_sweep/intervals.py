@@ -70,8 +70,7 @@ def roc_auc_interval(tp: Array, fp: Array, estimate: float) -> tuple[float, floa
 
 def _precisions(tp: Array, fp: Array) -> Array:
     flagged = (tp + fp)[1:]
-    precisions: Array = tp[1:] / np.where(flagged > 0, flagged, 1)
-    return precisions
+    return tp[1:] / np.where(flagged > 0, flagged, 1)
 
 
 def _from_the_end(terms: Array) -> Array:

@@ -34,13 +34,11 @@ def _mcc(tp: Array, fp: Array, fn: Array, tn: Array) -> Array:
     classes = (tp + fn) * (tn + fp)
     decisions = (tp + fp) * (tn + fn)
     # Flagging nobody or everybody gives 0 / 0, whose limit is 0.
-    mcc: Array = (tp * tn - fp * fn) / np.sqrt(classes * np.where(decisions > 0, decisions, 1))
-    return mcc
+    return (tp * tn - fp * fn) / np.sqrt(classes * np.where(decisions > 0, decisions, 1))
 
 
 def _kappa(tp: Array, fp: Array, fn: Array, tn: Array) -> Array:
-    kappa: Array = 2 * (tp * tn - fp * fn) / ((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
-    return kappa
+    return 2 * (tp * tn - fp * fn) / ((tp + fp) * (fp + tn) + (tp + fn) * (fn + tn))
 
 
 # None of these prefers more false alarms at equal hits, which `Sweep.best` relies on. None

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move, to_host
-from rareclass._data.costs import Costs
+from rareclass._costs.costs import Costs
 from rareclass._sweep.bounds import proves_precision, proves_share
 from rareclass._sweep.metrics import COST_METRICS, Counts, Metric, resolve
 from rareclass._sweep.periods import Period

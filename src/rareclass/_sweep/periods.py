@@ -15,7 +15,7 @@ import numpy as np
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._sweep.span import Span
 
-MOST_REPORTED = 1000
+MAX_REPORTED = 1000
 
 _HOUR = 3600
 _DAY = 24 * _HOUR
@@ -33,8 +33,8 @@ _MONTHS = {
 _NOUNS = {"week": _WEEK, "day": _DAY, "hour": _HOUR, "minute": 60, "second": 1}
 _MONTH_NOUNS = {"year": 12, "quarter": 3, "month": 1}
 _READABLE = ("1h", "1D", "1w", "1mo", "1q", "1y")
-_LEAST_READABLE_PERIODS = 3
-_MOST_READABLE_PERIODS = 36
+_MIN_READABLE_PERIODS = 3
+_MAX_READABLE_PERIODS = 36
 
 
 @dataclass(frozen=True)
@@ -66,13 +66,13 @@ class Period:
     def suiting(cls, span: Span, argument: str) -> Period:
         """One that cuts the span into few enough periods to read."""
         if not span.are_dates:
-            finest = span.length / _MOST_READABLE_PERIODS
+            finest = span.length / _MAX_READABLE_PERIODS
             return cls.read(10.0 ** math.ceil(math.log10(finest)) if finest else 1, argument)
         choices = [cls.read(spelling, argument) for spelling in _READABLE]
         counts = [span.length / choice.length for choice in choices]
         for choice, n_periods, n_longer in zip(choices, counts, counts[1:], strict=False):
-            is_readable = n_periods <= _MOST_READABLE_PERIODS
-            if n_longer < _LEAST_READABLE_PERIODS or (choice.n_months and is_readable):
+            is_readable = n_periods <= _MAX_READABLE_PERIODS
+            if n_longer < _MIN_READABLE_PERIODS or (choice.n_months and is_readable):
                 return choice
         return choices[-1]
 
@@ -143,8 +143,7 @@ class Periods:
         ticks = (self._ticks(times) - self._first_tick).astype(np.int64)
         if not self.period.n_months:
             return ticks
-        of_days: Array = move(self._number_of_day, module_of(times))[ticks]
-        return of_days
+        return move(self._number_of_day, module_of(times))[ticks]
 
     @property
     def starts(self) -> Array:
@@ -193,8 +192,7 @@ class Periods:
     @cached_property
     def _number_of_day(self) -> Array:
         ordinals = self._ordinals(np.arange(self._first_tick, self._ticks(self.span.ends)[-1] + 1))
-        numbers: Array = ordinals - ordinals[0]
-        return numbers
+        return ordinals - ordinals[0]
 
 
 def read_freq(freq: Any, time: Any) -> Period | None:

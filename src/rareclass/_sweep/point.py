@@ -13,7 +13,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from rareclass._core import plots
 from rareclass._core.arrays import Array
 from rareclass._core.messages import warn_user
-from rareclass._data.costs import Costs, savings
+from rareclass._costs.costs import Costs, savings
 from rareclass._sweep.metrics import COST_METRICS, Counts, Metric, metric_values
 from rareclass._sweep.workload import Workload
 

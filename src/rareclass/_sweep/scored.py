@@ -9,20 +9,20 @@ from functools import partial
 from typing import Any, TypeAlias, TypeVar
 
 from rareclass._backend import Backend
-from rareclass._backend.row_runs import short_runs
+from rareclass._backend.chunking import row_chunks
 from rareclass._core.arrays import Array, Rows, is_dask, is_on_gpu
 from rareclass._core.messages import listed
 from rareclass._core.progress import Verbose
-from rareclass._data.arguments import Data
-from rareclass._data.clock import Clock
-from rareclass._data.columns import Kind
-from rareclass._data.containers import length
-from rareclass._data.costs import Costs
-from rareclass._data.labels import Labels
-from rareclass._data.vectors import as_vector, check_aligned, read_scores, read_weights
+from rareclass._costs.costs import Costs
 from rareclass._sources import open_rows
+from rareclass._sources.arguments import Data
 from rareclass._sources.census import Census, PartLabels
 from rareclass._sources.interface import Part, Runtime, Source
+from rareclass._tables.clock import Clock
+from rareclass._tables.columns import Kind
+from rareclass._tables.containers import length
+from rareclass._tables.labels import Labels
+from rareclass._tables.vectors import as_vector, check_aligned, read_scores, read_weights
 
 Result = TypeVar("Result")
 
@@ -50,9 +50,11 @@ class Scored:
         scores = read_scores(self.backend.xp, y_score, "y_score", len(self))
         return replace(self, scores=self.backend.comparable(scores))
 
-    def by_block(self, work: Callable[[Scored], Result]) -> Iterator[Result]:
-        """On runs of rows, so that temporary arrays stay small and threads can share the work."""
-        return self.backend.map(lambda run: work(self[run]), short_runs(self.backend.xp, len(self)))
+    def by_chunk(self, work: Callable[[Scored], Result]) -> Iterator[Result]:
+        """On chunks of rows, so that temporary arrays stay small and threads can share the work."""
+        return self.backend.map(
+            lambda chunk: work(self[chunk]), row_chunks(self.backend.xp, len(self), cached=True)
+        )
 
     def __len__(self) -> int:
         return len(self.scores)

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from rareclass._backend import Backend
-from rareclass._backend.row_runs import filled, long_runs
+from rareclass._backend.chunking import filled, row_chunks
 from rareclass._core.arrays import Array, Rows, move
-from rareclass._data.columns import ArrayColumn, Column, Kind, exact_numbers, values_at
-from rareclass._data.level_keys import level_keys
-from rareclass._data.vectors import as_vector, first_rows
+from rareclass._tables.columns import ArrayColumn, Column, Kind, exact_numbers, values_at
+from rareclass._tables.level_keys import level_keys
+from rareclass._tables.vectors import as_vector, first_rows
 
 NO_VALUE = np.uint64(2**64 - 1)  # the key of the segment whose value is missing
 
-_MOST_COUNTED_VALUES = 1 << 12  # whole numbers within such a range need no search
+_MAX_COUNTED_VALUES = 1 << 12  # whole numbers within such a range need no search
 _DAY = 86_400  # seconds
 _NO_DAY = -(2**31)  # for a time that is missing, or is not a midnight
 
@@ -45,32 +45,31 @@ class Segments:
 
     @classmethod
     def _of_levels(cls, backend: Backend, column: Column) -> Segments:
-        """Each run numbers its own segments, and then takes the numbers that all runs share."""
+        """Each chunk numbers its own segments, and then takes the numbers that all chunks share."""
         xp = backend.xp
-        runs = long_runs(xp, len(column))
+        chunks = row_chunks(xp, len(column))
         codes = xp.empty(len(column), np.int32)
 
-        def read_run(run: slice) -> tuple[Array, Array]:
+        def read_chunk(chunk: slice) -> tuple[Array, Array]:
             """Its keys, and a row for each; or the column's length, if it has none."""
-            own_codes, keys = level_keys(column.take(run), "by").factorize()
+            own_codes, keys = level_keys(column.take(chunk), "by").factorize()
             own_codes = xp.maximum(move(own_codes, xp) + 1, 0)
-            codes[run] = own_codes
+            codes[chunk] = own_codes
             firsts = first_rows(own_codes, len(keys) + 1)
             keys = xp.concatenate([xp.full(1, NO_VALUE, np.uint64), move(keys, xp)])
-            return keys, xp.where(firsts < len(own_codes), firsts + run.start, len(column))
+            return keys, xp.where(firsts < len(own_codes), firsts + chunk.start, len(column))
 
-        keys_by_run, rows_by_run = zip(*backend.map(read_run, runs), strict=True)
-        rows = xp.concatenate(rows_by_run)
+        keys_by_chunk, rows_by_chunk = zip(*backend.map(read_chunk, chunks), strict=True)
+        rows = xp.concatenate(rows_by_chunk)
         occurs = rows < len(column)
-        keys, first = xp.unique(xp.concatenate(keys_by_run)[occurs], return_index=True)
+        keys, first = xp.unique(xp.concatenate(keys_by_chunk)[occurs], return_index=True)
 
-        def renumbered(run: slice, own_keys: Array) -> Array:
+        def renumbered(chunk: slice, own_keys: Array) -> Array:
             shared = xp.searchsorted(keys, own_keys).astype(np.min_scalar_type(len(keys)))
-            of_rows: Array = shared[codes[run]]
-            return of_rows
+            return shared[codes[chunk]]
 
         examples = column.take(move(rows[occurs][first], column.xp))
-        return cls(xp.concatenate(list(map(renumbered, runs, keys_by_run))), keys, examples)
+        return cls(xp.concatenate(list(map(renumbered, chunks, keys_by_chunk))), keys, examples)
 
     @classmethod
     def _of_integers(cls, backend: Backend, column: Column) -> Segments | None:
@@ -105,13 +104,13 @@ def _offsets(backend: Backend, integers: Array) -> tuple[Array, Array] | None:
     """Each one's distance from the lowest, and the whole range on the host; if that is short."""
     lowest = int(integers.min())
     highest = int(integers.max())
-    if highest - lowest >= _MOST_COUNTED_VALUES or highest >= 2**62:
+    if highest - lowest >= _MAX_COUNTED_VALUES or highest >= 2**62:
         return None
 
-    def of_run(rows: slice) -> Array:
+    def of_chunk(rows: slice) -> Array:
         return move(integers[rows], backend.xp).astype(np.int64) - lowest
 
-    return filled(backend, len(integers), np.int16, of_run), np.arange(lowest, highest + 1)
+    return filled(backend, len(integers), np.int16, of_chunk), np.arange(lowest, highest + 1)
 
 
 def _plain(value: Any) -> Any:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rareclass._backend import Backend
-from rareclass._backend.row_runs import short_runs
+from rareclass._backend.chunking import row_chunks
 from rareclass._core.arrays import Array, module_of, to_host
-from rareclass._data.clock import Clock
+from rareclass._tables.clock import Clock
 
 
 class Span(NamedTuple):
@@ -22,15 +22,17 @@ class Span(NamedTuple):
     def of(cls, backend: Backend, clock: Clock) -> Span:
         xp = backend.xp
 
-        def ends_of(run: slice) -> Array:
-            times = clock[run].times
+        def ends_of(chunk: slice) -> Array:
+            times = clock[chunk].times
             first = times.min()
             last = times.max()
             second = xp.where(times > first, times, last).min()
             last_but_one = xp.where(times < last, times, first).max()
             return xp.stack([first, second, last_but_one, last])
 
-        return cls._within(list(backend.map(ends_of, short_runs(xp, len(clock)))), clock.are_dates)
+        return cls._within(
+            list(backend.map(ends_of, row_chunks(xp, len(clock), cached=True))), clock.are_dates
+        )
 
     @classmethod
     def merged(cls, spans: list[Span]) -> Span:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from rareclass._core.arrays import Array, Rows, device_of, module_of, to_host
-from rareclass._data.costs import Costs
+from rareclass._costs.costs import Costs
 from rareclass._sweep.metrics import COST_METRICS, Counts, Metric, metric_values
 from rareclass._sweep.objective import NEEDS_HELD_OUT_ROWS, Goal, Objective
 from rareclass._sweep.point import OperatingPoint, cost_metric, warn_undefined, why_undefined

@@ -15,8 +15,8 @@ from rareclass._sweep.workload import Timeline
 
 # Budgets are for a small share of the rows, and the times of the others stay where they are.
 _SHARE = 0.1
-_LEAST_ROWS = 4000
-_MOST_ROWS = 250_000
+_MIN_ROWS = 4000
+_MAX_ROWS = 250_000
 
 
 class _Highest(NamedTuple):
@@ -27,7 +27,7 @@ class _Highest(NamedTuple):
 
 def read_timeline(counts: CountTable, parts: Parts, span: Span, n_rows: int) -> Timeline:
     alerts = counts.tp + counts.fp
-    share = min(max(_SHARE * n_rows, _LEAST_ROWS), _MOST_ROWS) / n_rows
+    share = min(max(_SHARE * n_rows, _MIN_ROWS), _MAX_ROWS) / n_rows
     n_thresholds = int((alerts <= share * alerts[-1]).sum())
     lowest = counts.thresholds[n_thresholds - 1].item()
     highest = parts.reduce(partial(_from_score, lowest), _joined)

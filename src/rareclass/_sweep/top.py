@@ -16,16 +16,16 @@ import numpy as np
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, beside, move
 from rareclass._core.messages import warn_user
-from rareclass._data.arguments import Data
-from rareclass._data.containers import length
-from rareclass._data.vectors import check_aligned, read_scores
-from rareclass._data.wrap import as_array
 from rareclass._sources import open_rows
+from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Part, Runtime
 from rareclass._sweep.segments import Segments
+from rareclass._tables.containers import length
+from rareclass._tables.vectors import check_aligned, read_scores
+from rareclass._tables.wrap import as_array
 
 _STRIDE = 61  # of the sample that bounds each segment's cutoff; a prime, so as to miss cycles
-_MOST_PLAUSIBLE_MOMENTS = 100
+_MAX_PLAUSIBLE_MOMENTS = 100
 
 
 def top_alerts(y_score: Any, n: int, by: Any = None) -> Any:
@@ -63,7 +63,7 @@ def top_alerts(y_score: Any, n: int, by: Any = None) -> Any:
     with open_rows(Data(y_score, by=by), Runtime()) as reader:
         parts = reader.parts()
         leaders = parts.reduce(partial(_Leaders.of, int(n)), partial(_Leaders.merged, int(n)))
-        return parts.map(partial(_flags, leaders)).concatenate(bool)
+        return parts.concatenate(partial(_flags, leaders), bool)
 
 
 class _Leaders(NamedTuple):
@@ -99,7 +99,7 @@ class _Leaders(NamedTuple):
 
 
 def _check_are_not_moments(segments: Segments) -> None:
-    if len(segments.keys) <= max(len(segments.codes) / 2, _MOST_PLAUSIBLE_MOMENTS):
+    if len(segments.keys) <= max(len(segments.codes) / 2, _MAX_PLAUSIBLE_MOMENTS):
         return
     if any(isinstance(value, dt.datetime) for value in segments.values(np.arange(10))):
         warn_user(

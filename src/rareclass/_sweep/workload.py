@@ -14,7 +14,7 @@ from rareclass._core.text import number, percent
 from rareclass._sweep.periods import Period, Periods
 from rareclass._sweep.span import Span
 
-MOST_PERIODS = 1_000_000
+MAX_PERIODS = 1_000_000
 _ROUNDING = 1 + 1e-9  # of a sum of weights
 
 
@@ -51,8 +51,7 @@ class Workload:
     @property
     def busiest(self) -> float:
         """The most alerts in one period."""
-        most: float = self.alerts.max().item()
-        return most
+        return self.alerts.max().item()
 
     @property
     def share_over_budget(self) -> float | None:
@@ -103,8 +102,7 @@ class Workload:
         return self._periods.names[int(self.alerts.argmax())]
 
     def _quantile(self, share: float) -> float:
-        value: float = np.quantile(self.alerts, share, method="inverted_cdf").item()
-        return value
+        return np.quantile(self.alerts, share, method="inverted_cdf").item()
 
     def _chart(self) -> Chart:
         noun = self._periods.period.noun
@@ -130,7 +128,7 @@ class Timeline(NamedTuple):
 
     def workload(self, period: Period, n_alerts: float, budget: float | None) -> Workload | None:
         """Of the highest scores. None if they reach beyond those whose times are known."""
-        if self.times is None or period.times_in(self.span) > MOST_PERIODS - 2:
+        if self.times is None or period.times_in(self.span) > MAX_PERIODS - 2:
             return None
         if self.weights is None:
             if n_alerts > len(self.times):
@@ -140,7 +138,7 @@ class Timeline(NamedTuple):
             if n_alerts > self.weights.sum() * _ROUNDING:
                 return None
             flagged = slice(int((self.weights.cumsum() <= n_alerts * _ROUNDING).sum()))
-        periods = Periods.of(period, self.span, MOST_PERIODS)
+        periods = Periods.of(period, self.span, MAX_PERIODS)
         weights = None if self.weights is None else self.weights[flagged]
         alerts = np.bincount(periods.numbers(self.times[flagged]), weights, len(periods))
         return Workload._of(periods, alerts, budget)

@@ -17,11 +17,11 @@ from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, beside
 from rareclass._core.messages import listed
 from rareclass._core.random import Stream, read_seed
-from rareclass._data.containers import column_labels, length, take_column
-from rareclass._data.labels import Labels
-from rareclass._data.vectors import check_aligned
-from rareclass._data.wrap import as_array
 from rareclass._selection.draws import Pool
+from rareclass._tables.containers import column_labels, length, take_column
+from rareclass._tables.labels import Labels
+from rareclass._tables.vectors import check_aligned
+from rareclass._tables.wrap import as_array
 from rareclass.sampling._tags import sampler_tags
 
 # Positions in `Classes.labels` and `Classes.sizes`.

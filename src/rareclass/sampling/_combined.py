@@ -7,7 +7,7 @@ from typing import Any
 from rareclass._backend import Backend
 from rareclass._core.arrays import Array, move
 from rareclass._core.random import Stream, seeded
-from rareclass._data.containers import renumbered
+from rareclass._tables.containers import renumbered
 from rareclass.sampling._base import BaseSampler, Classes
 from rareclass.sampling._random import RandomUnderSampler
 from rareclass.sampling._smote import SMOTE

@@ -9,23 +9,23 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dependencies import get_pandas
 
-from rareclass._backend import runs, select_backend
+from rareclass._backend import chunks, select_backend
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, is_cudf, module_of, move
 from rareclass._core.libraries import is_pandas_frame
 from rareclass._core.random import Stream
-from rareclass._data.containers import (
+from rareclass._tables.containers import (
     holds_floats,
     renumbered,
     take_columns,
     take_rows,
     with_values,
 )
-from rareclass._data.table import Table
-from rareclass._data.wrap_table import as_table
+from rareclass._tables.table import Table
+from rareclass._tables.wrap_table import as_table
 
-_CPU_BLOCK_VALUES = 1 << 18  # they stay in cache
-_GPU_BLOCK_VALUES = 1 << 26
+_CPU_CHUNK_VALUES = 1 << 18  # they stay in cache
+_GPU_CHUNK_VALUES = 1 << 26
 
 
 class Pairs(NamedTuple):
@@ -146,28 +146,28 @@ def _fill(out: Array, old: list[Array], parents: Array, pairs: Pairs) -> None:
     def parents_at(rows: Array) -> Array:
         return parents.take(rows, axis=0) if xp is NUMPY else parents[rows]  # the quicker of each
 
-    def write_new(run: slice) -> None:
-        near = parents_at(pairs.near[run])
-        far = parents_at(pairs.far[run])
-        gap = pairs.gap[run][:, None]
+    def write_new(chunk: slice) -> None:
+        near = parents_at(pairs.near[chunk])
+        far = parents_at(pairs.far[chunk])
+        gap = pairs.gap[chunk][:, None]
         gap = gap.astype(parents.dtype) if parents.dtype.kind == "f" else gap
         if is_tame:
             far -= near
             far *= gap
             near += xp.rint(far) if is_whole else far
-            out[n_old:][run] = near
+            out[n_old:][chunk] = near
         else:
             values = _between(near, far, gap, is_whole)
-            out[n_old:][run] = xp.where(xp.isfinite(values), values, near)
+            out[n_old:][chunk] = xp.where(xp.isfinite(values), values, near)
 
     def write_old(j: int) -> None:
         width = old[j].shape[1]
         out[:n_old, j * width : (j + 1) * width] = old[j]
 
-    size = (_CPU_BLOCK_VALUES if xp is NUMPY else _GPU_BLOCK_VALUES) // out.shape[1] + 1
+    size = (_CPU_CHUNK_VALUES if xp is NUMPY else _GPU_CHUNK_VALUES) // out.shape[1] + 1
     with select_backend("cpu" if xp is NUMPY else "auto", None, parents) as backend:
         list(backend.map(write_old, range(len(old))))
-        list(backend.map(write_new, runs(len(pairs.gap), size)))
+        list(backend.map(write_new, chunks(len(pairs.gap), size)))
 
 
 def _between(near: Array, far: Array, gap: Array, is_whole: bool) -> Array:

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from rareclass._backend import Backend, runs
+from rareclass._backend import Backend, chunks
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, module_of, move, to_host
-from rareclass._data.columns import Column, Kind
+from rareclass._tables.columns import Column, Kind
 
-_MOST_LEVELS = 64  # of a column, that distances tell apart
+_MAX_LEVELS = 64  # of a column, that distances tell apart
 _CPU_DISTANCES = 1 << 20  # held at a time
 _GPU_DISTANCES = 1 << 26
-_LEAST_BLOCK_ROWS = 64  # with fewer, a matrix product is slow
-_LEAST_SETTLED = 0.6  # the share of rows for which the products must pay
+_MIN_CHUNK_ROWS = 64  # with fewer, a matrix product is slow
+_MIN_SETTLED = 0.6  # the share of rows for which the products must pay
 _LARGEST_SQUARE = 1e30  # that float32 adds up safely
 
 
@@ -32,7 +32,7 @@ def coordinates(columns: list[Column], numeric: list[int]) -> Array:
         if j not in numeric and (column.kind.has_levels or column.kind is Kind.NUMBER):
             codes = column.factorize()[0] + 1
             xp = module_of(codes)
-            commonest = np.argsort(-to_host(xp.bincount(codes)), kind="stable")[:_MOST_LEVELS]
+            commonest = np.argsort(-to_host(xp.bincount(codes)), kind="stable")[:_MAX_LEVELS]
             others.append((codes[:, None] == move(commonest, xp)) * 0.5**0.5)
             continue
         values = column.numbers().astype(np.float64)
@@ -54,8 +54,8 @@ def nearest(backend: Backend, points: Array, k: int) -> Array:
     n_points, n_dimensions = points.shape
     if xp is not NUMPY:
         search = _ProductSearch(points, np.float64, k)
-        blocks = runs(n_points, max(1, _GPU_DISTANCES // n_points))
-        return xp.sort(xp.concatenate([search(block)[0] for block in blocks]))
+        pieces = chunks(n_points, max(1, _GPU_DISTANCES // n_points))
+        return xp.sort(xp.concatenate([search(rows)[0] for rows in pieces]))
 
     # Float32 products settle most rows quickly. scikit-learn takes the others, and all of them
     # where its tree is quicker, or where ties or the numbers' scales leave many in doubt.
@@ -64,13 +64,13 @@ def nearest(backend: Backend, points: Array, k: int) -> Array:
     suits_a_tree = n_points >> n_dimensions > 128
     if not suits_a_tree and 1 / _LARGEST_SQUARE < (points * points).max() < _LARGEST_SQUARE:
         search = _ProductSearch(points, np.float32, k)
-        first, *others = runs(n_points, max(_LEAST_BLOCK_ROWS, _CPU_DISTANCES // n_points))
-        # A block's distances are read by the core that wrote them, which is several times quicker.
+        first, *others = chunks(n_points, max(_MIN_CHUNK_ROWS, _CPU_DISTANCES // n_points))
+        # A chunk's distances are read by the core that wrote them, which is several times quicker.
         with _thread_pools().limit(limits=1, user_api="blas"):
             found[first], is_settled[first] = search(first)
-            if is_settled[first].mean() > _LEAST_SETTLED:
-                for block, result in zip(others, backend.map(search, others), strict=True):
-                    found[block], is_settled[block] = result
+            if is_settled[first].mean() > _MIN_SETTLED:
+                for chunk, result in zip(others, backend.map(search, others), strict=True):
+                    found[chunk], is_settled[chunk] = result
     if len(rows := np.flatnonzero(~is_settled)):
         found[rows] = _by_scikit_learn(points, rows, k)
     return np.sort(found)
@@ -103,15 +103,15 @@ class _ProductSearch:
         self._others[:n_points, :-1] = -2 * points
         self._others[:n_points, -1] = self._squares
 
-    def __call__(self, block: slice) -> tuple[Array, Array]:
+    def __call__(self, chunk: slice) -> tuple[Array, Array]:
         """These points' neighbours, and for each, whether rounding cannot have changed them."""
         xp = module_of(self._asked)
         k = self._k
-        distances = self._asked[block] @ self._others.T
+        distances = self._asked[chunk] @ self._others.T
         rows = xp.arange(len(distances))
         # Finite, so that `_least` tells these from the entries that it has taken.
         far_off = float(np.finfo(distances.dtype).max) / 2
-        distances[rows, rows + block.start] = far_off
+        distances[rows, rows + chunk.start] = far_off
         distances[:, len(self._asked) :] = far_off
 
         least_by_group = distances.reshape(len(rows), -1, self._n_groups).min(axis=1)
@@ -120,7 +120,7 @@ class _ProductSearch:
         candidates = (groups[:, :, None] + members).reshape(len(rows), -1)
         places, least = _least(distances[rows[:, None], candidates], k + 1)
 
-        squares = self._squares[block]
+        squares = self._squares[chunk]
         radius = xp.sqrt(xp.abs(least[:, k - 1] + squares))
         doubt = self._rounding * (2 * xp.sqrt(squares) + radius) ** 2
         is_settled = least[:, k] - least[:, k - 1] > doubt + 1e-36  # which covers underflow
@@ -143,10 +143,9 @@ def _least(matrix: Array, count: int) -> tuple[Array, Array]:
 def _by_scikit_learn(points: Array, rows: Array, k: int) -> Array:
     from sklearn.neighbors import NearestNeighbors
 
-    is_few = len(rows) < _LEAST_BLOCK_ROWS  # too few to repay building a tree
+    is_few = len(rows) < _MIN_CHUNK_ROWS  # too few to repay building a tree
     index = NearestNeighbors(algorithm="brute" if is_few else "auto", n_jobs=-1).fit(points)
     found = index.kneighbors(points[rows], k + 1, return_distance=False)
     is_self = found == rows[:, None]
     is_self[:, -1] |= ~is_self.any(axis=1)  # copies may crowd a point out of its own list
-    others: Array = found[~is_self].reshape(len(rows), k)
-    return others
+    return found[~is_self].reshape(len(rows), k)

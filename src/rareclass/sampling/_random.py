@@ -7,7 +7,7 @@ from typing import Any
 from rareclass._backend import Backend
 from rareclass._core.arrays import Array
 from rareclass._core.random import Stream
-from rareclass._data.containers import renumbered, take_rows
+from rareclass._tables.containers import renumbered, take_rows
 from rareclass.sampling._base import COMMONER, RARER, BaseSampler, Classes
 
 

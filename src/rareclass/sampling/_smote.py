@@ -13,11 +13,11 @@ from rareclass._backend import Backend
 from rareclass._core.arrays import Array, move
 from rareclass._core.messages import warn_user
 from rareclass._core.random import Stream
-from rareclass._data.columns import Kind
-from rareclass._data.containers import renumbered, take_rows
-from rareclass._data.table import categorical_positions
-from rareclass._data.wrap import as_array
-from rareclass._data.wrap_table import as_table
+from rareclass._tables.columns import Kind
+from rareclass._tables.containers import renumbered, take_rows
+from rareclass._tables.table import categorical_positions
+from rareclass._tables.wrap import as_array
+from rareclass._tables.wrap_table import as_table
 from rareclass.sampling._base import RARER, BaseSampler, Classes
 from rareclass.sampling._interpolation import Pairs, grown
 from rareclass.sampling._neighbours import coordinates, nearest
@@ -87,7 +87,7 @@ class SMOTE(BaseSampler):
             return renumbered(take_rows(X, rows)), renumbered(take_rows(y, rows)), rows
 
         parents = as_table(take_rows(X, rarer), keep_types=True)
-        columns = parents.columns(slice(None))
+        columns = list(parents.columns(slice(None)))
         coded = categorical_positions(parents, self.categorical_features)
         numeric = [j for j, c in enumerate(columns) if c.kind is Kind.NUMBER and j not in coded]
         k = self._neighbour_count(n_rarer)

@@ -6,7 +6,7 @@ from importlib.metadata import version
 
 from onnx import helper
 
-from rareclass._files.onnx_export.columns import features_of
+from rareclass._files.onnx_export.features import features_of
 from rareclass._files.onnx_export.graph import Graph
 from rareclass._files.onnx_export.rounds import mean_score, probability
 from rareclass._model.state import Model
@@ -28,8 +28,7 @@ def onnx_bytes(model: Model) -> bytes:
     exported = graph.model(producer_name="rareclass", producer_version=version("rareclass"))
     facts = {"event": str(model.classes[model.event]), "threshold": repr(float(model.threshold))}
     helper.set_model_props(exported, facts)
-    serialized: bytes = exported.SerializeToString()
-    return serialized
+    return exported.SerializeToString()
 
 
 def _packed(group: RoundSet) -> Forest | Linear:
@@ -42,7 +41,7 @@ def _packed(group: RoundSet) -> Forest | Linear:
     return group
 
 
-def _free_prefix(columns: list[str]) -> str:
+def _free_prefix(columns: tuple[str, ...]) -> str:
     """For the graph's own names, which must differ from those of its inputs."""
     for name in columns:
         if name in _OUTPUTS or not name:

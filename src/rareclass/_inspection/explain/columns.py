@@ -6,30 +6,32 @@ import numpy as np
 
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, move
-from rareclass._data.schema import Schema
+from rareclass._features.schema import Schema
 
 
 class ColumnSums:
     """Gives each column the sum over its features. Columns share a joint feature equally."""
 
     def __init__(self, xp: ArrayModule, schema: Schema) -> None:
-        shares_of_column: list[dict[int, float]] = [{} for _ in schema.fields]
-        for feature, columns in enumerate(schema.columns_of_feature):
-            for column in columns:
-                shares_of_column[column][feature] = 1 / len(columns)
-        self._is_one_to_one = shares_of_column == [{j: 1} for j in range(schema.n_features)]
+        shares_of_column: list[dict[int, float]] = [{} for _ in schema.columns]
+        for output, feature in enumerate(schema.feature_of_output):
+            for column in feature.columns:
+                shares_of_column[column][output] = 1 / len(feature.columns)
+        self._is_one_to_one = shares_of_column == [{j: 1} for j in range(schema.n_outputs)]
 
         # Most columns have one feature to themselves. For the others, line k has the k-th feature,
         # with no share if there are fewer.
-        sole = [next(iter(own), 0) for own in shares_of_column]
-        summed = [j for j, own in enumerate(shares_of_column) if list(own.values()) != [1]]
+        sole = [next(iter(by_output), 0) for by_output in shares_of_column]
+        summed = [
+            j for j, by_output in enumerate(shares_of_column) if list(by_output.values()) != [1]
+        ]
         shape = max(map(len, shares_of_column)), len(summed)
         features = np.zeros(shape, np.int64)
         shares = np.zeros(shape, np.float32)
         for place, column in enumerate(summed):
-            own = shares_of_column[column]
-            features[: len(own), place] = list(own)
-            shares[: len(own), place] = list(own.values())
+            by_output = shares_of_column[column]
+            features[: len(by_output), place] = list(by_output)
+            shares[: len(by_output), place] = list(by_output.values())
         self._sole = move(np.array(sole), xp)
         self._summed = move(np.array(summed, np.int64), xp)
         self._features = move(features, xp)

@@ -24,12 +24,12 @@ _SCALES = {
 _ROWS_SHOWN = 10
 
 
-class _Pair(NamedTuple):
+class _ColumnContribution(NamedTuple):
     column: str
     contribution: float
 
 
-class Reason(_Pair):
+class Reason(_ColumnContribution):
     """One column's part in a row's score. As text it reads "carrier = EV".
 
     It is the pair (column, contribution), so ``dict(reasons)`` maps the one to the other.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,7 +35,7 @@ class Importance:
     spread: Array
 
     @classmethod
-    def _of(cls, columns: list[str], by_round: Array) -> Importance:
+    def _of(cls, columns: Sequence[str], by_round: Array) -> Importance:
         """`by_round` has a line for each column."""
         order = np.argsort(-by_round.mean(axis=1), kind="stable")
         ranked = by_round[order]
@@ -65,8 +66,7 @@ def importance_by_round(predictor: Predictor) -> Array:
     by_feature = np.hstack([_sizes(group) for group in open_groups(predictor)])
     sizes = ColumnSums(NUMPY, predictor.schema)(by_feature)
     totals = sizes.sum(axis=0)
-    shares: Array = sizes / np.where(totals > 0, totals, 1)
-    return shares
+    return sizes / np.where(totals > 0, totals, 1)
 
 
 def _sizes(group: Forest | Linear) -> Array:

@@ -14,8 +14,7 @@ from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, move
 from rareclass._inspection.explain.columns import ColumnSums
 from rareclass._packed.forest import Forest
-from rareclass._scoring.linear import Linear, sigmoid
-from rareclass._scoring.linear_terms import CentredTerms
+from rareclass._scoring.linear import CentredTerms, Linear, sigmoid
 from rareclass._scoring.predictor import Predictor
 
 

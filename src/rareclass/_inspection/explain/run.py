@@ -1,4 +1,4 @@
-"""Explains a table's rows, a block at a time."""
+"""Explains a table's rows, a chunk at a time."""
 
 from __future__ import annotations
 
@@ -6,20 +6,20 @@ from numbers import Integral
 
 import numpy as np
 
-from rareclass._backend import Backend, runs
+from rareclass._backend import Backend, chunks
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.progress import Verbose, progress
-from rareclass._data.table import Table
 from rareclass._inspection.explain.explanation import Explanation
 from rareclass._inspection.explain.rounds import Explainer
 from rareclass._inspection.explain.values import RowValues
 from rareclass._scoring.predictor import Predictor
+from rareclass._tables.table import Table
 
 _LANES = 16  # the most rows that a processor explains at once
-_LEAST_CPU_ROWS = 128  # that are worth a thread
-_MOST_CPU_ROWS = 1024
-_CPU_BLOCK_VALUES = 1 << 19
-_GPU_BLOCK_VALUES = 1 << 24
+_MIN_CPU_ROWS = 128  # that are worth a thread
+_MAX_CPU_ROWS = 1024
+_CPU_CHUNK_VALUES = 1 << 19
+_GPU_CHUNK_VALUES = 1 << 24
 
 
 def explain(
@@ -29,7 +29,7 @@ def explain(
         raise ValueError(f"top must be 1 or more, not {top!r}.")
     xp = backend.xp
     explainer = Explainer.of(predictor, backend)
-    columns = predictor.schema.labels
+    columns = list(predictor.schema.labels)
     X = predictor.schema.match(X)
     features = predictor.schema.encode(X, slice(0, X.n_rows))
 
@@ -44,12 +44,11 @@ def explain(
         contributions[rows] = move(mean, X.xp)
         order[rows] = move(xp.argsort(-mean, axis=1)[:, :top], X.xp)
         disagreement[rows] = move(probabilities.std(axis=0), X.xp)
-        sizes: Array = xp.abs(by_round).sum(axis=2, dtype=np.float64)
-        return sizes
+        return xp.abs(by_round).sum(axis=2, dtype=np.float64)
 
     sizes = xp.zeros((len(columns), explainer.n_rounds))
-    blocks = _blocks(backend, X.n_rows, features.shape[1] * explainer.n_rounds)
-    for own in progress(backend.map(fill, blocks), len(blocks), "Explaining", "block", verbose):
+    chunks = _chunks(backend, X.n_rows, features.shape[1] * explainer.n_rounds)
+    for own in progress(backend.map(fill, chunks), len(chunks), "Explaining", "chunk", verbose):
         sizes += own
     return Explanation(
         columns=columns,
@@ -63,13 +62,13 @@ def explain(
     )
 
 
-def _blocks(backend: Backend, n_rows: int, values_per_row: int) -> list[slice]:
+def _chunks(backend: Backend, n_rows: int, values_per_row: int) -> list[slice]:
     if not n_rows:
         return []
     if backend.device != "cpu":
-        return runs(n_rows, max(1, _GPU_BLOCK_VALUES // values_per_row))
-    size = _LEAST_CPU_ROWS
+        return chunks(n_rows, max(1, _GPU_CHUNK_VALUES // values_per_row))
+    size = _MIN_CPU_ROWS
     if n_rows > size:
-        size = min(max(size, n_rows // (2 * backend.n_threads)), _MOST_CPU_ROWS)
-    size = min(size, _CPU_BLOCK_VALUES // values_per_row)
-    return runs(n_rows, (max(size, 1) + _LANES - 1) // _LANES * _LANES)
+        size = min(max(size, n_rows // (2 * backend.n_threads)), _MAX_CPU_ROWS)
+    size = min(size, _CPU_CHUNK_VALUES // values_per_row)
+    return chunks(n_rows, (max(size, 1) + _LANES - 1) // _LANES * _LANES)

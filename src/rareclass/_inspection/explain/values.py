@@ -11,15 +11,15 @@ import numpy as np
 from narwhals.dependencies import get_pandas
 
 from rareclass._core.arrays import Array, device_of
-from rareclass._data.containers import (
+from rareclass._tables.containers import (
     column_labels,
     on_host,
     take_column,
     take_columns,
     take_rows,
 )
-from rareclass._data.table import Table
-from rareclass._data.vectors import is_indexed
+from rareclass._tables.table import Table
+from rareclass._tables.vectors import is_indexed
 
 
 class RowValues:

@@ -1,0 +1,1 @@
+"""What each outcome costs, and the arithmetic on that."""

@@ -1,1 +1,0 @@
-"""Users' tables and vectors, read into the plain arrays that the rest of the library works on."""

@@ -1,0 +1,1 @@
+"""Learning which features to make, from counts and from samples of rows."""

@@ -1,0 +1,175 @@
+"""Choosing each column's own features, from statistics of all rows and a sample of both classes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+from rareclass._core.arrays import Array, Rows, module_of, move, to_host
+from rareclass._feature_search.column_stats import ColumnStats
+from rareclass._feature_search.misread import check_not_numbers, dates_as_text, looks_like_dates
+from rareclass._feature_search.offsets import columns_with_close_values, learn_offset
+from rareclass._feature_search.tally import LevelTally
+from rareclass._feature_search.times import time_features
+from rareclass._features.conversion import read_numbers
+from rareclass._features.feature import Feature
+from rareclass._features.input_column import InputColumn
+from rareclass._features.plain import AlwaysMissing, Category, IsMissing, Number
+from rareclass._features.schema import Schema
+from rareclass._features.target_encodings import TargetEncoding
+from rareclass._features.vocabulary import Vocabulary
+from rareclass._tables.columns import Kind
+from rareclass._tables.iso_dates import kind_of_dates
+from rareclass._tables.level_names import TRUTH_OF_TEXT, keys_of, loose_name
+from rareclass._tables.table import MatrixTable, Table
+
+MAX_CATEGORIES = 64  # a column with more levels is an identifier
+
+
+class _Learnt(NamedTuple):
+    column: InputColumn
+    features: Sequence[Feature]
+
+
+def learn_schema(
+    stats: Sequence[ColumnStats],
+    table: Table,
+    sample: Rows,
+    clocks: Collection[int],
+    is_event: Array,
+) -> Schema:
+    """A schema without crosses.
+
+    Parameters
+    ----------
+    stats : sequence of ColumnStats
+        About all the rows.
+    table : Table
+        It need hold only the sample.
+    sample : slice or array
+        Rows of `table` from both classes, in the order that they came in.
+    clocks : collection of int
+        The positions of the columns that say when a row happened.
+    is_event : boolean array
+        For each row of the sample.
+    """
+    if isinstance(table, MatrixTable) and table.is_sparse:
+        learnt = _sparse_columns(stats, table, sample, clocks)
+    else:
+        learnt = _dense_columns(stats, table, sample, clocks, move(is_event, table.xp))
+    return Schema(
+        columns=tuple(each.column for each in learnt),
+        names=None if table.names is None else tuple(map(str, table.names)),
+        features=tuple(chain.from_iterable(each.features for each in learnt)),
+    )
+
+
+def identifier_vocabulary(tally: LevelTally, kind: Kind) -> Vocabulary:
+    """The levels that occur at least twice.
+
+    Spelling is loose if all names are at hand, and none differ only in it.
+    """
+    loose_keys = None
+    if len(tally.names) == tally.n_levels:
+        loose = list(map(loose_name, tally.names.values()))
+        if len(set(loose)) == len(loose):
+            loose_keys = keys_of(loose)[to_host(tally.is_repeated)]
+    return Vocabulary.from_keys(tally.keys[tally.is_repeated], loose_keys, kind)
+
+
+def _sparse_columns(
+    stats: Sequence[ColumnStats], table: MatrixTable, sample: Rows, clocks: Collection[int]
+) -> list[_Learnt]:
+    close = columns_with_close_values(table.sparse_rows(sample))
+
+    def features(j: int) -> list[Feature]:
+        if stats[j].kind is Kind.EMPTY:
+            return [AlwaysMissing(j)]
+        offset = learn_offset(close[j], stats[j].name) if j in close else 0.0
+        return [] if j in clocks else [Number(j, offset)]
+
+    return [_Learnt(InputColumn(column.kind), features(j)) for j, column in enumerate(stats)]
+
+
+def _dense_columns(
+    stats: Sequence[ColumnStats],
+    table: Table,
+    sample: Rows,
+    clocks: Collection[int],
+    is_event: Array,
+) -> list[_Learnt]:
+    columns = table.columns(sample)
+    kinds = list(map(_kind_read, stats))
+
+    def numbers(j: int) -> Array:
+        return read_numbers(columns[j], kinds[j], stats[j].name)
+
+    times = {j: numbers(j) for j, kind in enumerate(kinds) if kind.is_time}
+    of_times = time_features(times, kinds, clocks, is_event)
+
+    def learn(j: int) -> _Learnt:
+        plain = InputColumn(kinds[j])
+        if kinds[j] is Kind.EMPTY:
+            return _Learnt(plain, [AlwaysMissing(j)])
+        if kinds[j].has_levels:
+            return _levels(j, kinds[j], stats[j])
+        if j in of_times or j in clocks:
+            return _Learnt(plain, of_times.get(j, []))
+        return _Learnt(plain, [Number(j, learn_offset(numbers(j), stats[j].name))])
+
+    return list(map(learn, range(len(stats))))
+
+
+def _levels(position: int, kind: Kind, stats: ColumnStats) -> _Learnt:
+    tally = stats.tally
+    assert tally is not None
+    if tally.n_levels <= MAX_CATEGORIES:
+        return _category(position, kind, tally, stats.has_missing)
+    if stats.target_encoder is None:  # the levels say nothing, though their absence may
+        return _Learnt(InputColumn(kind), [IsMissing(position)] if stats.has_missing else [])
+    column = InputColumn(kind, identifier_vocabulary(tally, kind), tally.unseen)
+    table = stats.target_encoder.table(module_of(tally.keys))
+    return _Learnt(column, [TargetEncoding(position, table)])
+
+
+def _category(position: int, kind: Kind, tally: LevelTally, has_missing: bool) -> _Learnt:
+    """Keeps the levels that occur at least twice. The tally must hold all their names.
+
+    They are counted on every row. Were they taken from the rounds' rows, which include every
+    positive but few negatives, merely having a known level would give the label away.
+    """
+    sums = to_host(tally.by_level(tally.weights))
+    weights = zip(tally.names.values(), sums, to_host(tally.is_repeated), strict=True)
+    weight_of = {level: weight for level, weight, is_kept in weights if is_kept}
+    levels = tuple(sorted(weight_of))
+    # Trees learn the risk of a missing value where there are some, and that is not a new level's.
+    commonest = max(levels, key=weight_of.__getitem__) if levels and has_missing else None
+    stand_in = None if commonest is None else levels.index(commonest)
+    column = InputColumn(kind, Vocabulary.from_names(levels), tally.unseen)
+    return _Learnt(column, [Category(position, len(levels), stand_in)])
+
+
+def _kind_read(stats: ColumnStats) -> Kind:
+    """What the column is taken to hold. Text may spell dates or booleans, or be refused."""
+    if stats.holds_iso_dates:
+        return kind_of_dates(stats.date_kinds, stats.name)
+    if stats.has_untallied_dates:
+        if stats.is_declared:
+            raise TypeError(
+                f"{stats.name} is categorical in only some partitions; give it one type."
+            )
+        raise dates_as_text(stats.non_dates, stats.name)
+    if stats.tally is None:
+        return stats.kind
+    levels = list(stats.tally.names.values())
+    if not levels:
+        return Kind.EMPTY
+    if stats.is_declared:
+        return stats.kind
+    if all(level.lower() in TRUTH_OF_TEXT for level in levels):
+        return Kind.NUMBER  # Dask makes text of booleans that have nulls
+    if looks_like_dates(levels):
+        raise dates_as_text(stats.non_dates, stats.name)
+    check_not_numbers(levels, stats.non_numbers, stats.name)
+    return stats.kind

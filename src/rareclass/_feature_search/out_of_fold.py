@@ -1,0 +1,103 @@
+"""Keeps each row's own label, fold, group and future out of what it is trained or judged on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rareclass._core.arrays import Array, module_of, move
+from rareclass._feature_search.column_stats import ColumnStats
+from rareclass._feature_search.subfold_sums import LevelStatistic
+from rareclass._features.feature import Feature
+from rareclass._features.input_column import InputColumn
+from rareclass._features.level_table import LevelTable
+from rareclass._features.schema import Schema
+from rareclass._features.target_encodings import TargetEncoding
+from rareclass._tables.key_index import UNKNOWN
+from rareclass._tables.table import Table, TrainingTable
+from rareclass._tables.wrap_table import as_table
+
+_MAX_KEPT_CELLS = 1 << 18  # levels by subfolds; a larger table is worked out row by row
+
+
+class CountedFeature(NamedTuple):
+    """A feature with a table of levels, and the sums by subfold that the table came from."""
+
+    feature: Feature
+    statistic: LevelStatistic
+
+
+@dataclass(frozen=True, eq=False)
+class OutOfFoldEncoder:
+    """A schema, with all that it takes to encode a training row as if the row were new."""
+
+    schema: Schema
+    statistics: Mapping[int, LevelStatistic]  # by position among the schema's features
+    history: Array  # for each subfold, the subfolds that its rows may count on
+    _kept: dict[tuple[int, bytes], LevelTable] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def from_stats(cls, stats: Sequence[ColumnStats], schema: Schema, history: Array) -> Self:
+        """For the schema that `learn_schema` made of these stats."""
+        statistics = {
+            position: encoder
+            for position, feature in enumerate(schema.features)
+            if isinstance(feature, TargetEncoding)
+            if (encoder := stats[feature.column].target_encoder)
+        }
+        return cls(schema, statistics, history)
+
+    def extended(self, columns: Sequence[InputColumn], added: Sequence[CountedFeature]) -> Self:
+        """With more features, and columns that have the vocabularies which those need."""
+        schema = self.schema
+        features = (*schema.features, *(each.feature for each in added))
+        statistics = dict(enumerate((each.statistic for each in added), len(schema.features)))
+        return replace(
+            self,
+            schema=Schema(tuple(columns), schema.names, features),
+            statistics={**self.statistics, **statistics},
+        )
+
+    @property
+    def n_subfolds(self) -> int:
+        return len(self.history)
+
+    def plain_table(self, X: Any) -> Table:
+        return self.schema.match(as_table(X))
+
+    def training_table(self, plain: Table, subfolds: Array, used: Array | None = None) -> Table:
+        """A view of a matched table, whose rows are in `subfolds`.
+
+        The schema encodes each of its rows by those of the `used` subfolds that it may count on.
+        """
+        if not self.statistics:
+            return plain
+        history = self.history if used is None else self.history & used
+        look_ups = {j: partial(self._look_up, j, history) for j in self.statistics}
+        return TrainingTable(plain, move(subfolds, plain.xp), look_ups)
+
+    def _look_up(self, feature: int, history: Array, subfolds: Array, levels: Array) -> list[Array]:
+        statistic = self.statistics[feature]
+        n_subfolds = self.n_subfolds
+        if statistic.n_levels * n_subfolds > _MAX_KEPT_CELLS:
+            return statistic.of_rows(levels, subfolds, history)
+        xp = module_of(levels)
+        key = feature, history.tobytes()
+        if key not in self._kept:
+            cells = xp.arange(statistic.n_levels * n_subfolds + 1)  # and one for any other level
+            of_cells = xp.where(cells == len(cells) - 1, UNKNOWN, cells // n_subfolds)
+            values = statistic.of_rows(of_cells, cells % n_subfolds, history)
+            self._kept[key] = LevelTable.from_values(xp.stack(values))
+        cells = xp.where(levels < 0, levels, levels * n_subfolds + subfolds)
+        return self._kept[key].at(cells)
+
+
+def subfold_history(n_subfolds: int, in_time_order: bool) -> Array:
+    """For each subfold, those that its rows may count on: the earlier ones, or all others."""
+    if in_time_order:
+        return np.tri(n_subfolds, k=-1, dtype=bool)
+    return ~np.eye(n_subfolds, dtype=bool)

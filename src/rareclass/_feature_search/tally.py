@@ -1,0 +1,251 @@
+"""How often each level of a column occurs, by subfold and class. Tallies add up.
+
+A tally is counted on the levels' keys, and lies on the device that holds the column.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rareclass._backend.vector_kernels import sum_by_bin
+from rareclass._core.array_module import NUMPY, ArrayModule
+from rareclass._core.arrays import Array, module_of, move
+from rareclass._tables.key_index import differs_from_previous, distinct
+
+MAX_NAMES = 4096
+_MAX_CELLS_A_ROW = 6  # that are counted directly; beyond that, sorting the rows is quicker
+
+
+@dataclass(frozen=True, eq=False)
+class Strata:
+    """Each row's subfold, class and weight, for one part of a table.
+
+    Attributes
+    ----------
+    subfolds : integer array
+        From 0 to `n_subfolds` - 1. A row's rate is counted on other subfolds than its own.
+    n_subfolds : int
+    is_event : boolean array
+    weights : float array or None
+        Rows of weight 0 count for nothing.
+    """
+
+    subfolds: Array
+    n_subfolds: int
+    is_event: Array
+    weights: Array | None
+
+    @cached_property
+    def n_counted(self) -> int:
+        if self.weights is None:
+            return len(self.subfolds)
+        return int(module_of(self.weights).count_nonzero(self.weights))
+
+    def take(self, rows: slice | Array) -> Strata:
+        weights = None if self.weights is None else self.weights[rows]
+        return Strata(self.subfolds[rows], self.n_subfolds, self.is_event[rows], weights)
+
+    def moved(self, xp: ArrayModule) -> Strata:
+        weights = None if self.weights is None else move(self.weights, xp)
+        return Strata(move(self.subfolds, xp), self.n_subfolds, move(self.is_event, xp), weights)
+
+
+@dataclass(frozen=True, eq=False)
+class LevelTally:
+    """Float64 sums, with an entry for each level in each subfold that has it, in that order."""
+
+    keys: Array  # of the levels, rising
+    levels: Array  # each entry's position among `keys`
+    subfolds: Array
+    n_rows: Array
+    weights: Array  # the very same array as `n_rows`, if the rows have none
+    outcomes: Array  # weighted; a row's is 1 for an event and otherwise 0, unless others were given
+    n_subfolds: int
+    n_event_rows: Array  # of length 1, so that adding them up waits for no GPU
+    # Of the `MAX_NAMES` lowest keys: all the levels, or a fair sample.
+    names: dict[int, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_keys(cls, keys: Array, strata: Strata) -> LevelTally:
+        """From an int64 for each row, which is negative if it has no level."""
+        xp = module_of(keys)
+        rising, codes = xp.unique(keys, return_inverse=True)
+        return cls.from_codes(xp.where(keys < 0, -1, codes), rising.view(np.uint64), strata)
+
+    @classmethod
+    def from_positions(
+        cls, positions: Array, n_levels: int, strata: Strata, outcomes: Array | None
+    ) -> LevelTally:
+        """With the positions themselves as keys. A row whose outcome is NaN is left out."""
+        xp = module_of(positions)
+        if outcomes is not None:
+            is_missing = xp.isnan(outcomes)
+            positions = xp.where(is_missing, -1, positions)
+            outcomes = xp.where(is_missing, 0.0, outcomes)
+        return cls.from_codes(positions, xp.arange(n_levels, dtype=np.uint64), strata, outcomes)
+
+    @classmethod
+    def from_codes(
+        cls, codes: Array, keys: Array, strata: Strata, outcomes: Array | None = None
+    ) -> LevelTally:
+        """`codes` gives each row's position among the rising `keys`, or is negative."""
+        xp = module_of(codes)
+        strata = strata.moved(xp)
+        is_counted = codes >= 0
+        weights = None
+        if strata.weights is not None:
+            weights = _shortened(strata.weights)
+            is_counted &= weights > 0
+        outcomes = strata.is_event if outcomes is None else outcomes
+        cells = codes.astype(np.int64, copy=False) * strata.n_subfolds + strata.subfolds
+        entries = _Entries(xp.where(is_counted, cells, -1), len(keys), strata.n_subfolds)
+        n_rows = entries.n_members.astype(np.float64)
+        return entries.tally(
+            keys,
+            n_rows=n_rows,
+            weights=n_rows if weights is None else entries.sums(weights),
+            outcomes=entries.sums(outcomes if weights is None else _shortened(outcomes * weights)),
+            n_event_rows=(strata.is_event & is_counted).sum(keepdims=True),
+        )
+
+    @classmethod
+    def merged(cls, tallies: Sequence[LevelTally]) -> LevelTally:
+        if len(tallies) == 1:
+            return tallies[0]
+        # On Dask, some may have come from other machines, and so lie on the host.
+        xp = module_of(tallies[0].keys)
+        tallies = [tally._moved(xp) for tally in tallies]
+        n_subfolds = tallies[0].n_subfolds
+        keys = distinct(xp.concatenate([tally.keys for tally in tallies]))
+
+        def cells_of(tally: LevelTally) -> Array:
+            cells: Array = (xp.searchsorted(keys, tally.keys) * n_subfolds)[
+                tally.levels
+            ] + tally.subfolds
+            return cells
+
+        def added(name: str) -> Array:
+            return entries.sums(xp.concatenate([getattr(tally, name) for tally in tallies]))
+
+        entries = _Entries(xp.concatenate(list(map(cells_of, tallies))), len(keys), n_subfolds)
+        n_rows = added("n_rows")
+        is_unweighted = all(tally.weights is tally.n_rows for tally in tallies)
+        names = {key: name for tally in tallies for key, name in tally.names.items()}
+        return entries.tally(
+            keys,
+            n_rows=n_rows,
+            weights=n_rows if is_unweighted else added("weights"),
+            outcomes=added("outcomes"),
+            n_event_rows=sum(tally.n_event_rows for tally in tallies),
+            names={key: names[key] for key in sorted(names)[:MAX_NAMES]},
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Whoever receives it may have no GPU."""
+        return vars(self._moved(NUMPY))
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def total_rows(self) -> int:
+        return int(self.n_rows.sum())
+
+    @property
+    def mean_weight(self) -> float:
+        return float(self.weights.sum()) / self.total_rows if self.total_rows else 1.0
+
+    def in_units_of(self, weight: float) -> LevelTally:
+        if weight == 1:
+            return self
+        return replace(self, weights=self.weights / weight, outcomes=self.outcomes / weight)
+
+    def by_level(self, values: Array) -> Array:
+        """The sum of each level's entries."""
+        return sum_by_bin(self.levels, values, self.n_levels)
+
+    def by_subfold(self, values: Array) -> Array:
+        return sum_by_bin(self.subfolds, values, self.n_subfolds)
+
+    @cached_property
+    def is_repeated(self) -> Array:
+        """Whether each level occurs at least twice. A model keeps no other."""
+        return self.by_level(self.n_rows) > 1
+
+    @cached_property
+    def unseen(self) -> float:
+        """The share of new values that can be expected to be no level that occurs twice here."""
+        n_rows = self.by_level(self.n_rows)
+        return float(n_rows[n_rows <= 2].sum()) / self.total_rows  # leaving each row out in turn
+
+    def _moved(self, xp: ArrayModule) -> LevelTally:
+        arrays = {each.name: getattr(self, each.name) for each in fields(self)}
+        del arrays["n_subfolds"], arrays["names"]
+        moved = {name: move(array, xp) for name, array in arrays.items()}
+        if self.weights is self.n_rows:
+            moved["weights"] = moved["n_rows"]
+        return LevelTally(**moved, n_subfolds=self.n_subfolds, names=self.names)
+
+
+class RunningTally:
+    """Adds up tallies as they come, and holds at most about twice the entries of their sum."""
+
+    def __init__(self) -> None:
+        self._tallies: list[LevelTally] = []
+
+    def add(self, tally: LevelTally) -> None:
+        self._tallies.append(tally)
+        n_summed, *n_waiting = (len(each.levels) for each in self._tallies)
+        if sum(n_waiting) >= n_summed:  # so that each entry is merged only a few times
+            self._tallies = [self.total()]
+
+    def total(self) -> LevelTally:
+        return LevelTally.merged(self._tallies)
+
+
+class _Entries:
+    """The cells, of a level and a subfold, that some members fall in. Cell -1 is left out."""
+
+    def __init__(self, of_members: Array, n_levels: int, n_subfolds: int) -> None:
+        xp = module_of(of_members)
+        self._n_subfolds = n_subfolds
+        self._n_slots = n_levels * n_subfolds + 1
+        of_slots = None
+        if self._n_slots > _MAX_CELLS_A_ROW * len(of_members):
+            of_slots, slots = xp.unique(of_members, return_inverse=True)
+            self._n_slots = len(of_slots) + 1
+            of_members = xp.where(of_members < 0, -1, slots)
+        self._slots = of_members + 1
+        counts = sum_by_bin(self._slots, None, self._n_slots)[1:]
+        self._filled = xp.flatnonzero(counts)
+        self._cells = self._filled if of_slots is None else of_slots[self._filled]
+        self.n_members = counts[self._filled]
+
+    def sums(self, values: Array) -> Array:
+        if values.dtype == bool:  # which are mostly false
+            counts = sum_by_bin(self._slots[values], None, self._n_slots)
+            return counts[1:][self._filled].astype(np.float64)
+        return sum_by_bin(self._slots, values, self._n_slots)[1:][self._filled]
+
+    def tally(self, keys: Array, **sums: Any) -> LevelTally:
+        """Of those of the levels that have members."""
+        levels = self._cells // self._n_subfolds
+        is_first = differs_from_previous(levels)
+        return LevelTally(
+            keys=keys[levels[is_first]],
+            levels=module_of(keys).cumsum(is_first).astype(np.int32) - 1,
+            subfolds=(self._cells - levels * self._n_subfolds).astype(np.int16),
+            n_subfolds=self._n_subfolds,
+            **sums,
+        )
+
+
+def _shortened(values: Array) -> Array:
+    """With only 24 significant bits each, numbers add up exactly, and so in any order."""
+    return (values.astype(np.float64).view(np.int64) & -(1 << 29)).view(np.float64)

@@ -1,0 +1,89 @@
+"""Choosing the features of datetimes: only those that carry over to later rows."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+
+from rareclass._core.arrays import Array, module_of
+from rareclass._feature_search.time_effects import Trend, are_in_step, follows_the_rows, recurs
+from rareclass._features.feature import Feature
+from rareclass._features.ops import ArrayOps
+from rareclass._features.plain import IsMissing
+from rareclass._features.times import (
+    Hour,
+    TimeGap,
+    TimeSteps,
+    Weekday,
+    hours_since_a_monday,
+    remainder,
+)
+from rareclass._tables.columns import Kind
+
+
+def time_features(
+    times: Mapping[int, Array],
+    kinds: Sequence[Kind],
+    named_clocks: Collection[int],
+    is_event: Array,
+) -> dict[int, list[Feature]]:
+    """For each datetime column, from the seconds of a sample in the rows' order."""
+    if not times:
+        return {}
+    # Rows may be sorted by their label first, so their order is judged within one class.
+    clocks = [j for j in times if j in named_clocks]
+    clocks += [j for j in times if j not in clocks and follows_the_rows(times[j][~is_event])]
+    reference = clocks[0] if clocks else max(times, key=lambda j: _lateness(times[j]))
+
+    by_column = {}
+    for j, seconds in times.items():
+        gap = seconds - times[reference]
+        # A gap that grows with the clock, as from a fixed date, is the clock again.
+        has_gap = _varies(gap) and not are_in_step(gap, times[reference])
+        is_clock = j in clocks or any(are_in_step(seconds, times[clock]) for clock in clocks)
+        features: list[Feature] = []
+        if not is_clock and (cuts := _cuts(seconds, gap if has_gap else None, is_event)):
+            features.append(TimeSteps(j, cuts))
+        if has_gap:
+            features.append(TimeGap(j, reference))
+        features += _cycles(j, kinds[j], seconds, is_event)
+        if not features and (seconds != seconds).any():
+            features.append(IsMissing(j))
+        by_column[j] = features
+    return by_column
+
+
+def _cuts(seconds: Array, gap: Array | None, is_event: Array) -> tuple[float, ...]:
+    """No cuts if the gap says as much, since an age stays true while a position grows stale."""
+    trend = Trend.from_sample(seconds, is_event)
+    by_gap = None if gap is None else Trend.from_sample(gap, is_event)
+    return () if trend is None or (by_gap and by_gap.gain >= 0.9 * trend.gain) else trend.cuts
+
+
+def _cycles(column: int, kind: Kind, seconds: Array, is_event: Array) -> list[Feature]:
+    """The phases of the calendar that events favour from one cycle to the next."""
+    if not _varies(seconds):
+        return []
+    ops = ArrayOps(module_of(seconds))
+    hours = hours_since_a_monday(ops, seconds)
+    days = ops.floor(hours / 24)
+    days -= days[days == days].min()
+    features: list[Feature] = []
+    if recurs(days, remainder(ops, hours, 24), 24, is_event):
+        features.append(Hour(column))
+    if recurs(ops.floor(days / 7), remainder(ops, days, 7), 7, is_event):
+        features.append(Weekday(column, has_fraction=kind is Kind.ZONED))
+    return features
+
+
+def _varies(values: Array) -> bool:
+    values = values[values == values]
+    return len(values) > 0 and bool(values.min() < values.max())
+
+
+def _lateness(seconds: Array) -> tuple[bool, float]:
+    """Ranks columns as the one to measure others from: nearly always there, and then latest."""
+    present = module_of(seconds).sort(seconds[seconds == seconds])
+    median = float(present[len(present) // 2]) if len(present) else -np.inf
+    return len(present) >= 0.8 * len(seconds), median

@@ -1,0 +1,1 @@
+"""Fitted features, and the schema that computes them from a table. Nothing here learns."""

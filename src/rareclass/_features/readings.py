@@ -1,0 +1,21 @@
+"""How a model reads each column, in words for its plan."""
+
+from __future__ import annotations
+
+from rareclass._features.column_values import features_by_part
+from rareclass._features.schema import Schema
+from rareclass._tables.columns import Kind
+
+
+def readings(schema: Schema) -> dict[str, str]:
+    """By the columns' labels."""
+    return {label: _reading(schema, position) for position, label in enumerate(schema.labels)}
+
+
+def _reading(schema: Schema, position: int) -> str:
+    column = schema.columns[position]
+    if column.vocabulary is not None:
+        return "category" if column.is_category else "identifier"
+    if column.kind.has_levels or column.kind is Kind.EMPTY:
+        return "unused"
+    return "number" if "" in features_by_part(schema, position) else "time"

@@ -1,0 +1,90 @@
+"""Features of datetimes, which come as seconds since 1970."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from rareclass._features.feature import ColumnFeature, Input
+from rareclass._features.input_column import InputColumn, Reading
+from rareclass._features.ops import Ops, Value
+
+HOUR = 3600
+DAY = 24 * HOUR
+_HOURS_FROM_MONDAY = 72  # 1970 began on a Thursday
+
+
+class TimeFeature(ColumnFeature):
+    def is_valid(self, columns: Sequence[InputColumn]) -> bool:
+        return all(columns[each.column].kind.is_time for each in self.inputs)
+
+
+@dataclass(frozen=True)
+class TimeSteps(TimeFeature):
+    """The position in time: how many of some cuts lie before it."""
+
+    cuts: tuple[float, ...]
+
+    tag = "time_steps"
+    parts = ("position",)
+    direction = 1
+
+    def compute(self, ops: Ops, seconds: Value) -> Sequence[Value]:
+        return (ops.where(ops.is_nan(seconds), math.nan, ops.n_below(self.cuts, seconds)),)
+
+    def is_valid(self, columns: Sequence[InputColumn]) -> bool:
+        are_rising = all(earlier < later for earlier, later in pairwise(self.cuts))
+        return bool(self.cuts) and are_rising and super().is_valid(columns)
+
+
+@dataclass(frozen=True)
+class TimeGap(TimeFeature):
+    """The seconds since the time in another column, such as the clock."""
+
+    reference: int
+
+    tag = "time_gap"
+    parts = ("gap",)
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        return Input(self.column, Reading.NUMBER, 1), Input(self.reference, Reading.NUMBER, -1)
+
+    def compute(self, ops: Ops, seconds: Value, reference: Value) -> Sequence[Value]:
+        return (seconds - reference,)
+
+
+@dataclass(frozen=True)
+class Hour(TimeFeature):
+    """From 0 to 23."""
+
+    tag = "hour"
+    parts = ("hour",)
+
+    def compute(self, ops: Ops, seconds: Value) -> Sequence[Value]:
+        return (remainder(ops, hours_since_a_monday(ops, seconds), 24),)
+
+
+@dataclass(frozen=True)
+class Weekday(TimeFeature):
+    """From 0 for Monday."""
+
+    has_fraction: bool  # for times in UTC, where the local day may begin at any hour
+
+    tag = "weekday"
+    parts = ("weekday",)
+
+    def compute(self, ops: Ops, seconds: Value) -> Sequence[Value]:
+        days = remainder(ops, hours_since_a_monday(ops, seconds), 7 * 24) / 24
+        return (days if self.has_fraction else ops.floor(days),)
+
+
+def hours_since_a_monday(ops: Ops, seconds: Value) -> Value:
+    return ops.floor(seconds / HOUR) + _HOURS_FROM_MONDAY
+
+
+def remainder(ops: Ops, counts: Value, period: int) -> Value:
+    """Of whole floats. NumPy's `%` is slow, and warns of NaN."""
+    return counts - ops.floor(counts / period) * period

@@ -1,0 +1,1 @@
+"""The passes over X that the search for features needs."""

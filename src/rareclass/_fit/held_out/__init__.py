@@ -1,0 +1,1 @@
+"""Cross-fitting: scoring each training row with rounds that never saw it."""

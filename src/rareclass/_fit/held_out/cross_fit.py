@@ -1,0 +1,92 @@
+"""Cross-fitting: each split's rounds score its held-out rows, on the deployed rounds' scale."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rareclass._calibration.alignment import PairedScores, align, align_by_training_rows
+from rareclass._calibration.curves import Histogram
+from rareclass._core.arrays import Array, move
+from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
+from rareclass._fit.config import FitConfig
+from rareclass._fit.held_out.score import HeldOut, SplitScorer, score_held_out
+from rareclass._fit.rounds import AllRounds
+from rareclass._fit.rows.count import TrainingRows
+from rareclass._fit.survey import Survey
+from rareclass._model.baseline import score_histogram
+from rareclass._packed.calibration import Calibration
+from rareclass._scoring.predictor import Predictor
+from rareclass._selection.subfolds import in_subfolds
+from rareclass._tables.containers import joined
+
+
+class CrossFit(NamedTuple):
+    held_out: HeldOut | None  # None if there are no splits
+    expected: Histogram  # the scores to expect of new rows
+
+
+def cross_fit(
+    config: FitConfig,
+    rows: TrainingRows,
+    survey: Survey,
+    encoder: OutOfFoldEncoder,
+    rounds: AllRounds,
+) -> CrossFit:
+    deployed_scores = _scores(rounds.deployed.predictor, encoder, survey)
+    if not rounds.by_split:
+        return CrossFit(None, score_histogram(survey.parts.backend, deployed_scores))
+    splits = survey.folds.splits
+    paired = [
+        PairedScores(_scores(split.predictor, encoder, survey, is_used), deployed_scores)
+        for split, is_used in zip(rounds.by_split, splits.trains, strict=True)
+    ]
+    curves = _curves(survey, rounds, paired, rows.event_is_larger, config.has_boosted_rounds)
+    scorers = [
+        SplitScorer(splits.trains[number], splits.tests[number], split.predictor, curves[number])
+        for number, split in enumerate(rounds.by_split)
+    ]
+    held_out = score_held_out(survey.parts, encoder, scorers, rows.reader.verbose)
+    return CrossFit(held_out, held_out.unweighted)  # the rounds flatter rows that they trained on
+
+
+def _scores(
+    predictor: Predictor, encoder: OutOfFoldEncoder, survey: Survey, used: Array | None = None
+) -> Array:
+    """Of the sample for alignment, as rounds that use these subfolds see it."""
+    backend = survey.parts.backend
+    gathered, rows = survey.samples.for_alignment
+    table = encoder.training_table(encoder.plain_table(gathered.X), gathered.subfolds, used)
+    return move(predictor.score(backend, table, rows=rows), backend.xp)
+
+
+def _curves(
+    survey: Survey,
+    rounds: AllRounds,
+    paired: list[PairedScores],
+    event_is_larger: bool,
+    are_boosted: bool,
+) -> list[list[Calibration]]:
+    """For each split, those that lead in turn to the deployed rounds' scale."""
+    sample = survey.samples.for_alignment
+    is_larger = sample.is_event == event_is_larger
+    direct = []
+    on_training_rows = []
+    for split, scores, used in zip(
+        rounds.by_split, paired, survey.folds.splits.trains, strict=True
+    ):
+        is_used = in_subfolds(sample.subfolds, used)
+        is_unseen = None
+        if survey.has_unseen_rows:
+            is_unseen = is_used & is_larger
+            is_unseen[joined([each.watched for each in rounds.deployed.rounds + split.rounds])] = (
+                False
+            )
+        direct.append(align(scores, is_unseen, is_used & ~is_larger, event_is_larger))
+        if are_boosted and is_unseen is None and split.to_deployed_mix is None:
+            on_training_rows.append(scores.where(is_used & is_larger))
+
+    for_all_splits = align_by_training_rows(on_training_rows)
+    return [
+        [curve] if curve else [step for step in (split.to_deployed_mix, for_all_splits) if step]
+        for split, curve in zip(rounds.by_split, direct, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""A fit's rows: their classes, weights and folds, and samples of them."""

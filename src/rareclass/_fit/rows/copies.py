@@ -1,0 +1,170 @@
+"""Finding copied rows, such as a doubled join or oversampling makes, and keeping them in one fold.
+
+A held-out row whose copy was trained on flatters the rounds. A row that merely repeats, because
+the columns take few values, does not: new rows will repeat it too. Two signs tell them apart. Equal
+rows are too many to be a coincidence of the columns' values, and they never differ in label.
+"""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from rareclass._backend import Backend
+from rareclass._core.arrays import Array, module_of, move
+from rareclass._core.random import Stream
+from rareclass._features.column_values import column_values
+from rareclass._features.float32 import to_float32
+from rareclass._features.schema import Schema
+from rareclass._fit.rows.count import TrainingRows
+from rareclass._fit.rows.folds import Folds
+from rareclass._fit.rows.gather import FitPart
+from rareclass._fit.rows.samples import RowSample
+from rareclass._sources.interface import Source, merged
+from rareclass._tables.table import Table
+from rareclass._tables.wrap_table import as_table
+
+_MIN_SHARE = 0.05  # of a class; fewer copies than this cannot flatter by much
+_MIN_ROWS = 5  # with copies, in a sample
+_FEW_DISTINCT = 100  # rows of the larger class; a table with no more only repeats
+_COMMON = 0.01  # a row that is this share of the larger class only repeats
+_MAX_BY_CHANCE = 0.2  # of a row's equals, for it to count as copied
+_JUDGED_ROWS = 100
+_COMPARED_VALUES = 1 << 15
+_HASH = Stream(0)
+
+
+class _ClassSample(NamedTuple):
+    rows: Array  # in the table that was gathered
+    n_all: int  # in the class
+
+
+class Copies(NamedTuple):
+    folds: Folds | None  # that keep copies together, if the given ones do not
+
+
+def find_copies(
+    schema: Schema,
+    both_classes: RowSample,
+    parts: Source[FitPart],
+    rows: TrainingRows,
+    folds: Folds,
+) -> Copies | None:
+    """X is read only if the sample is suspect."""
+    backend = parts.backend
+    xp = backend.xp
+    table = schema.match(as_table(both_classes.gathered.X))
+    is_larger = both_classes.is_event == rows.event_is_larger
+    samples = (
+        _ClassSample(both_classes.rows[~is_larger], rows.n_smaller),
+        _ClassSample(both_classes.rows[is_larger], rows.n_larger),
+    )
+    smaller, larger = (_hashes(backend, schema, table, sample.rows) for sample in samples)
+    if len(xp.unique(larger)) <= min(_FEW_DISTINCT, len(larger) // 20):
+        return None
+    suspect = partial(_is_suspect, schema, table)
+    if not any(map(suspect, samples, (smaller, larger))):
+        return None
+
+    patterns = xp.unique(xp.concatenate([smaller, larger]))
+    hashed = parts.shown("Finding copies").map(partial(_hash_part, schema)).keep()
+    count = partial(_count_patterns, patterns, folds.splits.n_subfolds)
+    counts = merged(hashed.map(count), partial(np.sum, axis=0))  # by class, subfold and pattern
+    n_smaller, n_larger = counts[0].sum(axis=0), counts[1].sum(axis=0)
+    repeats = (n_larger > 0) & (n_smaller > 0) | (n_larger > _COMMON * rows.n_larger + 20)
+
+    def affects_a_class(is_affected: Array) -> bool:
+        shares = (
+            is_affected[xp.searchsorted(patterns, hashes)].mean() for hashes in (smaller, larger)
+        )
+        return max(map(float, shares)) >= _MIN_SHARE
+
+    if not affects_a_class(~repeats & (n_smaller + n_larger > 1)):
+        return None
+    if not affects_a_class(~repeats & ((counts.sum(axis=0) > 0).sum(axis=0) > 1)):
+        return Copies(None)
+
+    # The smaller class's rows are dealt in turn, since there may be only a few distinct ones.
+    n_subfolds = folds.splits.n_subfolds
+    dealt = xp.cumsum(~repeats & (n_smaller > 0)) % n_subfolds
+    subfolds = xp.where(n_smaller > 0, dealt, (patterns % np.uint64(n_subfolds)).astype(np.int64))
+    place = partial(_place, patterns, xp.where(repeats, -1, subfolds), n_subfolds)
+    return Copies(Folds(folds.splits, hashed.map(place).keep(), may_count_on=folds.may_count_on))
+
+
+def _bits(schema: Schema, table: Table, rows: Array | slice) -> Array:
+    """Equal values have equal bits."""
+    values = to_float32(column_values(schema, table, rows)) + np.float32(0)
+    return module_of(values).where(values == values, values, np.float32(np.nan)).view(np.uint32)
+
+
+def _hashes(backend: Backend, schema: Schema, table: Table, rows: Array | None = None) -> Array:
+    xp = backend.xp
+    factors = _HASH.hash(xp.arange(table.n_columns)) | np.uint64(1)
+
+    def hash_chunk(chunk: slice) -> Array:
+        bits = move(_bits(schema, table, chunk if rows is None else rows[chunk]), xp)
+        return _HASH.hash(((bits ^ (bits >> 16)) * factors).sum(axis=1))
+
+    chunks = backend.chunks(table.n_rows if rows is None else len(rows), table.n_columns)
+    return xp.concatenate(list(backend.map(hash_chunk, chunks)))
+
+
+def _is_suspect(schema: Schema, table: Table, sample: _ClassSample, hashes: Array) -> bool:
+    """Whether many rows have more equals than independent columns would give them."""
+    xp = module_of(hashes)
+    _, pattern = xp.unique(hashes, return_inverse=True)
+    n_equals = xp.bincount(pattern)[pattern] - 1
+    twins = xp.flatnonzero(n_equals > 0)
+    least = max(_MIN_ROWS, _MIN_SHARE * len(hashes) ** 2 / sample.n_all)  # few are sampled too
+    if len(twins) < least:
+        return False
+
+    judged = twins[:: len(twins) // _JUDGED_ROWS + 1]
+    others = sample.rows[:: len(hashes) * table.n_columns // _COMPARED_VALUES + 1]
+    suspects, compared = (
+        move(_bits(schema, table, rows), xp) for rows in (sample.rows[judged], others)
+    )
+    equal_rows = n_equals[judged] / (len(hashes) - 1)
+    equal_values = (suspects[:, None, :] == compared[None, :, :]).mean(axis=1)
+    by_chance = xp.exp(xp.log(xp.maximum(equal_values, equal_rows[:, None])).sum(axis=1))
+    return bool(float((by_chance < _MAX_BY_CHANCE * equal_rows).mean()) * len(twins) >= least)
+
+
+class _HashedPart(NamedTuple):
+    hashes: Array
+    classes: tuple[Array, Array]
+    subfolds: Array
+
+
+def _hash_part(schema: Schema, part: FitPart) -> _HashedPart:
+    hashes = _hashes(part.backend, schema, schema.match(as_table(part.X)))
+    return _HashedPart(hashes, part.rows.classes, part.subfolds)
+
+
+def _look_up(patterns: Array, hashes: Array) -> tuple[Array, Array]:
+    """Each row's position among the sorted patterns, and whether it really is that one."""
+    xp = module_of(hashes)
+    patterns = move(patterns, xp)
+    positions = xp.minimum(xp.searchsorted(patterns, hashes), len(patterns) - 1)
+    return positions, patterns[positions] == hashes
+
+
+def _count_patterns(patterns: Array, n_subfolds: int, part: _HashedPart) -> Array:
+    xp = module_of(part.hashes)
+    positions, is_known = _look_up(patterns, part.hashes)
+    cells = part.subfolds.astype(np.int64) * len(patterns) + positions
+    n_cells = n_subfolds * len(patterns)
+    counts = [xp.bincount(cells, 1.0 * (is_known & mask), n_cells) for mask in part.classes]
+    return xp.stack(counts).reshape(2, n_subfolds, len(patterns))
+
+
+def _place(patterns: Array, subfolds: Array, n_subfolds: int, part: _HashedPart) -> Array:
+    """A pattern's subfold is -1 if its rows may stay where they are."""
+    xp = module_of(part.hashes)
+    positions, is_known = _look_up(patterns, part.hashes)
+    by_hash = (part.hashes % np.uint64(n_subfolds)).astype(np.int64)
+    chosen = xp.where(is_known, move(subfolds, xp)[positions], by_hash)
+    return xp.where(chosen < 0, part.subfolds, chosen).astype(part.subfolds.dtype)

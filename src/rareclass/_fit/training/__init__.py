@@ -1,0 +1,1 @@
+"""Drawing the rows of rounds and pilots, and training them."""

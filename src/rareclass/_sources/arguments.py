@@ -1,0 +1,115 @@
+"""A call's arguments that have a value for each row."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+from rareclass._core.arrays import Array
+from rareclass._core.messages import listed
+from rareclass._costs.costs import Costs, check_costs
+from rareclass._tables.containers import column_labels, take_column, without_columns
+from rareclass._tables.records import is_records
+from rareclass._tables.vectors import check_aligned
+from rareclass._tables.wrap import as_array
+
+BESIDE_X = ("y", "sample_weight", "groups", "time", "split_by", "by")
+_NO_FEATURES = ("y", "sample_weight", "groups")
+
+
+class Data(NamedTuple):
+    """The arguments as the user passed them. Those in `BESIDE_X` may name a column of X."""
+
+    X: Any = None
+    y: Any = None
+    sample_weight: Any = None
+    groups: Any = None
+    costs: Costs | None = None
+    time: Any = None
+    split_by: Any = None  # the time or the groups that a splitter holds
+    by: Any = None  # the segments of a report
+
+    @property
+    def beside_X(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in BESIDE_X}
+
+    @property
+    def named(self) -> dict[str, Any]:
+        """All but the costs."""
+        return {"X": self.X, **self.beside_X}
+
+    @property
+    def arrays(self) -> list[Any]:
+        """Those that were given, with any costs cell by cell."""
+        costs = check_costs(self.costs)
+        given = [value for value in self if value is not None and value is not costs]
+        return given if costs is None else [*given, *costs._cells]
+
+    @property
+    def column_names(self) -> dict[str, Any]:
+        """The column that each argument names, if it names one."""
+        names = {}
+        for argument in BESIDE_X:
+            if (value := getattr(self, argument)) is not None and _names_a_column(argument, value):
+                names[argument] = value
+        return names
+
+    @property
+    def not_features(self) -> list[Any]:
+        return [column for name, column in self.column_names.items() if name in _NO_FEATURES]
+
+    def only(self, *names: str) -> Data:
+        return Data(**{name: getattr(self, name) for name in names})
+
+    def resolved(self) -> Data:
+        """With the columns in place of their names, and only the features left in X."""
+        if not (names := self.column_names):
+            return self
+        for argument, name in names.items():
+            check_is_column(argument, name, column_labels(self.X))
+        columns = {argument: take_column(self.X, name) for argument, name in names.items()}
+        return self._replace(X=without_columns(self.X, self.not_features), **columns)
+
+    def with_list_as_array(self) -> Data:
+        """So that X is converted once, however often it is read. Records stay as they are."""
+        is_list = isinstance(self.X, (list, tuple)) and not is_records(self.X)
+        return self._replace(X=as_array(self.X)) if is_list else self
+
+    def check_rows(self, n_rows: int) -> None:
+        check_aligned(**self.named)
+        if self.costs is not None:
+            self.costs._check_rows(n_rows, **self.named)
+
+
+def _names_a_column(argument: str, value: Any) -> bool:
+    return isinstance(value, str) or (isinstance(value, Integral) and argument not in _NO_FEATURES)
+
+
+def check_is_column(argument: str, name: Any, present: Sequence[Any]) -> None:
+    if name not in present:
+        given = "The splitter's " if argument == "split_by" else f"{argument}="
+        raise ValueError(f"{given}{name!r} is not a column of X, which has {listed(present)}.")
+
+
+def check_has_columns(present: Sequence[str], fitted: Sequence[str] | None) -> None:
+    known = set(present)
+    if absent := [name for name in fitted or () if name not in known]:
+        raise ValueError(
+            f"X lacks columns that the model was fitted on: {listed(absent)}. Add them, or "
+            f"rename its columns ({listed(present)}) to match."
+        )
+
+
+def check_trainable(*shape: int | None) -> None:
+    for size, unit in zip(shape, ("sample", "feature"), strict=True):
+        if size == 0:
+            raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def other_and_event(classes: Array, event: Any, rarer: Callable[[], Any]) -> tuple[Any, Any]:
+    present = classes.tolist()
+    if len(present) < 2:
+        raise ValueError(f"y has only one class, {listed(present)}; fit needs rows of both.")
+    position = present.index(rarer() if event is None else event)
+    return present[1 - position], present[position]

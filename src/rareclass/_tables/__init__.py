@@ -1,0 +1,1 @@
+"""The user's tables, columns, records and vectors, read where they lie."""

@@ -1,0 +1,155 @@
+"""The keys of a column's levels, hashed where the column lies and without Python objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from narwhals.dependencies import get_pandas, get_pyarrow
+
+from rareclass import _kernels
+from rareclass._backend.vector_kernels import hash_integers
+from rareclass._core.arrays import Array, module_of, move
+from rareclass._core.libraries import is_arrow_column, is_pandas_series, is_polars_series
+from rareclass._tables.columns import ArrayColumn, Column, Kind, PandasLevels, SeriesColumn
+from rareclass._tables.cudf_column import CudfColumn
+from rareclass._tables.key_index import MISSING, KeyIndex, distinct
+from rareclass._tables.level_names import keys_of, level_names
+
+
+class LevelKeys(NamedTuple):
+    """A key for each row; or, with `codes`, for each entry of a dictionary that the rows share."""
+
+    keys: Array  # of no meaning where the value is missing
+    is_missing: Array
+    are_text: bool = True
+    codes: Array | None = None  # each row's entry
+
+    def as_dictionary(self, codes: Array) -> LevelKeys:
+        """For rows that have these positions among the keys, or -1 for a missing value."""
+        xp = module_of(codes)
+        keys = xp.concatenate([move(self.keys, xp), xp.zeros(1, np.uint64)])
+        is_missing = xp.concatenate([move(self.is_missing, xp), xp.ones(1, bool)])
+        return LevelKeys(keys, is_missing, self.are_text, codes)
+
+    def of_rows(self, values: Array, if_missing: float) -> Array:
+        """For each row, from a value for each of `keys`."""
+        values = module_of(values).where(self.is_missing, if_missing, values)
+        return values if self.codes is None else values[self.codes]
+
+    def positions(self, index: KeyIndex) -> Array:
+        """For each row: its position in the index, `UNKNOWN` or `MISSING`."""
+        return self.of_rows(index.find(self.keys), MISSING)
+
+    def factorize(self) -> tuple[Array, Array]:
+        """Each row's place among rising keys, or `MISSING`; and those. Some may have no rows."""
+        rising = distinct(self.keys[~self.is_missing])
+        return self.positions(KeyIndex(rising)), rising
+
+
+def level_keys(column: Column, name: str) -> LevelKeys:
+    """Of any column. `name` is how messages refer to it."""
+    if (keys := hashed_in_place(column)) is not None:
+        return keys
+    codes, values = column.factorize()
+    are_text = all(issubclass(each, str) for each in set(map(type, values)))
+    keys_of_values = keys_of(level_names(values, name))
+    return LevelKeys(keys_of_values, np.zeros(len(values), bool), are_text).as_dictionary(codes)
+
+
+def hashed_in_place(column: Column) -> LevelKeys | None:
+    """None unless the column holds plain text or whole numbers, or categories of those."""
+    if isinstance(column, ArrayColumn):
+        return _of_array(column.values)
+    if isinstance(column, PandasLevels):
+        return _of_pandas(column.array)
+    if isinstance(column, SeriesColumn):
+        return _of_series(column)
+    return _of_cudf(column) if isinstance(column, CudfColumn) else None
+
+
+def _of_array(values: Array) -> LevelKeys | None:
+    if values.dtype.kind in "OU":
+        return _hashed(_kernels.hash_objects, values.tolist(), len(values))
+    if values.dtype.kind in "biu":
+        return LevelKeys(hash_integers(values), module_of(values).zeros(len(values), bool), False)
+    return _of_whole_floats(values) if values.dtype.kind == "f" else None
+
+
+def _of_whole_floats(values: Array) -> LevelKeys | None:
+    """One null makes floats of integers, and a matrix has only floats."""
+    xp = module_of(values)
+    is_missing = xp.isnan(values)
+    values = xp.where(is_missing, 0, values)
+    exact_below = 2.0 ** (np.finfo(values.dtype).nmant + 1)
+    if not ((xp.abs(values) < exact_below) & (values == xp.floor(values))).all():
+        return None
+    return LevelKeys(hash_integers(values.astype(np.int64)), is_missing, False)
+
+
+def _of_cudf(column: CudfColumn) -> LevelKeys | None:
+    if column.kind is Kind.CATEGORY:
+        codes, categories = column.dictionary()
+        keys = _of_cudf(categories)
+        return keys and keys.as_dictionary(codes)
+    if (integers := column.integers()) is not None:
+        return LevelKeys(hash_integers(integers), column.is_missing(), False)
+    if column.holds_floats:
+        return _of_whole_floats(column.numbers())
+    return None if column.text_keys is None else LevelKeys(column.text_keys, column.is_missing())
+
+
+def _of_series(column: SeriesColumn) -> LevelKeys | None:
+    native = column.native
+    if column.dtype.is_integer() and column.dtype not in (nw.Int128, nw.UInt128):
+        series = column.series
+        keys = hash_integers(series.fill_null(0).to_numpy())
+        return LevelKeys(keys, np.asarray(series.is_null().to_numpy(), bool), False)
+    if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
+        return None
+    if is_polars_series(native):
+        return _of_arrow(native if column.dtype == nw.String else native.cast(str))
+    if is_arrow_column(native):
+        is_encoded = get_pyarrow().types.is_dictionary(native.type)
+        return _of_arrow_dictionary(native) if is_encoded else _of_arrow(native)
+    return _of_pandas(native.array) if is_pandas_series(native) else None
+
+
+def _of_pandas(array: Any) -> LevelKeys | None:
+    pd = get_pandas()
+    if isinstance(array, pd.arrays.ArrowExtensionArray):
+        return _of_arrow(array.__arrow_array__())
+    if isinstance(array, pd.arrays.StringArray):
+        return _of_array(array.to_numpy(object, na_value=None))
+    if not isinstance(array, pd.Categorical):
+        return _of_array(np.asarray(array))
+    categories = array.categories.array
+    if len(categories) <= len(array):
+        keys = _of_pandas(categories)
+        return keys and keys.as_dictionary(array.codes)
+    keys = _of_pandas(categories.take(np.maximum(array.codes, 0)))
+    return keys and keys._replace(is_missing=array.codes < 0)
+
+
+def _of_arrow_dictionary(chunks: Any) -> LevelKeys | None:
+    """Each level is hashed once, unless the levels outnumber the rows."""
+    sizes = [len(chunk.dictionary) for chunk in chunks.chunks]
+    if not 0 < sum(sizes) <= len(chunks):
+        return _of_arrow(chunks.cast(chunks.type.value_type))
+    keys = _of_arrow(get_pyarrow().chunked_array([chunk.dictionary for chunk in chunks.chunks]))
+    codes = []
+    for chunk, start in zip(chunks.chunks, np.cumsum([0, *sizes[:-1]]), strict=True):
+        within = chunk.indices.cast("int64").fill_null(-1).to_numpy()
+        codes.append(np.where(within < 0, -1, within + start))
+    return keys and keys.as_dictionary(np.concatenate(codes))
+
+
+def _of_arrow(chunks: Any) -> LevelKeys | None:
+    return _hashed(_kernels.hash_arrow, chunks.__arrow_c_stream__(), len(chunks))
+
+
+def _hashed(kernel: Callable[..., bool], values: Any, n_rows: int) -> LevelKeys | None:
+    hashed = LevelKeys(np.empty(n_rows, np.uint64), np.empty(n_rows, bool))
+    return hashed if kernel(values, hashed.keys, hashed.is_missing) else None
