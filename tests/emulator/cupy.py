@@ -235,8 +235,14 @@ def _assign(target, index, values):
         raise ValueError("Different values were assigned to one element, in no defined order.")
 
 
+# CuPy allows more, but at real sizes they would take tens of GB. See NVIDIA/cccl#912.
+_MAX_COUNTED_BINS = 8192
+
+
 def _bincount(x, weights=None, minlength=0):
     counts = np.bincount(x, weights, minlength)
+    if weights is None and len(counts) > _MAX_COUNTED_BINS:
+        raise MemoryError("CUB would take about 2 kB of scratch memory a bin; use sum_by_bin.")
     return counts if x.size else counts.astype(np.intp)  # even with weights
 
 

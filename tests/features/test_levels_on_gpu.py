@@ -133,3 +133,5 @@ def test_sums_by_bin_are_numpys(rng, n_bins, is_sorted):
     weights = rng.normal(size=len(bins))
     found = sum_by_bin(cp.asarray(bins), cp.asarray(weights), n_bins)
     assert_allclose(found.get(), np.bincount(bins, weights, n_bins), atol=1e-9)
+    counts = sum_by_bin(cp.asarray(bins), None, n_bins).get()
+    assert_array_equal(counts, np.bincount(bins, None, n_bins), strict=True)

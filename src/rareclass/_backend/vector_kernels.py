@@ -34,6 +34,9 @@ def sum_by_bin(bins: Array, weights: Array | None, n_bins: int) -> Array:
     xp = module_of(bins)
     if not len(bins):
         return xp.zeros(n_bins, np.int64 if weights is None else np.float64)
+    if xp is not NUMPY and weights is None and n_bins > _MAX_SHARED_BINS:
+        # Without weights, CuPy has CUB count, which takes a copy of all the bins for each block.
+        return xp.bincount(bins, xp.ones(len(bins), np.float32), n_bins).astype(np.int64)
     if xp is NUMPY or weights is None or n_bins > _MAX_SHARED_BINS:
         return xp.bincount(bins, weights, n_bins)
     sums = xp.zeros(n_bins)

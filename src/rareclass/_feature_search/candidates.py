@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, Rows, module_of, to_host
 from rareclass._feature_search.out_of_fold import CountedFeature
 from rareclass._feature_search.subfold_sums import LevelStatistic, SubfoldSums
@@ -216,8 +217,10 @@ class _Entities:
 
     def __init__(self, positions: Array) -> None:
         xp = module_of(positions)
-        _, codes = xp.unique(positions, return_inverse=True)
-        self.rows = xp.flatnonzero((positions >= 0) & (xp.bincount(codes)[codes] > 1))
+        levels, codes = xp.unique(positions, return_inverse=True)
+        self.rows = xp.flatnonzero(
+            (positions >= 0) & (sum_by_bin(codes, None, len(levels))[codes] > 1)
+        )
         self._codes = codes[self.rows]
         self.has_repeats = len(self.rows) >= 2 * _MIN_REPEATS
 

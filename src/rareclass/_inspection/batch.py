@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rareclass._backend.chunking import filled
+from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._calibration.curves import GRID, grid_position, log_odds
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.random import Stream
@@ -132,7 +133,7 @@ def _counts_by_period(periods: Periods, part: _ScoredPart) -> Array:
         return len(GRID) * periods.numbers(clock[chunk].times) + nearest
 
     cells = filled(rows.backend, len(rows), np.int64, cells_of)
-    counts: Array = to_host(xp.bincount(cells, None, len(periods) * len(GRID)))
+    counts: Array = to_host(sum_by_bin(cells, None, len(periods) * len(GRID)))
     return counts.reshape(len(periods), len(GRID))
 
 

@@ -49,6 +49,4 @@ class GapTable(NamedTuple):
 
 def _n_below(xp: ArrayModule, rising: Array, limit: int) -> Array:
     """For each number from 0 to the limit, how many of the values are less."""
-    if not len(rising):  # which CuPy cannot count
-        return xp.zeros(limit + 1, np.int64)
-    return xp.cumsum(xp.bincount(rising + 1, minlength=limit + 1))
+    return xp.searchsorted(rising, xp.arange(limit + 1))

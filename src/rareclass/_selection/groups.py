@@ -11,9 +11,9 @@ from rareclass._backend.chunking import row_chunks
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._selection.splits import count_by_group
-from rareclass._tables.columns import ArrayColumn, Column, exact_numbers
+from rareclass._tables.columns import ArrayColumn, Column
 from rareclass._tables.level_keys import level_keys
-from rareclass._tables.vectors import first_rows, group_codes
+from rareclass._tables.vectors import first_rows, group_codes, group_numbers
 
 
 class ChunkGroups(NamedTuple):
@@ -53,7 +53,7 @@ class PartGroups(NamedTuple):
 
 def _names(column: Column, rows: Array) -> Array:
     firsts = column.take(move(rows, column.xp))
-    if (names := exact_numbers(firsts)) is None:
+    if (names := group_numbers(firsts)) is None:
         keys = level_keys(firsts, "groups")
         names = keys.of_rows(keys.keys, 0)
     return move(names, module_of(rows))

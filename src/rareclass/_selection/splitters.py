@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rareclass._backend import Backend, select_backend
+from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, beside
 from rareclass._core.messages import listed
@@ -244,7 +245,8 @@ def _draw_groups(
     xp: ArrayModule, is_rarer: Array, codes: Array, share: float, stream: Stream
 ) -> Array:
     """Groups with the rare class until the test has its share of it; then others, for its rows."""
-    sizes, rare = xp.bincount(codes), xp.bincount(codes, 1.0 * is_rarer)
+    rare = xp.bincount(codes, 1.0 * is_rarer)
+    sizes = sum_by_bin(codes, None, len(rare))
     order, chosen = xp.argsort(stream.hash(xp.arange(len(sizes)))), xp.zeros(len(sizes), bool)
     first, second = order[rare[order] > 0], order[rare[order] == 0]
 

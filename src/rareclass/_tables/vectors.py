@@ -20,7 +20,7 @@ from rareclass._core.libraries import (
 )
 from rareclass._core.messages import warn_user
 from rareclass._tables.columns import Column, Kind, exact_numbers
-from rareclass._tables.level_keys import level_keys
+from rareclass._tables.level_keys import hashed_in_place
 from rareclass._tables.wrap import as_array, as_column
 
 NO_WEIGHT = "sample_weight is zero for every row; give some rows a positive weight."
@@ -104,10 +104,10 @@ def read_groups(xp: ArrayModule, values: Any, n_rows: int) -> Array | None:
 
 def group_codes(xp: ArrayModule, column: Column) -> Array:
     """Each row's group, numbered from 0 in order of first appearance."""
-    if (names := exact_numbers(column)) is not None:
+    if (names := group_numbers(column)) is not None:
         is_missing = names != names
     else:
-        names, _ = level_keys(column, "groups").factorize()
+        names, _ = (hashed_in_place(column) or column).factorize()
         is_missing = names < 0
     if missing := int(is_missing.sum()):
         raise ValueError(f"groups has {missing:,} missing values; give every row a group.")
@@ -119,6 +119,12 @@ def group_codes(xp: ArrayModule, column: Column) -> Array:
         _, firsts, codes = xp.unique(names, return_index=True, return_inverse=True)
     # Libraries number distinct values in different orders, and the folds must not depend on that.
     return xp.argsort(xp.argsort(firsts))[codes]
+
+
+def group_numbers(column: Column) -> Array | None:
+    """Numbers that tell the column's values apart, if it has such. Times are in seconds."""
+    is_time = column.kind.is_time or column.kind is Kind.DURATION
+    return column.numbers() if is_time else exact_numbers(column)
 
 
 def _small_codes(names: Array) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from rareclass._backend import Backend, chunks
+from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._tables.columns import Column, Kind
@@ -32,7 +33,8 @@ def coordinates(columns: list[Column], numeric: list[int]) -> Array:
         if j not in numeric and (column.kind.has_levels or column.kind is Kind.NUMBER):
             codes = column.factorize()[0] + 1
             xp = module_of(codes)
-            commonest = np.argsort(-to_host(xp.bincount(codes)), kind="stable")[:_MAX_LEVELS]
+            sizes = to_host(sum_by_bin(codes, None, int(codes.max()) + 1))
+            commonest = np.argsort(-sizes, kind="stable")[:_MAX_LEVELS]
             others.append((codes[:, None] == move(commonest, xp)) * 0.5**0.5)
             continue
         values = column.numbers().astype(np.float64)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rareclass._backend import Backend
+from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._core.random import Stream
 from rareclass._features.column_values import column_values
@@ -115,8 +116,8 @@ def _hashes(backend: Backend, schema: Schema, table: Table, rows: Array | None =
 def _is_suspect(schema: Schema, table: Table, sample: _ClassSample, hashes: Array) -> bool:
     """Whether many rows have more equals than independent columns would give them."""
     xp = module_of(hashes)
-    _, pattern = xp.unique(hashes, return_inverse=True)
-    n_equals = xp.bincount(pattern)[pattern] - 1
+    patterns, pattern = xp.unique(hashes, return_inverse=True)
+    n_equals = sum_by_bin(pattern, None, len(patterns))[pattern] - 1
     twins = xp.flatnonzero(n_equals > 0)
     least = max(_MIN_ROWS, _MIN_SHARE * len(hashes) ** 2 / sample.n_all)  # few are sampled too
     if len(twins) < least:
