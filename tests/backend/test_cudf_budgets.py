@@ -78,19 +78,22 @@ def job():
     with pytest.MonkeyPatch.context() as patch:
         emulator.install(patch)
         shrink(patch)
+        # The same mix of trees for every size, or the booster's memory would differ by chance.
+        patch.setattr("rareclass._fit.training.mixes.Verdict.best", lambda *_: 0)
         return {size: counted_job(size) for size in (SMALL, MORE_ROWS, MORE_LEVELS)}
 
 
 ROW_BYTES = 16 + 1 + 8 + 16 + 4 * N_NUMBERS
 
 # The most that is taken whatever the rows, and the most for each row. What reaches the host for
-# each chunk is a few counts, by which it plans the next step.
+# each chunk is a few counts, by which it plans the next step. Their budget, half a bit a row,
+# allows for tables whose size depends on the model.
 BUDGETS = {
     "fit": {
         "launches": (40_000, 1300 / CHUNK_ROWS),
         "waits": (9000, 180 / CHUNK_ROWS),
         "allocations outside a pool": (3000, 45 / CHUNK_ROWS),
-        "bytes to the host": (2e6, 64 / CHUNK_ROWS),
+        "bytes to the host": (2e6, 256 / CHUNK_ROWS),
         "bytes read of the table": (3e7, 8 * ROW_BYTES),
         "other bytes moved": (4e9, 35_000),
         "peak bytes": (2e7, 16),
@@ -108,7 +111,7 @@ BUDGETS = {
         "launches": (600, 120 / CHUNK_ROWS),
         "waits": (200, 20 / CHUNK_ROWS),
         "allocations outside a pool": (50, 14 / CHUNK_ROWS),
-        "bytes to the host": (4e5, 64 / CHUNK_ROWS),
+        "bytes to the host": (4e5, 256 / CHUNK_ROWS),
         "bytes read of the table": (1e5, 2.5 * ROW_BYTES),
         "other bytes moved": (2e7, 2200),
         "peak bytes": (1.5e6, 16),

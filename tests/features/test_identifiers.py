@@ -123,10 +123,24 @@ def test_a_trial_gives_its_rows_what_a_full_count_would(rng, has_clock):
     trial = CrossTrial.for_rows(candidate, judged)
     tally = trial.tally(every_row, strata)
     assert tally.n_levels <= 300
-    in_full = candidate.learn(candidate.tally(every_row, strata)).statistic
-    looked_up = in_full.of_rows(judged.levels(0), strata.subfolds[:300], history)
+    in_full = candidate.learn(candidate.tally(every_row, strata)).sums
+    looked_up = in_full.look_up(judged.levels(0), strata.subfolds[:300], history)
     expected = candidate.features(looked_up, judged)
     assert_array_equal(trial.features(tally, judged, strata.subfolds[:300], history), expected)
+
+
+def test_a_single_past_row_gives_a_card_its_usual_amount(rng):
+    """Half of the cards have two rows, to learn from. New rows come from those that had one."""
+    usual = rng.lognormal(3, 1.5, 8000)
+
+    def rows(card):
+        y = rng.random(len(card)) < 0.04
+        amount = usual[card] * rng.lognormal(2 * y, 0.2)
+        return pd.DataFrame({"card": named("c", card), "amount": amount}), y
+
+    model = fit(*rows(rng.permutation(np.r_[np.arange(8000), np.arange(4000)])))
+    X, y = rows(np.arange(4000, 8000))
+    assert average_precision_score(y, model.mean_score(X)) > 0.7
 
 
 def test_what_is_unseen_gets_the_prior_and_counts_as_usual():
@@ -134,7 +148,8 @@ def test_what_is_unseen_gets_the_prior_and_counts_as_usual():
     new = X.dropna()[:3].assign(product="new", seller="new")
     *_, rate, count, against_usual = sales_model().estimators_[0].encode(new).T
     assert_allclose(rate, y.mean(), rtol=0.03)
-    assert count.tolist() == against_usual.tolist() == [1, 1, 1]
+    assert count.tolist() == [0, 0, 0]
+    assert against_usual.tolist() == [1, 1, 1]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -231,7 +246,7 @@ def test_constraints_are_found_however_they_are_given(estimator, params, expecte
     assert constrained_columns(schema, estimator, params) == expected
 
 
-def test_the_file_holds_hashes_of_repeated_identifiers_only(tmp_path):
+def test_the_file_holds_only_hashes_of_identifiers(tmp_path):
     X, y = sales()
     once = named("Only-Once-", np.arange(50))
     X.loc[:49, ["product", "seller"]] = once[:, None].repeat(2, axis=1)
@@ -244,10 +259,8 @@ def test_the_file_holds_hashes_of_repeated_identifiers_only(tmp_path):
         (pairs,) = fnmatch.filter(archive.namelist(), "features/*/keys.npy")
         n_pairs = len(np.load(io.BytesIO(archive.read(pairs))))
     assert not any(text in contents for text in (b"product-", b"seller-", b"Once"))
-    assert keys_of(["product-7"]).tobytes() in contents
-    lone_keys = keys_of([*once.tolist(), *map(str.lower, once)])
-    assert not any(key.tobytes() in contents for key in lone_keys)
-    assert n_pairs == (X.groupby(["seller", "region"]).size() > 1).sum()
+    assert all(key.tobytes() in contents for key in keys_of(["product-7", *once.tolist()]))
+    assert n_pairs == X.groupby(["seller", "region"]).ngroups
 
 
 @pytest.mark.parametrize("container", CONTAINERS)

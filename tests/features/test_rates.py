@@ -70,7 +70,7 @@ def test_numbered_levels_are_matched_in_any_type(n_levels):
     frame, y = merchants(n_levels)
     numbers = frame.map(lambda name: int(name[1:]))
     learnt = learn(numbers.astype("category"), y)
-    assert learnt.encoder.statistics
+    assert learnt.encoder.sums
     floats = numbers.astype(float)
     for other in numbers, floats, numbers.astype(str), floats.astype(str):
         assert_array_equal(learnt.features(other), learnt.features(numbers.astype("category")))
@@ -85,7 +85,7 @@ def test_a_training_row_is_counted_on_the_other_subfolds_in_use(learnt, used):
         rows = learnt.subfolds == subfold
         counted = others[learnt.subfolds]
         seen = X["merchant"][rows].map(X["merchant"][counted].value_counts())
-        counts = 2 + (seen - 2) / counted.mean()
+        counts = 1 + (seen - 1) / counted.mean()
         assert_allclose(found[rows, 1], counts, rtol=STEP)
 
 
@@ -100,7 +100,7 @@ def test_with_a_clock_a_row_is_counted_on_earlier_subfolds_only(monkeypatch, mos
         rows = timed.subfolds == subfold
         is_past = timed.subfolds < subfold
         seen = X["merchant"][rows].map(X["merchant"][is_past].value_counts())
-        assert_allclose(found[rows, 1], 2 + (seen - 2) / is_past.mean(), rtol=STEP)
+        assert_allclose(found[rows, 1], 1 + (seen - 1) / is_past.mean(), rtol=STEP)
         held_out = timed.training_features(X, np.arange(N_SUBFOLDS) != subfold)
         assert_array_equal(held_out[rows], found[rows])
 
@@ -149,7 +149,7 @@ def test_random_identifiers_give_no_feature(n_levels, seed):
     y = np.random.default_rng(seed + 9).random(len(frame)) < 0.03
     learnt = learn(frame.assign(x=1.0), y)
     assert learnt.schema.output_names == ["x"]
-    assert not learnt.encoder.statistics
+    assert not learnt.encoder.sums
 
 
 def test_identifiers_that_are_the_groups_give_no_feature():
@@ -173,15 +173,33 @@ def test_one_risky_level_among_thousands_is_kept(rng):
     assert rates[is_risky].min() > rates[~is_risky].max()
 
 
-def test_no_level_is_lost_however_many_and_none_that_occurs_once_is_kept():
+@pytest.mark.parametrize(("limit", "min_rows"), [(30_000, 1), (20_000, 2)])
+def test_levels_of_one_row_are_kept_up_to_a_limit(monkeypatch, limit, min_rows):
+    monkeypatch.setattr("rareclass._feature_search.tally._MAX_LEVELS_WITH_SINGLES", limit)
     frame, y = merchants(30_000, 150_000)
     learnt = learn(frame, y)
     sizes = frame["merchant"].value_counts()
-    assert_array_equal(
-        learnt.schema.columns[0].vocabulary.keys.on_host, np.sort(keys_of(sizes.index[sizes > 1]))
-    )
+    keys = learnt.schema.columns[0].vocabulary.keys.on_host
+    assert_array_equal(keys, np.sort(keys_of(sizes.index[sizes >= min_rows])))
+    kept = sizes[sizes >= min_rows]
+    assert_allclose(learnt.features(kept.index.to_frame())[:, 1], kept, rtol=STEP)
     new, y_new = merchants(30_000, seed=1)
     assert roc_auc_score(y_new, learnt.features(new)[:, 0]) > 0.8
+
+
+@pytest.mark.parametrize("in_time_order", [False, True])
+def test_one_row_is_worth_the_same_to_a_training_row_and_to_a_new_one(in_time_order):
+    """Rows 0 to 4 are in subfolds 0 to 4. "twice" has an event, and then another row."""
+    frame, y = merchants()
+    frame.loc[:3, "merchant"] = ["twice", "twice", "bad once", "good once"]
+    y[:4] = True, False, True, False
+    learnt = learn(frame, y, in_time_order=in_time_order)
+    new = pd.DataFrame({"merchant": ["bad once", "good once", "never"]})
+    (bad, bad_count), (good, _), (prior, _) = learnt.features(new)
+    assert good < prior < bad / 2
+    training = learnt.training_features(frame)
+    assert_allclose(training[1], [bad, bad_count], rtol=2 * STEP)
+    assert training[2, 0] == training[3, 0] == prior
 
 
 def test_weights_count_and_rows_of_no_weight_do_not(rng):
@@ -205,7 +223,7 @@ def test_the_schema_is_the_same_in_any_container_and_parts(rng, container, n_lev
     weights[:700] = 0
     whole = learn(frame, y, weights=weights)
     parted = learn(CONTAINERS[container](frame), y, weights=weights, ends=[0, 1, 700, 15_000])
-    assert whole.encoder.statistics
+    assert whole.encoder.sums
     assert parted.schema == whole.schema
     assert_array_equal(parted.training_features(frame), whole.training_features(frame))
 

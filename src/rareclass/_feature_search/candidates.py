@@ -12,10 +12,10 @@ import numpy as np
 
 from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, Rows, module_of, to_host
+from rareclass._feature_search.level_sums import CountedLevels, SubfoldTotals
 from rareclass._feature_search.out_of_fold import CountedFeature
-from rareclass._feature_search.subfold_sums import LevelStatistic, SubfoldSums
 from rareclass._feature_search.tally import LevelTally, Strata
-from rareclass._feature_search.target_encoder import SubfoldTotals, TargetEncoder
+from rareclass._feature_search.target_encoder import MIN_PRIOR_EVENTS, TargetEncoder, target_encoded
 from rareclass._feature_search.usual_values import QuantileScale, UsualValues
 from rareclass._features.against_usual import AgainstUsual, against_usual, quantity
 from rareclass._features.ops import ArrayOps
@@ -27,9 +27,6 @@ _MIN_EXPLAINED = 0.15  # the share of a quantity's variance that an identifier m
 _MAX_EXPLAINED = 0.999  # a share of 1 would leave the prior no weight, and a new level 0 / 0
 _MIN_REPEATS = 30  # rows in the sample whose level came before
 _MAX_RATIO_COLUMNS = 32
-_TRIAL_SMOOTHING = (
-    1.0  # a pair's own needs a fair sample of its levels, which a trial does not count
-)
 _STEADIER = 0.7  # a ratio's variance within levels, as a share of that of either of its columns
 
 
@@ -66,10 +63,10 @@ class PairCandidate:
         """What is summed for these rows, if not their labels. NaN leaves a row out."""
         return None
 
-    def statistic_on_trial(self, tally: LevelTally, n_keys: int) -> LevelStatistic:
+    def statistic_on_trial(self, tally: LevelTally, n_keys: int) -> CountedLevels:
         scaled = tally.in_units_of(self.totals.mean_weight)
-        sums = SubfoldSums.from_tally(scaled, tally.keys.astype(np.int64), n_keys)
-        return TargetEncoder.from_sums(sums, self.totals, _TRIAL_SMOOTHING, count_if_new=1)
+        encoder = TargetEncoder.from_totals(self.totals, 0, MIN_PRIOR_EVENTS)
+        return CountedLevels(encoder, scaled, self.totals, tally.keys.astype(np.int64), n_keys)
 
     def features(self, looked_up: list[Array], inputs: Inputs) -> list[Array]:
         return looked_up
@@ -78,12 +75,10 @@ class PairCandidate:
         return LevelTally.from_keys(self.keys(inputs), strata)
 
     def learn(self, tally: LevelTally) -> CountedFeature | None:
-        if (counts := TargetEncoder.from_tally(tally, count_if_new=1)) is None:
+        if (counted := target_encoded(tally, count_if_new=0)) is None:
             return None
-        keys = KeyIndex(tally.keys[tally.is_repeated])
-        return CountedFeature(
-            PairEncoding(*self.columns, keys, counts.table(module_of(tally.keys))), counts
-        )
+        feature = PairEncoding(*self.columns, KeyIndex(counted.tally.keys), counted.table())
+        return CountedFeature(feature, counted.by_subfold())
 
 
 @dataclass(frozen=True)
@@ -104,9 +99,13 @@ class UsualCandidate:
     def outcomes(self, inputs: Inputs, rows: Rows) -> Array:
         return self.scale.ranks(self.quantity.values(inputs, rows))
 
-    def statistic_on_trial(self, tally: LevelTally, n_keys: int) -> LevelStatistic:
+    def statistic_on_trial(self, tally: LevelTally, n_keys: int) -> CountedLevels:
         prior_rows = (1 - self.explained) / self.explained
-        return UsualValues.from_tally(tally, n_keys, self.scale, prior_rows)
+        totals = SubfoldTotals.from_tally(tally)
+        scaled = tally.in_units_of(totals.mean_weight)
+        return CountedLevels(
+            UsualValues(self.scale, prior_rows), scaled, totals, tally.keys.astype(np.int64), n_keys
+        )
 
     def features(self, looked_up: list[Array], inputs: Inputs) -> list[Array]:
         values = self.quantity.values(inputs)
@@ -120,9 +119,9 @@ class UsualCandidate:
 
     def learn(self, tally: LevelTally) -> CountedFeature | None:
         usual = self.statistic_on_trial(tally, self.n_levels)
-        table = usual.table(module_of(tally.keys))
+        table = usual.table()
         cross = AgainstUsual(self.identifier, *self.quantity, self.scale.is_positive, table)
-        return CountedFeature(cross, usual)
+        return CountedFeature(cross, usual.by_subfold())
 
 
 Candidate: TypeAlias = PairCandidate | UsualCandidate
@@ -159,10 +158,12 @@ class CrossTrial:
         subfolds: Array,
         history: Array,
     ) -> list[Array]:
-        """Of the rows that judge it. `history` is as in `LevelStatistic.of_rows`."""
+        """Of the rows that judge it. `history` is as in `SubfoldSums.look_up`."""
         found = positions_among(self.keys, self.candidate.keys(inputs))
         statistic = self.candidate.statistic_on_trial(tally, len(self.keys))
-        return self.candidate.features(statistic.of_rows(found, subfolds, history), inputs)
+        return self.candidate.features(
+            statistic.by_subfold(1).look_up(found, subfolds, history), inputs
+        )
 
 
 def positions_among(known: KeyIndex, keys: Array) -> Array:

@@ -9,8 +9,9 @@ from itertools import chain
 
 from rareclass._backend.chunking import row_chunks
 from rareclass._feature_search.column_tally import tally_column
+from rareclass._feature_search.level_sums import CountedLevels
 from rareclass._feature_search.tally import MAX_NAMES, LevelTally, Strata
-from rareclass._feature_search.target_encoder import TargetEncoder
+from rareclass._feature_search.target_encoder import target_encoded
 from rareclass._features.conversion import non_numbers
 from rareclass._tables.columns import ArrayColumn, Column, Kind
 from rareclass._tables.cudf_column import CudfColumn
@@ -68,9 +69,9 @@ class ColumnStats:
         return [_added(pieces) for pieces in zip(*partitions, strict=True)]
 
     @cached_property
-    def target_encoder(self) -> TargetEncoder | None:
+    def target_encoded(self) -> CountedLevels | None:
         """None unless the column has levels that say something about the event."""
-        return None if self.tally is None else TargetEncoder.from_tally(self.tally)
+        return None if self.tally is None else target_encoded(self.tally)
 
     @property
     def holds_iso_dates(self) -> bool:

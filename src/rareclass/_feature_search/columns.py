@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from rareclass._core.arrays import Array, Rows, module_of, move, to_host
+from rareclass._core.arrays import Array, Rows, move, to_host
 from rareclass._feature_search.column_stats import ColumnStats
 from rareclass._feature_search.misread import check_not_numbers, dates_as_text, looks_like_dates
 from rareclass._feature_search.offsets import columns_with_close_values, learn_offset
@@ -25,6 +25,7 @@ from rareclass._tables.level_names import TRUTH_OF_TEXT, keys_of, loose_name
 from rareclass._tables.table import MatrixTable, Table
 
 MAX_CATEGORIES = 64  # a column with more levels is an identifier
+_MIN_CATEGORY_ROWS = 2
 
 
 class _Learnt(NamedTuple):
@@ -65,17 +66,15 @@ def learn_schema(
     )
 
 
-def identifier_vocabulary(tally: LevelTally, kind: Kind) -> Vocabulary:
-    """The levels that occur at least twice.
-
-    Spelling is loose if all names are at hand, and none differ only in it.
-    """
+def as_identifier(kind: Kind, tally: LevelTally) -> InputColumn:
+    """Spelling is loose if all names are at hand, and none differ only in it."""
+    kept = tally.kept
     loose_keys = None
-    if len(tally.names) == tally.n_levels:
-        loose = list(map(loose_name, tally.names.values()))
-        if len(set(loose)) == len(loose):
-            loose_keys = keys_of(loose)[to_host(tally.is_repeated)]
-    return Vocabulary.from_keys(tally.keys[tally.is_repeated], loose_keys, kind)
+    if len(kept.names) == kept.n_levels:
+        loose = list(map(loose_name, kept.names.values()))
+        loose_keys = keys_of(loose) if len(set(loose)) == len(loose) else None
+    vocabulary = Vocabulary.from_keys(kept.keys, loose_keys, kind)
+    return InputColumn(kind, vocabulary, tally.unseen_share(tally.min_kept_rows))
 
 
 def _sparse_columns(
@@ -126,11 +125,10 @@ def _levels(position: int, kind: Kind, stats: ColumnStats) -> _Learnt:
     assert tally is not None
     if tally.n_levels <= MAX_CATEGORIES:
         return _category(position, kind, tally, stats.has_missing)
-    if stats.target_encoder is None:  # the levels say nothing, though their absence may
+    if stats.target_encoded is None:  # the levels say nothing, though their absence may
         return _Learnt(InputColumn(kind), [IsMissing(position)] if stats.has_missing else [])
-    column = InputColumn(kind, identifier_vocabulary(tally, kind), tally.unseen)
-    table = stats.target_encoder.table(module_of(tally.keys))
-    return _Learnt(column, [TargetEncoding(position, table)])
+    encoding = TargetEncoding(position, stats.target_encoded.table())
+    return _Learnt(as_identifier(kind, tally), [encoding])
 
 
 def _category(position: int, kind: Kind, tally: LevelTally, has_missing: bool) -> _Learnt:
@@ -140,13 +138,15 @@ def _category(position: int, kind: Kind, tally: LevelTally, has_missing: bool) -
     positive but few negatives, merely having a known level would give the label away.
     """
     sums = to_host(tally.by_level(tally.weights))
-    weights = zip(tally.names.values(), sums, to_host(tally.is_repeated), strict=True)
-    weight_of = {level: weight for level, weight, is_kept in weights if is_kept}
+    weights = zip(tally.names.values(), sums, to_host(tally.level_sizes), strict=True)
+    weight_of = {level: weight for level, weight, size in weights if size >= _MIN_CATEGORY_ROWS}
     levels = tuple(sorted(weight_of))
     # Trees learn the risk of a missing value where there are some, and that is not a new level's.
     commonest = max(levels, key=weight_of.__getitem__) if levels and has_missing else None
     stand_in = None if commonest is None else levels.index(commonest)
-    column = InputColumn(kind, Vocabulary.from_names(levels), tally.unseen)
+    column = InputColumn(
+        kind, Vocabulary.from_names(levels), tally.unseen_share(_MIN_CATEGORY_ROWS)
+    )
     return _Learnt(column, [Category(position, len(levels), stand_in)])
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._feature_search.column_stats import ColumnStats
-from rareclass._feature_search.subfold_sums import LevelStatistic
+from rareclass._feature_search.level_sums import SubfoldSums
 from rareclass._features.feature import Feature
 from rareclass._features.input_column import InputColumn
 from rareclass._features.level_table import LevelTable
@@ -28,7 +28,7 @@ class CountedFeature(NamedTuple):
     """A feature with a table of levels, and the sums by subfold that the table came from."""
 
     feature: Feature
-    statistic: LevelStatistic
+    sums: SubfoldSums
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,30 +36,30 @@ class OutOfFoldEncoder:
     """A schema, with all that it takes to encode a training row as if the row were new."""
 
     schema: Schema
-    statistics: Mapping[int, LevelStatistic]  # by position among the schema's features
+    sums: Mapping[int, SubfoldSums]  # by position among the schema's features
     history: Array  # for each subfold, the subfolds that its rows may count on
     _kept: dict[tuple[int, bytes], LevelTable] = field(default_factory=dict, init=False)
 
     @classmethod
     def from_stats(cls, stats: Sequence[ColumnStats], schema: Schema, history: Array) -> Self:
         """For the schema that `learn_schema` made of these stats."""
-        statistics = {
-            position: encoder
+        sums = {
+            position: counted.by_subfold()
             for position, feature in enumerate(schema.features)
             if isinstance(feature, TargetEncoding)
-            if (encoder := stats[feature.column].target_encoder)
+            if (counted := stats[feature.column].target_encoded)
         }
-        return cls(schema, statistics, history)
+        return cls(schema, sums, history)
 
     def extended(self, columns: Sequence[InputColumn], added: Sequence[CountedFeature]) -> Self:
         """With more features, and columns that have the vocabularies which those need."""
         schema = self.schema
         features = (*schema.features, *(each.feature for each in added))
-        statistics = dict(enumerate((each.statistic for each in added), len(schema.features)))
+        sums = dict(enumerate((each.sums for each in added), len(schema.features)))
         return replace(
             self,
             schema=Schema(tuple(columns), schema.names, features),
-            statistics={**self.statistics, **statistics},
+            sums={**self.sums, **sums},
         )
 
     @property
@@ -74,23 +74,23 @@ class OutOfFoldEncoder:
 
         The schema encodes each of its rows by those of the `used` subfolds that it may count on.
         """
-        if not self.statistics:
+        if not self.sums:
             return plain
         history = self.history if used is None else self.history & used
-        look_ups = {j: partial(self._look_up, j, history) for j in self.statistics}
+        look_ups = {j: partial(self._look_up, j, history) for j in self.sums}
         return TrainingTable(plain, move(subfolds, plain.xp), look_ups)
 
     def _look_up(self, feature: int, history: Array, subfolds: Array, levels: Array) -> list[Array]:
-        statistic = self.statistics[feature]
+        sums = self.sums[feature]
         n_subfolds = self.n_subfolds
-        if statistic.n_levels * n_subfolds > _MAX_KEPT_CELLS:
-            return statistic.of_rows(levels, subfolds, history)
+        if sums.n_levels * n_subfolds > _MAX_KEPT_CELLS:
+            return sums.look_up(levels, subfolds, history)
         xp = module_of(levels)
         key = feature, history.tobytes()
         if key not in self._kept:
-            cells = xp.arange(statistic.n_levels * n_subfolds + 1)  # and one for any other level
+            cells = xp.arange(sums.n_levels * n_subfolds + 1)  # and one for any other level
             of_cells = xp.where(cells == len(cells) - 1, UNKNOWN, cells // n_subfolds)
-            values = statistic.of_rows(of_cells, cells % n_subfolds, history)
+            values = sums.look_up(of_cells, cells % n_subfolds, history)
             self._kept[key] = LevelTable.from_values(xp.stack(values))
         cells = xp.where(levels < 0, levels, levels * n_subfolds + subfolds)
         return self._kept[key].at(cells)

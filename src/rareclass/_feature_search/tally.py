@@ -18,6 +18,7 @@ from rareclass._core.arrays import Array, module_of, move
 from rareclass._tables.key_index import differs_from_previous, distinct
 
 MAX_NAMES = 4096
+_MAX_LEVELS_WITH_SINGLES = 1 << 25  # which take half a GB of a model
 _MAX_CELLS_A_ROW = 6  # that are counted directly; beyond that, sorting the rows is quicker
 
 
@@ -174,15 +175,42 @@ class LevelTally:
         return sum_by_bin(self.subfolds, values, self.n_subfolds)
 
     @cached_property
-    def is_repeated(self) -> Array:
-        """Whether each level occurs at least twice. A model keeps no other."""
-        return self.by_level(self.n_rows) > 1
+    def level_sizes(self) -> Array:
+        """The number of rows that each level has."""
+        return self.by_level(self.n_rows)
 
-    @cached_property
-    def unseen(self) -> float:
-        """The share of new values that can be expected to be no level that occurs twice here."""
-        n_rows = self.by_level(self.n_rows)
-        return float(n_rows[n_rows <= 2].sum()) / self.total_rows  # leaving each row out in turn
+    def unseen_share(self, min_rows: int) -> float:
+        """The share of new values that can be expected to be no level of so many rows here.
+
+        It is the estimate of Good and Turing, which leaves each row out in turn.
+        """
+        sizes = self.level_sizes
+        return float(sizes[sizes <= min_rows].sum()) / self.total_rows
+
+    @property
+    def min_kept_rows(self) -> int:
+        """That a level of an identifier needs, for a model to keep it."""
+        return 1 if self.n_levels <= _MAX_LEVELS_WITH_SINGLES else 2
+
+    @property
+    def kept(self) -> LevelTally:
+        """With only the levels that have `min_kept_rows`, and no names unless that is all."""
+        if self.min_kept_rows == 1:
+            return self
+        xp = module_of(self.keys)
+        is_kept = self.level_sizes >= self.min_kept_rows
+        entries = xp.flatnonzero(is_kept[self.levels])
+        n_rows = self.n_rows[entries]
+        return replace(
+            self,
+            keys=self.keys[is_kept],
+            levels=(xp.cumsum(is_kept).astype(np.int32) - 1)[self.levels[entries]],
+            subfolds=self.subfolds[entries],
+            n_rows=n_rows,
+            weights=n_rows if self.weights is self.n_rows else self.weights[entries],
+            outcomes=self.outcomes[entries],
+            names={},
+        )
 
     def _moved(self, xp: ArrayModule) -> LevelTally:
         arrays = {each.name: getattr(self, each.name) for each in fields(self)}

@@ -3,44 +3,23 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from rareclass._core.arrays import Array, module_of, move, to_host
-from rareclass._feature_search.subfold_sums import LevelStatistic, Seen, SubfoldSums, over_subfolds
+from rareclass._core.arrays import Array, module_of, move
+from rareclass._feature_search.level_sums import CountedLevels, Seen, SubfoldTotals
 from rareclass._feature_search.tally import LevelTally
 
 # Rates and counts are rounded to steps of 9%, so that no last digit tells a row's subfold.
 _STEPS = 2.0 ** (np.arange(-20 * 8, 44 * 8) / 8)
 _STEP_EDGES = np.sqrt(_STEPS[1:] * _STEPS[:-1])
-_PRIOR_EVENTS = (0.1, 20.0)  # the least and the most that the prior counts for
+MIN_PRIOR_EVENTS = 0.1  # that the prior counts for
+_MAX_PRIOR_EVENTS = 20.0
 _SURE = 3.0  # standard errors
 
 
-class SubfoldTotals(NamedTuple):
-    """Of all levels together, on the host. Weights are in units of the rows' mean weight."""
-
-    mean_weight: float
-    weights: Array
-    events: Array
-
-    @classmethod
-    def from_tally(cls, tally: LevelTally) -> SubfoldTotals:
-        unit = tally.mean_weight
-        weights, events = (
-            to_host(tally.by_subfold(sums)) for sums in (tally.weights, tally.outcomes)
-        )
-        return cls(unit, weights / unit, events / unit)
-
-    @property
-    def rates(self) -> Array:
-        return self.events / np.where(self.weights > 0, self.weights, 1)
-
-
-@dataclass(frozen=True, eq=False)
-class TargetEncoder(LevelStatistic):
+class TargetEncoder(NamedTuple):
     """Target encoding with empirical Bayes shrinkage, after Micci-Barreca (2001).
 
     A level's rate is the prior times (events + s) / (expected events + s), where s is `smoothing`
@@ -48,55 +27,51 @@ class TargetEncoder(LevelStatistic):
     riskier for being counted on calmer ones, and a level with no rows gets the prior everywhere.
 
     Its count is scaled up from the subfolds that are seen to all of them, so that it does not grow
-    with the clock. Its first two rows are not: without them it would have had no count at all.
+    with the clock. Its first row is not: without that it would have had no count at all.
     """
 
-    totals: SubfoldTotals
+    prior: float
+    count_if_new: float
     smoothing: float
 
     @classmethod
-    def from_tally(cls, tally: LevelTally, count_if_new: float | None = None) -> Self | None:
-        """None if neither a level nor its count says anything about rows in other subfolds.
-
-        A new level has a typical count, unless `count_if_new` gives another.
-        """
-        if not 0 < tally.n_event_rows.item() < tally.total_rows:
-            return None
-        xp = module_of(tally.keys)
-        totals = SubfoldTotals.from_tally(tally)
-        is_kept = tally.is_repeated
-        tally = tally.in_units_of(totals.mean_weight)
-        smoothing = _smoothing(tally, move(totals.rates, xp)[tally.subfolds] * tally.weights)
-        if smoothing is None:
-            return None
-
-        counts = tally.by_level(tally.weights)[is_kept]
-        count = count_if_new or math.exp(float((counts * xp.log(counts)).sum() / counts.sum()))
-        sums = SubfoldSums.from_tally(
-            tally, xp.where(is_kept, xp.cumsum(is_kept) - 1, -1), len(counts)
-        )
-        return cls.from_sums(sums, totals, smoothing, count)
-
-    @classmethod
-    def from_sums(
-        cls, sums: SubfoldSums, totals: SubfoldTotals, smoothing: float, count_if_new: float
-    ) -> Self:
-        prior = totals.events.sum() / totals.weights.sum()
+    def from_totals(cls, totals: SubfoldTotals, count_if_new: float, smoothing: float) -> Self:
+        prior = totals.outcomes.sum() / totals.weights.sum()
         # Rounded, since devices add in different orders.
-        prior, count, smoothing = np.array([prior, count_if_new, smoothing], np.float32).tolist()
-        return cls(sums, (prior, count), totals, smoothing)
+        return cls(*np.array([prior, count_if_new, smoothing], np.float32).tolist())
 
-    def _of_seen(self, seen: Seen) -> list[Array]:
+    @property
+    def if_new(self) -> tuple[float, ...]:
+        return self.prior, self.count_if_new
+
+    def compute(self, seen: Seen) -> list[Array]:
         xp = module_of(seen.weights)
-        prior, _ = self.otherwise
-        expected = over_subfolds(seen.weights, self.totals.rates)
-        lifts = (over_subfolds(seen.outcomes) + self.smoothing) / (expected + self.smoothing)
+        lifts = (seen.outcomes + self.smoothing) / (seen.expected + self.smoothing)
+        unseen_odds = 1 / xp.where(seen.share > 0, seen.share, 1.0) - 1
+        beyond_first = 1 - 1 / xp.maximum(seen.n_rows, 1.0)
+        counts = seen.weights * (1 + beyond_first * unseen_odds)
+        return [xp.minimum(self.prior * _stepped(lifts), 1.0), _stepped(counts)]
 
-        seen_share = over_subfolds(seen.counts_on, self.totals.weights / self.totals.weights.sum())
-        unseen_odds = 1 / xp.where(seen_share > 0, seen_share, 1.0) - 1
-        beyond_two = 1 - 2 / xp.maximum(over_subfolds(seen.n_rows), 2.0)
-        counts = over_subfolds(seen.weights) * (1 + beyond_two * unseen_odds)
-        return [xp.minimum(prior * _stepped(lifts), 1.0), _stepped(counts)]
+
+def target_encoded(tally: LevelTally, count_if_new: float | None = None) -> CountedLevels | None:
+    """Of `tally.kept`; or None if neither a level nor its count says anything about other subfolds.
+
+    A new level has a typical count, unless `count_if_new` gives another.
+    """
+    if not 0 < tally.n_event_rows.item() < tally.total_rows:
+        return None
+    xp = module_of(tally.keys)
+    totals = SubfoldTotals.from_tally(tally)
+    scaled = tally.in_units_of(totals.mean_weight)
+    smoothing = _smoothing(scaled, move(totals.means, xp)[tally.subfolds] * scaled.weights)
+    if smoothing is None:
+        return None
+    if count_if_new is None:
+        counts = scaled.by_level(scaled.weights)
+        count_if_new = math.exp(float((counts * xp.log(counts)).sum() / counts.sum()))
+    encoder = TargetEncoder.from_totals(totals, count_if_new, smoothing)
+    kept = scaled.kept
+    return CountedLevels(encoder, kept, totals, xp.arange(kept.n_levels), kept.n_levels)
 
 
 def _stepped(values: Array) -> Array:
@@ -135,8 +110,7 @@ def _smoothing(tally: LevelTally, expected: Array) -> float | None:
         or _counts_matter(tally, excess / noise, expected / noise)
     ):
         return None
-    least, most = _PRIOR_EVENTS
-    return noise * max(1 / max(variance_of_lifts, 1 / most), least)
+    return noise * max(1 / max(variance_of_lifts, 1 / _MAX_PRIOR_EVENTS), MIN_PRIOR_EVENTS)
 
 
 def _least_noise(tally: LevelTally) -> float:
@@ -175,6 +149,6 @@ def _worst_excess(tally: LevelTally, excess: Array) -> Array:
 def _counts_matter(tally: LevelTally, excess: Array, expected: Array) -> bool:
     """Whether rows of common levels differ in risk from rows of rare ones."""
     xp = module_of(excess)
-    sizes = xp.log(xp.maximum(tally.by_level(tally.n_rows)[tally.levels] - tally.n_rows, 1))
+    sizes = xp.log(1 + tally.level_sizes[tally.levels] - tally.n_rows)
     sizes -= (sizes @ expected) / expected.sum()
     return abs(float(excess @ sizes)) > _SURE * math.sqrt(float(expected @ sizes**2)) + 1

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move, to_host
-from rareclass._feature_search.subfold_sums import LevelStatistic, Seen, SubfoldSums, over_subfolds
-from rareclass._feature_search.tally import LevelTally
+from rareclass._feature_search.level_sums import Seen
 
 _N_MARKS = 1024
 _MOSTLY = 0.9
@@ -52,23 +51,19 @@ class QuantileScale:
         return move(self.marks, xp)[places]
 
 
-@dataclass(frozen=True, eq=False)
-class UsualValues(LevelStatistic):
-    """Each level's usual value, and whether it has one. Few rows draw it towards the median."""
+class UsualValues(NamedTuple):
+    """Each level's usual value, and whether it has one. Its outcomes are ranks.
+
+    A level of few rows is drawn towards the median, as if it had `prior_rows` more there.
+    """
 
     scale: QuantileScale
     prior_rows: float
 
-    @classmethod
-    def from_tally(
-        cls, tally: LevelTally, n_levels: int, scale: QuantileScale, prior_rows: float
-    ) -> Self:
-        """The tally's keys are the levels' positions, and its outcomes are ranks."""
-        positions = tally.keys.astype(np.int64)
-        sums = SubfoldSums.from_tally(tally.in_units_of(tally.mean_weight), positions, n_levels)
-        return cls(sums, (1.0, 0.0), scale, prior_rows)
+    @property
+    def if_new(self) -> tuple[float, ...]:
+        return 1.0, 0.0
 
-    def _of_seen(self, seen: Seen) -> list[Array]:
-        weights = over_subfolds(seen.weights) + self.prior_rows
-        ranks = (over_subfolds(seen.outcomes) + self.prior_rows / 2) / weights
+    def compute(self, seen: Seen) -> list[Array]:
+        ranks = (seen.outcomes + self.prior_rows / 2) / (seen.weights + self.prior_rows)
         return [self.scale.values(ranks), module_of(ranks).ones(len(ranks))]

@@ -18,11 +18,12 @@ from rareclass._feature_search.candidates import (
     usual_candidates,
 )
 from rareclass._feature_search.column_stats import ColumnStats
-from rareclass._feature_search.columns import identifier_vocabulary
+from rareclass._feature_search.columns import as_identifier
 from rareclass._feature_search.gain import Bar, SampledCross, gainful_crosses
+from rareclass._feature_search.level_sums import SubfoldTotals
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._feature_search.tally import LevelTally, RunningTally, Strata
-from rareclass._feature_search.target_encoder import SubfoldTotals, TargetEncoder
+from rareclass._feature_search.target_encoder import target_encoded
 from rareclass._features.input_column import InputColumn
 from rareclass._features.plain import Number
 from rareclass._features.schema import Schema
@@ -54,7 +55,7 @@ def with_crosses(
     tallies = {
         j: tally
         for j, column in enumerate(plain_columns)
-        if j not in left_out and (tally := stats[j].tally) and tally.unseen < _MAX_UNSEEN
+        if j not in left_out and (tally := stats[j].tally) and tally.unseen_share(1) < _MAX_UNSEEN
         if _has_many_levels(column)
     }
     if not tallies or encoder.n_subfolds < 2:
@@ -63,9 +64,7 @@ def with_crosses(
     columns = list(plain_columns)
     for j, tally in tallies.items():
         if columns[j].vocabulary is None:
-            columns[j] = replace(
-                columns[j], vocabulary=identifier_vocabulary(tally, columns[j].kind)
-            )
+            columns[j] = replace(as_identifier(columns[j].kind, tally), unseen=0.0)
     sample = _JudgedRows(encoder.extended(columns, []), samples)
     candidates = _candidates(sample, tallies, left_out)
     if not candidates:
@@ -137,7 +136,7 @@ class _JudgedRows:
         for candidate in pairs:
             trial = CrossTrial.for_rows(candidate, self.inputs)
             tally = trial.tally(self.inputs, self._strata)
-            if TargetEncoder.from_tally(tally) is not None:
+            if target_encoded(tally) is not None:
                 trials.append(
                     replace(
                         trial, candidate=replace(candidate, totals=SubfoldTotals.from_tally(tally))

@@ -180,7 +180,7 @@ class Resampled:
                 f"{type(sampler).__name__} has no sample_indices_, so weights cannot follow "
                 "their rows through it. Use a sampler from rareclass.sampling, or no weights."
             )
-        elif rows.encoder.statistics:
+        elif rows.encoder.sums:
             raise ValueError(
                 f"{type(sampler).__name__} has no sample_indices_, so a row's own label could not "
                 "be kept out of its identifiers' rates. Use a sampler from rareclass.sampling."

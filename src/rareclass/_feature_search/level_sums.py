@@ -1,0 +1,155 @@
+"""From the sums of levels to their statistics: over all subfolds, or those that a row may know."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from rareclass._backend import chunks
+from rareclass._backend.vector_kernels import sum_by_bin
+from rareclass._core.array_module import NUMPY
+from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._core.mirrored import Mirrored
+from rareclass._feature_search.tally import LevelTally
+from rareclass._features.level_table import LevelTable
+from rareclass._tables.containers import take_rows
+from rareclass._tables.key_index import MISSING
+
+# Rows by subfolds, at a time: so few that they stay in a cache, or enough to fill a GPU.
+_HOST_CELLS = 1 << 17
+_GPU_CELLS = 1 << 25
+
+
+class SubfoldTotals(NamedTuple):
+    """Of all levels together, on the host. Weights are in units of the rows' mean weight."""
+
+    mean_weight: float
+    weights: Array
+    outcomes: Array
+
+    @classmethod
+    def from_tally(cls, tally: LevelTally) -> SubfoldTotals:
+        unit = tally.mean_weight
+        weights = to_host(tally.by_subfold(tally.weights))
+        outcomes = to_host(tally.by_subfold(tally.outcomes))
+        return cls(unit, weights / unit, outcomes / unit)
+
+    @property
+    def means(self) -> Array:
+        return self.outcomes / np.where(self.weights > 0, self.weights, 1)
+
+
+class Seen(NamedTuple):
+    """For each of some levels, its sums over some subfolds."""
+
+    n_rows: Array
+    weights: Array
+    outcomes: Array
+    expected: Array  # the outcomes, if each row had its subfold's mean
+    share: Array  # of the whole table's weight, that lies in those subfolds
+
+
+class LevelStatistic(Protocol):
+    """A formula for some numbers that describe a level."""
+
+    @property
+    def if_new(self) -> tuple[float, ...]:
+        """For a level with no rows."""
+
+    def compute(self, seen: Seen) -> list[Array]:
+        """A level with no rows may get any numbers."""
+
+
+class CountedLevels(NamedTuple):
+    statistic: LevelStatistic
+    tally: LevelTally  # in the unit of `totals`
+    totals: SubfoldTotals
+    positions: Array  # of the tally's levels, rising
+    n_levels: int  # which have a position
+
+    def table(self) -> LevelTable:
+        """From all the subfolds, for new rows."""
+        tally = self.tally
+        xp = module_of(tally.keys)
+        expected = move(self.totals.means, xp)[tally.subfolds] * tally.weights
+        sums = map(tally.by_level, (tally.n_rows, tally.weights, tally.outcomes, expected))
+        statistics = self.statistic.compute(Seen._make([*sums, xp.ones(1)]))
+        rows = [xp.full(self.n_levels + 1, value, np.float32) for value in self.statistic.if_new]
+        for row, values in zip(rows, statistics, strict=True):
+            row[self.positions] = values
+        return LevelTable.from_values(xp.stack(rows))
+
+    def by_subfold(self, min_subfolds: int = 2) -> SubfoldSums:
+        """A level that lies in one subfold is new to all its own rows, so it needs no sums."""
+        tally = self.tally
+        xp = module_of(tally.keys)
+        is_held = sum_by_bin(tally.levels, None, tally.n_levels) >= min_subfolds
+        place_of_level = xp.where(is_held, xp.cumsum(is_held) - 1, -1)
+        places = xp.full(self.n_levels + 2, -1, np.int32)  # and at `MISSING` and `UNKNOWN`
+        places[self.positions] = place_of_level
+        entries = xp.flatnonzero(is_held[tally.levels])
+        cells = place_of_level[tally.levels[entries]] * tally.n_subfolds + tally.subfolds[entries]
+        n_held = int(xp.count_nonzero(is_held))
+
+        def spread(values: Array) -> Mirrored:
+            by_cell = xp.zeros(n_held * tally.n_subfolds, np.float32)
+            by_cell[cells] = values[entries]
+            return Mirrored(by_cell.reshape(n_held, tally.n_subfolds))
+
+        n_rows = spread(tally.n_rows)
+        weights = n_rows if tally.weights is tally.n_rows else spread(tally.weights)
+        return SubfoldSums(
+            self.statistic, self.totals, Mirrored(places), n_rows, weights, spread(tally.outcomes)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class SubfoldSums:
+    """Float32 sums by level and subfold, from which a training row takes those that it may know."""
+
+    statistic: LevelStatistic
+    totals: SubfoldTotals
+    places: Mirrored  # by a level's position, its row in the sums; or -1
+    n_rows: Mirrored
+    weights: Mirrored  # the very same as `n_rows`, if the rows have none
+    outcomes: Mirrored
+
+    @property
+    def n_levels(self) -> int:
+        return len(self.places) - 2
+
+    def look_up(self, levels: Array, subfolds: Array, history: Array) -> list[Array]:
+        """Each statistic for each row. `history[s]` has the subfolds that those of `s` count on."""
+        xp = module_of(levels)
+        counts_on = move(history.astype(np.float64), xp)
+        shares = move(history @ (self.totals.weights / self.totals.weights.sum()), xp)
+        if_new = self.statistic.if_new
+        found = [xp.full(len(levels), value, np.float32) for value in if_new]
+        places = self.places.beside(levels)[levels]
+        held = xp.flatnonzero(places >= 0)
+        n_cells = _HOST_CELLS if xp is NUMPY else _GPU_CELLS
+        for chunk in chunks(len(held), max(1, n_cells // len(history))):
+            rows = held[chunk]
+            of_rows = subfolds[rows]
+            seen = self._seen(places[rows], take_rows(counts_on, of_rows), shares[of_rows])
+            statistics = self.statistic.compute(seen)
+            for out, values, otherwise in zip(found, statistics, if_new, strict=True):
+                out[rows] = xp.where(seen.n_rows > 0, values, otherwise)
+        return [xp.where(levels == MISSING, np.nan, values) for values in found]
+
+    def _seen(self, places: Array, counts_on: Array, share: Array) -> Seen:
+        xp = module_of(places)
+        ones = xp.ones(counts_on.shape[1])
+
+        def visible(sums: Mirrored) -> Array:
+            by_subfold: Array = take_rows(sums.beside(places), places).astype(np.float64)
+            by_subfold *= counts_on
+            return by_subfold
+
+        weights = visible(self.weights)
+        total_weight = weights @ ones
+        n_rows = total_weight if self.weights is self.n_rows else visible(self.n_rows) @ ones
+        expected = weights @ move(self.totals.means, xp)
+        return Seen(n_rows, total_weight, visible(self.outcomes) @ ones, expected, share)
