@@ -102,3 +102,8 @@ def plain_schema(table):
         return learn_schema(
             ColumnStats.from_table(table, strata), table, slice(None), (), strata.is_event
         )
+
+
+def crosses_of(model):
+    schema = model._fitted().predictor.schema
+    return [each.label(schema.labels) for each in schema.features if len(each.columns) > 1]

@@ -14,17 +14,12 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.pipeline import make_pipeline
 
 import rareclass as rc
-from learnt import CONTAINERS, learn, to_cudf
+from learnt import CONTAINERS, to_cudf
 from rareclass._core.arrays import to_host
-from rareclass._feature_search.candidates import CrossTrial, Quantity, UsualCandidate
-from rareclass._feature_search.out_of_fold import subfold_history
-from rareclass._feature_search.tally import Strata
-from rareclass._feature_search.usual_values import QuantileScale
 from rareclass._fit.features.constrained import constrained_columns
 from rareclass._tables.level_names import keys_of
-from rareclass._tables.wrap_table import as_table
 from same_model import assert_same_model
-from support import BARE, quick
+from support import BARE, crosses_of, quick
 
 N_ROWS = 12_000
 
@@ -35,11 +30,6 @@ def named(prefix, numbers):
 
 def fit(X, y, trees=None, settings=None, **arguments):
     return quick(trees, estimator="native", **settings or {}).fit(X, y, **arguments)
-
-
-def crosses_of(model):
-    schema = model._fitted().predictor.schema
-    return [each.label(schema.labels) for each in schema.features if len(each.columns) > 1]
 
 
 def sales(seed=0, n_rows=N_ROWS):
@@ -106,27 +96,6 @@ def test_an_identifier_may_nearly_fix_a_number(rng, has_clock):
     X = pd.DataFrame({"place": named("p", place), "latitude": latitude})
     model = fit(X, rng.random(len(X)) < 0.03, time=np.arange(len(X)) if has_clock else None)
     assert np.isfinite(model.event_probability(X)).all()
-
-
-@pytest.mark.parametrize("has_clock", [False, True])
-def test_a_trial_gives_its_rows_what_a_full_count_would(rng, has_clock):
-    card = rng.integers(2000, size=N_ROWS)
-    X = pd.DataFrame({"card": named("c", card), "amount": rng.lognormal(card / 500, 0.3)})
-    y = rng.random(N_ROWS) < 0.02 + 0.3 * (card < 200)
-    schema = learn(X, y).schema
-    every_row, judged = (schema.inputs(as_table(X), slice(end)) for end in (None, 300))
-    strata = Strata(np.arange(N_ROWS) % 5, 5, y, None)
-    history = subfold_history(5, has_clock)
-    scale = QuantileScale.from_sample(every_row.numbers(1))
-    candidate = UsualCandidate(0, schema.columns[0].n_levels, Quantity(1), scale, explained=0.8)
-
-    trial = CrossTrial.for_rows(candidate, judged)
-    tally = trial.tally(every_row, strata)
-    assert tally.n_levels <= 300
-    in_full = candidate.learn(candidate.tally(every_row, strata)).sums
-    looked_up = in_full.look_up(judged.levels(0), strata.subfolds[:300], history)
-    expected = candidate.features(looked_up, judged)
-    assert_array_equal(trial.features(tally, judged, strata.subfolds[:300], history), expected)
 
 
 def test_a_single_past_row_gives_a_card_its_usual_amount(rng):
@@ -275,9 +244,7 @@ def test_every_container_gives_the_same_scores(container):
 @pytest.mark.parametrize("has_clock", [False, True])
 @pytest.mark.parametrize("source", ["files", "Dask"])
 def test_every_source_gives_the_same_crosses(tmp_path, monkeypatch, source, has_clock):
-    monkeypatch.setattr(
-        "rareclass._fit.features.crosses._TALLIED_ROWS", 0
-    )  # so pairs are screened first
+    monkeypatch.setattr("rareclass._feature_search.pairs._MAX_TRIALS", 2)  # so they are ranked
     X, y = sales()
     table = X.assign(y=y, weight=np.arange(len(y)) % 4, minute=np.arange(len(y)))
     arguments = {"sample_weight": "weight", "time": "minute" if has_clock else None}

@@ -1,79 +1,30 @@
-"""Which crosses lower the log loss of rows that they were not counted on.
+"""How much a feature lowers the log loss of a sample, beside an additive model of others.
 
-The yardstick is an additive model of the crosses' own columns, each cut into bins. The sample stays
-on its device, and only sums by bin come to the host.
+Each feature is cut into bins. The sample stays on its device, and only sums by bin reach the host.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._feature_search.time_effects import balanced_cuts
-from rareclass._features.float32 import to_float32
-from rareclass._features.schema import Schema
 
-_MAX_CROSSES = 8
 _N_SWEEPS = 4
 _PRIOR_ROWS = 1.0  # of each class, in each bin
 
-
-class Bar(NamedTuple):
-    """What a cross must gain."""
-
-    n_errors: float  # standard errors beyond what chance gives
-    share: float  # of the loss that is left
+# What a feature must gain.
+_MIN_ERRORS = 5  # standard errors beyond what chance gives
+_MIN_SHARE = 0.005  # of the loss that is left
 
 
-class SampledCross(NamedTuple):
-    columns: tuple[int, ...]  # that the cross joins
-    features: list[Array]  # in the sample
-
-
-def gainful_crosses(
-    contenders: Sequence[SampledCross], schema: Schema, features: Array, is_event: Array, bar: Bar
-) -> list[int]:
-    """Positions among the contenders. Each one gains beside those that gain more.
-
-    `features` are the sample's by a schema without crosses, with the rates that training rows have.
-    """
-    n_columns = len(schema.columns)
-    joined = {j for contender in contenders for j in contender.columns}
-    binned: dict[int, list[_Bins]] = {j: [] for j in joined}  # by column, and then by contender
-    for feature, column in enumerate(schema.column_of_output.tolist()):
-        if column in joined:
-            bins = _Bins(features[:, feature], is_event, schema.n_categories[feature])
-            binned[column].append(bins)
-    for j, contender in enumerate(contenders, n_columns):
-        binned[j] = [_Bins(to_float32(values), is_event, 0) for values in contender.features]
-
-    def features_of(encodings: Iterable[int]) -> list[_Bins]:
-        return [bins for j in encodings for bins in binned[j]]
-
-    model = _AdditiveModel.flat(is_event).fitted(features_of(sorted(joined)))
-    untried = dict(enumerate(contenders, n_columns))
-    chosen: list[int] = []
-    while untried and len(chosen) < _MAX_CROSSES:
-        gains = {}
-        for j, cross in untried.items():
-            rivals = features_of([*cross.columns, *chosen])
-            gains[j] = max(model.gain(bins, rivals, bar) for bins in binned[j])
-        untried = {j: cross for j, cross in untried.items() if gains[j] > 0}
-        if untried:
-            best = max(untried, key=gains.__getitem__)
-            chosen.append(best)
-            model = model.fitted(features_of([*chosen, *untried.pop(best).columns]))
-    return sorted(j - n_columns for j in chosen)
-
-
-class _Bins:
+class Bins:
     """One feature's bin for each row, and the rows of each class in each bin."""
 
-    def __init__(self, values: Array, is_event: Array, n_categories: int) -> None:
+    def __init__(self, values: Array, is_event: Array, n_categories: int = 0) -> None:
         xp = module_of(values)
         values = values.astype(np.float64)
         is_present = ~xp.isnan(values)
@@ -89,28 +40,28 @@ class _Bins:
         return to_host(module_of(self.of_rows).bincount(self.of_rows, values))
 
 
-class _AdditiveModel(NamedTuple):
+class AdditiveModel(NamedTuple):
     """Each row's odds are a product of factors, one for its bin of each feature."""
 
     is_event: Array
     chances: Array
 
     @classmethod
-    def flat(cls, is_event: Array) -> _AdditiveModel:
+    def flat(cls, is_event: Array) -> AdditiveModel:
         return cls(is_event, module_of(is_event).full(len(is_event), float(is_event.mean())))
 
-    def fitted(self, features: list[_Bins]) -> _AdditiveModel:
+    def fitted(self, features: list[Bins]) -> AdditiveModel:
         """With these features' factors adjusted, one after another and several times over."""
         xp = module_of(self.chances)
         model = self
         for bins in features * _N_SWEEPS:
             of_events, of_others = model._lifts(bins)
             lifted = model.chances * move(of_events / of_others, xp)[bins.of_rows]
-            model = _AdditiveModel(self.is_event, lifted / (lifted + 1 - model.chances))
+            model = AdditiveModel(self.is_event, lifted / (lifted + 1 - model.chances))
         return model
 
-    def gain(self, bins: _Bins, rivals: list[_Bins], bar: Bar) -> float:
-        """The deviance that a feature saves beyond chance; or 0 if that is below the bar.
+    def gain(self, bins: Bins, rivals: list[Bins]) -> float:
+        """The deviance that a feature saves beyond chance; or 0 if that is too little.
 
         It may say much the same as its `rivals`, so these are fitted again beside it.
         """
@@ -118,18 +69,18 @@ class _AdditiveModel(NamedTuple):
         error = math.sqrt(2 * by_chance + 8)
         of_events, of_others = self._lifts(bins)
         in_one_step = 2 * (bins.events @ np.log(of_events) + bins.others @ np.log(of_others))
-        if in_one_step < by_chance + error * bar.n_errors / 4:
+        if in_one_step < by_chance + error * _MIN_ERRORS / 4:
             return 0.0
         without = self.fitted(rivals)._deviance()
         gain = without - self.fitted([bins, *rivals])._deviance() - by_chance
-        return gain if gain > max(bar.n_errors * error, bar.share * without) else 0.0
+        return gain if gain > max(_MIN_ERRORS * error, _MIN_SHARE * without) else 0.0
 
     def _deviance(self) -> float:
         xp = module_of(self.chances)
         of_truth = xp.where(self.is_event, self.chances, 1 - self.chances)
         return -2 * float(xp.log(xp.maximum(of_truth, 1e-12)).sum())
 
-    def _lifts(self, bins: _Bins) -> tuple[Array, Array]:
+    def _lifts(self, bins: Bins) -> tuple[Array, Array]:
         """For each class and bin, the rows found over those expected."""
         expected_events = bins.sums(self.chances)
         expected_others = bins.events + bins.others - expected_events

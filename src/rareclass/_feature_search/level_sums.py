@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -68,6 +68,14 @@ class CountedLevels(NamedTuple):
     totals: SubfoldTotals
     positions: Array  # of the tally's levels, rising
     n_levels: int  # which have a position
+
+    @classmethod
+    def by_position(
+        cls, statistic: LevelStatistic, tally: LevelTally, totals: SubfoldTotals, n_levels: int
+    ) -> Self:
+        """From `LevelTally.from_positions`."""
+        scaled = tally.in_units_of(totals.mean_weight)
+        return cls(statistic, scaled, totals, tally.keys.astype(np.int64), n_levels)
 
     def table(self) -> LevelTable:
         """From all the subfolds, for new rows."""

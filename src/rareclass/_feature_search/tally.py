@@ -80,7 +80,7 @@ class LevelTally:
 
     @classmethod
     def from_positions(
-        cls, positions: Array, n_levels: int, strata: Strata, outcomes: Array | None
+        cls, positions: Array, n_levels: int, strata: Strata, outcomes: Array | None = None
     ) -> LevelTally:
         """With the positions themselves as keys. A row whose outcome is NaN is left out."""
         xp = module_of(positions)

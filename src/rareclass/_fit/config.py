@@ -28,7 +28,7 @@ from rareclass._sources.interface import Reader
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.objective import NEEDS_TIME, Rule
 
-SAMPLES, FOLDS, DEPLOYED, CROSS_FIT, PILOTS = range(5)  # a fit's random streams
+SAMPLES, FOLDS, DEPLOYED, CROSS_FIT, PILOTS, ENTITIES = range(6)  # a fit's random streams
 
 NO_CLOSED_FORM = (
     "calibration='prior' cannot undo these rounds' weights, loss or margins in closed form. Use "

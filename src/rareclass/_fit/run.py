@@ -36,7 +36,7 @@ def fit_model(config: FitConfig, data: Data, runtime: Runtime) -> Fitted:
         rows = count_rows(config, reader)
         weighting = Weighting.read(config, data.costs, rows)
         survey = survey_rows(config, data, rows, weighting)
-        encoder = search_features(config, survey)
+        encoder = search_features(config, rows, survey)
         rounds = train_rounds(config, rows, survey, encoder)
         scores = cross_fit(config, rows, survey, encoder, rounds)
         origin = origin_of(config, rows, rounds)

@@ -2,177 +2,128 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from functools import partial
 
-import numpy as np
-
-from rareclass._backend.chunking import row_chunks
-from rareclass._core.arrays import module_of
-from rareclass._feature_search.candidates import (
-    Candidate,
-    CrossTrial,
-    PairCandidate,
-    pairs_among,
-    usual_candidates,
-)
-from rareclass._feature_search.column_stats import ColumnStats
+from rareclass._core.arrays import move
+from rareclass._core.random import Stream
 from rareclass._feature_search.columns import as_identifier
-from rareclass._feature_search.gain import Bar, SampledCross, gainful_crosses
+from rareclass._feature_search.entities import EntityDraw
+from rareclass._feature_search.judged_rows import Contender, JudgedRows
 from rareclass._feature_search.level_sums import SubfoldTotals
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
-from rareclass._feature_search.tally import LevelTally, RunningTally, Strata
-from rareclass._feature_search.target_encoder import target_encoded
+from rareclass._feature_search.pairs import PairCandidate, pair_trials
+from rareclass._feature_search.tally import LevelTally, Strata
+from rareclass._feature_search.usuals import Entities, UsualCandidate, usual_trials
 from rareclass._features.input_column import InputColumn
 from rareclass._features.plain import Number
-from rareclass._features.schema import Schema
-from rareclass._fit.rows.gather import FitPart
-from rareclass._fit.rows.samples import Samples
+from rareclass._fit.features.passes import TrialRequest, tally_all
+from rareclass._fit.rows.count import TrainingRows
+from rareclass._fit.rows.gather import FitPart, Gathered
+from rareclass._fit.rows.samples import RowSample
 from rareclass._sources.interface import Source
 from rareclass._tables.wrap_table import as_table
 
-_SAMPLED_ROWS = 30_000  # beside the reference
+_MAX_CROSSES = 8
 _FEW_CATEGORIES = 16  # trees learn the pairs of so few by themselves
 _MAX_UNSEEN = 0.95  # an identifier whose values are nearly all new has no history to go by
-_MAX_PAIRS = 48
-_USUALS = 6, 32  # the least and the most that are tried, as the work allows
-_TALLIED_ROWS = 2_000_000  # for all the candidates of one kind, beyond which some are dropped
 
-_PROMISING = Bar(n_errors=1, share=0.0)  # when counted on the sample alone
-_PROVEN = Bar(n_errors=5, share=0.005)
+# Of the entities that are drawn: the rows for each identifier, and the values for them all.
+_ENTITY_ROWS = 150_000
+_ENTITY_VALUES = 1 << 25
 
 
 def with_crosses(
     encoder: OutOfFoldEncoder,
-    stats: list[ColumnStats],
-    samples: Samples,
-    parts: Source[FitPart],
+    tallies: Mapping[int, LevelTally],
     left_out: Collection[int],
+    sample: RowSample,
+    rows: TrainingRows,
+    parts: Source[FitPart],
+    stream: Stream,
 ) -> OutOfFoldEncoder:
-    """The same encoder, with any crosses that gain. None has a column in `left_out`."""
+    """The same encoder, with any crosses that gain. `tallies` are of the columns of levels."""
     plain_columns = encoder.schema.columns
     tallies = {
         j: tally
-        for j, column in enumerate(plain_columns)
-        if j not in left_out and (tally := stats[j].tally) and tally.unseen_share(1) < _MAX_UNSEEN
-        if _has_many_levels(column)
+        for j, tally in sorted(tallies.items())
+        if j not in left_out and _has_many_levels(plain_columns[j])
+        if tally.unseen_share(min_rows=1) < _MAX_UNSEEN
     }
-    if not tallies or encoder.n_subfolds < 2:
+    if not tallies:
         return encoder
-
-    columns = list(plain_columns)
-    for j, tally in tallies.items():
-        if columns[j].vocabulary is None:
-            columns[j] = replace(as_identifier(columns[j].kind, tally), unseen=0.0)
-    sample = _JudgedRows(encoder.extended(columns, []), samples)
-    candidates = _candidates(sample, tallies, left_out)
-    if not candidates:
-        return encoder
-
-    def tallied(each: Sequence[Candidate | CrossTrial], label: str) -> list[LevelTally]:
-        tally_part = partial(_tally_part, sample.encoder.schema, each, encoder.n_subfolds)
-        return parts.shown(label).reduce(tally_part, _merged)
-
-    trials = [CrossTrial.for_rows(candidate, sample.inputs) for candidate in candidates]
-    winners = sample.gainful(trials, tallied(trials, "Trying crosses"), _PROVEN)
+    # An identifier that says nothing by itself has no vocabulary yet.
+    columns = [
+        replace(as_identifier(column.kind, tallies[j]), unseen=0.0)
+        if j in tallies and column.vocabulary is None
+        else column
+        for j, column in enumerate(plain_columns)
+    ]
+    judged = sample.judged(encoder.extended(columns, []), rows.event_is_larger)
+    trials = _trials(judged, tallies, left_out, rows, parts, stream)
+    candidates = list(trials)
+    winners = [candidates[j] for j in judged.gainful(list(trials.values()), _MAX_CROSSES)]
     if not winners:
         return encoder
-    in_full = zip(winners, tallied(winners, "Crossing"), strict=True)
-    chosen = [learnt for winner, tally in in_full if (learnt := winner.learn(tally))]
-    needed = {j for learnt in chosen for j in learnt.feature.columns}
+
+    in_full = tally_all(parts.shown("Crossing"), judged.schema, judged.n_subfolds, winners)
+    learnt = (winner.learn(tally) for winner, tally in zip(winners, in_full, strict=True))
+    chosen = list(filter(None, learnt))
+    needed = {j for each in chosen for j in each.feature.columns}
     columns = [columns[j] if j in needed else plain for j, plain in enumerate(plain_columns)]
     return encoder.extended(columns, chosen)
 
 
 def _has_many_levels(column: InputColumn) -> bool:
-    return column.n_levels > _FEW_CATEGORIES if column.is_category else column.kind.has_levels
+    if column.is_category:
+        return column.n_levels > _FEW_CATEGORIES
+    return column.kind.has_levels or column.vocabulary is not None
 
 
-def _candidates(
-    sample: _JudgedRows, tallies: dict[int, LevelTally], left_out: Collection[int]
-) -> list[Candidate]:
-    schema = sample.encoder.schema
-    categories = [j for j in tallies if schema.columns[j].is_category]
-    n_levels = {j: schema.columns[j].n_levels for j in tallies if j not in categories}
-    n_affordable = _TALLIED_ROWS // max(tally.total_rows for tally in tallies.values())
-
-    totals = {j: SubfoldTotals.from_tally(tally) for j, tally in tallies.items()}
-    pairs = [
-        PairCandidate(pair, totals[pair[0]])
-        for pair in pairs_among(list(n_levels), categories)[:_MAX_PAIRS]
-    ]
-    if len(pairs) > max(n_affordable, 1):
-        pairs = sample.promising(pairs)
-
+def _trials(
+    judged: JudgedRows,
+    tallies: Mapping[int, LevelTally],
+    left_out: Collection[int],
+    rows: TrainingRows,
+    parts: Source[FitPart],
+    stream: Stream,
+) -> dict[PairCandidate | UsualCandidate, Contender]:
+    schema = judged.schema
+    identifiers = [j for j in tallies if not schema.columns[j].is_category]
+    n_drawn = min(_ENTITY_ROWS, _ENTITY_VALUES // max(len(identifiers) * len(schema.columns), 1))
+    draws = {
+        j: EntityDraw.for_levels(judged.inputs.levels(j), tallies[j], n_drawn) for j in identifiers
+    }
+    pairs = pair_trials(judged, list(tallies), draws, rows.n_rows)
     numbers = [
         feature.column
         for feature in schema.features
         if isinstance(feature, Number) and not feature.offset and feature.column not in left_out
     ]
-    inputs = schema.inputs(sample.table, sample.ordinary_rows)
-    return [*pairs, *usual_candidates(n_levels, numbers, inputs)[: np.clip(n_affordable, *_USUALS)]]
+    if not pairs and not (numbers and identifiers):
+        return {}
+
+    request = TrialRequest(schema, judged.n_subfolds, pairs, draws, stream if numbers else None)
+    (joined,) = parts.shown("Trying crosses").regroup([request])
+    (results,) = joined.collect()
+    totals = {j: SubfoldTotals.from_tally(tally) for j, tally in tallies.items()}
+    trials: dict[PairCandidate | UsualCandidate, Contender] = {
+        trial.candidate: trial.contender(tally, totals[trial.candidate.columns[0]], judged)
+        for trial, tally in zip(pairs, results.tallies, strict=True)
+    }
+    if results.entities is not None:
+        entities = _entities(results.entities, draws, judged.n_subfolds, rows.event_is_larger)
+        trials.update(usual_trials(judged, entities, numbers).items())
+    return trials
 
 
-class _JudgedRows:
-    """The rows that crosses are judged on, with up to 20,000 of the smaller class."""
-
-    def __init__(self, encoder: OutOfFoldEncoder, samples: Samples) -> None:
-        gathered, in_proportion = samples.for_alignment
-        others = in_proportion[:: len(in_proportion) // _SAMPLED_ROWS + 1]
-        self.encoder = encoder
-        self.table = as_table(gathered.X, keep_types=True)
-        self.rows = module_of(others).union1d(samples.for_columns.rows, others)
-        self.ordinary_rows = others  # with the classes in proportion
-        self.inputs = encoder.schema.inputs(self.table, self.rows)
-        self._all_subfolds = gathered.subfolds
-        strata = Strata(gathered.subfolds, encoder.n_subfolds, gathered.is_event, None)
-        self._strata = strata.take(self.rows).moved(self.table.xp)
-
-    def promising(self, pairs: list[PairCandidate]) -> list[PairCandidate]:
-        """Those that gain a little even when they are counted on the sample alone."""
-        trials = []
-        tallies = []
-        for candidate in pairs:
-            trial = CrossTrial.for_rows(candidate, self.inputs)
-            tally = trial.tally(self.inputs, self._strata)
-            if target_encoded(tally) is not None:
-                trials.append(
-                    replace(
-                        trial, candidate=replace(candidate, totals=SubfoldTotals.from_tally(tally))
-                    )
-                )
-                tallies.append(tally)
-        kept = {candidate.columns for candidate in self.gainful(trials, tallies, _PROMISING)}
-        return [candidate for candidate in pairs if candidate.columns in kept]
-
-    def gainful(
-        self, trials: Sequence[CrossTrial], tallies: Sequence[LevelTally], bar: Bar
-    ) -> list[Candidate]:
-        encoder = self.encoder
-        inputs = self.inputs, self._strata.subfolds, encoder.history
-        contenders = [
-            SampledCross(trial.candidate.columns, trial.features(tally, *inputs))
-            for trial, tally in zip(trials, tallies, strict=True)
-        ]
-        table = encoder.training_table(self.table, self._all_subfolds)
-        features = encoder.schema.encode(table, self.rows)
-        gainful = gainful_crosses(contenders, encoder.schema, features, self._strata.is_event, bar)
-        return [trials[j].candidate for j in gainful]
-
-
-def _tally_part(
-    schema: Schema, tallied: Sequence[Candidate | CrossTrial], n_subfolds: int, part: FitPart
-) -> list[LevelTally]:
-    table = as_table(part.X, keep_types=True)
-    strata = Strata(part.subfolds, n_subfolds, part.rows.is_event, part.rows.weights)
-    sums = [RunningTally() for _ in tallied]
-    for chunk in row_chunks(table.xp, table.n_rows):
-        inputs = schema.inputs(table, chunk)
-        for running, each in zip(sums, tallied, strict=True):
-            running.add(each.tally(inputs, strata.take(chunk)))
-    return [running.total() for running in sums]
-
-
-def _merged(of_parts: list[list[LevelTally]]) -> list[LevelTally]:
-    return [LevelTally.merged(tallies) for tallies in zip(*of_parts, strict=True)]
+def _entities(
+    gathered: Gathered, draws: Mapping[int, EntityDraw], n_subfolds: int, event_is_larger: bool
+) -> list[Entities]:
+    table = as_table(gathered.X, keep_types=True)
+    entities = []
+    for (identifier, draw), (drawn, _) in zip(draws.items(), gathered.picks, strict=True):
+        strata = Strata(gathered.subfolds, n_subfolds, gathered.is_event, None).take(drawn)
+        strata = replace(strata, is_event=strata.is_event != event_is_larger).moved(table.xp)
+        entities.append(Entities(identifier, draw.levels, table, move(drawn, table.xp), strata))
+    return entities

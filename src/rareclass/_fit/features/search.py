@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
-from rareclass._fit.config import FitConfig
+from rareclass._fit.config import ENTITIES, FitConfig
 from rareclass._fit.features.constrained import constrained_columns
 from rareclass._fit.features.crosses import with_crosses
+from rareclass._fit.rows.count import TrainingRows
 from rareclass._fit.survey import Survey
 
 
-def search_features(config: FitConfig, survey: Survey) -> OutOfFoldEncoder:
+def search_features(config: FitConfig, rows: TrainingRows, survey: Survey) -> OutOfFoldEncoder:
     """The survey has found each column's own features. This adds the crosses that help."""
     encoder = OutOfFoldEncoder.from_stats(survey.stats, survey.schema, survey.folds.history)
+    if encoder.n_subfolds < 2:
+        return encoder
     left_out = constrained_columns(survey.schema, config.estimator, config.estimator_params)
-    return with_crosses(encoder, survey.stats, survey.samples, survey.parts, left_out)
+    tallies = {j: column.tally for j, column in enumerate(survey.stats) if column.tally}
+    sample = survey.samples.for_crosses
+    stream = config.stream.child(ENTITIES)
+    return with_crosses(encoder, tallies, left_out, sample, rows, survey.parts, stream)

@@ -16,6 +16,8 @@ from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array
 from rareclass._core.random import Stream
 from rareclass._feature_search.column_stats import ColumnStats
+from rareclass._feature_search.judged_rows import JudgedRows
+from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._feature_search.tally import Strata
 from rareclass._fit.rows.gather import FitPart, Gathered, Pick
 from rareclass._model.baseline import sample_rows
@@ -29,6 +31,8 @@ _ROWS_FOR_COLUMNS = 2_000, 20_000
 _ROWS_FOR_CUTS = 2_000, 20_000
 _ROWS_FOR_COPIES = 2_000, 20_000
 _ROWS_FOR_LEAKS = 64, 64
+
+_ROWS_FOR_CROSSES = 4_000, 12_000  # of the smaller class, and of the larger
 
 _EVENTS_FOR_ALIGNMENT = 400  # and so about as many alerts
 _MAX_SHARE_FOR_ALIGNMENT = 0.2  # of the larger class
@@ -48,17 +52,23 @@ class RowSample(NamedTuple):
     def subfolds(self) -> Array:
         return self.gathered.subfolds[self.rows]
 
+    def judged(self, encoder: OutOfFoldEncoder, event_is_larger: bool) -> JudgedRows:
+        table = as_table(self.gathered.X, keep_types=True)
+        is_rare = self.is_event != event_is_larger
+        return JudgedRows(encoder, table, self.gathered.subfolds, self.rows, is_rare)
+
     def alone(self) -> RowSample:
         """Without the rows of other samples."""
         return RowSample(self.gathered.only(self.rows), np.arange(len(self.rows)))
 
 
 class Samples(NamedTuple):
-    # From both classes alike.
+    # With the smaller class enriched.
     for_columns: RowSample  # their offsets, and the features of dates
     for_cuts: RowSample  # at which trees may split
     for_copies: RowSample
     for_leaks: RowSample
+    for_crosses: RowSample
     # With the classes in proportion.
     for_alignment: RowSample  # of the folds' scores with those of the deployed rounds
     for_drift: RowSample  # the values that it expects
@@ -149,6 +159,6 @@ class OverviewRequest:
         firsts = self.stream.child(2).choose(xp, _PAIRS_FOR_ORDER, self.n_rows - 1)
         positions = sample_rows(xp, self.n_rows), xp.union1d(firsts, firsts + 1)
         return _SampleRanks(
-            by_class=[*balanced, for_alignment],
+            by_class=[*balanced, by_class(self.stream, *_ROWS_FOR_CROSSES), for_alignment],
             by_position=[Ranks.of_one(rows, self.n_rows) for rows in positions],
         )
