@@ -14,6 +14,7 @@ _SHRUNK = {
     "_fit.rows.samples._ROWS_FOR_COPIES": (2000, 2000),
     "_fit.rows.samples._ROWS_FOR_CROSSES": (2000, 2000),
     "_fit.features.crosses._ENTITY_ROWS": 4000,
+    "_fit.rows.samples._ROWS_FOR_INTEGERS": (2000, 2000),
     "_fit.rows.samples._ROWS_FOR_CUTS": (2000, 2000),
     "_sweep.timeline._MAX_ROWS": 500,
 }

@@ -6,31 +6,39 @@ import math
 
 from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, module_of
-from rareclass._feature_search.judged_rows import JudgedRows
 
 
-def agreement(judged: JudgedRows, levels: Array, first: Array, second: Array) -> float:
-    """In standard errors, of one row's `first` residual with another's `second`.
+def agreement(levels: Array, subfolds: Array, is_rare: Array, first: Array, second: Array) -> float:
+    """Of one row's residual from the chances `first` with another's from `second`.
 
-    `levels` count from 0, or are negative. The error is estimated from the levels themselves, so
-    no few of them can give a high result, whatever bursts they hold.
+    It is in standard errors. `levels` count from 0, or are negative. A burst lies within one
+    subfold, so it is no evidence, and only widens the error.
     """
     xp = module_of(levels)
-    n_subfolds = judged.n_subfolds
     slots = xp.maximum(levels, -1) + 1
     sizes = sum_by_bin(slots, None, int(slots.max()) + 1)
     sizes[0] = 0
     is_shared = sizes > 1
-    rows = xp.flatnonzero(is_shared[slots])
     sizes = sizes[is_shared]
-    cells = (xp.cumsum(is_shared) - 1)[slots[rows]] * n_subfolds + judged.subfolds[rows]
+    if not len(sizes):
+        return 0.0
+    rows = xp.flatnonzero(is_shared[slots])
+    n_subfolds = int(subfolds.max()) + 1
+    cells = (xp.cumsum(is_shared) - 1)[slots[rows]] * n_subfolds + subfolds[rows]
 
-    def by_cell(residuals: Array) -> Array:
-        sums = sum_by_bin(cells, residuals[rows], len(sizes) * n_subfolds)
-        return sums.reshape(len(sizes), n_subfolds)
+    def by_cell(values: Array) -> Array:
+        return sum_by_bin(cells, values[rows], len(sizes) * n_subfolds).reshape(-1, n_subfolds)
 
-    a, b = by_cell(first), by_cell(second)
-    products = (a.sum(axis=1) * b.sum(axis=1) - (a * b).sum(axis=1)) / sizes
-    error = math.sqrt(float(products @ products))
-    # Rounded, since devices add in different orders.
-    return round(float(products.sum()) / error, 3) if error > 1e-9 else 0.0
+    def across_subfolds(a: Array, b: Array) -> Array:
+        """For each level, so weighted that a few large ones do not drown the others."""
+        return (a.sum(axis=1) * b.sum(axis=1) - (a * b).sum(axis=1)) / sizes
+
+    of_first, of_second = by_cell(is_rare - first), by_cell(is_rare - second)
+    chances = (first + second) / 2
+    of_rows = chances * (1 - chances)
+    variances = by_cell(xp.maximum(of_rows, of_rows.mean()) + 1e-9)
+    dispersion = max(float((of_first**2 + of_second**2).sum() / variances.sum()) / 2, 1.0)
+    by_chance = float((across_subfolds(variances, variances) / sizes).sum())
+    error = dispersion * math.sqrt(2 * max(by_chance, 0))
+    found = float(across_subfolds(of_first, of_second).sum())
+    return round(found / error, 3) if error > 0 else 0.0  # as devices add in different orders

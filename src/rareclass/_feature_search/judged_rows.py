@@ -13,6 +13,7 @@ from rareclass._feature_search.gain import AdditiveModel, Bins
 from rareclass._feature_search.level_sums import CountedLevels
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._features.float32 import to_float32
+from rareclass._features.schema import Inputs
 from rareclass._tables.table import Table
 
 
@@ -34,17 +35,22 @@ class JudgedRows:
         self.subfolds = move(subfolds[rows], table.xp)
         self.is_rare = move(is_rare, table.xp)
         self._history = encoder.history
+        self._plain = table
         self._table = encoder.training_table(table, subfolds)
         self._rows = rows
+
+    def some_inputs(self, n_rows: int) -> Inputs:
+        """Of up to so many of the rows, evenly spaced."""
+        return self.schema.inputs(self._plain, self._rows[:: len(self._rows) // n_rows + 1])
 
     def look_up(self, counted: CountedLevels, levels: Array) -> list[Array]:
         """The statistics of the rows' levels, from the subfolds that each row may count on."""
         # The rows need not be among those that were counted.
         return counted.by_subfold(min_subfolds=1).look_up(levels, self.subfolds, self._history)
 
-    def residuals(self, columns: Iterable[int]) -> Array:
-        """What an additive model of these columns leaves unexplained of each row's class."""
-        return self.is_rare - self._model(self._binned(columns)).chances
+    def chances(self, columns: Iterable[int]) -> Array:
+        """Each row's chance of being rare, by an additive model of these columns."""
+        return self._model(self._binned(columns)).chances
 
     def gainful(self, contenders: Sequence[Contender], max_chosen: int) -> list[int]:
         """The positions of those that gain beside their own columns, and beside better ones."""

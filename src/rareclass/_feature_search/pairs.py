@@ -94,11 +94,11 @@ def pair_trials(
     budget = max(_TRIAL_ROWS / n_rows, _TRIAL_PASSES)
     if len(trials) <= _MAX_TRIALS and sum(map(share, trials)) <= budget:
         return trials
-    residuals = judged.residuals(columns)
+    chances = judged.chances(columns)
 
     def promise(trial: PairTrial) -> float:
         levels = numbered(trial.keys, trial.candidate.keys(judged.inputs))
-        return agreement(judged, levels, residuals, residuals)
+        return agreement(levels, judged.subfolds, judged.is_rare, chances, chances)
 
     affordable = []
     for trial in sorted(trials, key=promise, reverse=True):

@@ -9,6 +9,7 @@ from rareclass._core.arrays import Array, module_of
 from rareclass._features.conversion import read_numbers
 from rareclass._features.vocabulary import Vocabulary
 from rareclass._tables.columns import Column, Kind
+from rareclass._tables.level_keys import number_keys
 
 
 class Reading(StrEnum):
@@ -20,7 +21,7 @@ class Reading(StrEnum):
 @dataclass(frozen=True)
 class InputColumn:
     kind: Kind  # of the values that it held at fit
-    vocabulary: Vocabulary | None = None  # if some feature tells its levels apart
+    vocabulary: Vocabulary | None = None  # if some feature tells its levels apart, even of numbers
     unseen: float = 0.0  # the share of new values that can be expected to be unknown levels
 
     @property
@@ -45,6 +46,10 @@ class InputColumn:
         """A value for each row. `name` is how messages refer to the column."""
         if reading is Reading.LEVEL:
             assert self.vocabulary is not None
+            if not self.kind.has_levels:
+                return number_keys(read_numbers(column, self.kind, name)).positions(
+                    self.vocabulary.keys
+                )
             return self.vocabulary.positions(column, self.kind, name)
         if self.kind.has_levels:
             return column.is_missing()

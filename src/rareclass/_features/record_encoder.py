@@ -25,6 +25,7 @@ from rareclass._features.vocabulary import Vocabulary
 from rareclass._tables.columns import EPOCHS, MICROSECOND, Kind, is_missing_value, seconds_from
 from rareclass._tables.iso_durations import seconds_of_duration
 from rareclass._tables.key_index import MISSING
+from rareclass._tables.level_keys import LARGEST_LEVEL
 from rareclass._tables.level_names import level_names
 from rareclass._tables.table import FewRows
 
@@ -72,6 +73,8 @@ def _reader(column: InputColumn, reading: Reading) -> Callable[[Any], float]:
     kind = column.kind
     if reading is Reading.LEVEL:
         assert column.vocabulary is not None
+        if not kind.has_levels:
+            return partial(_read_number_as_level, column.vocabulary)
         return partial(_read_level, column.vocabulary, kind)
     if kind.has_levels:
         return _read_lacks_level
@@ -103,6 +106,12 @@ def _read_level(vocabulary: Vocabulary, kind: Kind, value: Any) -> float:
     if vocabulary.has_format1_names:
         raise TypeError
     return vocabulary.position(level_names([value], "")[0])
+
+
+def _read_number_as_level(vocabulary: Vocabulary, value: Any) -> float:
+    if math.isnan(number := _read_number(value)):
+        return MISSING
+    return vocabulary.position(str(int(min(max(number, -LARGEST_LEVEL), LARGEST_LEVEL))))
 
 
 def _read_lacks_level(value: Any) -> float:

@@ -36,8 +36,8 @@ from rareclass._tables.table import (
 class Schema:
     """The columns that a model was fitted on, and the features that it makes of them.
 
-    The features of single columns come first, in the columns' order, and then the crosses. The
-    rounds read a matrix of all their outputs.
+    Each column's own features come first, in the columns' order, and then those that the search
+    added. The rounds read a matrix of all their outputs.
     """
 
     columns: tuple[InputColumn, ...]

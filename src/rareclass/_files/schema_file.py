@@ -90,7 +90,8 @@ def _column(entry: Entry) -> InputColumn:
         vocabulary = Vocabulary.from_keys(keys, loose, kind)
     else:
         return InputColumn(kind)
-    require(kind.has_levels, "bad column kind")
+    is_hashed_number = kind is Kind.NUMBER and vocabulary.names is None
+    require(kind.has_levels or is_hashed_number, "bad column kind")
     return InputColumn(kind, vocabulary, finite(entry["unseen"]))
 
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from rareclass._feature_search.column_stats import ColumnStats
 from rareclass._feature_search.columns import learn_schema
+from rareclass._feature_search.integers import integer_candidates
+from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._features.schema import Schema
 from rareclass._fit.config import SAMPLES, FitConfig
 from rareclass._fit.rows.copies import find_copies
@@ -60,7 +62,7 @@ def survey_rows(config: FitConfig, data: Data, rows: TrainingRows, weighting: We
         return survey
     if survey.folds.follow_order and is_sorted_by_category(survey.stats, survey.samples.for_order):
         survey = with_folds(fold_maker.make(may_follow_order=False))
-    if not _would_mind_copies(survey):
+    if not _would_mind_copies(survey, rows):
         return survey
     copies = find_copies(survey.schema, survey.samples.for_copies, survey.parts, rows, survey.folds)
     if copies is None or (copies.folds is None and not survey.has_unseen_rows):
@@ -117,10 +119,14 @@ def _schema(stats: list[ColumnStats], sample: RowSample) -> Schema:
     return learn_schema(stats, table, sample.rows, clocks, sample.is_event)
 
 
-def _would_mind_copies(survey: Survey) -> bool:
-    """Whether anything will be judged or counted out of fold."""
+def _would_mind_copies(survey: Survey, rows: TrainingRows) -> bool:
+    """Whether anything may be judged or counted out of fold."""
     splits = survey.folds.splits
-    has_identifiers = any(
-        column.kind.has_levels and not column.is_category for column in survey.schema.columns
-    )
-    return splits.n_subfolds > 1 and (len(splits) > 0 or has_identifiers)
+    if splits.n_subfolds < 2:
+        return False
+    columns = survey.schema.columns
+    if len(splits) or any(each.kind.has_levels and not each.is_category for each in columns):
+        return True
+    encoder = OutOfFoldEncoder(survey.schema, {}, survey.folds.history)
+    judged = survey.samples.for_integers.judged(encoder, rows.event_is_larger)
+    return bool(integer_candidates(judged, left_out=()))

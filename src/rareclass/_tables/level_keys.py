@@ -18,6 +18,8 @@ from rareclass._tables.cudf_column import CudfColumn
 from rareclass._tables.key_index import MISSING, KeyIndex, distinct
 from rareclass._tables.level_names import keys_of, level_names
 
+LARGEST_LEVEL = float(2**63 - 1024)  # the last float64 that an int64 holds
+
 
 class LevelKeys(NamedTuple):
     """A key for each row; or, with `codes`, for each entry of a dictionary that the rows share."""
@@ -57,6 +59,17 @@ def level_keys(column: Column, name: str) -> LevelKeys:
     are_text = all(issubclass(each, str) for each in set(map(type, values)))
     keys_of_values = keys_of(level_names(values, name))
     return LevelKeys(keys_of_values, np.zeros(len(values), bool), are_text).as_dictionary(codes)
+
+
+def number_keys(numbers: Array) -> LevelKeys:
+    """Of numbers that serve as levels too. A level is the whole part of the number in float64."""
+    xp = module_of(numbers)
+    values = numbers.astype(np.float64)
+    is_missing = xp.isnan(values)
+    values = xp.minimum(xp.maximum(values, -LARGEST_LEVEL), LARGEST_LEVEL)
+    return LevelKeys(
+        hash_integers(xp.where(is_missing, 0, values).astype(np.int64)), is_missing, False
+    )
 
 
 def hashed_in_place(column: Column) -> LevelKeys | None:

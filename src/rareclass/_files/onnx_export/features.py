@@ -14,6 +14,7 @@ from rareclass._files.onnx_export.graph import MICROSOFT, Graph, Tensor
 from rareclass._kernels import LARGEST_VALUE
 from rareclass._tables.columns import Kind
 from rareclass._tables.key_index import MISSING, UNKNOWN, KeyIndex
+from rareclass._tables.level_keys import LARGEST_LEVEL
 from rareclass._tables.level_names import HASH_SEEDS, keys_of
 
 # ONNX has no null text. The last three are what ONNX Runtime makes of Python's and pandas' nulls.
@@ -93,10 +94,15 @@ def _as_float32(values: Tensor) -> Tensor:
 
 def _read(column: InputColumn, reading: Reading, given: Tensor) -> Tensor:
     """`InputColumn.read`, in a graph."""
-    if not column.kind.has_levels:
+    if column.kind.has_levels:
+        positions = _positions(column, given)
+        return positions if reading is Reading.LEVEL else positions.equals(MISSING)
+    if reading is not Reading.LEVEL:
         return given if reading is Reading.NUMBER else given.is_nan()
-    positions = _positions(column, given)
-    return positions if reading is Reading.LEVEL else positions.equals(MISSING)
+    assert column.vocabulary is not None
+    numbers = given.replaced(given.is_nan(), 0.0).clipped(-LARGEST_LEVEL, LARGEST_LEVEL)
+    keys = _keys(numbers.astype(np.int64).astype(object))
+    return GraphOps().find(column.vocabulary.keys, keys).replaced(given.is_nan(), MISSING)
 
 
 def _positions(column: InputColumn, texts: Tensor) -> Tensor:

@@ -2,21 +2,33 @@
 
 from __future__ import annotations
 
+from rareclass._feature_search.integers import integer_candidates
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._fit.config import ENTITIES, FitConfig
 from rareclass._fit.features.constrained import constrained_columns
 from rareclass._fit.features.crosses import with_crosses
+from rareclass._fit.features.integers import with_integer_identifiers
 from rareclass._fit.rows.count import TrainingRows
 from rareclass._fit.survey import Survey
 
 
 def search_features(config: FitConfig, rows: TrainingRows, survey: Survey) -> OutOfFoldEncoder:
-    """The survey has found each column's own features. This adds the crosses that help."""
+    """The survey has found each column's own features. This adds those that need more passes."""
     encoder = OutOfFoldEncoder.from_stats(survey.stats, survey.schema, survey.folds.history)
     if encoder.n_subfolds < 2:
         return encoder
     left_out = constrained_columns(survey.schema, config.estimator, config.estimator_params)
     tallies = {j: column.tally for j, column in enumerate(survey.stats) if column.tally}
+
+    # A sampler object may make up rows, whose own labels could not be kept out of their rates.
+    if not config.has_sampler_object:
+        judged = survey.samples.for_integers.judged(encoder, rows.event_is_larger)
+        if candidates := integer_candidates(judged, left_out):
+            encoder, of_integers = with_integer_identifiers(
+                encoder, candidates, judged, survey.parts
+            )
+            tallies |= of_integers
+
     sample = survey.samples.for_crosses
     stream = config.stream.child(ENTITIES)
     return with_crosses(encoder, tallies, left_out, sample, rows, survey.parts, stream)

@@ -32,7 +32,9 @@ _ROWS_FOR_CUTS = 2_000, 20_000
 _ROWS_FOR_COPIES = 2_000, 20_000
 _ROWS_FOR_LEAKS = 64, 64
 
-_ROWS_FOR_CROSSES = 4_000, 12_000  # of the smaller class, and of the larger
+# Of the smaller class, and of the larger.
+_ROWS_FOR_INTEGERS = 20_000, 20_000
+_ROWS_FOR_CROSSES = 4_000, 12_000
 
 _EVENTS_FOR_ALIGNMENT = 400  # and so about as many alerts
 _MAX_SHARE_FOR_ALIGNMENT = 0.2  # of the larger class
@@ -68,6 +70,7 @@ class Samples(NamedTuple):
     for_cuts: RowSample  # at which trees may split
     for_copies: RowSample
     for_leaks: RowSample
+    for_integers: RowSample  # whether they are identifiers
     for_crosses: RowSample
     # With the classes in proportion.
     for_alignment: RowSample  # of the folds' scores with those of the deployed rounds
@@ -153,12 +156,13 @@ class OverviewRequest:
         balanced = map(
             alike, [_ROWS_FOR_COLUMNS, _ROWS_FOR_CUTS, _ROWS_FOR_COPIES, _ROWS_FOR_LEAKS]
         )
+        judging = [by_class(self.stream, *each) for each in (_ROWS_FOR_INTEGERS, _ROWS_FOR_CROSSES)]
         wanted = _EVENTS_FOR_ALIGNMENT * n_larger // n_smaller
         size = int(np.clip(min(wanted, _MAX_SHARE_FOR_ALIGNMENT * n_larger), *_ROWS_FOR_ALIGNMENT))
         for_alignment = by_class(self.stream.child(1), -(-size * n_smaller // n_larger), size)
         firsts = self.stream.child(2).choose(xp, _PAIRS_FOR_ORDER, self.n_rows - 1)
         positions = sample_rows(xp, self.n_rows), xp.union1d(firsts, firsts + 1)
         return _SampleRanks(
-            by_class=[*balanced, by_class(self.stream, *_ROWS_FOR_CROSSES), for_alignment],
+            by_class=[*balanced, *judging, for_alignment],
             by_position=[Ranks.of_one(rows, self.n_rows) for rows in positions],
         )

@@ -1,0 +1,89 @@
+"""Integers that may be codes, such as postcodes, whose levels say more than their size does."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from rareclass._backend.vector_kernels import sum_by_bin
+from rareclass._core.arrays import Array, module_of
+from rareclass._feature_search.agreement import agreement
+from rareclass._feature_search.columns import MAX_CATEGORIES
+from rareclass._feature_search.judged_rows import Contender, JudgedRows
+from rareclass._feature_search.level_sums import CountedLevels
+from rareclass._feature_search.tally import LevelTally, Strata
+from rareclass._features.plain import Number
+from rareclass._features.schema import Inputs
+from rareclass._tables.columns import Kind
+from rareclass._tables.key_index import KeyIndex
+from rareclass._tables.level_keys import number_keys
+
+_GLANCE_ROWS = 256
+_MIN_NEIGHBOURS = 100  # rows on each side of a level, that it is compared with
+_MIN_AGREEMENT = 3.5  # in standard errors
+
+
+class IntegerCandidate(NamedTuple):
+    column: int
+
+    def tally(self, inputs: Inputs, strata: Strata) -> LevelTally:
+        return LevelTally.from_codes(*number_keys(inputs.numbers(self.column)).factorize(), strata)
+
+    def contender(self, counted: CountedLevels, judged: JudgedRows) -> Contender:
+        keys = number_keys(judged.inputs.numbers(self.column))
+        rates, _ = judged.look_up(counted, keys.positions(KeyIndex(counted.tally.keys)))
+        return Contender((self.column,), [rates])
+
+
+def integer_candidates(judged: JudgedRows, left_out: Collection[int]) -> list[IntegerCandidate]:
+    """The columns that are worth a count on all rows. A quantity seldom is, and so costs little."""
+    schema = judged.schema
+    columns = [
+        feature.column
+        for feature in schema.features
+        if isinstance(feature, Number) and feature.column not in left_out
+        if schema.columns[feature.column].kind is Kind.NUMBER
+    ]
+    glance = judged.some_inputs(_GLANCE_ROWS)
+    return [
+        IntegerCandidate(j)
+        for j in columns
+        if _are_whole(glance.numbers(j)) and _stand_out(judged.inputs.numbers(j), judged)
+    ]
+
+
+def _are_whole(numbers: Array) -> bool:
+    return numbers.dtype.kind != "f" or not (module_of(numbers).floor(numbers) < numbers).any()
+
+
+def _stand_out(numbers: Array, judged: JudgedRows) -> bool:
+    """Whether levels differ in risk from both the smaller and the larger numbers beside them.
+
+    Where risk merely rises or falls with a number, however steeply, a level lies between its
+    neighbours. Its two residuals then have opposite signs, and count against it.
+    """
+    xp = module_of(numbers)
+    is_present = numbers == numbers
+    if not _are_whole(numbers):
+        return False
+    values, levels = xp.unique(numbers[is_present], return_inverse=True)
+    if len(values) <= MAX_CATEGORIES:
+        return False
+    is_rare = judged.is_rare[is_present].astype(np.float64)
+    sizes = sum_by_bin(levels, None, len(values)).astype(np.float64)
+    rows_below = xp.concatenate([xp.zeros(1), xp.cumsum(sizes)])
+    rare_below = xp.concatenate([xp.zeros(1), xp.cumsum(sum_by_bin(levels, is_rare, len(values)))])
+    own_rates = (rare_below[1:] - rare_below[:-1]) / sizes
+
+    def rates_beyond(edges: Array, side: int) -> Array:
+        """For each row, among the rows past its level's edge. At an end, it has its level's."""
+        reach = edges + side * xp.maximum(sizes, _MIN_NEIGHBOURS)
+        reach = xp.minimum(xp.maximum(reach, 0), len(levels))
+        n_rare = xp.interp(reach, rows_below, rare_below) - xp.interp(edges, rows_below, rare_below)
+        is_end = reach == edges
+        return xp.where(is_end, own_rates, n_rare / xp.where(is_end, 1.0, reach - edges))[levels]
+
+    below, above = rates_beyond(rows_below[:-1], side=-1), rates_beyond(rows_below[1:], side=1)
+    return agreement(levels, judged.subfolds[is_present], is_rare, below, above) > _MIN_AGREEMENT

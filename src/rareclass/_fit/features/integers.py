@@ -1,0 +1,40 @@
+"""Finding the integers that are identifiers too. Any suspects take one pass over X."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rareclass._feature_search.columns import as_identifier
+from rareclass._feature_search.integers import IntegerCandidate
+from rareclass._feature_search.judged_rows import JudgedRows
+from rareclass._feature_search.out_of_fold import CountedFeature, OutOfFoldEncoder
+from rareclass._feature_search.tally import LevelTally
+from rareclass._feature_search.target_encoder import target_encoded
+from rareclass._features.target_encodings import TargetEncoding
+from rareclass._fit.features.passes import tally_all
+from rareclass._fit.rows.gather import FitPart
+from rareclass._sources.interface import Source
+from rareclass._tables.columns import Kind
+
+
+def with_integer_identifiers(
+    encoder: OutOfFoldEncoder,
+    candidates: Sequence[IntegerCandidate],
+    judged: JudgedRows,
+    parts: Source[FitPart],
+) -> tuple[OutOfFoldEncoder, dict[int, LevelTally]]:
+    """The encoder with the rates of those that gain beside their size, and their tallies."""
+    schema = encoder.schema
+    in_full = tally_all(parts.shown("Counting integers"), schema, encoder.n_subfolds, candidates)
+    tallies = dict(zip(candidates, in_full, strict=True))
+    counted = {each: found for each in candidates if (found := target_encoded(tallies[each]))}
+    contenders = [each.contender(counted[each], judged) for each in counted]
+    winners = [list(counted)[j] for j in judged.gainful(contenders, len(contenders))]
+
+    columns = list(schema.columns)
+    added = []
+    for winner in winners:
+        columns[winner.column] = as_identifier(Kind.NUMBER, tallies[winner])
+        encoding = TargetEncoding(winner.column, counted[winner].table())
+        added.append(CountedFeature(encoding, counted[winner].by_subfold()))
+    return encoder.extended(columns, added), {each.column: tallies[each] for each in winners}
