@@ -12,6 +12,8 @@ from sklearn.metrics import roc_auc_score
 
 from emulator import machine
 from learnt import CONTAINERS, learn, to_cudf
+from rareclass._features.ops import ArrayOps
+from rareclass._features.times import DayOfMonth, Month
 from rareclass._tables.columns import ArrayColumn, Kind
 from rareclass._tables.iso_dates import read_dates
 from support import quick
@@ -153,6 +155,47 @@ def test_the_features_are_the_hour_and_the_weekday(rng):
     learnt = learn(frame, events(rng, 1 + 4 * (times.hour < 5) + 4 * (times.day_of_week == 6)))
     assert learnt.schema.output_names == ["t (hour)", "t (weekday)"]
     assert_array_equal(learnt.features(frame), np.c_[times.hour, times.day_of_week])
+
+
+def test_the_day_of_the_month_and_the_month_are_those_of_the_calendar():
+    days = np.arange("1599-12-01", "2401-04-01", dtype="M8[D]")
+    seconds = np.r_[days.astype("M8[s]").astype(float) + 86_399, np.nan]
+    months = days.astype("M8[M]")
+    expected = {Month: months.astype(int) % 12 + 1, DayOfMonth: (days - months).astype(int) + 1}
+    for kind, values in expected.items():
+        (found,) = kind(0).compute(ArrayOps(np), seconds)
+        assert_array_equal(found, np.r_[values, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("n_days", "lift", "expected"),
+    [
+        (365, lambda t: 1 + 3 * (t.day >= 28), "t (day of month)"),
+        (365, lambda t: t.day / 8, "t (day of month)"),
+        (730, lambda t: 1 + 3 * (t.month == 12), "t (month)"),
+        (1100, lambda t: (1 + 2 * t.month.isin([6, 7, 8])) * 1.5 ** (t.year - 2023), "t (month)"),
+    ],
+)
+def test_what_holds_from_month_to_month_or_year_to_year_is_a_feature(rng, n_days, lift, expected):
+    times = times_of(np.sort(rng.uniform(0, n_days, 4 * N_ROWS)))
+    assert features_of(pd.DataFrame({"t": times}), events(rng, lift(times))) == [expected]
+
+
+@pytest.mark.parametrize("n_days", [90, 400, 730, 1100])
+@pytest.mark.parametrize(
+    "lift",
+    [
+        lambda share: np.exp(3 * share) / 4,
+        lambda share: 4 - 3.5 * share,
+        lambda share: 1 + 3 * (share > 0.5),
+        lambda share: 1 + 4 * (abs(share - 0.3) < 0.04),
+    ],
+)
+def test_a_trend_or_one_bad_season_is_no_cycle(rng, n_days, lift):
+    shares = np.sort(rng.random(4 * N_ROWS))
+    assert (
+        features_of(pd.DataFrame({"t": times_of(n_days * shares)}), events(rng, lift(shares))) == []
+    )
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 from scipy.special import betaincc, xlogy
 
+from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, module_of, move, to_host
 
 _N_BINS = 32
@@ -81,10 +82,20 @@ def recurs(cycles: Array, phases: Array, n_phases: int, is_event: Array) -> bool
     if not len(cuts):
         return False
     xp = module_of(cycles)
-    cells = xp.searchsorted(move(cuts, xp), cycles) * n_phases + phases.astype(np.int64)
+    stretches = xp.searchsorted(move(cuts, xp), cycles)
+    cells = stretches * n_phases + phases.astype(np.int64)
     counts = _counted(cells, is_event, (len(cuts) + 1) * n_phases)
     events, rows = (count.reshape(-1, n_phases) for count in counts)
 
+    # A rate that rises from cycle to cycle also rises within each, which is no recurrence.
+    times = to_host(sum_by_bin(stretches, cycles + phases / n_phases, len(rows))) / rows.sum(axis=1)
+    slopes = np.gradient(np.log((events.sum(axis=1) + 0.5) / (rows.sum(axis=1) + 1)), times)
+    with_trend = rows * np.exp(np.clip(slopes, -5, 5)[:, None] * np.arange(n_phases) / n_phases)
+    return _stretches_agree(events, rows) and _stretches_agree(events, with_trend)
+
+
+def _stretches_agree(events: Array, rows: Array) -> bool:
+    """On the phases that have more than their share of events. Both are by stretch and phase."""
     is_seen = rows.sum(axis=0) > 0
     excess = events - rows * events.sum(axis=1, keepdims=True) / rows.sum(axis=1, keepdims=True)
     patterns = excess[:, is_seen] / np.sqrt(rows.sum(axis=0)[is_seen])

@@ -12,10 +12,13 @@ from rareclass._features.feature import Feature
 from rareclass._features.ops import ArrayOps
 from rareclass._features.plain import IsMissing
 from rareclass._features.times import (
+    DayOfMonth,
     Hour,
+    Month,
     TimeGap,
     TimeSteps,
     Weekday,
+    calendar_date,
     hours_since_a_monday,
     remainder,
 )
@@ -68,13 +71,21 @@ def _cycles(column: int, kind: Kind, seconds: Array, is_event: Array) -> list[Fe
     ops = ArrayOps(module_of(seconds))
     hours = hours_since_a_monday(ops, seconds)
     days = ops.floor(hours / 24)
+    months, day_of_month = calendar_date(ops, seconds)
+    # Weeks and years begin where the rows do, so that as many as possible are whole.
     days -= days[days == days].min()
-    features: list[Feature] = []
-    if recurs(days, remainder(ops, hours, 24), 24, is_event):
-        features.append(Hour(column))
-    if recurs(ops.floor(days / 7), remainder(ops, days, 7), 7, is_event):
-        features.append(Weekday(column, has_fraction=kind is Kind.ZONED))
-    return features
+    months -= months[months == months].min()
+    cycles: list[tuple[Feature, Array, Array, int]] = [
+        (Hour(column), days, remainder(ops, hours, 24), 24),
+        (Weekday(column, kind is Kind.ZONED), ops.floor(days / 7), remainder(ops, days, 7), 7),
+        (DayOfMonth(column), months, day_of_month, 31),
+        (Month(column), ops.floor(months / 12), remainder(ops, months, 12), 12),
+    ]
+    return [
+        feature
+        for feature, numbers, phases, n_phases in cycles
+        if recurs(numbers, phases, n_phases, is_event)
+    ]
 
 
 def _varies(values: Array) -> bool:

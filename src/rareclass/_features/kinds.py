@@ -6,7 +6,7 @@ from rareclass._features.against_usual import AgainstUsual
 from rareclass._features.feature import Feature
 from rareclass._features.plain import AlwaysMissing, Category, IsMissing, Number
 from rareclass._features.target_encodings import PairEncoding, TargetEncoding
-from rareclass._features.times import Hour, TimeGap, TimeSteps, Weekday
+from rareclass._features.times import DayOfMonth, Hour, Month, TimeGap, TimeSteps, Weekday
 
 KINDS: tuple[type[Feature], ...] = (
     Number,
@@ -17,6 +17,8 @@ KINDS: tuple[type[Feature], ...] = (
     TimeGap,
     Hour,
     Weekday,
+    DayOfMonth,
+    Month,
     TargetEncoding,
     PairEncoding,
     AgainstUsual,

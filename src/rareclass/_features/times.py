@@ -14,6 +14,8 @@ from rareclass._features.ops import Ops, Value
 HOUR = 3600
 DAY = 24 * HOUR
 _HOURS_FROM_MONDAY = 72  # 1970 began on a Thursday
+_DAYS_FROM_MARCH_OF_YEAR_0 = 719_468
+_MEAN_CENTURY = 36_524.25  # days
 
 
 class TimeFeature(ColumnFeature):
@@ -79,6 +81,44 @@ class Weekday(TimeFeature):
     def compute(self, ops: Ops, seconds: Value) -> Sequence[Value]:
         days = remainder(ops, hours_since_a_monday(ops, seconds), 7 * 24) / 24
         return (days if self.has_fraction else ops.floor(days),)
+
+
+@dataclass(frozen=True)
+class DayOfMonth(TimeFeature):
+    """From 1 to 31."""
+
+    tag = "day_of_month"
+    parts = ("day of month",)
+
+    def compute(self, ops: Ops, seconds: Value) -> Sequence[Value]:
+        _, day = calendar_date(ops, seconds)
+        return (day + 1,)
+
+
+@dataclass(frozen=True)
+class Month(TimeFeature):
+    """From 1 for January."""
+
+    tag = "month"
+    parts = ("month",)
+
+    def compute(self, ops: Ops, seconds: Value) -> Sequence[Value]:
+        months, _ = calendar_date(ops, seconds)
+        return (remainder(ops, months, 12) + 1,)
+
+
+def calendar_date(ops: Ops, seconds: Value) -> tuple[Value, Value]:
+    """The whole months since the year 0 began, and the whole days since the month did.
+
+    Years are counted from March, so that a leap day is the last of its year.
+    """
+    days = ops.floor(seconds / DAY) + _DAYS_FROM_MARCH_OF_YEAR_0
+    centuries = ops.floor((days + 0.75) / _MEAN_CENTURY)
+    days = days + centuries - ops.floor(centuries / 4)  # as if every fourth year were a leap year
+    years = ops.floor((days + 0.75) / 365.25)
+    days = days - ops.floor(years * 365.25)
+    months = ops.floor((days * 5 + 2) / 153)  # from March on, every five months have 153 days
+    return years * 12 + months + 2, days - ops.floor((months * 153 + 2) / 5)
 
 
 def hours_since_a_monday(ops: Ops, seconds: Value) -> Value:
