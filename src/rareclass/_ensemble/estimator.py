@@ -69,7 +69,10 @@ class RareClassEnsemble(
         The event. By default 1 for 0/1, -1/1 and boolean labels, and otherwise the rarer label.
     categorical_features : list of names or positions, optional
         Columns of numbers that are codes or identifiers, and not quantities. Columns of text, and
-        those with a categorical type, need not be listed.
+        those with a categorical type, need not be listed, nor need integers whose levels differ
+        clearly in risk.
+    ignore : list of names or positions, optional
+        Columns to leave out of the fit, of `drift` and of what scoring requires.
     device : "auto", "cpu", "cuda" or "cuda:N"
         Where to run. "auto" goes where the data is. Results always go where `X` is.
     random_state : int, optional
@@ -105,6 +108,7 @@ class RareClassEnsemble(
         cv: Any = 5,
         pos_label: Any = None,
         categorical_features: Any = None,
+        ignore: Any = None,
         device: str = "auto",
         random_state: Any = None,
         verbose: Verbose = "auto",
@@ -122,6 +126,7 @@ class RareClassEnsemble(
         self.cv = cv
         self.pos_label = pos_label
         self.categorical_features = categorical_features
+        self.ignore = ignore
         self.device = device
         self.random_state = random_state
         self.verbose = verbose

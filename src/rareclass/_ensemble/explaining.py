@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from rareclass._core.arrays import Array
 from rareclass._ensemble.fitted import FittedState
 from rareclass._inspection.explain import (
@@ -58,4 +60,7 @@ class Explaining(FittedState):
                 "Some of this model's rounds are classifier objects, so it has no "
                 "feature_importances_. Use sklearn.inspection.permutation_importance."
             )
-        return importance_by_round(predictor).mean(axis=1)
+        layout = predictor.schema.layout
+        shares = np.zeros(layout.n_given)
+        shares[layout.kept] = importance_by_round(predictor).mean(axis=1)
+        return shares

@@ -90,16 +90,16 @@ class FittedState:
 
     @property
     def n_features_in_(self) -> int:
-        """The number of columns at fit."""
-        return len(self._fitted().predictor.schema.columns)
+        """The number of columns at fit, with any that were ignored."""
+        return self._fitted().predictor.schema.layout.n_given
 
     @property
     def feature_names_in_(self) -> Array:
-        """The column names at fit, as text."""
-        names = self._fitted().predictor.schema.names
-        if names is None:
+        """The names of those columns, as text."""
+        schema = self._fitted().predictor.schema
+        if schema.names is None:
             raise AttributeError("The model was fitted on an array, which has no column names.")
-        return np.array(names, dtype=object)
+        return np.array(schema.layout.with_ignored(schema.names), dtype=object)
 
     @property
     def device_(self) -> str:

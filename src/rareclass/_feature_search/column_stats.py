@@ -38,13 +38,18 @@ class ColumnStats:
 
     @classmethod
     def from_table(
-        cls, table: Table, strata: Strata, categorical: Collection[int] = ()
+        cls,
+        table: Table,
+        strata: Strata,
+        categorical: Collection[int] = (),
+        positions: Sequence[int] = (),
     ) -> list[ColumnStats]:
         """The stats of each column of one part.
 
-        The columns at the positions `categorical` hold levels, whatever their type.
+        The columns at the positions `categorical` hold levels, whatever their type. Messages refer
+        to columns without names by `positions`, if those are not their own.
         """
-        labels = range(table.n_columns) if table.names is None else map(str, table.names)
+        labels = list(map(str, table.names or ())) or positions or range(table.n_columns)
         names = list(map(describe, labels))
 
         def of_column(j: int) -> ColumnStats:

@@ -21,6 +21,7 @@ from rareclass._features.target_encodings import TargetEncoding
 from rareclass._features.vocabulary import Vocabulary
 from rareclass._tables.columns import Kind
 from rareclass._tables.iso_dates import kind_of_dates
+from rareclass._tables.layout import Layout
 from rareclass._tables.level_names import TRUTH_OF_TEXT, keys_of, loose_name
 from rareclass._tables.table import MatrixTable, Table
 
@@ -63,6 +64,7 @@ def learn_schema(
         columns=tuple(each.column for each in learnt),
         names=None if table.names is None else tuple(map(str, table.names)),
         features=tuple(chain.from_iterable(each.features for each in learnt)),
+        layout=Layout(len(learnt)),
     )
 
 

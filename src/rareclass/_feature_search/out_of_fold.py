@@ -58,7 +58,7 @@ class OutOfFoldEncoder:
         sums = dict(enumerate((each.sums for each in added), len(schema.features)))
         return replace(
             self,
-            schema=Schema(tuple(columns), schema.names, features),
+            schema=replace(schema, columns=tuple(columns), features=features),
             sums={**self.sums, **sums},
         )
 

@@ -9,6 +9,7 @@ from rareclass._core.messages import listed
 from rareclass._features.conversion import check_is_text
 from rareclass._features.input_column import InputColumn
 from rareclass._tables.columns import Kind
+from rareclass._tables.layout import Layout
 from rareclass._tables.records import Records, is_records
 from rareclass._tables.table import MatrixTable, Table, TrainingTable, describe, selected
 from rareclass._tables.wrap_table import as_table
@@ -17,13 +18,14 @@ from rareclass._tables.wrap_table import as_table
 class Matcher:
     """Columns are matched by name if both sides have names, and otherwise by position.
 
-    Records are always matched by name, with the `keys`.
+    Records are always matched by name, with the `keys`. Ignored columns may be there or not.
     """
 
     def __init__(
-        self, columns: Sequence[InputColumn], keys: tuple[str, ...], has_names: bool
+        self, columns: Sequence[InputColumn], keys: tuple[str, ...], has_names: bool, layout: Layout
     ) -> None:
         self._keys = keys
+        self._layout = layout
         self._has_names = has_names
         self._texts = [j for j, column in enumerate(columns) if column.kind is Kind.TEXT]
         self._needs_types = any(
@@ -42,12 +44,14 @@ class Matcher:
                 table = as_table(source, keep_types=True)
         if self._has_names and table.names is not None:
             return self._by_name(table, tuple(map(str, table.names)))
-        if table.n_columns != len(self._keys):
+        if table.n_columns == len(self._keys):
+            return table
+        if table.n_columns != self._layout.n_given:
             raise ValueError(
                 f"X has {table.n_columns} features, but RareClassEnsemble is expecting "
-                f"{len(self._keys)} features as input. Pass the columns it was fitted on."
+                f"{self._layout.n_given} features as input. Pass the columns it was fitted on."
             )
-        return table
+        return selected(table, self._layout.kept)
 
     def _by_name(self, table: Table, names: tuple[str, ...]) -> Table:
         if names == self._keys:

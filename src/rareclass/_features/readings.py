@@ -9,7 +9,10 @@ from rareclass._tables.columns import Kind
 
 def readings(schema: Schema) -> dict[str, str]:
     """By the columns' labels."""
-    return {label: _reading(schema, position) for position, label in enumerate(schema.labels)}
+    kept = {label: _reading(schema, position) for position, label in enumerate(schema.labels)}
+    return {
+        label: kept.get(label, "ignored") for label in schema.layout.with_ignored(schema.labels)
+    }
 
 
 def _reading(schema: Schema, position: int) -> str:

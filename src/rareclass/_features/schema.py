@@ -20,6 +20,7 @@ from rareclass._features.ops import ArrayOps, Value
 from rareclass._features.plain import AlwaysMissing, Number
 from rareclass._features.record_encoder import RecordEncoder
 from rareclass._tables.columns import Kind
+from rareclass._tables.layout import Layout
 from rareclass._tables.table import (
     FewRows,
     LazyColumns,
@@ -43,16 +44,17 @@ class Schema:
     columns: tuple[InputColumn, ...]
     names: tuple[str, ...] | None  # None if the model was fitted on an array
     features: tuple[Feature, ...]
+    layout: Layout  # how the columns lay among any that the fit ignored
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """The columns' names, or for an array, x0, x1... Records use these too."""
-        return self.names or tuple(f"x{j}" for j in range(len(self.columns)))
+        return self.names or tuple(f"x{j}" for j in self.layout.kept)
 
     @cached_property
     def described(self) -> list[str]:
         """How messages refer to each column."""
-        return list(map(describe, self.names or range(len(self.columns))))
+        return list(map(describe, self.names or self.layout.kept))
 
     @cached_property
     def computed(self) -> tuple[Feature, ...]:
@@ -173,14 +175,19 @@ class Schema:
 
     @cached_property
     def _matcher(self) -> Matcher:
-        return Matcher(self.columns, self.labels, self.names is not None)
+        return Matcher(self.columns, self.labels, self.names is not None, self.layout)
 
     @cached_property
     def _record_encoder(self) -> RecordEncoder:
         return RecordEncoder(self.columns, self.computed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self.columns, self.names, self.features)  # without what is cached
+        return Schema, (
+            self.columns,
+            self.names,
+            self.features,
+            self.layout,
+        )  # without what is cached
 
 
 class Inputs:

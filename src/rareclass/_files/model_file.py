@@ -45,6 +45,7 @@ _SETTINGS = (
     *("estimator", "n_estimators", "estimator_params", "sampler", "sampling_strategy"),
     *("class_weight", "calibration", "threshold", "cv", "pos_label", "random_state"),
 )
+_LISTS_OF_COLUMNS = ("categorical_features", "ignore")  # settings that are left out if None
 _COUNTS = ("thresholds", "tp", "fp")
 
 # What a file with a good checksum but bad contents can raise on its way in.
@@ -115,7 +116,7 @@ def read_model(file: File, trusted: Sequence[str]) -> tuple[Model, dict[str, Any
 
 def _settings(manifest: Any, threshold: float) -> dict[str, Any]:
     settings = {name: manifest["settings"][name] for name in _SETTINGS}
-    settings["categorical_features"] = manifest["settings"].get("categorical_features")
+    settings |= {name: manifest["settings"].get(name) for name in _LISTS_OF_COLUMNS}
     # When format 1 was written, `set_threshold` changed the model's rule but not the setting.
     is_format1 = manifest["format_version"] == 1
     settings["threshold"] = _rule(
@@ -155,8 +156,9 @@ def _plain_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     if not all(isinstance(learner, str) for learner in learners):
         kept["estimator_params"] = None
     kept["sampler"] = _name(kept["sampler"])
-    if (columns := settings["categorical_features"]) is not None:
-        kept["categorical_features"] = columns if isinstance(columns, str) else list(columns)
+    for name in _LISTS_OF_COLUMNS:
+        if (columns := settings[name]) is not None:
+            kept[name] = columns if isinstance(columns, str) else list(columns)
     if not isinstance(kept["cv"], Integral):
         kept["cv"] = None  # a refit then asks for it, rather than split in some other way
     if not isinstance(kept["random_state"], Integral):

@@ -19,6 +19,7 @@ from rareclass._files.archive import finite, require
 from rareclass._files.earlier_schemas import upgraded
 from rareclass._tables.columns import Kind
 from rareclass._tables.key_index import KeyIndex
+from rareclass._tables.layout import Layout
 
 Entry: TypeAlias = dict[str, Any]
 
@@ -26,7 +27,7 @@ _KIND_OF_TAG = {kind.tag: kind for kind in KINDS}
 
 
 def write_schema(schema: Schema) -> tuple[dict[str, Any], dict[str, Array]]:
-    """The manifest's `names`, `columns` and `features`, and the arrays, which may be on a GPU."""
+    """The manifest's keys for it, and the arrays, which may be on a GPU."""
     arrays: dict[str, Array] = {}
 
     def without_arrays(folder: str, entries: Iterator[Entry]) -> Iterator[Entry]:
@@ -37,7 +38,13 @@ def write_schema(schema: Schema) -> tuple[dict[str, Any], dict[str, Array]]:
 
     columns = list(without_arrays("columns", map(_column_entry, schema.columns)))
     features = list(without_arrays("features", map(_feature_entry, schema.features)))
-    return {"names": schema.names, "columns": columns, "features": features}, arrays
+    ignored = schema.layout.ignored
+    return {
+        "names": schema.names,
+        "ignored": ignored,
+        "columns": columns,
+        "features": features,
+    }, arrays
 
 
 def read_schema(manifest: Any, arrays: dict[str, Array]) -> Schema:
@@ -58,7 +65,15 @@ def read_schema(manifest: Any, arrays: dict[str, Array]) -> Schema:
     columns = tuple(map(_column, column_entries))
     names = None if manifest["names"] is None else _texts(manifest["names"])
     require(columns and (names is None or len(names) == len(columns)), "bad column names")
-    return Schema(columns, names, tuple(_feature(entry, columns) for entry in feature_entries))
+    features = tuple(_feature(entry, columns) for entry in feature_entries)
+    return Schema(columns, names, features, _layout(manifest.get("ignored", []), len(columns)))
+
+
+def _layout(entries: list[Any], n_kept: int) -> Layout:
+    ignored = tuple((_position(position), str(label)) for position, label in entries)
+    layout = Layout(n_kept + len(ignored), ignored)
+    require(len(layout.kept) == n_kept, "bad ignored columns")
+    return layout
 
 
 def _column_entry(column: InputColumn) -> Entry:

@@ -52,6 +52,7 @@ class FitConfig:
     cv: Any
     pos_label: Any
     categorical_features: Any
+    ignore: Any
     random_state: int  # a seed, drawn from what the user gave
 
     @classmethod

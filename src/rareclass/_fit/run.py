@@ -30,7 +30,7 @@ class Fitted(NamedTuple):
 
 def fit_model(config: FitConfig, data: Data, runtime: Runtime) -> Fitted:
     data = with_splitter_column(config, data)
-    with open_rows(data, runtime, in_order=True) as reader:
+    with open_rows(data, runtime, in_order=True, ignore=config.ignore) as reader:
         config.check_suits(reader)
 
         rows = count_rows(config, reader)

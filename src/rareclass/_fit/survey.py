@@ -6,6 +6,7 @@ If it shows that the folds do not suit the rows, it is made again with others.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from rareclass._feature_search.column_stats import ColumnStats
@@ -93,6 +94,7 @@ def _survey(
         n_rows=rows.n_rows,
         n_subfolds=folds.splits.n_subfolds,
         stream=config.stream.child(SAMPLES),
+        layout=rows.reader.layout,
         categorical_features=config.categorical_features,
     )
     parts = read_fit_parts(rows, folds, weighting)
@@ -103,7 +105,9 @@ def _survey(
         parts=parts,
         stats=overview.stats,
         samples=overview.samples,
-        schema=_schema(overview.stats, overview.samples.for_columns),
+        schema=replace(
+            _schema(overview.stats, overview.samples.for_columns), layout=rows.reader.layout
+        ),
         uniform=uniform,
         pilots=pilots,
         draws=Draws(batches, drawn, rows.reader.verbose),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ast import literal_eval
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any, NamedTuple, Self
@@ -91,7 +92,8 @@ def _column_signs(given: Mapping[Any, Any] | list[Any], schema: Schema) -> list[
     labels = schema.labels
     signs = [0] * len(labels)
     for column, sign in given.items() if isinstance(given, Mapping) else enumerate(given):
-        position = _position_of(column, schema)
+        if (position := _position_of(column, schema)) is None:
+            continue
         label = labels[position]
         if np.ndim(sign) or sign not in (-1, 0, 1):
             raise ValueError(
@@ -111,10 +113,14 @@ def _features_of(column: Any, schema: Schema) -> list[int]:
     return np.flatnonzero(is_from_it).tolist()
 
 
-def _position_of(column: Any, schema: Schema) -> int:
-    """`column` is a name or a position."""
+def _position_of(column: Any, schema: Schema) -> int | None:
+    """Among the schema's columns, from a name or a position in X; or None if it is ignored."""
+    layout = schema.layout
     if schema.names and column in schema.names:
         return schema.names.index(column)
-    if not (isinstance(column, Integral) and 0 <= int(column) < len(schema.columns)):
-        raise ValueError(f"A constraint in estimator_params names {column!r}, which X lacks.")
-    return int(column)
+    if isinstance(column, Integral) and column in range(layout.n_given):
+        place = bisect_left(layout.kept, int(column))
+        return place if layout.kept[place : place + 1] == [column] else None
+    if column in dict(layout.ignored).values():
+        return None
+    raise ValueError(f"A constraint in estimator_params names {column!r}, which X lacks.")

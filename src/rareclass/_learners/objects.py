@@ -122,7 +122,7 @@ class ObjectLearner:
     def _move_settings_to_features(self) -> None:
         """A column may give several features, or none."""
         schema = self._context.schema
-        if schema.output_names == list(schema.labels):
+        if schema.output_names == schema.layout.with_ignored(schema.labels):
             return
         for part in parts_of(self._template):
             if library_of(part) not in ("lightgbm", "sklearn"):

@@ -19,6 +19,7 @@ _HEADINGS = {
     "identifier": "Read as identifiers",
     "time": "Read as times",
     "unused": "Unused",
+    "ignored": "Ignored",
 }
 
 
@@ -63,9 +64,9 @@ class Plan:
         The calibrated cross-fit log loss of the deployed mix of those settings, as a share of the
         base rate's. Lower is better, and 1 means that the rounds learnt nothing.
     columns : dict
-        How each column is read: "number", "category", "identifier", "time" or "unused". An unused
-        column is empty, or has identifiers that say nothing about the event; only whether one is
-        missing can then count.
+        How each column is read: "number", "category", "identifier", "time", "unused" or "ignored".
+        An unused column is empty, or has identifiers that say nothing about the event; only whether
+        one is missing can then count.
     """
 
     estimator: str

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from rareclass._core.arrays import is_dask
 from rareclass._core.on_disk import is_streamed
@@ -14,7 +15,11 @@ from rareclass._tables.records import Records, is_records
 
 
 def open_rows(
-    data: Data, runtime: Runtime, columns: Sequence[str] | None = None, in_order: bool = False
+    data: Data,
+    runtime: Runtime,
+    columns: Sequence[str] | None = None,
+    in_order: bool = False,
+    ignore: Any = None,
 ) -> AbstractContextManager[Reader]:
     """Open a call's arguments, for the length of a `with` block.
 
@@ -24,11 +29,13 @@ def open_rows(
         The only columns of X that are needed. Files are then read for those alone.
     in_order : bool
         Whether the caller pairs the rows of one reading with those of another.
+    ignore : list of names or positions, optional
+        Columns to leave out of X. Other arguments may still name them.
     """
     if is_streamed(data.X):
         from rareclass._sources.files import open_files
 
-        return open_files(data, runtime, columns, in_order)
+        return open_files(data, runtime, columns, in_order, ignore)
     if is_records(data.X):
         keys = columns
         if columns and (named := data.column_names):
@@ -37,5 +44,5 @@ def open_rows(
     if any(map(is_dask, data.arrays)):
         from rareclass._sources.dask import DaskReader
 
-        return nullcontext(DaskReader(data, runtime, columns))
-    return MemoryReader(data.with_list_as_array().resolved(), runtime)
+        return nullcontext(DaskReader(data, runtime, columns, ignore))
+    return MemoryReader(data.with_list_as_array(), runtime, ignore)

@@ -10,6 +10,7 @@ from rareclass._core.arrays import Array
 from rareclass._core.messages import listed
 from rareclass._costs.costs import Costs, check_costs
 from rareclass._tables.containers import column_labels, take_column, without_columns
+from rareclass._tables.layout import Layout
 from rareclass._tables.records import is_records
 from rareclass._tables.vectors import check_aligned
 from rareclass._tables.wrap import as_array
@@ -62,14 +63,21 @@ class Data(NamedTuple):
     def only(self, *names: str) -> Data:
         return Data(**{name: getattr(self, name) for name in names})
 
-    def resolved(self) -> Data:
+    def layout(self, labels: Sequence[Any], ignore: Any) -> tuple[Layout, list[Any]]:
+        """Of an X with these labels; and the labels of the columns to `ignore`."""
+        if no_features := self.not_features:
+            labels = [label for label in labels if label not in no_features]
+        layout = Layout.read(labels, ignore, no_features)
+        return layout, layout.ignored_among(labels)
+
+    def resolved(self, ignored: Sequence[Any] = ()) -> Data:
         """With the columns in place of their names, and only the features left in X."""
-        if not (names := self.column_names):
+        if not (names := self.column_names) and not ignored:
             return self
         for argument, name in names.items():
             check_is_column(argument, name, column_labels(self.X))
         columns = {argument: take_column(self.X, name) for argument, name in names.items()}
-        return self._replace(X=without_columns(self.X, self.not_features), **columns)
+        return self._replace(X=without_columns(self.X, [*self.not_features, *ignored]), **columns)
 
     def with_list_as_array(self) -> Data:
         """So that X is converted once, however often it is read. Records stay as they are."""

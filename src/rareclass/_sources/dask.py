@@ -38,7 +38,8 @@ from rareclass._sources.interface import (
     brought_to_host,
     joined_pieces,
 )
-from rareclass._tables.containers import length
+from rareclass._tables.containers import column_labels, length, without_columns
+from rareclass._tables.layout import Layout
 
 
 class DaskReader:
@@ -47,10 +48,16 @@ class DaskReader:
     is_whole = False
     verbose: Verbose = False
 
-    def __init__(self, data: Data, runtime: Runtime, columns: Sequence[str] | None) -> None:
+    def __init__(
+        self, data: Data, runtime: Runtime, columns: Sequence[str] | None, ignore: Any
+    ) -> None:
         whole_frame = data.X
         self._column_names = data.column_names if is_dask(whole_frame) else {}
-        data = data.resolved()
+        self._layout: Layout | None = None
+        ignored: list[Any] = []
+        if ignore is not None:
+            self._layout, ignored = data.layout(column_labels(whole_frame), ignore)
+        data = data.resolved(ignored)
         if is_dask(data.X) and hasattr(data.X, "columns"):  # now, and not on a worker
             check_has_columns(list(map(str, data.X.columns)), columns)
         examples = [value._meta for value in data.arrays if is_dask(value)]
@@ -66,13 +73,22 @@ class DaskReader:
         fixed = {name: cell for name, cell in cells.items() if isinstance(cell, float)}
         self._fixed_costs = None if data.costs is None else fixed
         per_row = data.named | {name: cells[name] for name in cells.keys() - fixed.keys()}
+        self._ignored = []  # that the partitions of X still have
         if self._column_names:
-            per_row["X"] = whole_frame
+            # Dask need not read the others. Those of an array must keep their positions.
+            named = self._column_names.values()
+            unread = [label for label in ignored if isinstance(label, str) and label not in named]
+            per_row["X"] = without_columns(whole_frame, unread)
+            self._ignored = [label for label in ignored if label not in unread]
         self._tasks = _aligned({k: v for k, v in per_row.items() if v is not None}, self._leader)
 
     @property
     def shape(self) -> tuple[None, int]:
         return None, self._X.shape[-1]
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout or Layout(self.shape[1])
 
     @property
     def n_threads(self) -> int:
@@ -95,7 +111,8 @@ class DaskReader:
         # Where X is read, its columns are taken from it, or Dask might compute it once for each.
         in_X = self._column_names if "X" in names else {}
         names = [name for name in names if name not in in_X]
-        read = _shared(partial(_read_part, self._runtime, fixed_costs, names, in_X))
+        ignored = self._ignored if in_X else []
+        read = _shared(partial(_read_part, self._runtime, fixed_costs, names, in_X, ignored))
         by_partition = zip(*(self._tasks[name] for name in names), strict=True)
         tasks = [_task(call, read, number, *pieces) for number, pieces in enumerate(by_partition)]
         sizes = self._leader.chunks[0] if isinstance(self._leader, da.Array) else None
@@ -181,6 +198,7 @@ def _read_part(
     fixed_costs: Any,
     names: list[str],
     in_X: dict[str, Any],
+    ignored: list[Any],
     number: int,
     *pieces: Any,
 ) -> Part | None:
@@ -194,7 +212,7 @@ def _read_part(
     arguments = dict(zip(names, pieces, strict=True))
     per_row = {name: arguments.pop(name) for name in CELLS if name in arguments}
     costs = None if fixed_costs is None else Costs(**fixed_costs, **per_row)
-    data = Data(**arguments, **in_X, costs=costs).resolved()
+    data = Data(**arguments, **in_X, costs=costs).resolved(ignored)
     return Part(data, _backend(runtime, *pieces), number, is_whole=False)
 
 

@@ -16,8 +16,9 @@ from rareclass._core.libraries import is_polars_lazy_frame
 from rareclass._sources.arguments import Data, check_has_columns, check_is_column
 from rareclass._sources.interface import Part, Runtime, Source
 from rareclass._sources.stream import Spill, StreamSource
-from rareclass._sources.tables_on_disk import TableOnDisk, in_parts, open_table
+from rareclass._sources.tables_on_disk import TableOnDisk, Wanted, in_parts, open_table
 from rareclass._tables.containers import length, take_rows
+from rareclass._tables.layout import as_list
 
 _PART_VALUES = 1 << 24
 _MAX_PART_ROWS = 1 << 20
@@ -25,7 +26,7 @@ _MAX_PART_ROWS = 1 << 20
 
 @contextmanager
 def open_files(
-    data: Data, runtime: Runtime, columns: Sequence[str] | None, in_order: bool
+    data: Data, runtime: Runtime, columns: Sequence[str] | None, in_order: bool, ignore: Any
 ) -> Iterator[FileReader]:
     """See `open_rows`."""
     with ExitStack() as stack:
@@ -35,9 +36,11 @@ def open_files(
         if in_order and is_polars_lazy_frame(X):  # a join orders its rows anew each time
             X = Path(stack.enter_context(tempfile.TemporaryDirectory()), "rows.parquet")
             data.X.sink_parquet(X, compression="lz4")
-        needed = None if columns is None else [*columns, *data.column_names.values()]
+        named = list(data.column_names.values())
+        unread = [column for column in as_list(ignore, "ignore") if column not in named]
+        wanted = Wanted(None if columns is None else [*columns, *named], unread)
         spill = Spill(stack.enter_context(tempfile.TemporaryFile()), backend)
-        yield FileReader(open_table(X, needed), data, columns, backend, spill, runtime)
+        yield FileReader(open_table(X, wanted), data, columns, ignore, backend, spill, runtime)
 
 
 class FileReader:
@@ -51,6 +54,7 @@ class FileReader:
         table: TableOnDisk,
         data: Data,
         columns: Sequence[str] | None,
+        ignore: Any,
         backend: Backend,
         spill: Spill,
         runtime: Runtime,
@@ -58,7 +62,10 @@ class FileReader:
         for argument, name in data.column_names.items():
             check_is_column(argument, name, table.schema.names)
         check_has_columns(table.schema.names, columns)
-        self._features = list(columns or _feature_names(table.schema, data))
+        names = columns or _column_names(table.schema)
+        self.layout, ignored = data.layout(names, ignore)
+        left_out = () if columns else (*data.not_features, *ignored)
+        self._features = [name for name in names if name not in left_out]
         self._part_rows = min(_MAX_PART_ROWS, _PART_VALUES // max(len(self._features), 1) + 1)
         self._table = table
         self._data = data
@@ -108,10 +115,10 @@ class FileReader:
                 )
 
 
-def _feature_names(schema: Any, data: Data) -> list[str]:
+def _column_names(schema: Any) -> list[str]:
     """An index that pandas wrote is no feature, as it is none when pandas reads it."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in schema.names if name not in index and name not in data.not_features]
+    return [name for name in schema.names if name not in index]
 
 
 def _rows_of(argument: Any, table: Any, rows: slice) -> Any:

@@ -11,6 +11,7 @@ from rareclass._backend import Backend
 from rareclass._core.progress import Verbose
 from rareclass._sources.arguments import Data
 from rareclass._tables.containers import on_host
+from rareclass._tables.layout import Layout
 
 Item = TypeVar("Item", covariant=True)
 Result = TypeVar("Result")
@@ -95,6 +96,10 @@ class Reader(Protocol):
     @property
     def n_workers(self) -> int:
         """How many items may be worked on at once."""
+
+    @property
+    def layout(self) -> Layout:
+        """Of the columns of X. `shape` and the parts have only those that are kept."""
 
     @property
     def n_threads(self) -> int:

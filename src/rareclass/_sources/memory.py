@@ -11,6 +11,8 @@ from numpy.typing import DTypeLike
 from rareclass._backend import Backend, select_backend
 from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Item, Part, Result, Runtime, Source
+from rareclass._tables.containers import column_labels
+from rareclass._tables.layout import Layout
 from rareclass._tables.wrap_table import as_table
 
 Value = TypeVar("Value")
@@ -22,7 +24,11 @@ class MemoryReader:
     is_whole = True
     n_workers = 1
 
-    def __init__(self, data: Data, runtime: Runtime) -> None:
+    def __init__(self, data: Data, runtime: Runtime, ignore: Any = None) -> None:
+        ignored: Sequence[Any] = ()
+        if ignore is not None:
+            self.layout, ignored = data.layout(column_labels(data.X), ignore)
+        data = data.resolved(ignored)
         self._backend = select_backend(runtime.device, runtime.n_jobs, *data.arrays)
         self._part = Part(data, self._backend, verbose=runtime.verbose)
         self.device = self._backend.device
@@ -39,6 +45,10 @@ class MemoryReader:
     def shape(self) -> tuple[int, int]:
         table = as_table(self._part.data.X)
         return table.n_rows, table.n_columns
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.shape[1])
 
     @property
     def n_threads(self) -> int:

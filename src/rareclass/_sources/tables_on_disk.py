@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,10 +30,19 @@ class TableOnDisk(NamedTuple):
     batches: Callable[[list[str]], Iterator[Any]]  # of some columns, in the rows' order
 
 
-def open_table(X: Any, needed: Sequence[str] | None) -> TableOnDisk:
-    """Every file must have the `needed` columns; or if that is None, the same ones."""
+class Wanted(NamedTuple):
+    """The columns that will be read, which every file must have."""
+
+    only: Sequence[str] | None  # None for all
+    but: Collection[Any]
+
+    def among(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name in (self.only or [name]) and name not in self.but]
+
+
+def open_table(X: Any, wanted: Wanted) -> TableOnDisk:
     if isinstance(X, str | os.PathLike):
-        return _from_files(os.fspath(X), _find_files(Path(X).expanduser()), needed, unify=True)
+        return _from_files(os.fspath(X), _find_files(Path(X).expanduser()), wanted, unify=True)
     if not isinstance(X, ds.Dataset):
         return _from_lazy_frame(X)
     try:
@@ -41,7 +50,7 @@ def open_table(X: Any, needed: Sequence[str] | None) -> TableOnDisk:
     except ValueError:  # it has a filter, which its files know nothing of
         return _from_dataset(X)
     if isinstance(X, ds.FileSystemDataset):
-        return _from_files("The dataset", X, needed, unify=False)
+        return _from_files("The dataset", X, wanted, unify=False)
     return _from_dataset(X)
 
 
@@ -77,7 +86,7 @@ def _find_files(path: Path) -> Any:
     return dataset
 
 
-def _from_files(name: str, dataset: Any, needed: Sequence[str] | None, unify: bool) -> TableOnDisk:
+def _from_files(name: str, dataset: Any, wanted: Wanted, unify: bool) -> TableOnDisk:
     """With `unify`, a column's type is the narrowest that holds every file's."""
     fragments = list(dataset.get_fragments())
     stamps = [_stamp(fragment) for fragment in fragments]
@@ -88,9 +97,10 @@ def _from_files(name: str, dataset: Any, needed: Sequence[str] | None, unify: bo
             own = fragment.physical_schema
             n_rows += fragment.count_rows()
         from_folders = ds.get_partition_keys(fragment.partition_expression)
-        _check_columns(fragment.path, [*own.names, *from_folders], dataset.schema.names, needed)
+        found = wanted.among([*own.names, *from_folders])
+        _check_columns(fragment.path, found, wanted.among(dataset.schema.names))
         if unify and not own.equals(schema):
-            shared = [field for field in own if field.name in (needed or schema.names)]
+            shared = list(map(own.field, wanted.among(own.names)))
             with _naming(fragment.path):
                 schema = pa.unify_schemas([schema, pa.schema(shared)], promote_options="permissive")
 
@@ -132,13 +142,10 @@ def _from_lazy_frame(frame: Any) -> TableOnDisk:
     return TableOnDisk("The lazy frame", schema, None, batches)
 
 
-def _check_columns(
-    path: str, found: list[str], expected: list[str], needed: Sequence[str] | None
-) -> None:
-    lacking = [name for name in expected if name not in found and name in (needed or expected)]
-    if lacking:
+def _check_columns(path: str, found: list[str], expected: list[str]) -> None:
+    if lacking := [name for name in expected if name not in found]:
         raise ValueError(f"{path} lacks columns that other files have: {listed(lacking)}.")
-    if needed is None and (extra := [name for name in found if name not in expected]):
+    if extra := [name for name in found if name not in expected]:
         raise ValueError(f"{path} has columns that other files lack: {listed(extra)}.")
 
 

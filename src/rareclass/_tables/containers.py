@@ -101,7 +101,9 @@ def take_column(table: Any, label: Any) -> Any:
 def without_columns(table: Any, labels: Sequence[Any]) -> Any:
     if not labels:
         return table
-    if is_pandas_frame(table) or is_dask(table):  # cuDF's `drop` would copy all the others
+    if is_pandas_frame(table) or (
+        is_dask(table) and hasattr(table, "columns")
+    ):  # cuDF's `drop` would copy all the others
         return table.drop(columns=list(labels))
     kept = [j for j, label in enumerate(column_labels(table)) if label not in labels]
     return take_columns(table, kept)
@@ -123,8 +125,10 @@ def holds_floats(table: Any, position: int) -> bool:
 def take_columns(table: Any, positions: Sequence[int]) -> Any:
     if is_indexed(table):
         return table.iloc[:, list(positions)]
-    if isinstance(table, np.ndarray):
+    if isinstance(table, np.ndarray) and table.dtype.names:
         return table[[table.dtype.names[j] for j in positions]]
+    if issparse(table):
+        return table.tocsr()[:, positions]
     return table.select(positions) if hasattr(table, "column_names") else table[:, positions]
 
 

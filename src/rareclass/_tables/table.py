@@ -193,21 +193,6 @@ def selected(table: Table, positions: list[int]) -> Table:
     return subset
 
 
-def categorical_positions(table: Table, given: Any) -> set[int]:
-    """Of the columns that a user's `categorical_features` lists, by name or else by position."""
-    if given is None:
-        return set()
-    names = list(table.names or ())
-    positions = set()
-    for column in [given] if isinstance(given, str) else given:
-        is_boolean = isinstance(column, bool | np.bool_)
-        is_position = column in range(table.n_columns) and not is_boolean
-        if column not in names and not is_position:
-            raise ValueError(f"categorical_features has {column!r}, which is no column of X.")
-        positions.add(names.index(column) if column in names else int(column))
-    return positions
-
-
 def describe(name: Any) -> str:
     """How messages refer to a column of `X`, given its name or position."""
     return f"column {name!r} of X"

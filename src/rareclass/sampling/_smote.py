@@ -15,7 +15,7 @@ from rareclass._core.messages import warn_user
 from rareclass._core.random import Stream
 from rareclass._tables.columns import Kind
 from rareclass._tables.containers import renumbered, take_rows
-from rareclass._tables.table import categorical_positions
+from rareclass._tables.layout import positions_of
 from rareclass._tables.wrap import as_array
 from rareclass._tables.wrap_table import as_table
 from rareclass.sampling._base import RARER, BaseSampler, Classes
@@ -88,7 +88,11 @@ class SMOTE(BaseSampler):
 
         parents = as_table(take_rows(X, rarer), keep_types=True)
         columns = list(parents.columns(slice(None)))
-        coded = categorical_positions(parents, self.categorical_features)
+        coded = positions_of(
+            self.categorical_features,
+            parents.names or range(parents.n_columns),
+            "categorical_features",
+        )
         numeric = [j for j, c in enumerate(columns) if c.kind is Kind.NUMBER and j not in coded]
         k = self._neighbour_count(n_rarer)
         neighbours = nearest(backend, move(coordinates(columns, numeric), xp), k)

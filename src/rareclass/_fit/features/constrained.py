@@ -25,7 +25,13 @@ def constrained_columns(schema: Schema, estimator: Any, params: Any) -> set[int]
             return every_column
         signs = value.items() if isinstance(value, Mapping) else enumerate(_as_sequence(value))
         named = [column for column, sign in signs if sign]
-        constrained |= {j for j, label in enumerate(schema.labels) if label in named or j in named}
+        constrained |= {
+            j
+            for j, (label, position) in enumerate(
+                zip(schema.labels, schema.layout.kept, strict=True)
+            )
+            if label in named or position in named
+        }
     return constrained
 
 

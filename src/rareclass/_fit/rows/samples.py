@@ -23,7 +23,7 @@ from rareclass._fit.rows.gather import FitPart, Gathered, Pick
 from rareclass._model.baseline import sample_rows
 from rareclass._selection.draws import Pool, Ranks
 from rareclass._sources.census import RunningTotals
-from rareclass._tables.table import categorical_positions
+from rareclass._tables.layout import Layout
 from rareclass._tables.wrap_table import as_table
 
 # From each class: as many as the smaller class has, within these bounds.
@@ -109,6 +109,7 @@ class OverviewRequest:
     n_rows: int
     n_subfolds: int
     stream: Stream
+    layout: Layout
     categorical_features: Any
     _drawn: dict[str, _SampleRanks] = field(
         default_factory=dict, init=False
@@ -117,8 +118,10 @@ class OverviewRequest:
     def __call__(self, part: FitPart) -> Overview:
         strata = Strata(part.subfolds, self.n_subfolds, part.rows.is_event, part.rows.weights)
         table = as_table(part.X, keep_types=True)
-        categorical = categorical_positions(table, self.categorical_features)
-        stats = ColumnStats.from_table(table, strata, categorical)
+        categorical = self.layout.kept_positions(
+            self.categorical_features, table.names, "categorical_features"
+        )
+        stats = ColumnStats.from_table(table, strata, categorical, self.layout.kept)
         return Overview(stats, Gathered.take(part, list(map(Pick, self._rows_in(part)))))
 
     def _rows_in(self, part: FitPart) -> list[Array]:
