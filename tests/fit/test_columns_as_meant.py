@@ -1,6 +1,7 @@
 """Codes that are held as numbers, labels that were left in X, and what the plan says of columns."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,10 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
+from sklearn.model_selection import KFold
 
 import rareclass as rc
-from support import CPU_ONLY, quick
+from support import BARE, CPU_ONLY, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -75,11 +77,12 @@ def test_the_plan_says_how_each_column_is_read():
         at=pd.date_range("2025-01-01", periods=N_ROWS, freq="h"),
     )
     lines = str(quick().fit(table, Y, time="at").plan_).splitlines()
-    assert [" ".join(line.split()) for line in lines[-4:]] == [
+    assert [" ".join(line.split()) for line in lines[-5:]] == [
         "Read as identifiers 'shop'",
         "Read as numbers 'channel', 'amount'",
         "Unused 'serial'",
         "Read as times 'at'",
+        "Features made 'shop (rate)', 'shop (count)'",
     ]
 
 
@@ -113,3 +116,48 @@ def test_the_events_probability_whichever_way_the_labels_sort(labels):
     p = model.event_probability(X)
     assert_array_equal(p, model.predict_proba(X)[:, model.classes_.tolist().index(labels[1])])
     assert_array_equal(p >= model.threshold_, model.predict(X) == labels[1])
+
+
+def test_the_plan_lists_every_feature():
+    model = rc.load(Path(__file__).parents[1] / "fixtures" / "format3.rareclass")
+    plan = model.plan_
+    made = {"merchant (rate)", "buyer and depot (count)", "paid (hour)", "postcode (rate)"}
+    assert {"amount", "postcode", "price per units for product (against usual)"} < set(
+        plan.features
+    )
+    assert made < set(plan.features)
+    assert "notes" not in plan.features
+    printed = " ".join(str(plan).split())
+    assert all(repr(name) in printed for name in plan.features if "(" in name)
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "expected"),
+    [
+        ({}, {}, "3 folds, in runs of adjacent rows."),
+        ({}, {"time": "x0"}, "3 folds, in stretches of time."),
+        ({}, {"groups": "group"}, "3 folds, with each group whole."),
+        ({"cv": KFold(4)}, {}, "4 folds, as cv gave them."),
+        (
+            {"cv": rc.TimeSplit("x3", 2)},
+            {},
+            "2 folds, each tested on later rows than it trains on.",
+        ),
+        (BARE, {}, "Nothing is cross-fitted."),
+    ],
+)
+def test_the_plan_says_how_the_folds_were_formed(tmp_path, settings, arguments, expected):
+    numbers, y = rare()
+    table = pd.DataFrame(numbers).add_prefix("x").assign(x0=range(3000), group=np.arange(3000) % 90)
+    quick(**settings).fit(table, y, **arguments).save(tmp_path / "model")
+    plan = rc.load(tmp_path / "model").plan_
+    assert plan.folds.startswith(expected)
+    assert expected in str(plan)
+
+
+def test_the_plan_says_why_the_folds_were_made_again(rng):
+    numbers, y = rare()
+    twice = rng.permutation(np.arange(3000).repeat(2))
+    assert "copies" in quick().fit(numbers[twice], y[twice]).plan_.folds
+    by_branch = pd.DataFrame(numbers).assign(branch=pd.Categorical(np.arange(3000) // 100))
+    assert "sorted by a category" in quick().fit(by_branch, y).plan_.folds

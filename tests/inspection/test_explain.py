@@ -58,7 +58,7 @@ def test_reasons_add_up_on_the_stated_scale(estimator, scale):
 
     frame, riskiest = found.to_frame(), int(expected.argmax())
     assert found.reasons(riskiest)[0][0] == frame["reason_1"][riskiest] in ("amount", "shop")
-    assert_array_equal(frame["contribution_1"], found.contributions.max(axis=1))
+    assert_array_equal(frame["contribution_1"].fillna(0), found.contributions.max(axis=1).clip(0))
     for importance in found.importance, model.importance():
         assert "amount" in importance.columns[:2]
         assert 0 < importance.spread[0] < importance.mean[0]
@@ -91,7 +91,7 @@ def test_reasons_speak_of_the_users_columns_however_the_model_reads_them(rng, es
     params = {"n_estimators": 12} if estimator == "xgboost" else None
     model = quick(estimator=estimator, estimator_params=params, **BARE).fit(frame, y)
     rows = frame[is_risky][:40]
-    found = model.explain(rows, top=9)
+    found = model.explain(rows, top=9, only_raising=False)
     each = [logit(member.predict_proba(rows)[:, 1]) for member in model.estimators_]
     assert found.contributions.shape == found.top.shape == (40, 4)
     assert_allclose(found.base + found.contributions.sum(axis=1), np.mean(each, axis=0), atol=0.01)
@@ -144,7 +144,7 @@ def test_reasons_show_the_rows_own_values(model, library):
     if library != "pandas":
         module = pytest.importorskip(library)
         rows = module.from_pandas(rows) if library == "polars" else module.table(rows)
-    found = model.explain(rows, top=9)
+    found = model.explain(rows, top=9, only_raising=False)
     frame = found.to_frame()
     assert frame.index.equals(ROWS.index if library == "pandas" else pd.RangeIndex(40))
     for row in 0, 1, 2, 3, -1:
@@ -154,13 +154,13 @@ def test_reasons_show_the_rows_own_values(model, library):
         reasons = found.reasons(row)
         assert {reason.column: reason.value for reason in reasons} == expected
         assert dict(reasons) == dict(zip(found.columns, found.contributions[row], strict=True))
-        cells = [cell for r in reasons for cell in (r.column, r.value, r.contribution)]
+        cells = [cell for r in reasons for cell in (r.column, r.value, r.contribution, r.evidence)]
         assert frame.iloc[row].tolist()[:-1] == cells
 
 
 def test_reasons_as_text(model):
     rows = ROWS[:1].assign(amount=1234.56, shop="b", items=None, city="a\x1b[2Jb")
-    found = model.explain(rows, top=9)
+    found = model.explain(rows, top=9, only_raising=False)
     rows.loc["p0", "amount"] = 0.0  # the explanation has its own copy
     texts = set(map(str, pickle.loads(pickle.dumps(found)).reasons()))
     assert texts >= {"amount = 1234.56", "shop = b", "items = missing"}
@@ -172,13 +172,13 @@ def test_reasons_as_text(model):
 
 def test_a_record_has_the_reasons_of_its_row_with_its_own_values(model):
     records = json.loads(ROWS.to_json(orient="records", date_format="iso", double_precision=15))
-    expected = model.explain(ROWS, top=9)
+    expected = model.explain(ROWS, top=9, only_raising=False)
     record = records[3] | {"note": ["not", "a", "column"]}
-    found = model.explain(record, top=9)
+    found = model.explain(record, top=9, only_raising=False)
     record.clear()
     assert found.reasons() == expected.reasons(3)
     assert {reason.column: reason.value for reason in found.reasons()} == records[3]
-    frame = model.explain(records).to_frame()
+    frame = model.explain(records, only_raising=False).to_frame()
     assert frame["value_1"].tolist() == [records[i][name] for i, name in frame["reason_1"].items()]
 
 

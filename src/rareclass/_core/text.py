@@ -15,6 +15,11 @@ def number(value: float) -> str:
     return f"{value:#.3g}" if value else "0"
 
 
+def roughly(value: float) -> str:
+    """With two significant digits, or all the whole ones."""
+    return f"{value:,.0f}" if abs(value) >= 10 else f"{value:.2g}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 

@@ -21,7 +21,7 @@ from rareclass._tables.wrap_table import as_table
 class Explaining(FittedState):
     """Reasons for rows, and the importance of columns."""
 
-    def explain(self, X: Any, top: int = 3) -> Explanation:
+    def explain(self, X: Any, top: int = 3, *, only_raising: bool = True) -> Explanation:
         """Give each row's reasons: exact SHAP values for trees, and terms for linear rounds.
 
         Parameters
@@ -29,7 +29,9 @@ class Explaining(FittedState):
         X : table, array or records
             Rows in memory: as in `mean_score`, but no path or lazy table.
         top : int
-            How many columns to name for each row.
+            How many columns to name for each row, at most.
+        only_raising : bool
+            Whether a reason must have raised the row's score. If not, every row has `top` reasons.
 
         Returns
         -------
@@ -38,7 +40,7 @@ class Explaining(FittedState):
         """
         predictor = self._fitted().predictor
         with self._backend(X) as backend:
-            return explain(predictor, backend, as_table(X), top, self.verbose)
+            return explain(predictor, backend, as_table(X), top, only_raising, self.verbose)
 
     def importance(self) -> Importance:
         """Rank the columns by how much the rounds learnt from them.

@@ -129,7 +129,8 @@ def _levels(position: int, kind: Kind, stats: ColumnStats) -> _Learnt:
         return _category(position, kind, tally, stats.has_missing)
     if stats.target_encoded is None:  # the levels say nothing, though their absence may
         return _Learnt(InputColumn(kind), [IsMissing(position)] if stats.has_missing else [])
-    encoding = TargetEncoding(position, stats.target_encoded.table())
+    counted = stats.target_encoded
+    encoding = TargetEncoding(position, counted.table(), counted.observed())
     return _Learnt(as_identifier(kind, tally), [encoding])
 
 

@@ -62,6 +62,13 @@ class LevelStatistic(Protocol):
         """A level with no rows may get any numbers."""
 
 
+class _Observed:
+    if_new = 0.0, 0.0
+
+    def compute(self, seen: Seen) -> list[Array]:
+        return [seen.outcomes / seen.weights, seen.n_rows]
+
+
 class CountedLevels(NamedTuple):
     statistic: LevelStatistic
     tally: LevelTally  # in the unit of `totals`
@@ -88,6 +95,10 @@ class CountedLevels(NamedTuple):
         for row, values in zip(rows, statistics, strict=True):
             row[self.positions] = values
         return LevelTable.from_values(xp.stack(rows))
+
+    def observed(self) -> LevelTable:
+        """Each level's mean outcome and number of rows, with no shrinking or rounding."""
+        return self._replace(statistic=_Observed()).table()
 
     def by_subfold(self, min_subfolds: int = 2) -> SubfoldSums:
         """A level that lies in one subfold is new to all its own rows, so it needs no sums."""

@@ -42,7 +42,8 @@ class PairCandidate(NamedTuple):
     def learn(self, tally: LevelTally) -> CountedFeature | None:
         if (counted := target_encoded(tally, count_if_new=0)) is None:
             return None
-        feature = PairEncoding(*self.columns, KeyIndex(counted.tally.keys), counted.table())
+        keys = KeyIndex(counted.tally.keys)
+        feature = PairEncoding(*self.columns, keys, counted.table(), counted.observed())
         return CountedFeature(feature, counted.by_subfold())
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from rareclass._features.input_column import InputColumn, Reading
-from rareclass._features.ops import Value
+from rareclass._features.ops import Ops, Value
 
 
 class Input(NamedTuple):
@@ -16,6 +16,13 @@ class Input(NamedTuple):
     column: int  # its position
     reading: Reading
     direction: int = 0  # 1 if the feature only ever rises with the column, and -1 if it falls
+
+
+class Evidence(NamedTuple):
+    """Why a feature has its value, in words that follow a reason's "column = value"."""
+
+    facts: Sequence[Value]
+    wording: Mapping[int, Callable[..., str]]  # by column; it takes one row's facts
 
 
 class Feature:
@@ -47,6 +54,10 @@ class Feature:
     def label(self, labels: Sequence[str]) -> str:
         """The start of its outputs' names, from those of all the columns."""
         return labels[self.columns[0]]
+
+    def evidence(self, ops: Ops, labels: Sequence[str], inputs: Sequence[Value]) -> Evidence | None:
+        """None if the column's value says it all."""
+        return None
 
     def is_valid(self, columns: Sequence[InputColumn]) -> bool:
         """Whether fields that came from a file agree with each other and with the columns."""

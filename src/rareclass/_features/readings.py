@@ -1,4 +1,4 @@
-"""How a model reads each column, in words for its plan."""
+"""How a model reads each column and what it makes of them, in words for its plan."""
 
 from __future__ import annotations
 
@@ -13,6 +13,12 @@ def readings(schema: Schema) -> dict[str, str]:
     return {
         label: kept.get(label, "ignored") for label in schema.layout.with_ignored(schema.labels)
     }
+
+
+def feature_names(schema: Schema) -> tuple[str, ...]:
+    """Without the outputs that only hold a place."""
+    outputs = zip(schema.output_names, schema.feature_of_output, strict=True)
+    return tuple(name for name, feature in outputs if feature.inputs)
 
 
 def _reading(schema: Schema, position: int) -> str:

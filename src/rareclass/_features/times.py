@@ -5,20 +5,27 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
-from rareclass._features.feature import ColumnFeature, Input
+from rareclass._core.text import roughly
+from rareclass._features.feature import ColumnFeature, Evidence, Input
 from rareclass._features.input_column import InputColumn, Reading
 from rareclass._features.ops import Ops, Value
 
 HOUR = 3600
 DAY = 24 * HOUR
+_UNITS = {"days": DAY, "hours": HOUR, "minutes": 60, "seconds": 1}
 _HOURS_FROM_MONDAY = 72  # 1970 began on a Thursday
 _DAYS_FROM_MARCH_OF_YEAR_0 = 719_468
 _MEAN_CENTURY = 36_524.25  # days
 
 
 class TimeFeature(ColumnFeature):
+    def evidence(self, ops: Ops, labels: Sequence[str], inputs: Sequence[Value]) -> Evidence:
+        """Which side of the time it is that counts."""
+        return Evidence(inputs, {self.column: partial(_by_part, self.parts[0])})
+
     def is_valid(self, columns: Sequence[InputColumn]) -> bool:
         return all(columns[each.column].kind.is_time for each in self.inputs)
 
@@ -56,6 +63,10 @@ class TimeGap(TimeFeature):
 
     def compute(self, ops: Ops, seconds: Value, reference: Value) -> Sequence[Value]:
         return (seconds - reference,)
+
+    def evidence(self, ops: Ops, labels: Sequence[str], inputs: Sequence[Value]) -> Evidence:
+        wording = partial(_gap_from, labels[self.reference])
+        return Evidence(self.compute(ops, *inputs), {self.column: wording})
 
 
 @dataclass(frozen=True)
@@ -128,3 +139,15 @@ def hours_since_a_monday(ops: Ops, seconds: Value) -> Value:
 def remainder(ops: Ops, counts: Value, period: int) -> Value:
     """Of whole floats. NumPy's `%` is slow, and warns of NaN."""
     return counts - ops.floor(counts / period) * period
+
+
+def _by_part(part: str, seconds: float) -> str:
+    return "" if math.isnan(seconds) else f", by its {part}"
+
+
+def _gap_from(reference: str, seconds: float) -> str:
+    if math.isnan(seconds):
+        return ""
+    unit = next((name for name, size in _UNITS.items() if abs(seconds) >= 2 * size), "seconds")
+    length = roughly(abs(seconds) / _UNITS[unit])
+    return f", {length} {unit} {'before' if seconds < 0 else 'after'} {reference}"

@@ -25,9 +25,8 @@ def upgraded(fields: list[Entry], crosses: list[Entry]) -> tuple[list[Entry], li
         for feature in _features(field)
     ]
     for cross in crosses:
-        features.append(
-            cross | {"kind": _KIND_OF_CROSS[cross["encoding"]], "table": cross["values"]}
-        )
+        kind = _KIND_OF_CROSS[cross["encoding"]]
+        features.append(cross | {"kind": kind, "table": cross["values"], "observed": None})
     return list(map(_column, fields)), features
 
 
@@ -50,7 +49,7 @@ def _features(field: Entry) -> list[Entry]:
     if encoding == "levels":
         return [field | {"kind": "category", "n_levels": len(field["levels"])}]
     if encoding == "rates":
-        return [{"kind": "target_encoding", "table": field["values"]}]
+        return [{"kind": "target_encoding", "table": field["values"], "observed": None}]
     require(encoding in ("time", "identifier", "clock"), "unknown encoding")
     features = list(_time_features(field)) if encoding == "time" else []
     return [{"kind": "is_missing"}] if field.get("has_missing") and not features else features

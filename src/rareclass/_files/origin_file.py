@@ -5,7 +5,7 @@ from __future__ import annotations
 from datetime import date
 from typing import Any
 
-from rareclass._features.readings import readings
+from rareclass._features.readings import feature_names, readings
 from rareclass._features.schema import Schema
 from rareclass._files.archive import finite
 from rareclass._model.plan import CHOICES, Plan, Trial
@@ -14,7 +14,7 @@ from rareclass._model.state import Origin
 
 def write_origin(origin: Origin) -> dict[str, Any]:
     plan = origin.plan.to_dict()
-    del plan["columns"]  # which the schema tells
+    del plan["columns"], plan["features"]  # which the schema tells
     return {
         "plan": plan,
         "fitted_on": origin.fitted_on.isoformat(),
@@ -42,4 +42,6 @@ def _plan(facts: Any, schema: Schema) -> Plan:
         trials=trials,
         loss=finite(facts["loss"]) if trials else None,
         columns=readings(schema),
+        features=feature_names(schema),
+        folds=facts.get("folds") and str(facts["folds"]),
     )

@@ -164,4 +164,5 @@ _READERS: dict[Any, Callable[[Any], Any]] = {
     tuple[float, ...]: lambda values: tuple(map(finite, values)),
     KeyIndex: lambda keys: KeyIndex(_keys(keys)),
     LevelTable: _table,
+    LevelTable | None: lambda values: None if values is None else _table(values),
 }

@@ -6,18 +6,22 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 from typing import Any
 
-from rareclass._features.readings import readings
+from rareclass._core.text import counted
+from rareclass._features.readings import feature_names, readings
 from rareclass._fit.config import FitConfig
 from rareclass._fit.rounds import AllRounds, PlanRounds
 from rareclass._fit.rows.count import PartRows, TrainingRows
+from rareclass._fit.rows.folds import Folds
 from rareclass._fit.survey import Survey
 from rareclass._model.plan import Plan, Trial
 from rareclass._model.state import Origin
 from rareclass._selection.draws import Pool, Redraw, RoundRows
 
 
-def origin_of(config: FitConfig, rows: TrainingRows, rounds: AllRounds) -> Origin:
-    return Origin(_plan(config, rows, rounds), datetime.now(UTC).date(), version("rareclass"))
+def origin_of(config: FitConfig, rows: TrainingRows, folds: Folds, rounds: AllRounds) -> Origin:
+    return Origin(
+        _plan(config, rows, folds, rounds), datetime.now(UTC).date(), version("rareclass")
+    )
 
 
 def rows_of_rounds(rows: TrainingRows, survey: Survey, deployed: PlanRounds) -> RoundRows:
@@ -34,9 +38,10 @@ def _pool_of(rows: PartRows) -> Pool:
     return Pool.of(rows.backend.xp, *rows.classes)
 
 
-def _plan(config: FitConfig, rows: TrainingRows, rounds: AllRounds) -> Plan:
+def _plan(config: FitConfig, rows: TrainingRows, folds: Folds, rounds: AllRounds) -> Plan:
     n_smaller = rows.n_smaller
     verdict = rounds.verdict
+    schema = rounds.deployed.predictor.schema
     estimator = config.learner(rows.reader.device)
     ratio = config.ratio(n_smaller)
     n_rounds = config.n_rounds(n_smaller)
@@ -63,8 +68,18 @@ def _plan(config: FitConfig, rows: TrainingRows, rounds: AllRounds) -> Plan:
         reasons=reasons,
         trials=trials,
         loss=loss,
-        columns=readings(rounds.deployed.predictor.schema),
+        columns=readings(schema),
+        features=feature_names(schema),
+        folds=_described(folds),
     )
+
+
+def _described(folds: Folds) -> str:
+    if len(folds.splits):
+        return f"{counted(len(folds.splits), 'fold')}, {folds.how}."
+    if folds.splits.n_subfolds < 2:
+        return "None, since nothing is cross-fitted."
+    return f"Nothing is cross-fitted. Any identifiers are counted out of fold, {folds.how}."
 
 
 def _name(choice: Any) -> str:

@@ -39,7 +39,7 @@ def fit_model(config: FitConfig, data: Data, runtime: Runtime) -> Fitted:
         encoder = search_features(config, rows, survey)
         rounds = train_rounds(config, rows, survey, encoder)
         scores = cross_fit(config, rows, survey, encoder, rounds)
-        origin = origin_of(config, rows, rounds)
+        origin = origin_of(config, rows, survey.folds, rounds)
         model = calibrate_and_choose_threshold(config, rows, survey, rounds, scores, origin)
 
         used = rows_of_rounds(rows, survey, rounds.deployed)

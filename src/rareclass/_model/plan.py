@@ -67,6 +67,11 @@ class Plan:
         How each column is read: "number", "category", "identifier", "time", "unused" or "ignored".
         An unused column is empty, or has identifiers that say nothing about the event; only whether
         one is missing can then count.
+    features : tuple of str
+        All that the rounds read, in order, such as "amount", "shop (rate)" and "amount for card
+        (against usual)".
+    folds : str or None
+        How the folds were formed. A file in format 2 does not record it.
     """
 
     estimator: str
@@ -77,6 +82,8 @@ class Plan:
     trials: tuple[Trial, ...] = ()
     loss: float | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
+    features: tuple[str, ...] = ()
+    folds: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Give the plan as plain values.
@@ -86,12 +93,19 @@ class Plan:
         dict
             The attributes, ready for JSON.
         """
-        return asdict(self) | {"trials": list(map(asdict, self.trials))}
+        return asdict(self) | {
+            "trials": list(map(asdict, self.trials)),
+            "features": list(self.features),
+        }
 
     def __repr__(self) -> str:
         lines = [self._choice(name) for name in CHOICES if getattr(self, name) is not None]
+        if self.folds:
+            lines.append(_entry("Folds", self.folds))
         if self.columns:
             lines += ["", *map(self._read_as, dict.fromkeys(self.columns.values()))]
+        if made := [name for name in self.features if name not in self.columns]:
+            lines.append(_entry("Features made", listed(made, most=len(made))))
         if self.trials:
             rows = [(trial.params, trial.n_rounds, f"{trial.loss:.4f}") for trial in self.trials]
             rows.append(("This mix", self.n_estimators, f"{self.loss:.4f}"))

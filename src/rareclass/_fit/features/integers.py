@@ -35,6 +35,7 @@ def with_integer_identifiers(
     added = []
     for winner in winners:
         columns[winner.column] = as_identifier(Kind.NUMBER, tallies[winner])
-        encoding = TargetEncoding(winner.column, counted[winner].table())
-        added.append(CountedFeature(encoding, counted[winner].by_subfold()))
+        levels = counted[winner]
+        encoding = TargetEncoding(winner.column, levels.table(), levels.observed())
+        added.append(CountedFeature(encoding, levels.by_subfold()))
     return encoder.extended(columns, added), {each.column: tallies[each] for each in winners}

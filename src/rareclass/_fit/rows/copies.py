@@ -92,7 +92,8 @@ def find_copies(
     dealt = xp.cumsum(~repeats & (n_smaller > 0)) % n_subfolds
     subfolds = xp.where(n_smaller > 0, dealt, (patterns % np.uint64(n_subfolds)).astype(np.int64))
     place = partial(_place, patterns, xp.where(repeats, -1, subfolds), n_subfolds)
-    return Copies(Folds(folds.splits, hashed.map(place).keep(), may_count_on=folds.may_count_on))
+    how = "with each row's copies kept together"
+    return Copies(folds._replace(subfolds=hashed.map(place).keep(), how=how, follow_order=False))
 
 
 def _bits(schema: Schema, table: Table, rows: Array | slice) -> Array:

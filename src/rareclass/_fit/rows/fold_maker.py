@@ -100,7 +100,7 @@ class FoldMaker:
         try:
             return self._k_fold(n_folds, may_follow_order)
         except TooFewToFoldError:
-            return Folds(SubfoldSplits.k_fold(1), self._parts.map(_one_subfold))
+            return Folds(SubfoldSplits.k_fold(1), self._parts.map(_one_subfold), how="")
 
     def _k_fold(self, n_folds: int, may_follow_order: bool) -> Folds:
         """The first kind of folds that keeps together what it must, and shares out both classes."""
@@ -125,11 +125,19 @@ class FoldMaker:
             return _by_group(self._parts, "groups", n_folds, self._stream)
         if may_follow_order and n_smaller >= 2 * n_runs(n_folds):
             subfolds = self._parts.map(partial(_runs_of, self._ranks, n_folds)).keep()
-            folds = Folds(SubfoldSplits.k_fold(n_folds), subfolds, follow_order=True)
+            folds = Folds(
+                SubfoldSplits.k_fold(n_folds),
+                subfolds,
+                "in runs of adjacent rows",
+                follow_order=True,
+            )
             if self._is_even(folds, _MAX_FOLD_SHARE):
                 return folds
         subfolds = self._parts.map(partial(_deal_part, self._ranks, n_folds, self._stream)).keep()
-        return Folds(SubfoldSplits.k_fold(n_folds), subfolds)
+        how = "with each class dealt at random"
+        if not may_follow_order:
+            how += ", since the rows are sorted by a category"
+        return Folds(SubfoldSplits.k_fold(n_folds), subfolds, how)
 
     def _by_time(self, n_folds: int, n_subfolds_each: int) -> Folds:
         """A stretch for each fold, equally long by the measure of `fold_by_runs`.
@@ -146,7 +154,7 @@ class FoldMaker:
         stretches = Stretches(~is_held_out, is_held_out, begins[1:])
         subfolds = self._parts.map(partial(_stretch_of, self._clock, stretches))
         history = subfold_history(stretches.n_subfolds, in_time_order=True)
-        return Folds(stretches, subfolds.keep(), may_count_on=history)
+        return Folds(stretches, subfolds.keep(), "in stretches of time", may_count_on=history)
 
     def _is_even(self, folds: Folds, most: float) -> bool:
         sizes = folds.class_sizes(self._parts)
@@ -160,7 +168,8 @@ class FoldMaker:
             folds = _by_group(parts, "split_by", cv.n_splits, Stream(read_seed(cv.random_state)))
         elif isinstance(cv, TimeSplit):
             stretches = cv._stretches(TimeLine(parts.map(_split_by)))
-            folds = Folds(stretches, parts.map(partial(_stretch_of, "split_by", stretches)).keep())
+            subfolds = parts.map(partial(_stretch_of, "split_by", stretches)).keep()
+            folds = Folds(stretches, subfolds, "each tested on later rows than it trains on")
         else:
             return _listed(cv, parts, self._rows.reader)
         if self._data.groups is not None and self._data.groups is not self._data.split_by:
@@ -223,7 +232,7 @@ def _by_group(parts: Source[PartRows], field: str, n_folds: int, stream: Stream)
     groups = parts.reduce(partial(_classes_by_group, field), GroupSizes.merged)
     n_folds, folds = deal_groups(module_of(groups.counts), groups.counts, n_folds, stream)
     subfolds = parts.map(partial(_fold_of_group, field, groups.labelled(folds)))
-    return Folds(SubfoldSplits.k_fold(n_folds), subfolds.keep())
+    return Folds(SubfoldSplits.k_fold(n_folds), subfolds.keep(), "with each group whole")
 
 
 def _classes_by_group(field: str, rows: PartRows) -> GroupSizes:
@@ -249,7 +258,8 @@ def _with_whole_groups(folds: Folds, parts: Source[PartRows]) -> Folds:
     groups = _count_sides(folds, parts, list(folds.splits.tests))
     chosen = groups.counts.argmax(axis=0).astype(np.min_scalar_type(len(folds.splits)))
     subfolds = parts.map(partial(_fold_of_group, "groups", groups.labelled(chosen)))
-    return Folds(SubfoldSplits.k_fold(len(folds.splits)), subfolds.keep())
+    how = f"{folds.how}, with each group whole"
+    return Folds(SubfoldSplits.k_fold(len(folds.splits)), subfolds.keep(), how)
 
 
 def _check_groups_are_whole(folds: Folds, parts: Source[PartRows]) -> None:
@@ -274,4 +284,4 @@ def _listed(cv: Any, parts: Source[PartRows], reader: Reader) -> Folds:
     ((splits, subfolds),) = reader.parts().map(read, parts).collect()
     if not len(splits):
         raise ValueError("cv gave no splits. If it is a used generator, make it a list.")
-    return Folds(splits, parts.map(lambda _: subfolds))
+    return Folds(splits, parts.map(lambda _: subfolds), "as cv gave them")

@@ -37,6 +37,7 @@ class ClassSizes(NamedTuple):
 class Folds(NamedTuple):
     splits: SubfoldSplits
     subfolds: Source[Array]  # each row's
+    how: str  # they were formed, in words for the plan
     follow_order: bool = False  # they are runs of adjacent rows
     may_count_on: Array | None = None  # see `history`
 
@@ -81,7 +82,7 @@ def subdivided(
     splits = SubfoldSplits(outer.splits.trains[:, of_outer], outer.splits.tests[:, of_outer])
     numbers = (np.cumsum(has_rows) - 1).clip(0).astype(np.min_scalar_type(len(of_outer)))
     subfolds = paired.map(partial(_renumbered, numbers)).keep()
-    return Folds(splits, subfolds, inner.follow_order, history)
+    return Folds(splits, subfolds, outer.how, inner.follow_order, history)
 
 
 def _paired_subfold(n_inner: int, n_pairs: int, outer: Array, inner: Array) -> Array:

@@ -14,6 +14,7 @@ import numpy as np
 
 from rareclass._core.arrays import Array, to_host
 from rareclass._core.text import counted, number, printable, table
+from rareclass._inspection.explain.evidence import RowEvidence
 from rareclass._inspection.explain.importance import Importance
 from rareclass._inspection.explain.values import RowValues
 
@@ -30,7 +31,7 @@ class _ColumnContribution(NamedTuple):
 
 
 class Reason(_ColumnContribution):
-    """One column's part in a row's score. As text it reads "carrier = EV".
+    """One column's part in a row's score. As text it reads "shop = a17: 31% events in 212 rows".
 
     It is the pair (column, contribution), so ``dict(reasons)`` maps the one to the other.
 
@@ -44,9 +45,15 @@ class Reason(_ColumnContribution):
     """
 
     value: Any = None
+    _ending = ""
+
+    @property
+    def evidence(self) -> str | None:
+        """What the model knows of the value, such as "8 times this card's usual"; or None."""
+        return _on_its_own(self._ending)
 
     def __str__(self) -> str:
-        return f"{self.column} = {_as_text(self.value)}"
+        return f"{self.column} = {_as_text(self.value)}{self._ending}"
 
     def __repr__(self) -> str:
         return f"{printable(self)} ({self.contribution:+.3g})"
@@ -70,7 +77,7 @@ class Explanation:
         `base` plus a row's contributions is the mean of the rounds' log-odds; or, if some rounds
         are forests, which have none, the mean score. Neither is the calibrated probability.
     top : array of shape (rows, top)
-        The positions of the columns that push each row most towards the event.
+        The positions of the columns that push each row most towards the event, or least away.
     disagreement : array
         The standard deviation of the rounds' probabilities for each row.
     """
@@ -83,6 +90,8 @@ class Explanation:
     disagreement: Array
     _sizes: Array  # the mean absolute contributions, by column and round
     _values: RowValues
+    _evidence: RowEvidence
+    _only_raising: bool
 
     @cached_property
     def importance(self) -> Importance:
@@ -100,17 +109,19 @@ class Explanation:
         Returns
         -------
         list of Reason
-            Each column's name, contribution and value, highest first.
+            Each column's name, contribution, value and evidence, highest first. A safe row may have
+            fewer than `top`, or none.
         """
         if not -len(self) <= row < len(self):
             raise IndexError(f"There is no row {row} among the {len(self):,} that were explained.")
         row = index(row) % len(self)
-        columns = self.top[row].tolist()
         contributions = self.contributions[row].tolist()
+        columns = [j for j in self.top[row].tolist() if self._is_reason(contributions[j])]
         reasons = []
         for column, value in zip(columns, self._values.in_row(row, columns), strict=True):
             reason = Reason(self.columns[column], contributions[column])
             reason.value = value
+            (reason._ending,) = self._evidence.in_column(column, np.array([row]))
             reasons.append(reason)
         return reasons
 
@@ -121,23 +132,31 @@ class Explanation:
         -------
         pandas.DataFrame
             With the index of `X`, if it has one. "reason_1" names a column, "value_1" is the row's
-            value there, and "contribution_1" its effect. "reason_2" and the rest follow, and then
-            "disagreement".
+            value there, "contribution_1" its effect, and "evidence_1" the words for it. "reason_2"
+            and the rest follow, missing where a row has no more, and then "disagreement".
         """
         import pandas as pd
 
         top = to_host(self.top)
         contributions = np.take_along_axis(to_host(self.contributions), top, axis=1)
-        values = np.empty(top.shape, object)
-        for column, cells in pd.Series(top.ravel()).groupby(top.ravel()).indices.items():
-            values.flat[cells] = self._values.in_column(int(column), cells // top.shape[1])
+        is_reason = self._is_reason(contributions)
+        named = np.where(is_reason, top, -1).ravel()
+        values, evidence = np.full((2, *top.shape), None, object)
+        for column, cells in pd.Series(named).groupby(named).indices.items():
+            if column >= 0:
+                rows = cells // top.shape[1]
+                values.flat[cells] = self._values.in_column(int(column), rows)
+                evidence.flat[cells] = list(
+                    map(_on_its_own, self._evidence.in_column(column, rows))
+                )
 
         names = pd.Index(self.columns)
         frame = {}
         for k in range(top.shape[1]):
-            frame[f"reason_{k + 1}"] = names.take(top[:, k])
+            frame[f"reason_{k + 1}"] = names.take(top[:, k]).where(is_reason[:, k])
             frame[f"value_{k + 1}"] = pd.Index(values[:, k], dtype=object)
-            frame[f"contribution_{k + 1}"] = contributions[:, k]
+            frame[f"contribution_{k + 1}"] = np.where(is_reason[:, k], contributions[:, k], np.nan)
+            frame[f"evidence_{k + 1}"] = pd.Index(evidence[:, k], dtype=object)
         frame["disagreement"] = to_host(self.disagreement)
         return pd.DataFrame(frame, self._values.index)
 
@@ -173,14 +192,23 @@ class Explanation:
         return len(self.top)
 
     def __repr__(self) -> str:
-        rows = [
-            [row, *map(repr, self.reasons(row)), number(float(self.disagreement[row]))]
-            for row in range(min(len(self), _ROWS_SHOWN))
-        ]
-        header = ["Row", *(f"Reason {k + 1}" for k in range(self.top.shape[1])), "Disagreement"]
+        n_reasons = self.top.shape[1]
+        rows = []
+        for row in range(min(len(self), _ROWS_SHOWN)):
+            reasons = [*map(repr, self.reasons(row)), *[""] * n_reasons][:n_reasons]
+            rows.append([row, *reasons, number(float(self.disagreement[row]))])
+        header = ["Row", *(f"Reason {k + 1}" for k in range(n_reasons)), "Disagreement"]
         count = counted(len(self), "row")
         note = f"{count}. With the base, {self.base:.3g}, all columns add up to"
         return f"{table(header, rows)}\n\n{note} {_SCALES[self.scale]}."
+
+    def _is_reason(self, contributions: Any) -> Any:
+        return (contributions > 0) | (not self._only_raising)
+
+
+def _on_its_own(ending: str) -> str | None:
+    """Without the colon or comma that joins it to a value."""
+    return ending[2:] or None
 
 
 def _as_text(value: Any) -> str:

@@ -13,6 +13,7 @@ from rareclass._backend.shap import TreeShap
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, move
 from rareclass._inspection.explain.columns import ColumnSums
+from rareclass._inspection.explain.evidence import Leaders
 from rareclass._packed.forest import Forest
 from rareclass._scoring.linear import CentredTerms, Linear, sigmoid
 from rareclass._scoring.predictor import Predictor
@@ -35,6 +36,7 @@ def open_groups(predictor: Predictor) -> Sequence[Forest | Linear]:
 class Accounts(NamedTuple):
     contributions: Array  # by column, round and row
     probabilities: Array  # by round and row
+    leaders: Array  # see `Leaders`
 
 
 class Explainer:
@@ -54,6 +56,7 @@ class Explainer:
         self._xp = xp
         self._groups = [_Group(xp, group, as_probabilities) for group in groups]
         self._by_column = ColumnSums(xp, predictor.schema)
+        self.leaders = Leaders(xp, predictor.schema)
         self.scale = "probability" if as_probabilities else "log-odds"
         self.base = float(np.mean([group.base for group in self._groups]))
         self.n_rounds = sum(group.n_rounds for group in groups)
@@ -73,7 +76,7 @@ class Explainer:
         else:
             by_feature = self._xp.concatenate([values for values, _ in each], axis=1)
             probabilities = self._xp.concatenate([own for _, own in each])
-        return Accounts(self._by_column(by_feature), probabilities)
+        return Accounts(self._by_column(by_feature), probabilities, self.leaders(by_feature))
 
 
 _BUILT: WeakKeyDictionary[Predictor, dict[str, Explainer]] = WeakKeyDictionary()

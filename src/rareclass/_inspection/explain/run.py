@@ -9,6 +9,7 @@ import numpy as np
 from rareclass._backend import Backend, chunks
 from rareclass._core.arrays import Array, move, to_host
 from rareclass._core.progress import Verbose, progress
+from rareclass._inspection.explain.evidence import RowEvidence
 from rareclass._inspection.explain.explanation import Explanation
 from rareclass._inspection.explain.rounds import Explainer
 from rareclass._inspection.explain.values import RowValues
@@ -23,7 +24,7 @@ _GPU_CHUNK_VALUES = 1 << 24
 
 
 def explain(
-    predictor: Predictor, backend: Backend, X: Table, top: int, verbose: Verbose
+    predictor: Predictor, backend: Backend, X: Table, top: int, only_raising: bool, verbose: Verbose
 ) -> Explanation:
     if not isinstance(top, Integral) or top < 1:
         raise ValueError(f"top must be 1 or more, not {top!r}.")
@@ -35,11 +36,13 @@ def explain(
 
     contributions = X.xp.empty((X.n_rows, len(columns)), np.float32)
     order = X.xp.empty((X.n_rows, min(top, len(columns))), np.int64)
+    leaders = X.xp.empty((X.n_rows, len(explainer.leaders.columns)), np.int32)
     disagreement = X.xp.empty(X.n_rows, np.float32)
 
     def fill(rows: slice) -> Array:
         """Gives the total size of each column's contributions in each round."""
-        by_round, probabilities = explainer(move(features[rows], xp))
+        by_round, probabilities, leading = explainer(move(features[rows], xp))
+        leaders[rows] = move(leading, X.xp)
         mean = by_round.sum(axis=1, dtype=np.float64).T / explainer.n_rounds
         contributions[rows] = move(mean, X.xp)
         order[rows] = move(xp.argsort(-mean, axis=1)[:, :top], X.xp)
@@ -48,8 +51,8 @@ def explain(
 
     sizes = xp.zeros((len(columns), explainer.n_rounds))
     chunks = _chunks(backend, X.n_rows, features.shape[1] * explainer.n_rounds)
-    for own in progress(backend.map(fill, chunks), len(chunks), "Explaining", "chunk", verbose):
-        sizes += own
+    for more in progress(backend.map(fill, chunks), len(chunks), "Explaining", "chunk", verbose):
+        sizes += more
     return Explanation(
         columns=columns,
         contributions=contributions,
@@ -59,6 +62,8 @@ def explain(
         disagreement=disagreement,
         _sizes=to_host(sizes) / max(X.n_rows, 1),
         _values=RowValues(X),
+        _evidence=RowEvidence.gather(predictor.schema, X, explainer.leaders.columns, leaders),
+        _only_raising=only_raising,
     )
 
 
