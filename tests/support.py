@@ -1,5 +1,6 @@
 """Small data and quick models for the tests."""
 
+import json
 from importlib.util import find_spec
 from unittest import mock
 
@@ -107,3 +108,30 @@ def plain_schema(table):
 def crosses_of(model):
     schema = model._fitted().predictor.schema
     return [each.label(schema.labels) for each in schema.features if len(each.columns) > 1]
+
+
+def as_json(frame):
+    def plain(value):
+        if pd.isna(value):
+            return None
+        return value.isoformat() if hasattr(value, "isoformat") else value
+
+    rows = [{key: plain(value) for key, value in row.items()} for row in frame.to_dict("records")]
+    return json.loads(json.dumps(rows))
+
+
+def onnx_inputs(session, frame):
+    return {
+        each.name: _onnx_input(frame[each.name], is_text=each.type == "tensor(string)")
+        for each in session.get_inputs()
+    }
+
+
+def _onnx_input(column, is_text):
+    if is_text:
+        return column.astype(object).where(column.notna(), None).to_numpy()
+    if column.dtype.kind == "M" or isinstance(column.dtype, pd.StringDtype):
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+    if column.dtype.kind == "m":
+        column = column / pd.Timedelta(seconds=1)
+    return column.to_numpy(float, na_value=np.nan)

@@ -12,7 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 import rareclass as rc
 from rareclass._files.model_file import FORMAT_VERSION
 from rareclass.demo import load_wine_quality
-from support import BARE, mixed, quick, rare, separable
+from support import BARE, mixed, onnx_inputs, quick, rare, separable
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -26,27 +26,13 @@ def exported(model):
     return file.getvalue()
 
 
-def as_input(column, is_text):
-    if is_text:
-        return column.astype(object).where(column.notna(), None).to_numpy()
-    if column.dtype.kind == "M" or isinstance(column.dtype, pd.StringDtype):
-        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-    if column.dtype.kind == "m":
-        column = column / pd.Timedelta(seconds=1)
-    return column.to_numpy(float, na_value=np.nan)
-
-
 def run(model, X):
     graph = exported(model)
     onnx.checker.check_model(graph, full_check=True)
     session = onnxruntime.InferenceSession(graph)
     frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X).add_prefix("x")
     assert [each.name for each in session.get_inputs()] == list(frame)
-    inputs = {
-        each.name: as_input(frame[each.name], each.type == "tensor(string)")
-        for each in session.get_inputs()
-    }
-    return session.run(["probability", "flag"], inputs)
+    return session.run(["probability", "flag"], onnx_inputs(session, frame))
 
 
 def check(model, X, tolerance=1e-12):

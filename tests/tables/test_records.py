@@ -1,7 +1,6 @@
 """Records, and frames of a few rows, give the bits that the same rows have in a large frame."""
 
 import datetime as dt
-import json
 import pickle
 from functools import cache
 from pathlib import Path
@@ -22,7 +21,7 @@ from learnt import CONTAINERS
 from rareclass._features.record_encoder import RecordEncoder
 from rareclass._files.model_file import FORMAT_VERSION
 from rareclass._tables.wrap_table import as_table
-from support import BARE, mixed, quick, rare
+from support import BARE, as_json, mixed, quick, rare
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -33,16 +32,6 @@ def fixture(version=FORMAT_VERSION):
     model = rc.load(FIXTURES / f"format{version}.rareclass")
     rows = pd.read_parquet(FIXTURES / f"format{version}.rows.parquet")
     return model, rows[model.feature_names_in_]
-
-
-def as_json(frame):
-    def plain(value):
-        if pd.isna(value):
-            return None
-        return value.isoformat() if hasattr(value, "isoformat") else value
-
-    rows = [{key: plain(value) for key, value in row.items()} for row in frame.to_dict("records")]
-    return json.loads(json.dumps(rows))
 
 
 def features(model, X):
