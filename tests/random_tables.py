@@ -16,33 +16,48 @@ class Table(NamedTuple):
 
 
 def random_table(seed):
-    """Most columns have some effect on the risk. The rows are in the order of a clock."""
+    """Most columns have some effect on the risk. The rows are in the order of a clock.
+
+    Even seeds give tables of any size. Odd ones give enough events for crosses to be found, and
+    begin with an identifier and a column that matters only beside it.
+    """
     rng = np.random.default_rng(seed)
-    maker = _Maker(rng, n_rows=int(np.exp(rng.uniform(np.log(150), np.log(15_000)))))
+    is_rich = seed % 2 == 1
+    maker = _Maker(rng, n_rows=int(_log_uniform(rng, 6000 if is_rich else 150, 15_000)))
+    makes = list(rng.choice(_KINDS, rng.integers(1, 11)))
+    strengths = list(rng.choice([0, 0.7, 1.5], len(makes)))
+    if is_rich:
+        makes[:2] = _Maker.customer, rng.choice([_Maker.spending, _Maker.partner])
+        strengths[:2] = 0.7, 3
     risk = np.zeros(maker.n_rows)
     columns = {}
-    for number in range(rng.integers(1, 11)):
-        make = rng.choice(_KINDS)
+    for number, (make, strength) in enumerate(zip(makes, strengths, strict=True)):
         values, effect = make(maker)
-        columns[f"{make.__name__}{number}"] = maker.with_gaps(pd.Series(values))
-        risk += rng.choice([0, 0.7, 1.5]) * _standardised(effect)
-    rate = np.exp(rng.uniform(np.log(0.005), np.log(0.2)))
+        values = pd.Series(values)
+        is_planted = is_rich and number < 2
+        columns[f"{make.__name__}{number}"] = values if is_planted else maker.with_gaps(values)
+        risk += strength * _standardised(effect)
+    rate = _log_uniform(rng, 0.03 if is_rich else 0.005, 0.2)
     risk += rng.logistic(size=maker.n_rows)
     y = rng.random(maker.n_rows) < expit(20 * (risk - np.quantile(risk, 1 - rate)))
     return Table(pd.DataFrame(columns), y, maker.beside())
 
 
 def noise_columns(seed, n_rows):
-    """A number, a count, an identifier, a category and a time, that say nothing."""
+    """36 numbers, a count, an identifier, a category and a time, that say nothing."""
     rng = np.random.default_rng([seed, 1])
     columns = {
-        "number": rng.lognormal(size=n_rows),
+        **{f"number {j}": rng.lognormal(size=n_rows) for j in range(36)},
         "count": rng.poisson(rng.lognormal(4, 1, n_rows)),
         "token": np.char.add("t", rng.integers(n_rows // 4, size=n_rows).astype(str)),
         "colour": rng.choice(["red", "green", "blue"], n_rows),
         "time": START - pd.to_timedelta(rng.integers(10**8, size=n_rows), "s"),
     }
     return pd.DataFrame(columns).add_prefix("noise ")
+
+
+def _log_uniform(rng, low, high):
+    return np.exp(rng.uniform(np.log(low), np.log(high)))
 
 
 def _standardised(effect):
@@ -103,6 +118,15 @@ class _Maker:
         levels = self._new_levels()
         return self._spelt(levels), self._for_each(levels)
 
+    def customer(self):
+        """An identifier whose levels recur."""
+        levels = self.rng.integers(_log_uniform(self.rng, 70, self.n_rows / 10), size=self.n_rows)
+        self._levels.append(levels)
+        return self._spelt(levels), self._for_each(levels)
+
+    def spending(self):
+        return self.amount(spread=0.2)
+
     def coarser(self):
         """It is determined by another identifier, as a bank is by a card."""
         levels = self._earlier_levels() // self.rng.choice([1, 3, 20])
@@ -114,10 +138,10 @@ class _Maker:
         levels = self._earlier_levels()
         return self._spelt(np.where(is_stranger, self.rng.permutation(levels), levels)), is_stranger
 
-    def amount(self):
+    def amount(self, spread=None):
         """It has a usual value for an identifier, which may fix it exactly or nearly."""
         surprise = self.rng.normal(size=self.n_rows)
-        spread = self.rng.choice([0, 1e-9, 0.01, 0.3])
+        spread = spread or self.rng.choice([0, 1e-9, 0.01, 0.3])
         values = np.exp(2 * self._for_each(self._earlier_levels()) + spread * surprise)
         self._numbers.append(values := values - self.rng.choice([0, 0, 2]))
         return values, surprise if spread > 1e-3 else self.no_effect
@@ -151,7 +175,7 @@ class _Maker:
 
     def _new_levels(self):
         rng = self.rng
-        n_levels = int(np.exp(rng.uniform(np.log(2), np.log(3 * self.n_rows))))
+        n_levels = int(_log_uniform(rng, 2, 3 * self.n_rows))
         levels = (n_levels * rng.random(self.n_rows) ** rng.choice([1, 3, 30])).astype(int)
         self._levels.append(np.sort(levels) if rng.random() < 0.15 else levels)
         return self._levels[-1]

@@ -173,6 +173,8 @@ def test_the_day_of_the_month_and_the_month_are_those_of_the_calendar():
         (365, lambda t: 1 + 3 * (t.day >= 28), "t (day of month)"),
         (365, lambda t: t.day / 8, "t (day of month)"),
         (730, lambda t: 1 + 3 * (t.month == 12), "t (month)"),
+        (800, lambda t: 1 + 3 * (t.month == 12), "t (month)"),
+        (1000, lambda t: 1 + 3 * (t.month == 12), "t (month)"),
         (1100, lambda t: (1 + 2 * t.month.isin([6, 7, 8])) * 1.5 ** (t.year - 2023), "t (month)"),
     ],
 )
@@ -181,7 +183,6 @@ def test_what_holds_from_month_to_month_or_year_to_year_is_a_feature(rng, n_days
     assert features_of(pd.DataFrame({"t": times}), events(rng, lift(times))) == [expected]
 
 
-@pytest.mark.parametrize("n_days", [90, 400, 730, 1100])
 @pytest.mark.parametrize(
     "lift",
     [
@@ -191,11 +192,11 @@ def test_what_holds_from_month_to_month_or_year_to_year_is_a_feature(rng, n_days
         lambda share: 1 + 4 * (abs(share - 0.3) < 0.04),
     ],
 )
-def test_a_trend_or_one_bad_season_is_no_cycle(rng, n_days, lift):
+def test_a_trend_or_one_bad_season_is_no_cycle(rng, lift):
+    """Chance gives each cycle about once in a hundred tables."""
     shares = np.sort(rng.random(4 * N_ROWS))
-    assert (
-        features_of(pd.DataFrame({"t": times_of(n_days * shares)}), events(rng, lift(shares))) == []
-    )
+    frames = [pd.DataFrame({"t": times_of(days * shares)}) for days in (90, 400, 730, 900, 1100)]
+    assert sum(len(features_of(frame, events(rng, lift(shares)))) for frame in frames) <= 1
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -98,6 +98,17 @@ def test_an_identifier_may_nearly_fix_a_number(rng, has_clock):
     assert np.isfinite(model.event_probability(X)).all()
 
 
+def test_a_card_far_beyond_all_others_has_its_own_usual_amount_despite_an_outlier(rng):
+    card = rng.integers(1500, size=N_ROWS)
+    y = rng.random(N_ROWS) < 0.03
+    amount = rng.lognormal(3, 1, 1500)[card] * rng.lognormal(2 * y, 0.2)
+    card[:60] = np.repeat([-1, -2], 30)
+    amount[:60] = [*[20_000] * 30, *[20] * 29, 999_999_999]
+    model = fit(pd.DataFrame({"card": named("c", card), "amount": amount}), y)
+    new = pd.DataFrame({"card": ["c-1", "c-2"], "amount": [20_000, 20]})
+    assert_allclose(model.estimators_[0].encode(new)[:, -1], 1, rtol=0.15)
+
+
 def test_a_single_past_row_gives_a_card_its_usual_amount(rng):
     """Half of the cards have two rows, to learn from. New rows come from those that had one."""
     usual = rng.lognormal(3, 1.5, 8000)

@@ -71,6 +71,15 @@ def test_a_quantity_gives_the_model_that_it_would_as_a_float(log_odds, seed):
     assert_array_equal(whole.mean_score(sizes), halves.mean_score(sizes + 0.5))
 
 
+def test_a_quantity_that_each_customer_keeps_stays_one_while_its_size_matters(rng):
+    """Its levels are the customers, who differ. But new customers have only their size to go by."""
+    customer = rng.integers(1000, size=2 * N_ROWS)
+    income = rng.lognormal(7, 0.6, 1000).round()[customer]
+    risk = -4.5 - 2 * (np.log(income) - 7) + 1.2 * rng.normal(size=1000)[customer]
+    model = fit(income[:, None], rng.random(len(income)) < expit(risk), **BARE)
+    assert model.plan_.columns == {"x0": "number"}
+
+
 def test_copied_rows_do_not_make_codes_of_a_quantity(rng):
     X = rng.integers(10**6, size=(3000, 2))
     rows = rng.permutation(np.arange(3000).repeat(3))
@@ -107,6 +116,16 @@ def test_every_way_of_scoring_finds_the_same_levels(offset):
     inputs = {name: column.to_numpy() for name, column in rows.items()}
     found, _ = runtime.InferenceSession(graph.getvalue()).run(None, inputs)
     assert_allclose(found, expected, atol=1e-6)
+
+
+def test_drift_sees_new_codes():
+    X, _ = places(seed=1)
+    X["postcode"] = X["postcode"].mask(X.index % 1000 == 0)
+    assert not any(check.drifted for check in places_model().drift(X).checks)
+    checks = places_model().drift(X.assign(postcode=X["postcode"] + 1)).checks
+    (unseen,) = (check for check in checks if check.check == "unseen")
+    assert unseen.drifted
+    assert unseen.after > 0.98
 
 
 def test_an_array_and_files_give_the_model_of_the_frame(tmp_path, monkeypatch):

@@ -50,6 +50,14 @@ def test_a_new_pair_is_found_behind_other_identifiers(rng, n_cards):
     assert found_in(pd.DataFrame(columns).astype("category"), y) == ["card and shop"]
 
 
+def test_familiar_pairs_are_not_taken_for_copies(rng):
+    """These two columns are all that a login has, so ordinary logins repeat exactly."""
+    user = rng.integers(2000, size=40_000)
+    y = rng.random(len(user)) < 0.02
+    device = np.where(y, rng.integers(2000, size=len(user)), user)
+    assert found_in(pd.DataFrame({"user": user, "device": device}).astype("category"), y)
+
+
 @pytest.mark.parametrize("noise", ["independent", "of the product", "in proportion"])
 def test_a_ratio_is_found_behind_many_other_numbers(rng, noise):
     product = rng.integers(200, size=8000)

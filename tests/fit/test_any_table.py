@@ -85,5 +85,8 @@ def check_every_way_of_scoring(model, rows, expected):
     assert_allclose(found, expected, atol=1e-5)
 
 
-def test_few_tables_are_refused():
-    assert sum(model_of(seed) is None for seed in SEEDS[:12]) <= 2
+def test_the_usual_tables_are_seldom_refused_and_call_for_every_search():
+    models = list(filter(None, map(model_of, range(12))))
+    assert len(models) >= 10
+    kinds = {each.tag for model in models for each in model._fitted().predictor.schema.features}
+    assert kinds >= {"target_encoding", "pair_encoding", "against_usual", "time_gap", "category"}

@@ -152,12 +152,30 @@ def test_selectors_and_experiments_take_it():
     assert results.to_frame()["roc_auc"].max() < 0.99
 
 
+@pytest.mark.parametrize("experiment", [rc.cross_validate, rc.compare])
+def test_experiments_take_an_ignored_column_as_the_groups(experiment):
+    X, y = rare()
+    frame = pd.DataFrame(X).add_prefix("x").assign(shop=np.arange(len(y)) % 50, leak=y, y=y)
+    model = native(ignore=["shop", "leak"])
+    given = model if experiment is rc.cross_validate else {"ours": model}
+    results = experiment(given, frame, "y", groups="shop", cv=2, n_repeats=1, random_state=0)
+    assert results.to_frame()["roc_auc"].max() < 0.99
+    assert model.ignore == ["shop", "leak"]
+
+
+def test_a_repeated_name_is_ignored_each_time():
+    X, y = rare()
+    model = native(ignore=["id"]).fit(pd.DataFrame(X, columns=["a", "id", "b", "id"]), y)
+    assert list(model.feature_names_in_) == ["a", "id", "b", "id"]
+    assert model.plan_.features == ("a", "b")
+
+
 @pytest.mark.parametrize(
     ("ignore", "error", "message"),
     [
         (["amout"], ValueError, "ignore has 'amout', which is no column of X"),
-        ([True], ValueError, "ignore has True"),
-        ([2], ValueError, "ignore has 2"),
+        ([1.5], ValueError, "ignore has 1.5"),
+        ([1], ValueError, "may or may not count 'y'"),
         (["amount", "age"], ValueError, "every column"),
         (3, TypeError, "must be a list"),
     ],

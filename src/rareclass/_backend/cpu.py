@@ -33,7 +33,7 @@ def instruction_set() -> str:
     available = _kernels.instruction_sets()
     name = os.environ.get("RARECLASS_ISA") or available[-1]
     if name not in available:
-        raise ValueError(f"RARECLASS_ISA is {name!r}; this processor chunks {available}.")
+        raise ValueError(f"RARECLASS_ISA is {name!r}; this processor runs {available}.")
     return name
 
 

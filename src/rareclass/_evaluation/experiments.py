@@ -32,7 +32,14 @@ from rareclass._evaluation.decisions import (
 from rareclass._evaluation.outputs import ensemble_in, event_scores
 from rareclass._evaluation.results import Experiment
 from rareclass._evaluation.schedule import Schedule
-from rareclass._evaluation.training import as_given_to, checked, some_rows, timed_fit, times_for
+from rareclass._evaluation.training import (
+    as_given_to,
+    checked,
+    some_rows,
+    timed_fit,
+    times_for,
+    with_ignore_settled,
+)
 from rareclass._model.policy import needs_row_costs, needs_time
 from rareclass._sources.arguments import Data, other_and_event
 from rareclass._sweep.counting import count
@@ -116,7 +123,9 @@ def cross_validate(
     """
     stream = Stream(read_seed(random_state))
     schedule = Schedule(stream.child(_SPLITS), cv, n_repeats)
-    data = checked(Data(X, y, sample_weight, groups, costs, time))
+    as_passed = Data(X, y, sample_weight, groups, costs, time)
+    data = checked(as_passed)
+    model = with_ignore_settled(model, as_passed)
     contest = _Contest.of([model], data, metric, pos_label, stream, tunes_peers=False)
     return contest.run({"model": model}, schedule, verbose)
 
@@ -190,9 +199,11 @@ def compare(
         raise ValueError("models is empty.")
     stream = Stream(read_seed(random_state))
     schedule = Schedule(stream.child(_SPLITS), cv, n_repeats, test_size)
-    data = checked(Data(X, y, sample_weight, groups, costs, time))
+    as_passed = Data(X, y, sample_weight, groups, costs, time)
+    data = checked(as_passed)
     contest = _Contest.of(given, data, metric, pos_label, stream, tunes_peers=True)
     named = models if isinstance(models, Mapping) else _with_baselines(models, contest.goal)
+    named = {name: with_ignore_settled(model, as_passed) for name, model in named.items()}
     return contest.run(named, schedule, verbose)
 
 

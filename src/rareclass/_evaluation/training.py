@@ -40,6 +40,16 @@ def check_in_memory(data: Data) -> None:
         )
 
 
+def with_ignore_settled(model: Any, given: Data) -> Any:
+    """`checked` takes some columns out of X, so an ensemble must no longer look for those."""
+    if ensemble_in(model) is None or not given.not_features:
+        return model
+    copy = clone(model)
+    if (ensemble := ensemble_in(copy)) is not None and ensemble.ignore is not None:
+        ensemble.ignore = given.still_to_ignore(column_labels(given.X), ensemble.ignore)
+    return copy
+
+
 def as_given_to(model: Any, data: Data) -> Data:
     """A clock that is a column of X stays a name only if an ensemble will find it there."""
     if "time" not in data.column_names:

@@ -14,6 +14,7 @@ from rareclass._feature_search.columns import MAX_CATEGORIES
 from rareclass._feature_search.judged_rows import Contender, JudgedRows
 from rareclass._feature_search.level_sums import CountedLevels
 from rareclass._feature_search.tally import LevelTally, Strata
+from rareclass._feature_search.time_effects import Trend
 from rareclass._features.plain import Number
 from rareclass._features.schema import Inputs
 from rareclass._tables.columns import Kind
@@ -23,6 +24,7 @@ from rareclass._tables.level_keys import number_keys
 _GLANCE_ROWS = 256
 _MIN_NEIGHBOURS = 100  # rows on each side of a level, that it is compared with
 _MIN_AGREEMENT = 3.5  # in standard errors
+_TIMES_ITS_SIZE = 1.5
 
 
 class IntegerCandidate(NamedTuple):
@@ -32,9 +34,16 @@ class IntegerCandidate(NamedTuple):
         return LevelTally.from_codes(*number_keys(inputs.numbers(self.column)).factorize(), strata)
 
     def contender(self, counted: CountedLevels, judged: JudgedRows) -> Contender:
-        keys = number_keys(judged.inputs.numbers(self.column))
-        rates, _ = judged.look_up(counted, keys.positions(KeyIndex(counted.tally.keys)))
-        return Contender((self.column,), [rates])
+        """Trees that have a level's rate lean less on its size, which new values then miss.
+
+        So the rates must be worth much more than any plain trend in size.
+        """
+        numbers = judged.inputs.numbers(self.column)
+        rates, _ = judged.look_up(
+            counted, number_keys(numbers).positions(KeyIndex(counted.tally.keys))
+        )
+        by_size = Trend.from_sample(numbers.astype(np.float64), judged.is_rare)
+        return Contender((self.column,), [rates], min_gain=_TIMES_ITS_SIZE * by_size.gain)
 
 
 def integer_candidates(judged: JudgedRows, left_out: Collection[int]) -> list[IntegerCandidate]:

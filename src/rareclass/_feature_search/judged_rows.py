@@ -20,6 +20,7 @@ from rareclass._tables.table import Table
 class Contender(NamedTuple):
     columns: tuple[int, ...]  # that it is made of
     outputs: Sequence[Array]  # for the judged rows
+    min_gain: float = 0.0  # in deviance, beside what any feature must gain
 
 
 class JudgedRows:
@@ -69,7 +70,9 @@ class JudgedRows:
         left = list(range(len(contenders)))
         while left and len(chosen) < max_chosen:
             gains = {j: max(model.gain(bins, rivals_of(j)) for bins in own_bins[j]) for j in left}
-            left = sorted((j for j in left if gains[j] > 0), key=gains.__getitem__)
+            left = sorted(
+                (j for j in left if gains[j] > contenders[j].min_gain), key=gains.__getitem__
+            )
             if left:
                 chosen.append(left.pop())
                 model = model.fitted(rivals_of(chosen[-1]))

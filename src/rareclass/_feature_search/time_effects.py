@@ -27,16 +27,16 @@ _RISK = 0.01  # of taking chance for a cycle
 class Trend:
     """The steps of an event rate that falls, rises, or falls and then rises."""
 
-    cuts: tuple[float, ...]
-    gain: float  # in deviance
+    cuts: tuple[float, ...] = ()
+    gain: float = 0.0  # in deviance
+    holds: bool = False  # the rate is not flat, and has no bursts, which would not come again
 
     @classmethod
-    def from_sample(cls, values: Array, is_event: Array) -> Self | None:
-        """None if the rate is flat, or has bursts, which would not come again."""
+    def from_sample(cls, values: Array, is_event: Array) -> Self:
         values, is_event = _present(values, is_event)
         cuts = balanced_cuts(values, is_event)
         if not len(cuts):
-            return None
+            return cls()
         xp = module_of(values)
         events, rows = _counted(xp.searchsorted(move(cuts, xp), values), is_event, len(cuts) + 1)
 
@@ -47,9 +47,8 @@ class Trend:
         gain = deviance(events.sum() / rows.sum()) - deviance(valley)
         bumps = deviance(valley) - deviance(events / rows)
         by_chance = len(cuts) + 3 * math.sqrt(2 * len(cuts))
-        if gain < _MIN_GAIN or bumps > by_chance + _MAX_BUMPS * gain:
-            return None
-        return cls(tuple(cuts[np.diff(valley) != 0].tolist()), gain)
+        holds = gain >= _MIN_GAIN and bumps <= by_chance + _MAX_BUMPS * gain
+        return cls(tuple(cuts[np.diff(valley) != 0].tolist()), gain, holds)
 
 
 def follows_the_rows(seconds: Array) -> bool:
@@ -87,10 +86,18 @@ def recurs(cycles: Array, phases: Array, n_phases: int, is_event: Array) -> bool
     counts = _counted(cells, is_event, (len(cuts) + 1) * n_phases)
     events, rows = (count.reshape(-1, n_phases) for count in counts)
 
-    # A rate that rises from cycle to cycle also rises within each, which is no recurrence.
     times = to_host(sum_by_bin(stretches, cycles + phases / n_phases, len(rows))) / rows.sum(axis=1)
+    # The last cycle has only begun, and may not have come to the phases that matter.
+    return any(
+        _recurs_in(events[:n], rows[:n], times[:n]) for n in {len(rows), max(len(rows) - 1, 2)}
+    )
+
+
+def _recurs_in(events: Array, rows: Array, times: Array) -> bool:
+    """A rate that rises from cycle to cycle also rises within each, which is no recurrence."""
     slopes = np.gradient(np.log((events.sum(axis=1) + 0.5) / (rows.sum(axis=1) + 1)), times)
-    with_trend = rows * np.exp(np.clip(slopes, -5, 5)[:, None] * np.arange(n_phases) / n_phases)
+    within_cycle = np.arange(rows.shape[1]) / rows.shape[1]
+    with_trend = rows * np.exp(np.clip(slopes, -5, 5)[:, None] * within_cycle)
     return _stretches_agree(events, rows) and _stretches_agree(events, with_trend)
 
 

@@ -60,8 +60,9 @@ def time_features(
 def _cuts(seconds: Array, gap: Array | None, is_event: Array) -> tuple[float, ...]:
     """No cuts if the gap says as much, since an age stays true while a position grows stale."""
     trend = Trend.from_sample(seconds, is_event)
-    by_gap = None if gap is None else Trend.from_sample(gap, is_event)
-    return () if trend is None or (by_gap and by_gap.gain >= 0.9 * trend.gain) else trend.cuts
+    by_gap = Trend() if gap is None else Trend.from_sample(gap, is_event)
+    is_told_by_gap = by_gap.holds and by_gap.gain >= 0.9 * trend.gain
+    return trend.cuts if trend.holds and not is_told_by_gap else ()
 
 
 def _cycles(column: int, kind: Kind, seconds: Array, is_event: Array) -> list[Feature]:

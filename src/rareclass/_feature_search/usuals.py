@@ -16,7 +16,7 @@ from rareclass._feature_search.judged_rows import Contender, JudgedRows
 from rareclass._feature_search.level_sums import CountedLevels, SubfoldTotals
 from rareclass._feature_search.out_of_fold import CountedFeature
 from rareclass._feature_search.tally import LevelTally, Strata
-from rareclass._feature_search.usual_values import QuantileScale, UsualValues
+from rareclass._feature_search.usual_values import RobustScale, UsualValues
 from rareclass._features.against_usual import AgainstUsual, against_usual, quantity
 from rareclass._features.ops import ArrayOps
 from rareclass._features.schema import Inputs
@@ -65,16 +65,16 @@ class UsualCandidate(NamedTuple):
     identifier: int
     n_levels: int
     quantity: Quantity
-    scale: QuantileScale
-    explained: float  # the share of the variance of its ranks that lies between levels
+    scale: RobustScale
+    explained: float  # the share of the variance of its scores that lies between levels
     contrast: float  # see `_contrast`
 
     def contender(self, entities: Entities, drawn: Inputs, judged: JudgedRows) -> Contender:
         """With usual values from the rows that were drawn, whose inputs are `drawn`."""
         n_levels = len(entities.levels)
-        ranks = self.scale.ranks(self.quantity.values(drawn))
+        scores = self.scale.scores(self.quantity.values(drawn))
         tally = LevelTally.from_positions(
-            entities.numbers_of(drawn), n_levels, entities.strata, ranks
+            entities.numbers_of(drawn), n_levels, entities.strata, scores
         )
         looked_up = judged.look_up(
             self._counted(tally, n_levels), entities.numbers_of(judged.inputs)
@@ -86,9 +86,9 @@ class UsualCandidate(NamedTuple):
         return Contender((*self.quantity.columns, self.identifier), [output])
 
     def tally(self, inputs: Inputs, strata: Strata) -> LevelTally:
-        ranks = self.scale.ranks(self.quantity.values(inputs))
+        scores = self.scale.scores(self.quantity.values(inputs))
         return LevelTally.from_positions(
-            inputs.levels(self.identifier), self.n_levels, strata, ranks
+            inputs.levels(self.identifier), self.n_levels, strata, scores
         )
 
     def learn(self, tally: LevelTally) -> CountedFeature | None:
@@ -108,8 +108,8 @@ def usual_trials(
     """The quantities that depend on an identifier; or of too many, those of the most contrast."""
 
     @cache
-    def scale_of(measured: Quantity) -> QuantileScale | None:
-        return QuantileScale.from_sample(measured.values(judged.inputs)[~judged.is_rare])
+    def scale_of(measured: Quantity) -> RobustScale | None:
+        return RobustScale.from_sample(measured.values(judged.inputs)[~judged.is_rare])
 
     candidates = [
         candidate
@@ -153,7 +153,7 @@ class _Screen:
         self._rare_levels = judged_levels[self._rare]
 
     def candidates(
-        self, columns: Sequence[int], scale_of: Callable[[Quantity], QuantileScale | None]
+        self, columns: Sequence[int], scale_of: Callable[[Quantity], RobustScale | None]
     ) -> Iterator[UsualCandidate]:
         if len(self._levels) < 2 * _MIN_REPEATS:
             return
@@ -163,12 +163,12 @@ class _Screen:
         for measured in [*map(Quantity, columns), *self._steady_ratios(positive)]:
             if (scale := scale_of(measured)) is None:
                 continue
-            ranks, rare_ranks = map(scale.ranks, self._values(measured))
-            deviations = self._deviations(ranks, rare_ranks)
+            scores, rare_scores = map(scale.scores, self._values(measured))
+            deviations = self._deviations(scores, rare_scores)
             if deviations.freedom < _MIN_REPEATS:
                 continue
             within = float(deviations.ordinary @ deviations.ordinary) / deviations.freedom
-            if explained := _explained(within, ranks, deviations.freedom):
+            if explained := _explained(within, scores, deviations.freedom):
                 of_rare = float(deviations.rare @ deviations.rare) / max(deviations.n_rare, 1)
                 contrast = float(_contrast(of_rare, within))
                 yield UsualCandidate(
@@ -219,11 +219,11 @@ class _Screen:
         )
 
 
-def _explained(within: float, ranks: Array, freedom: int) -> float:
-    """The share of the ranks' variance that lies between levels, or 0 if that is of no use."""
+def _explained(within: float, scores: Array, freedom: int) -> float:
+    """The share of the scores' variance that lies between levels, or 0 if that is of no use."""
     if within < _TINY:  # it is a property of the level, and so always usual
         return 0.0
-    share = 1 - within / float(ranks[ranks == ranks].std()) ** 2
+    share = 1 - within / float(scores[scores == scores].std()) ** 2
     is_enough = share > max(_MIN_EXPLAINED, 3 / math.sqrt(freedom))
     rounded = round(share, 3)  # as devices add in different orders
     return min(rounded, _MAX_EXPLAINED) if is_enough else 0.0

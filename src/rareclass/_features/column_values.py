@@ -19,7 +19,10 @@ _GROUPS = tuple(f"group {number}" for number in range(64))
 
 
 def column_values(schema: Schema, table: Table, rows: Rows) -> Array:
-    """Of a matched table. Each is a number, a position in `value_names`, or NaN."""
+    """Of a matched table. Each is a number, a position in `value_names`, or NaN.
+
+    That stands for a missing value, or for a level that the model does not know.
+    """
     if schema.is_verbatim and isinstance(table, MatrixTable):
         return schema.encode(table, rows)
     inputs = schema.inputs(table, rows)
@@ -32,6 +35,11 @@ def value_names(schema: Schema, position: int) -> tuple[str, ...]:
     """What the values of a column of levels stand for. Other columns have none."""
     column = schema.columns[position]
     return _GROUPS if column.kind.has_levels and not column.is_category else column.level_names
+
+
+def may_be_unknown(schema: Schema, position: int) -> bool:
+    """Whether the column has levels, even if they are numbers too."""
+    return bool(value_names(schema, position)) or "rate" in features_by_part(schema, position)
 
 
 def features_by_part(schema: Schema, position: int) -> dict[str, Feature]:
@@ -50,7 +58,10 @@ def values_in(schema: Schema, inputs: Inputs, position: int) -> Value:
     ops = ArrayOps(module_of(numbers))
     features = features_by_part(schema, position)
     if feature := features.get("") or features.get("gap"):
-        return inputs.compute(feature, ops)[0]
+        (values,) = inputs.compute(feature, ops)
+        return (
+            ops.where(inputs.levels(position) < 0, np.nan, values) if "rate" in features else values
+        )
     if "position" in features:
         return numbers
     # The rest are clocks, whose values only ever move on.

@@ -42,22 +42,27 @@ class RecordEncoder:
         inputs = [[(j, reading) for j, reading, _ in feature.inputs] for feature in features]
         distinct = dict.fromkeys(chain.from_iterable(inputs))
         place_of = {each: place for place, each in enumerate(distinct)}
+        self.inputs = list(distinct)
         self._readers = [(j, _reader(columns[j], reading)) for j, reading in distinct]
         self._steps = [
             (feature.compute, [place_of[each] for each in of_feature])
             for feature, of_feature in zip(features, inputs, strict=True)
         ]
 
-    def encode(self, table: FewRows, rows: slice) -> Array | None:
-        """Float64; or None if some value is not a plain one of its column's kind."""
+    def read(self, table: FewRows, rows: slice) -> list[list[float]] | None:
+        """Each row's `inputs`; or None if some value is not a plain one of its column's kind."""
         try:
             # A library may fail to give its values to Python, as with a date after the year 9999.
-            read_rows = [
+            return [
                 [read(row[column]) for column, read in self._readers]
                 for row in table.python_rows()[rows]
             ]
         except (TypeError, ValueError, OverflowError):
             return None
+
+    def encode(self, table: FewRows, rows: slice) -> Array | None:
+        """Float64; or None if the rows cannot be `read`."""
+        read_rows = self.read(table, rows) or ()
         outputs: list[float] = []
         for inputs in read_rows:
             for compute, places in self._steps:

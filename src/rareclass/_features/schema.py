@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -118,6 +118,15 @@ class Schema:
 
     def inputs(self, table: Table, rows: Rows) -> Inputs:
         return Inputs(self, table.columns(rows))
+
+    def feature_inputs(self, table: Table) -> Callable[[int, Reading], Array]:
+        """`Inputs.read` for a whole table and what the features read. It is quick on a record."""
+        if isinstance(table, FewRows) and (by_row := self._record_encoder.read(table, slice(None))):
+            by_input = dict(
+                zip(self._record_encoder.inputs, zip(*by_row, strict=True), strict=True)
+            )
+            return lambda column, reading: np.array(by_input[column, reading])
+        return self.inputs(table, slice(None)).read
 
     def encode(self, table: Table, rows: Rows) -> Array:
         """The outputs for some rows of a matched table, as float32 or float64. May be a view."""

@@ -12,7 +12,7 @@ from rareclass._backend import Backend
 from rareclass._calibration.curves import GRID, grid_position, log_odds, moved
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, module_of
-from rareclass._features.column_values import features_by_part, value_names
+from rareclass._features.column_values import features_by_part, may_be_unknown
 from rareclass._features.schema import Schema
 from rareclass._features.times import DAY
 from rareclass._inspection.batch import BatchSummary
@@ -115,7 +115,7 @@ def _column_checks(model: Model, backend: Backend, sample: Table, risk: float) -
         before = _Share(old.n_missing[j], old.counts[j].sum())
         after = _Share(new.n_missing[j], new.counts[j].sum())
         yield _rate("missing", name, before, after, risk)
-        if value_names(schema, j):
+        if may_be_unknown(schema, j):
             n_present = before.total - before.n_rows
             expected = _Share(max(old.n_unknown[j], column.unseen * n_present), n_present)
             unseen = _Share(new.n_unknown[j], after.total - after.n_rows)

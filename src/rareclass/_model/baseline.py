@@ -12,7 +12,7 @@ from rareclass._calibration.curves import Histogram
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, move
 from rareclass._core.random import Stream
-from rareclass._features.column_values import column_values, value_names, values_in
+from rareclass._features.column_values import column_values, may_be_unknown, value_names, values_in
 from rareclass._features.float32 import to_float32
 from rareclass._features.schema import Inputs, Schema
 from rareclass._model import bins
@@ -57,7 +57,9 @@ class Baseline:
             count = bins.level_counts if has_levels else bins.number_counts
             baseline.in_bins[j] = count(known, marks[j])
             n_absent = len(rows) - len(known)
-            baseline.n_missing[j] = _n_missing(table, j, rows) if has_levels else n_absent
+            baseline.n_missing[j] = (
+                _n_missing(table, j, rows) if may_be_unknown(schema, j) else n_absent
+            )
             baseline.n_unknown[j] = n_absent - baseline.n_missing[j]
         return baseline
 

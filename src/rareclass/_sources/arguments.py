@@ -10,7 +10,7 @@ from rareclass._core.arrays import Array
 from rareclass._core.messages import listed
 from rareclass._costs.costs import Costs, check_costs
 from rareclass._tables.containers import column_labels, take_column, without_columns
-from rareclass._tables.layout import Layout
+from rareclass._tables.layout import Layout, as_list
 from rareclass._tables.records import is_records
 from rareclass._tables.vectors import check_aligned
 from rareclass._tables.wrap import as_array
@@ -65,10 +65,22 @@ class Data(NamedTuple):
 
     def layout(self, labels: Sequence[Any], ignore: Any) -> tuple[Layout, list[Any]]:
         """Of an X with these labels; and the labels of the columns to `ignore`."""
+        ignore = self.still_to_ignore(labels, ignore)
         if no_features := self.not_features:
             labels = [label for label in labels if label not in no_features]
-        layout = Layout.read(labels, ignore, no_features)
+        layout = Layout.read(labels, ignore)
         return layout, layout.ignored_among(labels)
+
+    def still_to_ignore(self, labels: Sequence[Any], ignore: Any) -> list[Any]:
+        """Without the columns that other arguments take out of X."""
+        columns = [each for each in as_list(ignore, "ignore") if each not in self.not_features]
+        positions = [each for each in columns if isinstance(each, Integral) and each not in labels]
+        if positions and self.not_features:
+            raise ValueError(
+                f"ignore has the position {positions[0]}, which may or may not count "
+                f"{listed(self.not_features)} among the columns of X. List names instead."
+            )
+        return columns
 
     def resolved(self, ignored: Sequence[Any] = ()) -> Data:
         """With the columns in place of their names, and only the features left in X."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -19,10 +19,9 @@ class Layout:
     ignored: tuple[tuple[int, str], ...] = ()  # each one's position and label, in order
 
     @classmethod
-    def read(cls, labels: Sequence[Any], ignore: Any, no_features: Collection[Any] = ()) -> Self:
-        """`labels` are names, or a range for an array. `no_features` have left them already."""
-        wanted = [column for column in as_list(ignore, "ignore") if column not in no_features]
-        positions = sorted(positions_of(wanted, labels, "ignore"))
+    def read(cls, labels: Sequence[Any], ignore: Any) -> Self:
+        """`labels` are names, or a range for an array."""
+        positions = sorted(positions_of(ignore, labels, "ignore"))
         if positions and len(positions) == len(labels):
             raise ValueError("ignore lists every column of X, which leaves nothing to learn from.")
         prefix = "x" if isinstance(labels, range) else ""
@@ -54,7 +53,7 @@ def positions_of(given: Any, labels: Sequence[Any], argument: str) -> set[int]:
     for column in as_list(given, argument):
         is_integer = isinstance(column, Integral) and not isinstance(column, bool)
         if not isinstance(labels, range) and column in labels:
-            positions.add(labels.index(column))
+            positions |= {j for j, label in enumerate(labels) if label == column}
         elif is_integer and column in range(len(labels)):
             positions.add(int(column))
         else:

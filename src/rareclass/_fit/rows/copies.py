@@ -3,6 +3,9 @@
 A held-out row whose copy was trained on flatters the rounds. A row that merely repeats, because
 the columns take few values, does not: new rows will repeat it too. Two signs tell them apart. Equal
 rows are too many to be a coincidence of the columns' values, and they never differ in label.
+
+Only the smaller class tells, since it is ordinary for the larger one to repeat itself, as a user's
+logins from one device do.
 """
 
 from __future__ import annotations
@@ -27,7 +30,7 @@ from rareclass._sources.interface import Source, merged
 from rareclass._tables.table import Table
 from rareclass._tables.wrap_table import as_table
 
-_MIN_SHARE = 0.05  # of a class; fewer copies than this cannot flatter by much
+_MIN_SHARE = 0.05  # of the smaller class; fewer copies than this cannot flatter by much
 _MIN_ROWS = 5  # with copies, in a sample
 _FEW_DISTINCT = 100  # rows of the larger class; a table with no more only repeats
 _COMMON = 0.01  # a row that is this share of the larger class only repeats
@@ -35,11 +38,6 @@ _MAX_BY_CHANCE = 0.2  # of a row's equals, for it to count as copied
 _JUDGED_ROWS = 100
 _COMPARED_VALUES = 1 << 15
 _HASH = Stream(0)
-
-
-class _ClassSample(NamedTuple):
-    rows: Array  # in the table that was gathered
-    n_all: int  # in the class
 
 
 class Copies(NamedTuple):
@@ -58,15 +56,12 @@ def find_copies(
     xp = backend.xp
     table = schema.match(as_table(both_classes.gathered.X))
     is_larger = both_classes.is_event == rows.event_is_larger
-    samples = (
-        _ClassSample(both_classes.rows[~is_larger], rows.n_smaller),
-        _ClassSample(both_classes.rows[is_larger], rows.n_larger),
-    )
-    smaller, larger = (_hashes(backend, schema, table, sample.rows) for sample in samples)
-    if len(xp.unique(larger)) <= min(_FEW_DISTINCT, len(larger) // 20):
+    smaller_rows = both_classes.rows[~is_larger]
+    smaller = _hashes(backend, schema, table, smaller_rows)
+    if not _is_suspect(schema, table, smaller_rows, smaller, rows.n_smaller):
         return None
-    suspect = partial(_is_suspect, schema, table)
-    if not any(map(suspect, samples, (smaller, larger))):
+    larger = _hashes(backend, schema, table, both_classes.rows[is_larger])
+    if len(xp.unique(larger)) <= min(_FEW_DISTINCT, len(larger) // 20):
         return None
 
     patterns = xp.unique(xp.concatenate([smaller, larger]))
@@ -76,15 +71,12 @@ def find_copies(
     n_smaller, n_larger = counts[0].sum(axis=0), counts[1].sum(axis=0)
     repeats = (n_larger > 0) & (n_smaller > 0) | (n_larger > _COMMON * rows.n_larger + 20)
 
-    def affects_a_class(is_affected: Array) -> bool:
-        shares = (
-            is_affected[xp.searchsorted(patterns, hashes)].mean() for hashes in (smaller, larger)
-        )
-        return max(map(float, shares)) >= _MIN_SHARE
+    def affects_enough(is_affected: Array) -> bool:
+        return float(is_affected[xp.searchsorted(patterns, smaller)].mean()) >= _MIN_SHARE
 
-    if not affects_a_class(~repeats & (n_smaller + n_larger > 1)):
+    if not affects_enough(~repeats & (n_smaller + n_larger > 1)):
         return None
-    if not affects_a_class(~repeats & ((counts.sum(axis=0) > 0).sum(axis=0) > 1)):
+    if not affects_enough(~repeats & ((counts.sum(axis=0) > 0).sum(axis=0) > 1)):
         return Copies(None)
 
     # The smaller class's rows are dealt in turn, since there may be only a few distinct ones.
@@ -114,21 +106,19 @@ def _hashes(backend: Backend, schema: Schema, table: Table, rows: Array | None =
     return xp.concatenate(list(backend.map(hash_chunk, chunks)))
 
 
-def _is_suspect(schema: Schema, table: Table, sample: _ClassSample, hashes: Array) -> bool:
+def _is_suspect(schema: Schema, table: Table, sample: Array, hashes: Array, n_smaller: int) -> bool:
     """Whether many rows have more equals than independent columns would give them."""
     xp = module_of(hashes)
     patterns, pattern = xp.unique(hashes, return_inverse=True)
     n_equals = sum_by_bin(pattern, None, len(patterns))[pattern] - 1
     twins = xp.flatnonzero(n_equals > 0)
-    least = max(_MIN_ROWS, _MIN_SHARE * len(hashes) ** 2 / sample.n_all)  # few are sampled too
+    least = max(_MIN_ROWS, _MIN_SHARE * len(hashes) ** 2 / n_smaller)  # few are sampled too
     if len(twins) < least:
         return False
 
     judged = twins[:: len(twins) // _JUDGED_ROWS + 1]
-    others = sample.rows[:: len(hashes) * table.n_columns // _COMPARED_VALUES + 1]
-    suspects, compared = (
-        move(_bits(schema, table, rows), xp) for rows in (sample.rows[judged], others)
-    )
+    others = sample[:: len(hashes) * table.n_columns // _COMPARED_VALUES + 1]
+    suspects, compared = (move(_bits(schema, table, rows), xp) for rows in (sample[judged], others))
     equal_rows = n_equals[judged] / (len(hashes) - 1)
     equal_values = (suspects[:, None, :] == compared[None, :, :]).mean(axis=1)
     by_chance = xp.exp(xp.log(xp.maximum(equal_values, equal_rows[:, None])).sum(axis=1))

@@ -21,26 +21,30 @@ class Leaders:
     def __init__(self, xp: ArrayModule, schema: Schema) -> None:
         features = schema.computed
         self.columns = sorted({j for each in features if _has_evidence(each) for j in each.columns})
-        self._features = [
-            np.flatnonzero([column in each.columns for each in features]) for column in self.columns
+        # Each column has as many places, and its first feature fills any that it does not need.
+        of_columns = [
+            [k for k, each in enumerate(features) if j in each.columns] for j in self.columns
         ]
+        n_places = max(map(len, of_columns), default=1)
+        padded = [(numbers + numbers[:1] * n_places)[:n_places] for numbers in of_columns]
+        numbers = np.array(padded, np.int32).reshape(len(self.columns), n_places)
         feature_of_output = np.arange(len(features)).repeat([len(each.parts) for each in features])
         n_sharing = np.array([len(each.columns) for each in features])
-        self._shares = [
-            move((numbers[:, None] == feature_of_output) / n_sharing[numbers, None], xp)
-            for numbers in self._features
-        ]
+        shares = (numbers.reshape(-1, 1) == feature_of_output) / n_sharing[feature_of_output]
+        self._positions = move(np.array(self.columns, np.int64), xp)
+        self._features = move(numbers, xp)
+        self._shares = move(shares, xp)
 
-    def __call__(self, by_output: Array) -> Array:
-        """For each row and each of `columns`, from contributions by output, round and row."""
+    def __call__(self, by_output: Array, by_column: Array) -> Array:
+        """For each row and each of `columns`. Contributions come by round and row as well."""
         xp = module_of(by_output)
-        leaders = xp.empty((by_output.shape[-1], len(self.columns)), np.int32)
-        totals = by_output.sum(axis=1, dtype=np.float64) if self.columns else by_output
-        for place, (features, shares) in enumerate(zip(self._features, self._shares, strict=True)):
-            parts = shares @ totals
-            towards_sum = xp.where(parts.sum(axis=0) < 0, -parts, parts)
-            leaders[:, place] = move(features, xp)[towards_sum.argmax(axis=0)]
-        return leaders
+        n_rows = by_output.shape[-1]
+        if not self.columns:
+            return xp.empty((n_rows, 0), np.int32)
+        parts = (self._shares @ by_output.sum(axis=1)).reshape(len(self.columns), -1, n_rows)
+        is_lowering = by_column[self._positions].sum(axis=1) < 0
+        places = xp.where(is_lowering[:, None], -parts, parts).argmax(axis=1)
+        return self._features[xp.arange(len(self.columns))[:, None], places].T
 
 
 class RowEvidence(NamedTuple):
@@ -54,12 +58,12 @@ class RowEvidence(NamedTuple):
     def gather(cls, schema: Schema, X: Table, columns: list[int], leaders: Array) -> RowEvidence:
         by_feature = {}
         if leaders.size:
-            inputs = schema.inputs(X, slice(None))
+            read = schema.feature_inputs(X)
             for number in to_host(X.xp.unique(leaders.ravel())).tolist():
                 feature = schema.computed[number]
                 if not _has_evidence(feature):
                     continue
-                values = [inputs.read(column, reading) for column, reading, _ in feature.inputs]
+                values = [read(column, reading) for column, reading, _ in feature.inputs]
                 if evidence := feature.evidence(ArrayOps(X.xp), schema.labels, values):
                     by_feature[number] = evidence
         return cls(columns, leaders, by_feature)

@@ -76,7 +76,8 @@ class Explainer:
         else:
             by_feature = self._xp.concatenate([values for values, _ in each], axis=1)
             probabilities = self._xp.concatenate([own for _, own in each])
-        return Accounts(self._by_column(by_feature), probabilities, self.leaders(by_feature))
+        by_column = self._by_column(by_feature)
+        return Accounts(by_column, probabilities, self.leaders(by_feature, by_column))
 
 
 _BUILT: WeakKeyDictionary[Predictor, dict[str, Explainer]] = WeakKeyDictionary()
