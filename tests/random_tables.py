@@ -43,11 +43,11 @@ def random_table(seed):
     return Table(pd.DataFrame(columns), y, maker.beside())
 
 
-def noise_columns(seed, n_rows):
-    """36 numbers, a count, an identifier, a category and a time, that say nothing."""
+def noise_columns(seed, n_rows, n_numbers):
+    """Some numbers, a count, an identifier, a category and a time, that say nothing."""
     rng = np.random.default_rng([seed, 1])
     columns = {
-        **{f"number {j}": rng.lognormal(size=n_rows) for j in range(36)},
+        **{f"number {j}": rng.lognormal(size=n_rows) for j in range(n_numbers)},
         "count": rng.poisson(rng.lognormal(4, 1, n_rows)),
         "token": np.char.add("t", rng.integers(n_rows // 4, size=n_rows).astype(str)),
         "colour": rng.choice(["red", "green", "blue"], n_rows),
@@ -122,7 +122,7 @@ class _Maker:
         """An identifier whose levels recur."""
         levels = self.rng.integers(_log_uniform(self.rng, 70, self.n_rows / 10), size=self.n_rows)
         self._levels.append(levels)
-        return self._spelt(levels), self._for_each(levels)
+        return pd.Categorical(levels), self._for_each(levels)
 
     def spending(self):
         return self.amount(spread=0.2)
@@ -136,7 +136,8 @@ class _Maker:
         """It mostly goes with another identifier, as a device does with a user."""
         is_stranger = self.rng.random(self.n_rows) < 0.05
         levels = self._earlier_levels()
-        return self._spelt(np.where(is_stranger, self.rng.permutation(levels), levels)), is_stranger
+        partners = np.where(is_stranger, self.rng.permutation(levels), levels)
+        return np.char.add("with-", partners.astype(str)), is_stranger
 
     def amount(self, spread=None):
         """It has a usual value for an identifier, which may fix it exactly or nearly."""

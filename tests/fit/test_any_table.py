@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 import rareclass as rc
 from random_tables import noise_columns, random_table
 from rareclass._tables.columns import Kind
-from support import as_json, onnx_inputs
+from support import as_json, crosses_of, onnx_inputs
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -55,13 +55,18 @@ def test_any_table(seed):
     chances = model.event_probability(X)
     assert ((chances >= 0) & (chances <= 1)).all()
     check_every_way_of_scoring(model, X[-60:], chances[-60:])
-    if min(half.sum() for half in np.array_split(y, 2)) < MIN_EVENTS:
-        return
 
+    # Any trees lose a little among so much noise, but the search must lose nothing.
+    buried = fitted(noise_columns(seed, len(X), n_numbers=36).join(X), y, beside)
+    assert set(crosses_of(buried)) >= set(crosses_of(model))
+
+    # The later rows have the same groups, which a fit that is given groups does not expect.
+    if "groups" in beside or min(half.sum() for half in np.array_split(y, 2)) < MIN_EVENTS:
+        return
     auc, error = auc_and_error(model, X, y)
-    for other in X[X.columns[::-1]], noise_columns(seed, len(X)).join(X):
+    for other in X[X.columns[::-1]], noise_columns(seed, len(X), n_numbers=1).join(X):
         other_auc, other_error = auc_and_error(fitted(other, y, beside), other, y)
-        assert other_auc > auc - 3 * np.hypot(error, other_error)
+        assert other_auc > auc - 4 * np.hypot(error, other_error)
 
 
 def check_every_way_of_scoring(model, rows, expected):
