@@ -76,8 +76,11 @@ def test_a_quantity_that_each_customer_keeps_stays_one_while_its_size_matters(rn
     customer = rng.integers(1000, size=2 * N_ROWS)
     income = rng.lognormal(7, 0.6, 1000).round()[customer]
     risk = -4.5 - 2 * (np.log(income) - 7) + 1.2 * rng.normal(size=1000)[customer]
-    model = fit(income[:, None], rng.random(len(income)) < expit(risk), **BARE)
-    assert model.plan_.columns == {"x0": "number"}
+    y = rng.random(len(income)) < expit(risk)
+    assert fit(income[:, None], y, **BARE).plan_.columns == {"x0": "number"}
+    # A clock shows that these customers do come again.
+    timed = quick(estimator="native", **BARE).fit(income[:, None], y, time=np.arange(len(y)))
+    assert timed.plan_.columns == {"x0": "identifier"}
 
 
 def test_copied_rows_do_not_make_codes_of_a_quantity(rng):

@@ -36,12 +36,15 @@ class IntegerCandidate(NamedTuple):
     def contender(self, counted: CountedLevels, judged: JudgedRows) -> Contender:
         """Trees that have a level's rate lean less on its size, which new values then miss.
 
-        So the rates must be worth much more than any plain trend in size.
+        With a clock, the judged rows are as often new as later ones will be. Without one, the
+        rates must be worth much more than any plain trend in size.
         """
         numbers = judged.inputs.numbers(self.column)
         rates, _ = judged.look_up(
             counted, number_keys(numbers).positions(KeyIndex(counted.tally.keys))
         )
+        if judged.count_on_the_past:
+            return Contender((self.column,), [rates])
         by_size = Trend.from_sample(numbers.astype(np.float64), judged.is_rare)
         return Contender((self.column,), [rates], min_gain=_TIMES_ITS_SIZE * by_size.gain)
 

@@ -40,6 +40,11 @@ class JudgedRows:
         self._table = encoder.training_table(table, subfolds)
         self._rows = rows
 
+    @property
+    def count_on_the_past(self) -> bool:
+        """Whether no two subfolds count on each other."""
+        return not (self._history & self._history.T).any()
+
     def some_inputs(self, n_rows: int) -> Inputs:
         """Of up to so many of the rows, evenly spaced."""
         return self.schema.inputs(self._plain, self._rows[:: len(self._rows) // n_rows + 1])
