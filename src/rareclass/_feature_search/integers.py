@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +17,8 @@ from rareclass._feature_search.time_effects import Trend
 from rareclass._features.plain import Number
 from rareclass._features.schema import Inputs
 from rareclass._tables.columns import Kind
-from rareclass._tables.key_index import KeyIndex
-from rareclass._tables.level_keys import number_keys
+from rareclass._tables.key_index import KeyIndex, distinct
+from rareclass._tables.level_keys import number_keys, whole_parts
 
 _GLANCE_ROWS = 256
 _MIN_NEIGHBOURS = 100  # rows on each side of a level, that it is compared with
@@ -46,16 +45,19 @@ class IntegerCandidate(NamedTuple):
         if judged.count_on_the_past:
             return Contender((self.column,), [rates])
         by_size = Trend.from_sample(numbers.astype(np.float64), judged.is_rare)
-        return Contender((self.column,), [rates], min_gain=_TIMES_ITS_SIZE * by_size.gain)
+        # Bumps are the levels' doing, although the rates gain only beside them.
+        return Contender((self.column,), [rates], _TIMES_ITS_SIZE * by_size.gain - by_size.bumps)
 
 
-def integer_candidates(judged: JudgedRows, left_out: Collection[int]) -> list[IntegerCandidate]:
+def integer_candidates(judged: JudgedRows) -> list[IntegerCandidate]:
     """The columns that are worth a count on all rows. A quantity seldom is, and so costs little."""
+    if judged.are_sparse:  # which holds flags and counts, and may be too wide to be made dense
+        return []
     schema = judged.schema
     columns = [
         feature.column
         for feature in schema.features
-        if isinstance(feature, Number) and feature.column not in left_out
+        if isinstance(feature, Number)
         if schema.columns[feature.column].kind is Kind.NUMBER
     ]
     glance = judged.some_inputs(_GLANCE_ROWS)
@@ -80,9 +82,11 @@ def _stand_out(numbers: Array, judged: JudgedRows) -> bool:
     is_present = numbers == numbers
     if not _are_whole(numbers):
         return False
-    values, levels = xp.unique(numbers[is_present], return_inverse=True)
+    wholes = whole_parts(numbers[is_present]).view(np.uint64) ^ np.uint64(1 << 63)  # in their order
+    values = distinct(wholes)
     if len(values) <= MAX_CATEGORIES:
         return False
+    levels = KeyIndex(values).find(wholes)
     is_rare = judged.is_rare[is_present].astype(np.float64)
     sizes = sum_by_bin(levels, None, len(values)).astype(np.float64)
     rows_below = xp.concatenate([xp.zeros(1), xp.cumsum(sizes)])

@@ -14,7 +14,7 @@ from rareclass._feature_search.level_sums import CountedLevels
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._features.float32 import to_float32
 from rareclass._features.schema import Inputs
-from rareclass._tables.table import Table
+from rareclass._tables.table import MatrixTable, Table
 
 
 class Contender(NamedTuple):
@@ -32,13 +32,17 @@ class JudgedRows:
         """`subfolds` are those of the whole table, and `is_rare` marks the rows' smaller class."""
         self.schema = encoder.schema
         self.n_subfolds = encoder.n_subfolds
-        self.inputs = encoder.schema.inputs(table, rows)
+        self.are_sparse = isinstance(table, MatrixTable) and table.is_sparse
         self.subfolds = move(subfolds[rows], table.xp)
         self.is_rare = move(is_rare, table.xp)
         self._history = encoder.history
         self._plain = table
         self._table = encoder.training_table(table, subfolds)
         self._rows = rows
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return self.schema.inputs(self._plain, self._rows)
 
     @property
     def count_on_the_past(self) -> bool:
@@ -76,7 +80,8 @@ class JudgedRows:
         while left and len(chosen) < max_chosen:
             gains = {j: max(model.gain(bins, rivals_of(j)) for bins in own_bins[j]) for j in left}
             left = sorted(
-                (j for j in left if gains[j] > contenders[j].min_gain), key=gains.__getitem__
+                (j for j in left if gains[j] > max(contenders[j].min_gain, 0)),
+                key=gains.__getitem__,
             )
             if left:
                 chosen.append(left.pop())

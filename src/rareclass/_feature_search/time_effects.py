@@ -29,6 +29,7 @@ class Trend:
 
     cuts: tuple[float, ...] = ()
     gain: float = 0.0  # in deviance
+    bumps: float = 0.0  # the deviance that a rate of any shape would gain besides
     holds: bool = False  # the rate is not flat, and has no bursts, which would not come again
 
     @classmethod
@@ -48,7 +49,7 @@ class Trend:
         bumps = deviance(valley) - deviance(events / rows)
         by_chance = len(cuts) + 3 * math.sqrt(2 * len(cuts))
         holds = gain >= _MIN_GAIN and bumps <= by_chance + _MAX_BUMPS * gain
-        return cls(tuple(cuts[np.diff(valley) != 0].tolist()), gain, holds)
+        return cls(tuple(cuts[np.diff(valley) != 0].tolist()), gain, bumps, holds)
 
 
 def follows_the_rows(seconds: Array) -> bool:

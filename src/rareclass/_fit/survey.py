@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from rareclass._feature_search.column_stats import ColumnStats
 from rareclass._feature_search.columns import learn_schema
-from rareclass._feature_search.integers import integer_candidates
+from rareclass._feature_search.integers import IntegerCandidate, integer_candidates
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._features.schema import Schema
 from rareclass._fit.config import SAMPLES, FitConfig
@@ -39,6 +39,7 @@ class Survey(NamedTuple):
     stats: list[ColumnStats]
     samples: Samples
     schema: Schema  # without crosses
+    integers: list[IntegerCandidate]  # columns that may be identifiers too
     uniform: list[Uniform]  # for each plan
     pilots: list[Pilot]  # none unless the sampling is hard
     draws: Draws  # the pilots' if there are any, and otherwise the rounds'
@@ -63,7 +64,7 @@ def survey_rows(config: FitConfig, data: Data, rows: TrainingRows, weighting: We
         return survey
     if survey.folds.follow_order and is_sorted_by_category(survey.stats, survey.samples.for_order):
         survey = with_folds(fold_maker.make(may_follow_order=False))
-    if not _would_mind_copies(survey, rows):
+    if not _would_mind_copies(survey):
         return survey
     copies = find_copies(survey.schema, survey.samples.for_copies, survey.parts, rows, survey.folds)
     if copies is None or (copies.folds is None and not survey.has_unseen_rows):
@@ -100,14 +101,23 @@ def _survey(
     parts = read_fit_parts(rows, folds, weighting)
     overviews, *drawn = parts.shown("Sampling").regroup([request, *batches])
     (overview,) = overviews.collect()
+    schema = replace(
+        _schema(overview.stats, overview.samples.for_columns), layout=rows.reader.layout
+    )
+    integers = []
+    # A sampler object may make up rows, whose own labels could not be kept out of their rates.
+    if folds.splits.n_subfolds > 1 and not config.has_sampler_object:
+        encoder = OutOfFoldEncoder(schema, {}, folds.history)
+        integers = integer_candidates(
+            overview.samples.for_integers.judged(encoder, rows.event_is_larger)
+        )
     return Survey(
         folds=folds,
         parts=parts,
         stats=overview.stats,
         samples=overview.samples,
-        schema=replace(
-            _schema(overview.stats, overview.samples.for_columns), layout=rows.reader.layout
-        ),
+        schema=schema,
+        integers=integers,
         uniform=uniform,
         pilots=pilots,
         draws=Draws(batches, drawn, rows.reader.verbose),
@@ -123,14 +133,10 @@ def _schema(stats: list[ColumnStats], sample: RowSample) -> Schema:
     return learn_schema(stats, table, sample.rows, clocks, sample.is_event)
 
 
-def _would_mind_copies(survey: Survey, rows: TrainingRows) -> bool:
+def _would_mind_copies(survey: Survey) -> bool:
     """Whether anything may be judged or counted out of fold."""
     splits = survey.folds.splits
-    if splits.n_subfolds < 2:
-        return False
-    columns = survey.schema.columns
-    if len(splits) or any(each.kind.has_levels and not each.is_category for each in columns):
-        return True
-    encoder = OutOfFoldEncoder(survey.schema, {}, survey.folds.history)
-    judged = survey.samples.for_integers.judged(encoder, rows.event_is_larger)
-    return bool(integer_candidates(judged, left_out=()))
+    identifiers = [
+        each for each in survey.schema.columns if each.kind.has_levels and not each.is_category
+    ]
+    return splits.n_subfolds > 1 and bool(len(splits) or identifiers or survey.integers)

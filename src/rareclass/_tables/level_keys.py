@@ -62,14 +62,15 @@ def level_keys(column: Column, name: str) -> LevelKeys:
 
 
 def number_keys(numbers: Array) -> LevelKeys:
-    """Of numbers that serve as levels too. A level is the whole part of the number in float64."""
+    """Of numbers that serve as levels too."""
+    return LevelKeys(hash_integers(whole_parts(numbers)), numbers != numbers, are_text=False)
+
+
+def whole_parts(numbers: Array) -> Array:
+    """Int64, of the numbers in float64, which is how records and ONNX have them. NaN gives 0."""
     xp = module_of(numbers)
-    values = numbers.astype(np.float64)
-    is_missing = xp.isnan(values)
-    values = xp.minimum(xp.maximum(values, -LARGEST_LEVEL), LARGEST_LEVEL)
-    return LevelKeys(
-        hash_integers(xp.where(is_missing, 0, values).astype(np.int64)), is_missing, False
-    )
+    values = xp.minimum(xp.maximum(numbers.astype(np.float64), -LARGEST_LEVEL), LARGEST_LEVEL)
+    return xp.where(values == values, values, 0).astype(np.int64)
 
 
 def hashed_in_place(column: Column) -> LevelKeys | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from rareclass._feature_search.integers import integer_candidates
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._fit.config import ENTITIES, FitConfig
 from rareclass._fit.features.constrained import constrained_columns
@@ -20,14 +19,10 @@ def search_features(config: FitConfig, rows: TrainingRows, survey: Survey) -> Ou
     left_out = constrained_columns(survey.schema, config.estimator, config.estimator_params)
     tallies = {j: column.tally for j, column in enumerate(survey.stats) if column.tally}
 
-    # A sampler object may make up rows, whose own labels could not be kept out of their rates.
-    if not config.has_sampler_object:
+    if candidates := [each for each in survey.integers if each.column not in left_out]:
         judged = survey.samples.for_integers.judged(encoder, rows.event_is_larger)
-        if candidates := integer_candidates(judged, left_out):
-            encoder, of_integers = with_integer_identifiers(
-                encoder, candidates, judged, survey.parts
-            )
-            tallies |= of_integers
+        encoder, of_integers = with_integer_identifiers(encoder, candidates, judged, survey.parts)
+        tallies |= of_integers
 
     sample = survey.samples.for_crosses
     stream = config.stream.child(ENTITIES)

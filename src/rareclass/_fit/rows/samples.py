@@ -33,7 +33,7 @@ _ROWS_FOR_COPIES = 2_000, 20_000
 _ROWS_FOR_LEAKS = 64, 64
 
 # Of the smaller class, and of the larger.
-_ROWS_FOR_INTEGERS = 20_000, 20_000
+_ROWS_FOR_INTEGERS = 20_000, 8_000
 _ROWS_FOR_CROSSES = 4_000, 12_000
 
 _EVENTS_FOR_ALIGNMENT = 400  # and so about as many alerts
