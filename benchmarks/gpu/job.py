@@ -102,9 +102,23 @@ def comparisons(gpu, cpu, X_test, y_test, **breakdowns):
     if gpu.model.estimator == "native":
         yield "Probabilities, beside the CPU's fit", *same(gpu.probability, cpu.probability)
         yield "Threshold, beside the CPU's fit", *same(gpu.model.threshold_, cpu.model.threshold_)
-    is_as_good = gpu.sweep.roc_auc >= cpu.sweep.roc_auc - MAX_LOST_AUC
-    aucs = f"{gpu.sweep.roc_auc:.4f} and {cpu.sweep.roc_auc:.4f}"
-    yield "Held-out ROC AUC, beside the CPU's fit", is_as_good, aucs
+    lost, error = lost_auc(np.asarray(y_test) == 1, to_host(gpu.probability), cpu.probability)
+    aucs = (
+        f"{gpu.sweep.roc_auc:.4f} and {cpu.sweep.roc_auc:.4f}, with a standard error of {error:.4f}"
+    )
+    yield "Held-out ROC AUC, beside the CPU's fit", lost <= MAX_LOST_AUC + 2 * error, aucs
+
+
+def lost_auc(is_event, scores, reference):
+    """And its standard error, from the share of the other rows that each event outranks (DeLong)."""
+
+    def outranked(values):
+        others = np.sort(values[~is_event])
+        ranks = (np.searchsorted(others, values[is_event], side) for side in ("left", "right"))
+        return sum(ranks) / (2 * len(others))
+
+    losses = outranked(reference) - outranked(scores)
+    return losses.mean(), losses.std() / np.sqrt(len(losses))
 
 
 def run(data="", container="cupy", estimator="native", sampler="auto", rows=_ALL_ROWS, trees=0):
@@ -137,7 +151,8 @@ def run(data="", container="cupy", estimator="native", sampler="auto", rows=_ALL
     if estimator == "native" and rows == _ALL_ROWS:  # others are too slow to repeat
         gpu = Job("GPU", *for_gpu)
         yield gpu.record
-    cpu = Job("CPU", settings, clock, by, *on_host)
+    same_learner = {"estimator": gpu.model.plan_.estimator}  # "auto" is another on a CPU
+    cpu = Job("CPU", settings | same_learner, clock, by, *on_host)
     yield cpu.record
 
     checks = list(comparisons(gpu, cpu, X_test, y_test, by=by, time=clock))
