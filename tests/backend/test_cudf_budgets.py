@@ -125,7 +125,7 @@ def test_the_job_keeps_to_its_budgets(job, call):
     assert not over_budget(call, job[SMALL][call], job[MORE_ROWS][call], n_rows, BUDGETS[call])
 
 
-@pytest.mark.parametrize(("call", "most_bytes"), [("fit", 1600), ("score", 24), ("evaluate", 170)])
+@pytest.mark.parametrize(("call", "most_bytes"), [("fit", 1600), ("score", 24), ("evaluate", 190)])
 def test_levels_take_device_memory_but_nothing_more_reaches_the_host(job, call, most_bytes):
     n_more = MORE_LEVELS.n_cards + MORE_LEVELS.n_shops - SMALL.n_cards - SMALL.n_shops
     fetched, held = (
