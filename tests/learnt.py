@@ -10,7 +10,8 @@ import pytest
 from rareclass._core.arrays import to_host
 from rareclass._feature_search.column_stats import ColumnStats
 from rareclass._feature_search.columns import learn_schema
-from rareclass._feature_search.out_of_fold import OutOfFoldEncoder, subfold_history
+from rareclass._feature_search.known_subfolds import KnownSubfolds
+from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._feature_search.tally import Strata
 from rareclass._features.schema import Schema
 from rareclass._tables.containers import take_rows
@@ -61,5 +62,8 @@ def learn(X, y, subfolds=None, weights=None, clocks=(), ends=(), in_time_order=F
         ]
     )
     schema = learn_schema(stats, as_table(X, True), slice(None), clocks, y)
-    history = subfold_history(N_SUBFOLDS, in_time_order)
-    return Learnt(schema, OutOfFoldEncoder.from_stats(stats, schema, history), strata.subfolds)
+    known = KnownSubfolds.all_others(N_SUBFOLDS)
+    if in_time_order:
+        known = KnownSubfolds.in_the_past(np.arange(1, N_SUBFOLDS), label_delay=0)
+        known = known._replace(aged=known.fresh)
+    return Learnt(schema, OutOfFoldEncoder.from_stats(stats, schema, known), strata.subfolds)

@@ -110,7 +110,7 @@ def comparisons(gpu, cpu, X_test, y_test, **breakdowns):
 
 
 def lost_auc(is_event, scores, reference):
-    """And its standard error, from the share of the other rows that each event outranks (DeLong)."""
+    """And its standard error, from the share of other rows that each event outranks (DeLong)."""
 
     def outranked(values):
         others = np.sort(values[~is_event])

@@ -21,7 +21,7 @@ from rareclass._tables.containers import joined
 _MIN_KNOT_ROWS = 8  # whose mean makes a knot; there are more towards the middle
 _MIN_TRAINING_KNOT_ROWS = 12  # from each split
 _KNOT_GROWTH = 1.6
-_KNOT_LOG_ODDS = np.arange(-12.0, 13.0)  # of the share of the weight below a knot
+_OUTERMOST_KNOT = 12.0  # in log-odds of the share of the weight below it
 _FEW_SCORES = 2000  # and at most a twentieth of the sample
 _MIN_UNSEEN_ROWS = 200
 
@@ -79,9 +79,12 @@ def align_by_training_rows(samples: list[PairedScores]) -> Calibration | None:
     return _through(knots[:, 1:-1]) if knots.shape[1] > 2 else None
 
 
-def between_histograms(own: Array, deployed: Array) -> Calibration:
-    """A curve from how much weight has each score on the calibration's grid, on the two sides."""
-    shares = expit(_KNOT_LOG_ODDS)
+def between_histograms(own: Array, deployed: Array, step: float = 1.0) -> Calibration:
+    """A curve from how much weight has each score on the calibration's grid, on the two sides.
+
+    Its knots lie `step` apart, in log-odds of the share of the weight below them.
+    """
+    shares = expit(np.arange(-_OUTERMOST_KNOT, _OUTERMOST_KNOT + step, step))
 
     def quantiles(weights: Array) -> Array:
         occurs = weights > 0

@@ -140,6 +140,7 @@ class RareClassEnsemble(
         groups: Any = None,
         costs: Costs | None = None,
         time: Any = None,
+        label_delay: Any = None,
     ) -> Self:
         """Train the rounds, calibrate them and choose the threshold.
 
@@ -159,7 +160,11 @@ class RareClassEnsemble(
             Fixed or per row, for ``threshold="cost"`` or ``class_weight="costs"``.
         time : array, series or str, optional
             When each row happened, as datetimes or numbers. Each fold is then a stretch of time,
-            and no round learns from the clock's position, which later rows will not share.
+            and no round learns from the clock's position, which later rows will not share. By
+            default, a column of times that the rows are sorted by.
+        label_delay : str, timedelta or number, optional
+            How long after a row its label is known, such as "7D". Identifiers' rates are then as
+            late in training and in `validation_` as they will be in service.
 
         Returns
         -------
@@ -168,7 +173,7 @@ class RareClassEnsemble(
         """
         data = Data(X, y, sample_weight, groups, costs, time)
         check_choice("verbose", self.verbose, ("auto", True, False))
-        config = FitConfig.read(self.get_params(deep=False), data)
+        config = FitConfig.read(self.get_params(deep=False) | {"label_delay": label_delay}, data)
         self._state = fit_model(config, data, self._runtime)
         return self
 

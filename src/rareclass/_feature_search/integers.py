@@ -39,14 +39,22 @@ class IntegerCandidate(NamedTuple):
         rates must be worth much more than any plain trend in size.
         """
         numbers = judged.inputs.numbers(self.column)
-        rates, _ = judged.look_up(
-            counted, number_keys(numbers).positions(KeyIndex(counted.tally.keys))
-        )
-        if judged.count_on_the_past:
+        levels = number_keys(numbers).positions(KeyIndex(counted.tally.keys))
+        rates, _ = judged.look_up(counted, levels, judged.known.fresh)
+        if judged.known.are_in_the_past:
             return Contender((self.column,), [rates])
         by_size = Trend.from_sample(numbers.astype(np.float64), judged.is_rare)
         # Bumps are the levels' doing, although the rates gain only beside them.
         return Contender((self.column,), [rates], _TIMES_ITS_SIZE * by_size.gain - by_size.bumps)
+
+    def is_only_a_code(self, judged: JudgedRows) -> bool:
+        """Whether its size must go, once it has rates.
+
+        With a clock, trees would use it to look a level up in the folds after a held-out row.
+        """
+        numbers = judged.inputs.numbers(self.column).astype(np.float64)
+        by_size = Trend.from_sample(numbers, judged.is_rare)
+        return judged.known.are_in_the_past and by_size.bumps > by_size.gain
 
 
 def integer_candidates(judged: JudgedRows) -> list[IntegerCandidate]:

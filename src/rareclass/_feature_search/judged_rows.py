@@ -35,7 +35,7 @@ class JudgedRows:
         self.are_sparse = isinstance(table, MatrixTable) and table.is_sparse
         self.subfolds = move(subfolds[rows], table.xp)
         self.is_rare = move(is_rare, table.xp)
-        self._history = encoder.history
+        self.known = encoder.known
         self._plain = table
         self._table = encoder.training_table(table, subfolds)
         self._rows = rows
@@ -44,19 +44,17 @@ class JudgedRows:
     def inputs(self) -> Inputs:
         return self.schema.inputs(self._plain, self._rows)
 
-    @property
-    def count_on_the_past(self) -> bool:
-        """Whether no two subfolds count on each other."""
-        return not (self._history & self._history.T).any()
-
     def some_inputs(self, n_rows: int) -> Inputs:
         """Of up to so many of the rows, evenly spaced."""
         return self.schema.inputs(self._plain, self._rows[:: len(self._rows) // n_rows + 1])
 
-    def look_up(self, counted: CountedLevels, levels: Array) -> list[Array]:
-        """The statistics of the rows' levels, from the subfolds that each row may count on."""
+    def look_up(
+        self, counted: CountedLevels, levels: Array, known: Array | None = None
+    ) -> list[Array]:
+        """The statistics of the rows' levels, by default as aged as the rounds will see them."""
+        known = self.known.aged if known is None else known
         # The rows need not be among those that were counted.
-        return counted.by_subfold(min_subfolds=1).look_up(levels, self.subfolds, self._history)
+        return counted.by_subfold(min_subfolds=1).look_up(levels, self.subfolds, known)
 
     def chances(self, columns: Iterable[int]) -> Array:
         """Each row's chance of being rare, by an additive model of these columns."""

@@ -54,16 +54,16 @@ class Seen(NamedTuple):
 class LevelStatistic(Protocol):
     """A formula for some numbers that describe a level."""
 
-    @property
-    def if_new(self) -> tuple[float, ...]:
-        """For a level with no rows."""
+    def if_unseen(self, share: float) -> tuple[float, ...]:
+        """For a level with no rows in subfolds that have this share of the table's weight."""
 
     def compute(self, seen: Seen) -> list[Array]:
         """A level with no rows may get any numbers."""
 
 
 class _Observed:
-    if_new = 0.0, 0.0
+    def if_unseen(self, share: float) -> tuple[float, ...]:
+        return 0.0, 0.0
 
     def compute(self, seen: Seen) -> list[Array]:
         return [seen.outcomes / seen.weights, seen.n_rows]
@@ -91,7 +91,8 @@ class CountedLevels(NamedTuple):
         expected = move(self.totals.means, xp)[tally.subfolds] * tally.weights
         sums = map(tally.by_level, (tally.n_rows, tally.weights, tally.outcomes, expected))
         statistics = self.statistic.compute(Seen._make([*sums, xp.ones(1)]))
-        rows = [xp.full(self.n_levels + 1, value, np.float32) for value in self.statistic.if_new]
+        if_new = self.statistic.if_unseen(share=1)
+        rows = [xp.full(self.n_levels + 1, value, np.float32) for value in if_new]
         for row, values in zip(rows, statistics, strict=True):
             row[self.positions] = values
         return LevelTable.from_values(xp.stack(rows))
@@ -139,23 +140,24 @@ class SubfoldSums:
     def n_levels(self) -> int:
         return len(self.places) - 2
 
-    def look_up(self, levels: Array, subfolds: Array, history: Array) -> list[Array]:
-        """Each statistic for each row. `history[s]` has the subfolds that those of `s` count on."""
+    def look_up(self, levels: Array, subfolds: Array, known: Array) -> list[Array]:
+        """Each statistic for each row. `known[s]` has the subfolds that those of `s` count on."""
         xp = module_of(levels)
-        counts_on = move(history.astype(np.float64), xp)
-        shares = move(history @ (self.totals.weights / self.totals.weights.sum()), xp)
-        if_new = self.statistic.if_new
-        found = [xp.full(len(levels), value, np.float32) for value in if_new]
+        counts_on = move(known.astype(np.float64), xp)
+        on_host = known @ (self.totals.weights / self.totals.weights.sum())
+        if_unseen = np.array(list(map(self.statistic.if_unseen, on_host.round(6))), np.float32)
+        shares = move(on_host, xp)
+        found = [move(by_subfold.copy(), xp)[subfolds] for by_subfold in if_unseen.T]
         places = self.places.beside(levels)[levels]
         held = xp.flatnonzero(places >= 0)
         n_cells = _HOST_CELLS if xp is NUMPY else _GPU_CELLS
-        for chunk in chunks(len(held), max(1, n_cells // len(history))):
+        for chunk in chunks(len(held), max(1, n_cells // len(known))):
             rows = held[chunk]
             of_rows = subfolds[rows]
             seen = self._seen(places[rows], take_rows(counts_on, of_rows), shares[of_rows])
             statistics = self.statistic.compute(seen)
-            for out, values, otherwise in zip(found, statistics, if_new, strict=True):
-                out[rows] = xp.where(seen.n_rows > 0, values, otherwise)
+            for out, values in zip(found, statistics, strict=True):
+                out[rows] = xp.where(seen.n_rows > 0, values, out[rows])
         return [xp.where(levels == MISSING, np.nan, values) for values in found]
 
     def _seen(self, places: Array, counts_on: Array, share: Array) -> Seen:

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._feature_search.column_stats import ColumnStats
+from rareclass._feature_search.known_subfolds import KnownSubfolds
 from rareclass._feature_search.level_sums import SubfoldSums
 from rareclass._features.feature import Feature
 from rareclass._features.input_column import InputColumn
@@ -37,11 +36,11 @@ class OutOfFoldEncoder:
 
     schema: Schema
     sums: Mapping[int, SubfoldSums]  # by position among the schema's features
-    history: Array  # for each subfold, the subfolds that its rows may count on
+    known: KnownSubfolds
     _kept: dict[tuple[int, bytes], LevelTable] = field(default_factory=dict, init=False)
 
     @classmethod
-    def from_stats(cls, stats: Sequence[ColumnStats], schema: Schema, history: Array) -> Self:
+    def from_stats(cls, stats: Sequence[ColumnStats], schema: Schema, known: KnownSubfolds) -> Self:
         """For the schema that `learn_schema` made of these stats."""
         sums = {
             position: counted.by_subfold()
@@ -49,7 +48,7 @@ class OutOfFoldEncoder:
             if isinstance(feature, TargetEncoding)
             if (counted := stats[feature.column].target_encoded)
         }
-        return cls(schema, sums, history)
+        return cls(schema, sums, known)
 
     def extended(self, columns: Sequence[InputColumn], added: Sequence[CountedFeature]) -> Self:
         """With more features, and columns that have the vocabularies which those need."""
@@ -62,9 +61,18 @@ class OutOfFoldEncoder:
             sums={**self.sums, **sums},
         )
 
+    def without_features_of(self, columns: Collection[int]) -> Self:
+        features = self.schema.features
+        kept = [j for j, each in enumerate(features) if set(each.columns).isdisjoint(columns)]
+        return replace(
+            self,
+            schema=replace(self.schema, features=tuple(features[j] for j in kept)),
+            sums={new: self.sums[old] for new, old in enumerate(kept) if old in self.sums},
+        )
+
     @property
     def n_subfolds(self) -> int:
-        return len(self.history)
+        return self.known.n_subfolds
 
     def plain_table(self, X: Any) -> Table:
         return self.schema.match(as_table(X))
@@ -74,30 +82,27 @@ class OutOfFoldEncoder:
 
         The schema encodes each of its rows by those of the `used` subfolds that it may count on.
         """
+        known = self.known.aged if used is None else self.known.aged & used
+        return self.table_knowing(known, plain, subfolds)
+
+    def table_knowing(self, known: Array, plain: Table, subfolds: Array) -> Table:
+        """`known` is one of `KnownSubfolds`."""
         if not self.sums:
             return plain
-        history = self.history if used is None else self.history & used
-        look_ups = {j: partial(self._look_up, j, history) for j in self.sums}
+        look_ups = {j: partial(self._look_up, j, known) for j in self.sums}
         return TrainingTable(plain, move(subfolds, plain.xp), look_ups)
 
-    def _look_up(self, feature: int, history: Array, subfolds: Array, levels: Array) -> list[Array]:
+    def _look_up(self, feature: int, known: Array, subfolds: Array, levels: Array) -> list[Array]:
         sums = self.sums[feature]
         n_subfolds = self.n_subfolds
         if sums.n_levels * n_subfolds > _MAX_KEPT_CELLS:
-            return sums.look_up(levels, subfolds, history)
+            return sums.look_up(levels, subfolds, known)
         xp = module_of(levels)
-        key = feature, history.tobytes()
+        key = feature, known.tobytes()
         if key not in self._kept:
             cells = xp.arange(sums.n_levels * n_subfolds + 1)  # and one for any other level
             of_cells = xp.where(cells == len(cells) - 1, UNKNOWN, cells // n_subfolds)
-            values = sums.look_up(of_cells, cells % n_subfolds, history)
+            values = sums.look_up(of_cells, cells % n_subfolds, known)
             self._kept[key] = LevelTable.from_values(xp.stack(values))
         cells = xp.where(levels < 0, levels, levels * n_subfolds + subfolds)
         return self._kept[key].at(cells)
-
-
-def subfold_history(n_subfolds: int, in_time_order: bool) -> Array:
-    """For each subfold, those that its rows may count on: the earlier ones, or all others."""
-    if in_time_order:
-        return np.tri(n_subfolds, k=-1, dtype=bool)
-    return ~np.eye(n_subfolds, dtype=bool)

@@ -40,7 +40,7 @@ class PairCandidate(NamedTuple):
         return LevelTally.from_keys(self.keys(inputs), strata)
 
     def learn(self, tally: LevelTally) -> CountedFeature | None:
-        if (counted := target_encoded(tally, count_if_new=0)) is None:
+        if (counted := target_encoded(tally)) is None:
             return None
         keys = KeyIndex(counted.tally.keys)
         feature = PairEncoding(*self.columns, keys, counted.table(), counted.observed())
@@ -73,7 +73,7 @@ class PairTrial(NamedTuple):
 
         It has the least, which suits the strong effects that rare pairs can be shown to have.
         """
-        encoder = TargetEncoder.from_totals(totals, count_if_new=0, smoothing=MIN_PRIOR_EVENTS)
+        encoder = TargetEncoder.from_totals(totals, MIN_PRIOR_EVENTS)
         counted = CountedLevels.by_position(encoder, tally, totals, len(self.keys))
         found = numbered(self.keys, self.candidate.keys(judged.inputs))
         return Contender(self.candidate.columns, judged.look_up(counted, found))

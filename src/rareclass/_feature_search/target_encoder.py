@@ -7,7 +7,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rareclass._core.arrays import Array, module_of, move
+from rareclass._backend.vector_kernels import sum_by_bin
+from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._feature_search.level_sums import CountedLevels, Seen, SubfoldTotals
 from rareclass._feature_search.tally import LevelTally
 
@@ -17,6 +18,12 @@ _STEP_EDGES = np.sqrt(_STEPS[1:] * _STEPS[:-1])
 MIN_PRIOR_EVENTS = 0.1  # that the prior counts for
 _MAX_PRIOR_EVENTS = 20.0
 _SURE = 3.0  # standard errors
+
+_MIN_NEW_ROWS = 30
+_NEVER_UNSEEN = 128  # rows of a level
+_SHARES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5)
+_LONG_HISTORY = 0.8  # of the table
+_MAX_SEEMINGLY_NEW = 1.25  # times as many rows as are unseen with a long history
 
 
 class TargetEncoder(NamedTuple):
@@ -28,21 +35,25 @@ class TargetEncoder(NamedTuple):
 
     Its count is scaled up from the subfolds that are seen to all of them, so that it does not grow
     with the clock. Its first row is not: without that it would have had no count at all.
+
+    So a level that is new has a count of 0, by which the rounds learn the risk of new levels. Early
+    in a log nearly every level is unseen, and that says nothing, so it then has a typical count.
     """
 
     prior: float
-    count_if_new: float
     smoothing: float
+    typical_count: float = 0.0
+    share_to_be_new: float = 0.0  # of the table, that must lack a level for it to count as new
 
     @classmethod
-    def from_totals(cls, totals: SubfoldTotals, count_if_new: float, smoothing: float) -> Self:
+    def from_totals(cls, totals: SubfoldTotals, *fields: float) -> Self:
+        """`fields` are those after the prior."""
         prior = totals.outcomes.sum() / totals.weights.sum()
         # Rounded, since devices add in different orders.
-        return cls(*np.array([prior, count_if_new, smoothing], np.float32).tolist())
+        return cls(*np.array([prior, *fields], np.float32).tolist())
 
-    @property
-    def if_new(self) -> tuple[float, ...]:
-        return self.prior, self.count_if_new
+    def if_unseen(self, share: float) -> tuple[float, ...]:
+        return self.prior, 0.0 if share >= self.share_to_be_new else self.typical_count
 
     def compute(self, seen: Seen) -> list[Array]:
         xp = module_of(seen.weights)
@@ -53,11 +64,8 @@ class TargetEncoder(NamedTuple):
         return [xp.minimum(self.prior * _stepped(lifts), 1.0), _stepped(counts)]
 
 
-def target_encoded(tally: LevelTally, count_if_new: float | None = None) -> CountedLevels | None:
-    """Of `tally.kept`; or None if neither a level nor its count says anything about other subfolds.
-
-    A new level has a typical count, unless `count_if_new` gives another.
-    """
+def target_encoded(tally: LevelTally) -> CountedLevels | None:
+    """Of `tally.kept`; or None if neither a level nor its count says anything about others."""
     if not 0 < tally.n_event_rows.item() < tally.total_rows:
         return None
     xp = module_of(tally.keys)
@@ -66,12 +74,30 @@ def target_encoded(tally: LevelTally, count_if_new: float | None = None) -> Coun
     smoothing = _smoothing(scaled, move(totals.means, xp)[tally.subfolds] * scaled.weights)
     if smoothing is None:
         return None
-    if count_if_new is None:
-        counts = scaled.by_level(scaled.weights)
-        count_if_new = math.exp(float((counts * xp.log(counts)).sum() / counts.sum()))
-    encoder = TargetEncoder.from_totals(totals, count_if_new, smoothing)
+    counts = scaled.by_level(scaled.weights)
+    typical_count = math.exp(float((counts * xp.log(counts)).sum() / counts.sum()))
+    encoder = TargetEncoder.from_totals(totals, smoothing, typical_count, _share_to_be_new(tally))
     kept = scaled.kept
     return CountedLevels(encoder, kept, totals, xp.arange(kept.n_levels), kept.n_levels)
+
+
+def _share_to_be_new(tally: LevelTally) -> float:
+    """The least at which most rows with an unseen level would have one with far more history too.
+
+    It is infinite if new levels are too few to learn from. They then score like ordinary ones.
+    """
+    xp = module_of(tally.keys)
+    sizes = xp.minimum(tally.level_sizes, _NEVER_UNSEEN).astype(np.int64)
+    n_levels = to_host(sum_by_bin(sizes, None, _NEVER_UNSEEN + 1))[1:-1]  # of each size
+    if n_levels[0] < _MIN_NEW_ROWS:
+        return math.inf
+    n_others = np.arange(len(n_levels))  # that a row of such a level might have seen
+
+    def n_unseen(share: float) -> float:
+        return float((n_levels * (n_others + 1)) @ (1 - share) ** n_others)
+
+    tolerated = _MAX_SEEMINGLY_NEW * n_unseen(_LONG_HISTORY)
+    return next((share for share in _SHARES if n_unseen(share) <= tolerated), _SHARES[-1])
 
 
 def _stepped(values: Array) -> Array:

@@ -72,8 +72,7 @@ class UsualValues(NamedTuple):
     scale: RobustScale
     prior_rows: float
 
-    @property
-    def if_new(self) -> tuple[float, ...]:
+    def if_unseen(self, share: float) -> tuple[float, ...]:
         return 1.0, 0.0
 
     def compute(self, seen: Seen) -> list[Array]:

@@ -58,11 +58,10 @@ def values_in(schema: Schema, inputs: Inputs, position: int) -> Value:
     ops = ArrayOps(module_of(numbers))
     features = features_by_part(schema, position)
     if feature := features.get("") or features.get("gap"):
-        (values,) = inputs.compute(feature, ops)
-        return (
-            ops.where(inputs.levels(position) < 0, np.nan, values) if "rate" in features else values
-        )
-    if "position" in features:
+        (numbers,) = inputs.compute(feature, ops)
+    if "rate" in features:
+        return ops.where(inputs.levels(position) < 0, np.nan, numbers)
+    if feature or "position" in features:
         return numbers
     # The rest are clocks, whose values only ever move on.
     if kind.is_time:

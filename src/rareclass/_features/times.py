@@ -12,9 +12,8 @@ from rareclass._core.text import roughly
 from rareclass._features.feature import ColumnFeature, Evidence, Input
 from rareclass._features.input_column import InputColumn, Reading
 from rareclass._features.ops import Ops, Value
+from rareclass._tables.time_lengths import DAY, HOUR
 
-HOUR = 3600
-DAY = 24 * HOUR
 _UNITS = {"days": DAY, "hours": HOUR, "minutes": 60, "seconds": 1}
 _HOURS_FROM_MONDAY = 72  # 1970 began on a Thursday
 _DAYS_FROM_MARCH_OF_YEAR_0 = 719_468

@@ -27,6 +27,7 @@ from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Reader
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.objective import NEEDS_TIME, Rule
+from rareclass._tables.time_lengths import TimeLength
 
 SAMPLES, FOLDS, DEPLOYED, CROSS_FIT, PILOTS, ENTITIES = range(6)  # a fit's random streams
 
@@ -38,7 +39,7 @@ NO_CLOSED_FORM = (
 
 @dataclass(frozen=True)
 class FitConfig:
-    """The parameters of `RareClassEnsemble` that decide the model."""
+    """The parameters of `RareClassEnsemble` and of its `fit` that decide the model."""
 
     estimator: Any
     n_estimators: int | str
@@ -54,11 +55,13 @@ class FitConfig:
     categorical_features: Any
     ignore: Any
     random_state: int  # a seed, drawn from what the user gave
+    label_delay: TimeLength
 
     @classmethod
     def read(cls, params: Mapping[str, Any], data: Data) -> FitConfig:
         given = {field.name: params[field.name] for field in fields(cls)}
         given["random_state"] = read_seed(given["random_state"])
+        given["label_delay"] = TimeLength.read_optional(given["label_delay"], "label_delay")
         config = cls(**given)
         config._check_settings()
         config._check_arguments(data)

@@ -107,7 +107,7 @@ def _survey(
     integers = []
     # A sampler object may make up rows, whose own labels could not be kept out of their rates.
     if folds.splits.n_subfolds > 1 and not config.has_sampler_object:
-        encoder = OutOfFoldEncoder(schema, {}, folds.history)
+        encoder = OutOfFoldEncoder(schema, {}, folds.known)
         integers = integer_candidates(
             overview.samples.for_integers.judged(encoder, rows.event_is_larger)
         )

@@ -14,12 +14,12 @@ from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, module_of
 from rareclass._features.column_values import features_by_part, may_be_unknown
 from rareclass._features.schema import Schema
-from rareclass._features.times import DAY
 from rareclass._inspection.batch import BatchSummary
 from rareclass._inspection.findings import Drift, Finding
 from rareclass._model.baseline import Baseline
 from rareclass._model.state import Model
 from rareclass._tables.table import Table
+from rareclass._tables.time_lengths import DAY
 
 BATCH_SAMPLE_ROWS = 100_000
 

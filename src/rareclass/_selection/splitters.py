@@ -17,11 +17,12 @@ from rareclass._core.messages import listed
 from rareclass._core.random import Stream, read_seed
 from rareclass._costs.costs import Costs
 from rareclass._selection.splits import Split, Splitter, stratified_splits
-from rareclass._selection.times import Stretches, TimeLine, check_gap_suits, gap_in_seconds
+from rareclass._selection.times import Stretches, TimeLine
 from rareclass._sources.arguments import Data
 from rareclass._tables.clock import Clock
 from rareclass._tables.containers import length, take_rows
 from rareclass._tables.labels import Labels
+from rareclass._tables.time_lengths import TimeLength
 from rareclass._tables.vectors import as_vector, check_aligned, group_codes
 from rareclass._tables.wrap_table import as_table
 
@@ -84,16 +85,20 @@ class TimeSplit(_SplitterBase):
         A column of `X`, or a value for each row: dates, datetimes or numbers. By default, the
         `groups` of the call, which is the way to split by a time that is not a feature.
     n_splits : int
-    gap : timedelta or number, optional
-        Training stops this long before each test, for labels that arrive late.
+    gap : str, timedelta or number, optional
+        Training stops this long before each test, such as "7D", for labels that arrive late.
     """
 
     time: Any = None
     n_splits: int = 5
     gap: Any = None
 
+    @property
+    def _gap(self) -> TimeLength:
+        return TimeLength.read_optional(self.gap, "gap")
+
     def _masks(self, backend: Backend, X: Any, y: Any, groups: Any) -> Iterator[Split]:
-        times = _times(backend, X, groups if self.time is None else self.time, self.gap)
+        times = _times(backend, X, groups if self.time is None else self.time, [self._gap])
         stretches = self._stretches(TimeLine.of_array(times))
         return stretches.splits(stretches.subfolds_of(times))
 
@@ -102,7 +107,7 @@ class TimeSplit(_SplitterBase):
         starts = line.cuts(np.arange(1, self.n_splits + 1) / (self.n_splits + 1))
         if len(set(starts)) < len(starts):
             raise ValueError(f"time has too few distinct values for {self.n_splits} splits.")
-        return Stretches.forward(starts, gap_in_seconds(self.gap))
+        return Stretches.forward(starts, self._gap.length)
 
 
 @dataclass
@@ -137,6 +142,7 @@ def holdout(
     groups: Any = None,
     random_state: Any = None,
     *,
+    label_delay: Any = None,
     gap: Any = None,
     extra: Sequence[Any] = (),
 ) -> tuple[Any, ...]:
@@ -156,8 +162,11 @@ def holdout(
         Test on other groups than those trained on.
     random_state : int, optional
         Makes the split repeatable.
-    gap : timedelta or number, optional
-        With `time`, leave out the rows this long before the test, whose labels were not yet known.
+    label_delay : str, timedelta or number, optional
+        How late labels come, such as "7D". With `time`, rows whose labels were not yet known when
+        the test began are on neither side.
+    gap : str, timedelta or number, optional
+        With `time`, the least time between the two sides, whatever the reason.
     extra : list, optional
         Weights, groups or Costs to split too. Each adds a (train, test) pair to the result.
 
@@ -171,7 +180,11 @@ def holdout(
         X = labelled.X
         y = labelled.y
         xp, stream = backend.xp, Stream(read_seed(random_state))
-        sides = holdout_masks(backend, X, y, test_size, time, groups, stream, gap)
+        gaps = [
+            TimeLength.read_optional(label_delay, "label_delay"),
+            TimeLength.read_optional(gap, "gap"),
+        ]
+        sides = holdout_masks(backend, X, y, test_size, time, groups, stream, gaps)
         for each in extra:
             if isinstance(each, Costs):
                 each._check_rows(length(X), X=X)
@@ -193,20 +206,21 @@ def holdout_masks(
     time: Any,
     groups: Any,
     stream: Stream,
-    gap: Any = None,
+    gaps: Sequence[TimeLength] = (),
 ) -> Split:
     if not isinstance(share, Real) or not 0 < share < 1:
         raise ValueError(f"test_size must be a share between 0 and 1, not {share!r}.")
     if time is not None and groups is not None:
         raise ValueError("Give time or groups, not both: no one split can keep to both.")
-    if gap is not None and time is None:
-        raise ValueError("gap needs time.")
+    for gap in gaps:
+        if gap.length and time is None:
+            raise ValueError(f"{gap.argument} needs time.")
     xp = backend.xp
     classes = class_masks(xp, X, y)
     if time is not None:
-        times = _times(backend, X, time, gap)
+        times = _times(backend, X, time, gaps)
         (start,) = TimeLine.of_array(times).cuts(np.array([1 - share]))
-        train = times < start - gap_in_seconds(gap)
+        train = times < start - max((gap.length for gap in gaps), default=0)
         test = times >= start
     else:
         codes = None if groups is None else group_codes(xp, _column(X, groups, "groups"))
@@ -276,7 +290,8 @@ def _column(X: Any, given: Any, name: str) -> Any:
     return table.whole_column(names.index(given))
 
 
-def _times(backend: Backend, X: Any, time: Any, gap: Any) -> Array:
+def _times(backend: Backend, X: Any, time: Any, gaps: Sequence[TimeLength]) -> Array:
     clock = Clock.read(backend, _column(X, time, "time"))
-    check_gap_suits(clock, gap)
+    for gap in gaps:
+        gap.check_suits(clock.are_dates)
     return clock.times

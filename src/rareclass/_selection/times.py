@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from numbers import Real
-from typing import Any
 
 import numpy as np
 
@@ -16,29 +13,9 @@ from rareclass._core.arrays import Array, module_of, move, n_reached, to_host
 from rareclass._selection.subfolds import SubfoldSplits
 from rareclass._sources.interface import Source
 from rareclass._sources.memory import in_memory
-from rareclass._tables.clock import Clock
 
 _PROBES = 256  # in a step of a search, so that eight steps settle all 64 bits of a time
 _INFINITY = int(np.float64(np.inf).view(np.int64))
-
-
-def check_gap_suits(clock: Clock, gap: Any) -> None:
-    is_fit = _is_span(gap) if clock.are_dates else isinstance(gap, Real) and not _is_span(gap)
-    if gap is not None and not is_fit:
-        wanted = "a timedelta" if clock.are_dates else "a number"
-        raise TypeError(f"time holds {clock.kind}, so gap must be {wanted}, not {gap!r}.")
-
-
-def gap_in_seconds(gap: Any) -> float:
-    """Or for times that are numbers, in their unit."""
-    length = np.timedelta64(gap) / np.timedelta64(1, "s") if _is_span(gap) else gap or 0
-    if not length >= 0:
-        raise ValueError("gap cannot be negative.")
-    return float(length)
-
-
-def _is_span(gap: Any) -> bool:
-    return isinstance(gap, dt.timedelta | np.timedelta64)
 
 
 class TimeLine:

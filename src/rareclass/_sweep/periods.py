@@ -1,66 +1,29 @@
-"""Lengths of time such as "1D" and "1mo", and the calendar's periods that they make."""
+"""The calendar's periods, of a length such as "1D" or "1mo"."""
 
 from __future__ import annotations
 
-import datetime as dt
 import math
-import re
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._sweep.span import Span
+from rareclass._tables.time_lengths import DAY, WEEK, TimeLength
 
 MAX_REPORTED = 1000
 
-_HOUR = 3600
-_DAY = 24 * _HOUR
-_WEEK = 7 * _DAY
-_MEAN_MONTH = 365.2425 * _DAY / 12
-_FIRST_MONDAY = 4 * _DAY  # of 1970
-
-# The spellings of polars and of pandas. To one "m" is a minute, and to many people a month.
-_SECONDS = {"s": 1, "min": 60, "h": _HOUR, "H": _HOUR, "d": _DAY, "D": _DAY, "w": _WEEK, "W": _WEEK}
-_MONTHS = {
-    **dict.fromkeys(["mo", "M", "MS", "ME"], 1),
-    **dict.fromkeys(["q", "Q", "QS", "QE"], 3),
-    **dict.fromkeys(["y", "Y", "YS", "YE"], 12),
-}
-_NOUNS = {"week": _WEEK, "day": _DAY, "hour": _HOUR, "minute": 60, "second": 1}
-_MONTH_NOUNS = {"year": 12, "quarter": 3, "month": 1}
+_FIRST_MONDAY = 4 * DAY  # of 1970
+_MONTHS_IN_A_QUARTER = 3
 _READABLE = ("1h", "1D", "1w", "1mo", "1q", "1y")
 _MIN_READABLE_PERIODS = 3
 _MAX_READABLE_PERIODS = 36
 
 
-@dataclass(frozen=True)
-class Period:
-    """A length of time, as the user gave it in `argument`."""
-
-    argument: str
-    spelling: str | float  # one that `read` takes, and that JSON can hold
-    length: float  # in seconds, on average; or if the spelling is a number, in the clock's unit
-    n_months: int = 0
-
-    @classmethod
-    def read(cls, given: Any, argument: str) -> Period:
-        period = None
-        if isinstance(given, dt.timedelta | np.timedelta64):
-            period = cls._of_text(_spelt(given), argument)
-        elif isinstance(given, str):
-            period = cls._of_text(given, argument)
-        elif isinstance(given, Real):
-            period = cls(argument, float(given), float(given))
-        if period is None or not 0 < period.length < math.inf:
-            raise ValueError(
-                f"{argument} must be a length of time such as '15min', '1h', '1D', '1w', '1mo', "
-                f"'1q' or '1y', or a number above 0 if the times are numbers, not {given!r}."
-            )
-        return period
+class Period(TimeLength):
+    """A length that cuts time into periods, such as a budget's days."""
 
     @classmethod
     def suiting(cls, span: Span, argument: str) -> Period:
@@ -76,43 +39,14 @@ class Period:
                 return choice
         return choices[-1]
 
-    @property
-    def noun(self) -> str:
-        """Such as "day" or "3 weeks"."""
-        if not isinstance(self.spelling, str):
-            return "unit of time" if self.length == 1 else f"{self.length:g} units of time"
-        nouns = _MONTH_NOUNS if self.n_months else _NOUNS
-        size = self.n_months or int(self.length)
-        noun = next(noun for noun, unit in nouns.items() if size % unit == 0)
-        return noun if size == nouns[noun] else f"{size // nouns[noun]} {noun}s"
-
     def times_in(self, span: Span) -> float:
         """How many of this period the span lasts. Rows with just one time fill one."""
         self.check_suits(span.are_dates)
         return span.length / self.length or 1.0
 
-    def check_suits(self, are_dates: bool) -> None:
-        if isinstance(self.spelling, str) and not are_dates:
-            raise TypeError(
-                f"time holds numbers, so {self.argument} must be a number in their unit, not "
-                f"{self.spelling!r}."
-            )
-        if not isinstance(self.spelling, str) and are_dates:
-            raise TypeError(
-                f"time holds dates, so {self.argument} must be a length of time such as '1D', not "
-                f"{self.spelling:g}."
-            )
-
-    @classmethod
-    def _of_text(cls, text: str, argument: str) -> Period | None:
-        if not (match := re.fullmatch(r"(\d{0,12}) ?([A-Za-z]+)", text)):
-            return None
-        count = int(match[1] or 1)
-        unit = match[2]
-        if unit in _MONTHS:
-            n_months = count * _MONTHS[unit]
-            return cls(argument, text, n_months * _MEAN_MONTH, n_months)
-        return cls(argument, text, count * _SECONDS[unit]) if unit in _SECONDS else None
+    def _is_valid(self) -> bool:
+        is_whole = not isinstance(self.spelling, str) or self.length % 1 == 0
+        return 0 < self.length < math.inf and is_whole
 
 
 @dataclass(frozen=True)
@@ -160,23 +94,23 @@ class Periods:
         if not self.span.are_dates:
             return [f"{start:.12g}" for start in self.starts]
         starts = self.starts
-        if self.period.n_months == _MONTH_NOUNS["quarter"]:
+        if self.period.n_months == _MONTHS_IN_A_QUARTER:
             months = starts.astype("M8[M]").tolist()
             return [f"{month.year} Q{month.month // 3 + 1}" for month in months]
         if self.period.n_months:
             unit = "M" if self.period.n_months % 12 else "Y"
         else:
-            unit = "s" if self.period.length % 60 else "m" if self.period.length % _DAY else "D"
+            unit = "s" if self.period.length % 60 else "m" if self.period.length % DAY else "D"
         return [str(start).replace("T", " ") for start in starts.astype(f"M8[{unit}]")]
 
     @property
     def _origin(self) -> int:
         is_weeks = self.span.are_dates and not self.period.n_months
-        return _FIRST_MONDAY if is_weeks and self.period.length % _WEEK == 0 else 0
+        return _FIRST_MONDAY if is_weeks and self.period.length % WEEK == 0 else 0
 
     def _ticks(self, times: Array) -> Array:
         """Whole periods since the origin; or since months differ in length, days for those."""
-        unit = _DAY if self.period.n_months else self.period.length
+        unit = DAY if self.period.n_months else self.period.length
         return module_of(times).floor((times - self._origin) / unit)
 
     def _ordinals(self, ticks: Array) -> Array:
@@ -205,13 +139,5 @@ def time_name(time: float, span: Span) -> str:
     """One of a span's times, for people to read."""
     if not span.are_dates:
         return f"{time:.12g}"
-    unit = "D" if span.length >= 3 * _DAY or time % _DAY == 0 else "m"
+    unit = "D" if span.length >= 3 * DAY or time % DAY == 0 else "m"
     return str(np.datetime64(math.floor(time), "s").astype(f"M8[{unit}]")).replace("T", " ")
-
-
-def _spelt(length: dt.timedelta | np.timedelta64) -> str:
-    exact = np.timedelta64(length)
-    unit, _ = np.datetime_data(exact.dtype)
-    if unit in ("M", "Y"):
-        return f"{exact.astype('m8[M]').astype(np.int64)}mo"
-    return f"{exact / np.timedelta64(1, 's'):.12g}s"

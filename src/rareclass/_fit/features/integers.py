@@ -38,4 +38,6 @@ def with_integer_identifiers(
         levels = counted[winner]
         encoding = TargetEncoding(winner.column, levels.table(), levels.observed())
         added.append(CountedFeature(encoding, levels.by_subfold()))
-    return encoder.extended(columns, added), {each.column: tallies[each] for each in winners}
+    codes = {each.column for each in winners if each.is_only_a_code(judged)}
+    encoder = encoder.without_features_of(codes).extended(columns, added)
+    return encoder, {each.column: tallies[each] for each in winners}

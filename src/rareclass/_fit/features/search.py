@@ -13,7 +13,7 @@ from rareclass._fit.survey import Survey
 
 def search_features(config: FitConfig, rows: TrainingRows, survey: Survey) -> OutOfFoldEncoder:
     """The survey has found each column's own features. This adds those that need more passes."""
-    encoder = OutOfFoldEncoder.from_stats(survey.stats, survey.schema, survey.folds.history)
+    encoder = OutOfFoldEncoder.from_stats(survey.stats, survey.schema, survey.folds.known)
     if encoder.n_subfolds < 2:
         return encoder
     left_out = constrained_columns(survey.schema, config.estimator, config.estimator_params)

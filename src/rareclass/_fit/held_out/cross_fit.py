@@ -9,15 +9,16 @@ from rareclass._calibration.curves import Histogram
 from rareclass._core.arrays import Array, move
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._fit.config import FitConfig
+from rareclass._fit.held_out.in_service import curve_to_service
 from rareclass._fit.held_out.score import HeldOut, SplitScorer, score_held_out
 from rareclass._fit.rounds import AllRounds
 from rareclass._fit.rows.count import TrainingRows
 from rareclass._fit.survey import Survey
-from rareclass._model.baseline import score_histogram
 from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
 from rareclass._selection.subfolds import in_subfolds
-from rareclass._tables.containers import joined
+from rareclass._sweep.scored import Scored
+from rareclass._tables.containers import joined, take_rows
 
 
 class CrossFit(NamedTuple):
@@ -32,9 +33,13 @@ def cross_fit(
     encoder: OutOfFoldEncoder,
     rounds: AllRounds,
 ) -> CrossFit:
-    deployed_scores = _scores(rounds.deployed.predictor, encoder, survey)
+    deployed = rounds.deployed.predictor
+    deployed_scores = _scores(deployed, encoder, survey)
+    sample = survey.samples.for_alignment
     if not rounds.by_split:
-        return CrossFit(None, score_histogram(survey.parts.backend, deployed_scores))
+        weights = take_rows(sample.gathered.sample_weights, sample.rows)
+        scored = Scored(survey.parts.backend, sample.is_event, deployed_scores, weights)
+        return CrossFit(None, Histogram.of(scored))
     splits = survey.folds.splits
     paired = [
         PairedScores(_scores(split.predictor, encoder, survey, is_used), deployed_scores)
@@ -45,8 +50,10 @@ def cross_fit(
         SplitScorer(splits.trains[number], splits.tests[number], split.predictor, curves[number])
         for number, split in enumerate(rounds.by_split)
     ]
+    if to_service := curve_to_service(sample, encoder, scorers, deployed, rows.event_is_larger):
+        scorers = [scorer._replace(curves=[*scorer.curves, to_service]) for scorer in scorers]
     held_out = score_held_out(survey.parts, encoder, scorers, rows.reader.verbose)
-    return CrossFit(held_out, held_out.unweighted)  # the rounds flatter rows that they trained on
+    return CrossFit(held_out, held_out.histogram)  # the rounds flatter rows that they trained on
 
 
 def _scores(

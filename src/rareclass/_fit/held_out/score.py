@@ -15,7 +15,6 @@ from rareclass._core.progress import Verbose, progress
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._fit.held_out.validation import sweep_held_out
 from rareclass._fit.rows.gather import FitPart
-from rareclass._model.baseline import score_histogram
 from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
 from rareclass._selection.subfolds import in_subfolds
@@ -23,6 +22,7 @@ from rareclass._sources.interface import Source
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.scored import Scored
 from rareclass._tables.containers import take_rows
+from rareclass._tables.table import Table
 
 _ROWS_FOR_EACH_STRETCH = 200_000
 
@@ -31,7 +31,6 @@ class HeldOut(NamedTuple):
     """Summaries of the cross-fit mean scores."""
 
     histogram: Histogram
-    unweighted: Histogram
     counts: Sweep
 
 
@@ -45,10 +44,11 @@ class SplitScorer(NamedTuple):
         self, part: FitPart, encoder: OutOfFoldEncoder, chunk: slice, rows: Array | None = None
     ) -> Array:
         """A chunk of the part's rows, or some of that chunk's."""
-        backend = part.backend
         plain = encoder.plain_table(take_rows(part.X, chunk))
         table = encoder.training_table(plain, part.subfolds[chunk], self.is_used)
+        return self.score_table(part.backend, table, rows)
 
+    def score_table(self, backend: Backend, table: Table, rows: Array | None) -> Array:
         def aligned(scores: Array) -> Array:
             for curve in self.curves:
                 scores = backend.calibrate(scores, curve).astype(np.float32)
@@ -63,8 +63,8 @@ def score_held_out(
     """One pass over X."""
     score = partial(_score_part, encoder, scorers, verbose)
     scored = parts.shown("Cross-fitting").map(score).keep()
-    histogram, unweighted = scored.reduce(_histograms, _merged_histograms)
-    return HeldOut(histogram, unweighted, sweep_held_out(scored, histogram))
+    histogram = scored.reduce(Histogram.of, Histogram.merged)
+    return HeldOut(histogram, sweep_held_out(scored, histogram))
 
 
 def _score_part(
@@ -108,15 +108,3 @@ def _pieces(backend: Backend, is_held_out: Array, chunk: slice) -> list[tuple[sl
     stretches = list(pairwise([chunk.start, *inner, chunk.stop]))
     held_out = stretches[::2] if is_held_out[0] else stretches[1::2]
     return [(slice(start, stop), None) for start, stop in held_out]
-
-
-def _histograms(rows: Scored) -> tuple[Histogram, Histogram]:
-    histogram = Histogram.of(rows)
-    if rows.weights is None:
-        return histogram, histogram
-    return histogram, score_histogram(rows.backend, rows.scores, rows.is_event)
-
-
-def _merged_histograms(parts: list[tuple[Histogram, Histogram]]) -> tuple[Histogram, Histogram]:
-    weighted, unweighted = zip(*parts, strict=True)
-    return Histogram.merged(list(weighted)), Histogram.merged(list(unweighted))

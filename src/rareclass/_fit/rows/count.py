@@ -14,12 +14,12 @@ from rareclass._costs.costs import Costs
 from rareclass._fit.config import FitConfig
 from rareclass._selection.groups import PartGroups
 from rareclass._selection.splitters import TimeSplit
-from rareclass._selection.times import check_gap_suits
 from rareclass._sources.arguments import BESIDE_X, Data, check_trainable, other_and_event
 from rareclass._sources.census import Census, PartLabels
 from rareclass._sources.interface import Part, Reader, Source
 from rareclass._sweep.objective import Objective
 from rareclass._tables.clock import Clock
+from rareclass._tables.time_lengths import TimeLength
 from rareclass._tables.vectors import as_vector
 
 
@@ -134,16 +134,19 @@ def _read_keys(config: FitConfig, part: Part, n_rows: int) -> _Keys:
             return None
         return PartGroups.read(part.backend, as_vector(values, "groups", n_rows), part.is_whole)
 
-    def times(values: Any, gap: Any = None) -> Clock | None:
+    def times(values: Any, length: TimeLength, is_local: bool) -> Clock | None:
         if values is None:
             return None
-        clock = Clock.read(part.backend, as_vector(values, "time", n_rows), part.is_whole)
-        check_gap_suits(clock, gap)
+        column = as_vector(values, "time", n_rows)
+        clock = Clock.read(part.backend, column, part.is_whole, is_local)
+        length.check_suits(clock.are_dates)
         return clock
 
-    is_by_time = isinstance(config.cv, TimeSplit)
-    split_by = times(data.split_by, config.cv.gap) if is_by_time else groups(data.split_by)
-    clock = times(data.time)
+    if isinstance(config.cv, TimeSplit):
+        split_by: Any = times(data.split_by, config.cv._gap, is_local=False)
+    else:
+        split_by = groups(data.split_by)
+    clock = times(data.time, config.label_delay, is_local=True)  # as a budget's days are
     if isinstance(config.threshold, Objective) and (period := config.threshold._period):
         period.check_suits(clock is not None and clock.are_dates)
     return _Keys(groups(data.groups), clock, split_by)

@@ -11,7 +11,7 @@ import numpy as np
 
 from rareclass._core.arrays import Array, module_of
 from rareclass._core.random import Stream, read_seed
-from rareclass._feature_search.out_of_fold import subfold_history
+from rareclass._feature_search.known_subfolds import KnownSubfolds
 from rareclass._fit.config import FOLDS, FitConfig
 from rareclass._fit.rows.count import PartRows, TrainingRows
 from rareclass._fit.rows.folds import Folds, subdivided
@@ -153,8 +153,8 @@ class FoldMaker:
         is_held_out = np.unique(fold_of_subfold)[:, None] == fold_of_subfold
         stretches = Stretches(~is_held_out, is_held_out, begins[1:])
         subfolds = self._parts.map(partial(_stretch_of, self._clock, stretches))
-        history = subfold_history(stretches.n_subfolds, in_time_order=True)
-        return Folds(stretches, subfolds.keep(), "in stretches of time", may_count_on=history)
+        known = KnownSubfolds.in_the_past(stretches.edges, self._config.label_delay.length)
+        return Folds(stretches, subfolds.keep(), "in stretches of time", may_know=known)
 
     def _is_even(self, folds: Folds, most: float) -> bool:
         sizes = folds.class_sizes(self._parts)

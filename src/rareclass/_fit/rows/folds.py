@@ -10,7 +10,7 @@ import numpy as np
 
 from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, module_of, move, to_host
-from rareclass._feature_search.out_of_fold import subfold_history
+from rareclass._feature_search.known_subfolds import KnownSubfolds
 from rareclass._fit.rows.count import PartRows
 from rareclass._selection.subfolds import SubfoldSplits
 from rareclass._sources.census import RunningTotals
@@ -39,14 +39,11 @@ class Folds(NamedTuple):
     subfolds: Source[Array]  # each row's
     how: str  # they were formed, in words for the plan
     follow_order: bool = False  # they are runs of adjacent rows
-    may_count_on: Array | None = None  # see `history`
+    may_know: KnownSubfolds | None = None  # by default, each subfold knows all others
 
     @property
-    def history(self) -> Array:
-        """For each subfold, those that its rows' rates may come from. By default, all others."""
-        if self.may_count_on is None:
-            return subfold_history(self.splits.n_subfolds, in_time_order=False)
-        return self.may_count_on
+    def known(self) -> KnownSubfolds:
+        return self.may_know or KnownSubfolds.all_others(self.splits.n_subfolds)
 
     def class_sizes(self, parts: Source[PartRows]) -> ClassSizes:
         return ClassSizes.from_parts(parts, self.subfolds, self.splits.n_subfolds)
@@ -76,13 +73,11 @@ def subdivided(
     has_rows = sizes.counts.sum(axis=(0, 2)) > 0
     of_outer, of_inner = np.divmod(np.flatnonzero(has_rows), n_inner)
 
-    history = inner.history[np.ix_(of_inner, of_inner)]
-    if keeps_apart:
-        history &= of_outer[:, None] != of_outer
+    known = inner.known.subdivided(of_inner, of_outer[:, None] != of_outer if keeps_apart else True)
     splits = SubfoldSplits(outer.splits.trains[:, of_outer], outer.splits.tests[:, of_outer])
     numbers = (np.cumsum(has_rows) - 1).clip(0).astype(np.min_scalar_type(len(of_outer)))
     subfolds = paired.map(partial(_renumbered, numbers)).keep()
-    return Folds(splits, subfolds, outer.how, inner.follow_order, history)
+    return Folds(splits, subfolds, outer.how, inner.follow_order, known)
 
 
 def _paired_subfold(n_inner: int, n_pairs: int, outer: Array, inner: Array) -> Array:

@@ -20,7 +20,8 @@ from rareclass._tables.clock import Clock
 from rareclass._tables.containers import joined, length, take_rows
 from rareclass._tables.labels import Labels
 
-_PER_ROW = "X", "is_event", "weights", "subfolds", "clock", "positions"  # in a `Gathered`
+# The fields of a `Gathered` that have a value for each row.
+_PER_ROW = "X", "is_event", "sample_weights", "weights", "subfolds", "clock", "positions"
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ class Gathered(NamedTuple):
     backend: Backend
     X: Any
     is_event: Array
-    weights: Array | None  # for training
+    sample_weights: Array | None
+    weights: Array | None  # for training, so with any costs per row
     subfolds: Array
     clock: Clock | None
     positions: Array | None  # among all rows; None if these are all rows
@@ -100,19 +102,23 @@ class Gathered(NamedTuple):
 
     @classmethod
     def take(cls, part: FitPart, picks: list[Pick], batch: int = 0) -> Gathered | None:
-        per_row = part.X, part.rows.is_event, part.training_weights, part.subfolds, part.rows.clock
+        per_row = (
+            part.X,
+            part.rows.is_event,
+            part.rows.weights,
+            part.training_weights,
+            part.subfolds,
+            part.rows.clock,
+        )
+        whole = cls(part.backend, *per_row, None, picks, batch)
         if part.is_whole:
-            return cls(part.backend, *per_row, None, picks, batch)
+            return whole
         xp = part.backend.xp
         taken = xp.unique(xp.concatenate([pick.rows for pick in picks]))
         if not len(taken):
             return None
         renumbered = [Pick(xp.searchsorted(taken, pick.rows), pick.chances) for pick in picks]
-        X, is_event, weights, subfolds, clock = (_taken(values, taken) for values in per_row)
-        positions = taken + part.first_row
-        return cls(
-            part.backend, X, is_event, weights, subfolds, clock, positions, renumbered, batch
-        )
+        return whole.only(taken)._replace(positions=taken + part.first_row, picks=renumbered)
 
     @classmethod
     def join(cls, pieces: list[Gathered]) -> Gathered:

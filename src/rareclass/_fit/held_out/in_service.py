@@ -1,0 +1,59 @@
+"""Putting held-out scores on the scale that the model will have in service, if it has a clock.
+
+A held-out row knows only its past, in which fewer levels have gone bad than in the whole table.
+The model in service knows them all, so a cutoff would flag more new rows than it did held-out ones.
+A rising curve takes the one spread of scores to the other, and leaves their ranking as it is.
+"""
+
+from __future__ import annotations
+
+from rareclass._calibration.alignment import between_histograms
+from rareclass._calibration.curves import Histogram
+from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
+from rareclass._fit.held_out.score import SplitScorer
+from rareclass._fit.rows.samples import RowSample
+from rareclass._packed.calibration import Calibration
+from rareclass._scoring.predictor import Predictor
+from rareclass._selection.subfolds import in_subfolds
+from rareclass._sweep.scored import Scored
+from rareclass._tables.containers import take_rows
+
+_KNOT_STEP = 0.25  # fine, since the rows of one risky level make a lump among the scores
+
+
+def curve_to_service(
+    sample: RowSample,
+    encoder: OutOfFoldEncoder,
+    splits: list[SplitScorer],
+    deployed: Predictor,
+    event_is_larger: bool,
+) -> Calibration | None:
+    """None if the rows' rates come from all other subfolds already, or if there are none."""
+    splits = [split for split in splits if in_subfolds(sample.subfolds, split.is_tested).any()]
+    if not splits or not encoder.sums or not encoder.known.are_in_the_past:
+        return None
+    held_out = _count_scores(sample, encoder, splits, aged=True)
+    by_deployed = [split._replace(predictor=deployed, curves=[]) for split in splits]
+    seen = _count_scores(sample, encoder, by_deployed, aged=False)
+    # The deployed rounds flatter the smaller class, which they have seen whole.
+    unseen = _count_scores(sample, encoder, splits, aged=False)
+    of_others, of_events = (unseen, seen) if event_is_larger else (seen, unseen)
+    return between_histograms(held_out.total, of_others.negative + of_events.positive, _KNOT_STEP)
+
+
+def _count_scores(
+    sample: RowSample, encoder: OutOfFoldEncoder, splits: list[SplitScorer], aged: bool
+) -> Histogram:
+    """Of the sampled rows that each split holds out, with aged rates or the whole table's."""
+    gathered = sample.gathered
+    plain = encoder.plain_table(gathered.X)
+
+    def of_split(split: SplitScorer) -> Histogram:
+        rows = sample.rows[in_subfolds(sample.subfolds, split.is_tested)]
+        known = encoder.known.aged & split.is_used if aged else encoder.known.others
+        table = encoder.table_knowing(known, plain, gathered.subfolds)
+        scores = split.score_table(gathered.backend, table, rows)
+        weights = take_rows(gathered.sample_weights, rows)
+        return Histogram.of(Scored(gathered.backend, gathered.is_event[rows], scores, weights))
+
+    return Histogram.merged(list(map(of_split, splits)))
