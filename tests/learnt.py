@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 from rareclass._core.arrays import to_host
+from rareclass._feature_search.clocks import find_clocks
 from rareclass._feature_search.column_stats import ColumnStats
 from rareclass._feature_search.columns import learn_schema
 from rareclass._feature_search.known_subfolds import KnownSubfolds
@@ -61,7 +62,9 @@ def learn(X, y, subfolds=None, weights=None, clocks=(), ends=(), in_time_order=F
             for part in parts
         ]
     )
-    schema = learn_schema(stats, as_table(X, True), slice(None), clocks, y)
+    table = as_table(X, True)
+    named = table.whole_column(clocks[0]).numbers() if clocks else None
+    schema = learn_schema(stats, table, slice(None), find_clocks(stats, table, y, named), y)
     known = KnownSubfolds.all_others(N_SUBFOLDS)
     if in_time_order:
         known = KnownSubfolds.in_the_past(np.arange(1, N_SUBFOLDS), label_delay=0)

@@ -11,6 +11,7 @@ from scipy.special import expit
 
 import rareclass as rc
 from rareclass._core.arrays import to_host
+from rareclass._feature_search.clocks import Clocks
 from rareclass._feature_search.column_stats import ColumnStats
 from rareclass._feature_search.columns import learn_schema
 from rareclass._feature_search.tally import MAX_NAMES, Strata
@@ -101,7 +102,7 @@ def plain_schema(table):
     strata = Strata(np.zeros(table.n_rows, np.uint8), 1, np.zeros(table.n_rows, bool), None)
     with mock.patch("rareclass._feature_search.columns.MAX_CATEGORIES", MAX_NAMES):
         return learn_schema(
-            ColumnStats.from_table(table, strata), table, slice(None), (), strata.is_event
+            ColumnStats.from_table(table, strata), table, slice(None), Clocks(), strata.is_event
         )
 
 

@@ -150,6 +150,12 @@ CALLS = [
         _SCORERS,
         ALL,
     ),
+    Call(
+        "RareClassEnsemble.decision_function",
+        lambda g: partial(g.model.decision_function, g.X),
+        scoring_then(lambda g, p: logit(p) - logit(0.1), "SciPy"),
+        ALL,
+    ),
     Call("RareClassEnsemble.mean_score", lambda g: partial(g.model.mean_score, g.X), _SCORERS, ALL),
     Call(
         "RareClassEnsemble.predict",

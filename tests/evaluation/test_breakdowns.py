@@ -12,6 +12,7 @@ from scipy.special import expit
 from scipy.stats import binomtest, ks_2samp
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.model_selection import FixedThresholdClassifier
 
 import rareclass as rc
 from support import CPU_ONLY, quick, rare
@@ -165,7 +166,7 @@ def test_the_summary_names_a_real_weakness_and_doubts_a_chance_one():
 
 def test_a_baseline_is_measured_on_the_same_rows():
     model = quick(estimator="native").fit(X, Y)
-    other = LogisticRegression().fit(X, Y)
+    other = FixedThresholdClassifier(LogisticRegression(), threshold=0.3).fit(X, Y)
     report = rc.evaluate(model, X_NEW, Y_NEW, by=COUNTRY, baseline=other)
     alone = rc.evaluate(other, X_NEW, Y_NEW, by=COUNTRY).to_dict()
     figures = report.to_dict()["baseline"]

@@ -90,7 +90,7 @@ def test_iso_text_is_the_datetimes_that_it_spells(rng, container, spelling):
     text = CONTAINERS[container](pd.DataFrame({"t": times.dt.strftime(spelling)}))
     learnt = learn(frame, y)
     assert "t (weekday)" in learnt.schema.output_names
-    assert learn(text, y, ends=[1, 50]).schema == learnt.schema
+    assert_array_equal(learn(text, y, ends=[1, 50]).features(text), learnt.features(frame))
     assert_array_equal(learnt.features(text), learnt.features(frame))
 
 
@@ -223,7 +223,7 @@ def test_a_clock_gives_no_position_even_with_a_trend(rng):
 
 @pytest.mark.parametrize("wrap", [np.array, pd.DataFrame])
 def test_a_numeric_clock_gives_nothing(rng, wrap):
-    X = np.c_[np.arange(100), rng.random(100), 2**30 + np.arange(100)]
+    X = np.c_[np.arange(100), rng.random(100), 2**40 + rng.integers(50, size=100)]
     learnt = learn(wrap(X), np.arange(100) < 9, clocks=[0])
     assert learnt.schema.column_of_output.tolist() == [1, 2]
     offset = learnt.schema.features[1].offset

@@ -92,7 +92,7 @@ def test_an_amount_is_compared_with_its_card_also_where_it_has_both_signs(rng):
 def test_an_identifier_may_nearly_fix_a_number(rng, has_clock):
     """As a place fixes its latitude. Each place's rows are together, and so in one fold."""
     place = np.arange(4000) // 10
-    latitude = place / 10 + rng.normal(0, 0.02, len(place))
+    latitude = rng.permutation(400)[place] / 10 + rng.normal(0, 0.02, len(place))
     X = pd.DataFrame({"place": named("p", place), "latitude": latitude})
     model = fit(X, rng.random(len(X)) < 0.03, time=np.arange(len(X)) if has_clock else None)
     assert np.isfinite(model.event_probability(X)).all()
@@ -166,7 +166,7 @@ def test_a_group_does_not_judge_itself(rng):
     X = pd.DataFrame({"device": named("d", 2 * customer + rng.integers(2, size=N_ROWS))})
     X["x"] = rng.normal(size=N_ROWS)
     y = (rng.random(600) < 0.1)[customer]
-    assert fit(X, y).validation_.roc_auc > 0.95
+    assert fit(X, y, groups=np.arange(N_ROWS)).validation_.roc_auc > 0.95
     assert fit(X, y, groups=customer).validation_.roc_auc == pytest.approx(0.5, abs=0.04)
 
 

@@ -110,8 +110,9 @@ def test_counts_do_not_tell_the_time(n_levels):
     frame, y = merchants(n_levels)
     timed = learn(frame, y, in_time_order=True)
     counts = timed.training_features(frame)[:, 1]
+    later = timed.features(merchants(n_levels, seed=1)[0])[:, 1]
     means = [counts[timed.subfolds == subfold].mean() for subfold in range(N_SUBFOLDS)]
-    assert_allclose(means, timed.features(merchants(n_levels, seed=1)[0])[:, 1].mean(), rtol=0.15)
+    assert_allclose(means, later.mean(), rtol=0.25)  # early on, an unseen level has a typical count
 
 
 def test_a_label_reaches_other_subfolds_and_not_its_own(learnt):

@@ -104,10 +104,11 @@ def test_another_column_that_gives_the_label_away_draws_a_warning():
         quick().fit(X.assign(refunded=7 - 2 * Y), Y)
 
 
-def test_a_column_that_misses_the_label_in_one_row_is_a_feature():
+def test_a_column_that_misses_the_label_in_one_row_is_named_but_kept():
     rule = Y.copy()
     rule[np.flatnonzero(~Y)[-1]] = True
-    assert quick().fit(X.assign(rule=rule), Y).validation_.roc_auc > 0.99
+    with pytest.warns(UserWarning, match="'rule' of X is unusual for 100% of the events"):
+        assert quick().fit(X.assign(rule=rule), Y).validation_.roc_auc > 0.99
 
 
 @pytest.mark.parametrize("labels", [("ok", "fraud"), (0, 1)])
@@ -122,9 +123,7 @@ def test_the_plan_lists_every_feature():
     model = rc.load(Path(__file__).parents[1] / "fixtures" / "format3.rareclass")
     plan = model.plan_
     made = {"merchant (rate)", "buyer and depot (count)", "paid (hour)", "postcode (rate)"}
-    assert {"amount", "postcode", "price per units for product (against usual)"} < set(
-        plan.features
-    )
+    assert {"amount", "price per units for product (against usual)"} < set(plan.features)
     assert made < set(plan.features)
     assert "notes" not in plan.features
     printed = " ".join(str(plan).split())

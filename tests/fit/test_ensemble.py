@@ -202,7 +202,7 @@ def test_each_held_out_row_counts_once(cv, scored):
 
 
 def test_cross_fit_rounds_train_only_on_their_side(rounds):
-    quick(cv=[(ROWS[:1000], ROWS[1000:])], n_jobs=1).fit(np.c_[ROWS, X], Y)
+    quick(cv=[(ROWS[:1000], ROWS[1000:])], n_jobs=1).fit(np.c_[ROWS + 0.5, X], Y)
     assert [features[:, 0].max() < 1000 for features, _, _ in rounds] == [False] * 3 + [True] * 3
 
 
@@ -243,7 +243,7 @@ def test_unsound_splits_are_refused(cv, groups, message):
 
 def test_weights_follow_their_rows(rounds, rng):
     weights = rng.exponential(size=len(Y)) * (ROWS % 4 > 0)
-    model = quick(n_jobs=1).fit(np.c_[ROWS, X], Y, sample_weight=weights)
+    model = quick(n_jobs=1).fit(np.c_[ROWS + 0.5, X], Y, sample_weight=weights)
     assert rounds
     for features, is_event, given in rounds:
         own = weights[features[:, 0].astype(int)]

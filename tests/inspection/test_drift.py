@@ -110,7 +110,9 @@ def test_drift_sees_flags_zeros_constants_and_minor_categories(tmp_path):
     assert not found(model, batch)
     for column, change in CHANGES:
         findings = found(model, batch.assign(**{column: change(batch[column])}))
-        assert {each for each in findings if each[1]} == {("shift", column)}
+        assert {each for each in findings if each[1]} - {("out of range", column)} == {
+            ("shift", column)
+        }
 
 
 def payments(start, n_days, seed):
@@ -187,7 +189,7 @@ def test_a_wide_sparse_table_is_summarised_like_a_dense_one_in_little_memory(rng
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 25e6  # one dense copy would take 60 MB
-    dense = Baseline.of(NUMPY, schema, as_table(wide[:1000].toarray()), rows[:1000], summary.marks)
-    few = Baseline.of(NUMPY, schema, as_table(wide), rows[:1000], summary.marks)
+    dense, _ = summary.counted_alike(NUMPY, schema, as_table(wide[:1000].toarray()))
+    few, _ = summary.counted_alike(NUMPY, schema, as_table(wide[:1000]))
     assert_array_equal(few.counts, dense.counts)
     assert few.n_missing.sum() == np.isnan(wide[:1000].data).sum() > 0

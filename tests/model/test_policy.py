@@ -125,7 +125,7 @@ def test_rules_are_applied_again_also_after_saving(change, tmp_path):
 
 
 def test_adjusting_the_prevalence_reweights_the_validation():
-    model = quick().fit(X, Y)
+    model = quick().fit(X_NEW, Y_NEW)
     weights = np.where(Y, 0.01 / Y.mean(), 0.99 / (1 - Y.mean()))
     p = model.recalibrate(X, Y).predict_proba(X)[:, 1]
     adjusted = model.adjust_prevalence(0.01).predict_proba(X)[:, 1]

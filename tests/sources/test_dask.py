@@ -119,6 +119,9 @@ def test_evaluate_tune_and_recalibrate_from_parquet(tmp_path):
     (lazy, lazy_y, _), (table, y, _) = parts(dd.read_parquet(tmp_path)), parts(FRAME)
     found, expected = quick().fit(lazy, lazy_y), quick().fit(table, y)
     assert str(rc.evaluate(found, lazy, lazy_y)) == str(rc.evaluate(expected, table, y))
+    with pytest.raises(ValueError, match="rows that the model trained on"):
+        found.recalibrate(lazy, lazy_y)
+    found, expected = (quick().fit(*mixed(seed=1)) for _ in range(2))
     found.recalibrate(lazy, lazy_y).set_threshold("mcc", lazy, lazy_y)
     assert_same_model(found, expected.recalibrate(table, y).set_threshold("mcc", table, y), table)
 

@@ -1,13 +1,15 @@
 """For one seed, memory, files and Dask give one model, whatever the options and the parts."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 
 import rareclass as rc
+from logs import breached_shops, named, sales_and_their_counts, visits
 from same_model import assert_same_model
 from support import BARE, mixed, quick
 
@@ -51,8 +53,8 @@ CASES = {
 
 def table_for(name):
     """With only the extra columns that the case names, since any other would be a feature."""
-    named = [column for column in CASES[name][1].values() if column in EXTRAS]
-    return FEATURES.assign(y=LABELS).join(EXTRAS[named])
+    extras = [column for column in CASES[name][1].values() if column in EXTRAS]
+    return FEATURES.assign(y=LABELS).join(EXTRAS[extras])
 
 
 def fit(name, X, column=None):
@@ -110,3 +112,54 @@ def test_files_stream_through_a_gpu(name, tmp_path, monkeypatch):
     assert found.device_ == "cuda:0"
     assert_same_model(found, expected, table, rtol=1e-9)
     assert (found.predict(tmp_path) == expected.predict(table)).all()
+
+
+def found_by_the_fit(name):
+    """A table in which the fit must notice something, and the arguments of the fit."""
+    rng = np.random.default_rng(0)
+    if name == "counts":
+        _, counts = sales_and_their_counts(rng)
+        return counts, {"sample_weight": "count"}
+    if name == "entity":
+        X, y = visits(rng, 500, 5)
+        return X.assign(patient=named("p", X["patient"]), y=y), {}
+    X, y, _ = breached_shops(rng, 2500, 100)
+    at = X["paid_at"].dt.tz_localize("UTC").dt.tz_convert("America/New_York")
+    X = X.assign(paid_at=at.mask(X.index % 70 == 0), id=rng.permutation(2500))
+    y |= (at.dt.hour < 3).to_numpy() & (rng.random(2500) < 0.5)
+    return X.assign(refund=X["amount"].where(y & (X.index % 2 == 0)), y=y), {"label_delay": "2D"}
+
+
+@pytest.mark.filterwarnings("ignore:.*(share one label|is a leak)")
+@pytest.mark.parametrize(
+    ("name", "remarks"),
+    [("counts", []), ("entity", ["entity"]), ("log", ["clock", "counter", "leak"])],
+)
+class TestWhatTheFitFinds:
+    def check(self, name, remarks, wrap):
+        table, arguments = found_by_the_fit(name)
+        expected = quick(estimator="native").fit(table, "y", **arguments)
+        found = quick(estimator="native").fit(wrap(table), "y", **arguments)
+        assert list(found.plan_.remarks.values()) == remarks
+        assert found.plan_ == expected.plan_
+        return found.set_params(device="cpu"), expected, table
+
+    def test_in_files(self, name, remarks, tmp_path, monkeypatch):
+        monkeypatch.setattr("rareclass._sources.files._MAX_PART_ROWS", 149)
+
+        def saved(table):
+            table.to_parquet(tmp_path / "rows.parquet")
+            return tmp_path
+
+        assert_same_model(*self.check(name, remarks, saved), rtol=1e-9)
+
+    def test_in_dask(self, name, remarks):
+        dd = pytest.importorskip("dask.dataframe")
+        assert_same_model(
+            *self.check(name, remarks, partial(dd.from_pandas, npartitions=7)), rtol=1e-9
+        )
+
+    @pytest.mark.devices("emulated", "gpu")
+    def test_in_cudf(self, name, remarks):
+        found, expected, table = self.check(name, remarks, pytest.importorskip("cudf").from_pandas)
+        assert_allclose(found.predict_proba(table), expected.predict_proba(table), 1e-6)

@@ -72,7 +72,9 @@ def test_every_call_takes_every_kind(folder, expected, kind):
 
 
 def test_tuning_on_files(folder):
-    found, wanted = native().fit(X, LABELS), native().fit(X, LABELS)
+    with pytest.raises(ValueError, match="rows that the model trained on"):
+        native().fit(X, LABELS).recalibrate(folder, "y")
+    found, wanted = (native().fit(*mixed(seed=1)) for _ in range(2))
     found.recalibrate(folder, "y").set_threshold("mcc", folder, "y").set_reference(folder)
     wanted.recalibrate(X, LABELS).set_threshold("mcc", X, LABELS).set_reference(X)
     assert_same_model(found, wanted, X)

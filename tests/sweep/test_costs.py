@@ -173,8 +173,9 @@ def test_costs_per_row_in_fit_predict_and_set_threshold(tmp_path):
     model.save(tmp_path / "model")
     loaded = rc.load(tmp_path / "model").set_threshold(0.5).set_threshold("cost")
     assert loaded.threshold_ == model.threshold_
-    expected = rc.sweep(Y, p, costs=costs).best("cost").threshold
-    assert model.set_threshold(costs, X, Y).threshold_ == expected
+    X_new, y_new = rare(6000, seed=1)
+    expected = rc.sweep(y_new, model.event_probability(X_new), costs=costs).best("cost").threshold
+    assert model.set_threshold(costs, X_new, y_new).threshold_ == expected
     with pytest.warns(UserWarning, match="takes no account of the costs"):
         quick().fit(X, Y, costs=costs)
 

@@ -74,8 +74,23 @@ def test_a_named_event_stays_the_event_when_it_is_the_larger_class():
 
 
 def test_fit_says_when_an_unnamed_event_is_the_larger_class():
+    with pytest.raises(ValueError, match=r"larger class.*pos_label=0"):
+        quick().fit(X, 1 - Y)
+    with pytest.raises(ValueError, match=r"larger class.*pos_label=0"):
+        rc.cross_validate(quick(), X, 1 - Y)
     with pytest.warns(UserWarning, match=r"larger class.*pos_label"):
-        assert quick().fit(X, 1 - Y).pos_label_ == 1
+        assert quick(calibration=None, threshold=0.5).fit(X, 1 - Y).pos_label_ == 1
+    assert quick(pos_label=1).fit(X, 1 - Y).pos_label_ == 1
+
+
+@pytest.mark.parametrize("labels", [np.array(["ok", "fraud"]), np.array([0, 1])])
+def test_the_event_is_the_label_that_is_rare_by_weight(labels):
+    is_kept = (Y == 1) | (np.arange(len(Y)) % 50 == 0)
+    assert Y[is_kept].mean() > 0.5
+    sampled = quick().fit(X[is_kept], labels[Y[is_kept]], np.where(Y[is_kept], 1, 50))
+    assert sampled.pos_label_ == labels[1]
+    more_than_balanced = np.where(Y, 3 / Y.mean(), 1)
+    assert quick().fit(X, labels[Y], more_than_balanced).pos_label_ == labels[1]
 
 
 def test_on_a_tie_the_greater_label_is_the_event():

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from numbers import Real
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -15,8 +17,10 @@ from rareclass._core.messages import check_choice
 from rareclass._costs.costs import Costs
 from rareclass._ensemble.fitted import FittedState
 from rareclass._model import policy, predictions
+from rareclass._model.own_rows import Matches, in_words
 from rareclass._model.state import Model
 from rareclass._sources.arguments import Data
+from rareclass._sources.interface import Part
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.counting import count
 from rareclass._sweep.objective import Rule
@@ -48,6 +52,7 @@ class Deciding(FittedState):
             `validation_`.
         X, y, sample_weight, costs, time : optional
             Held-out rows to tune on, as in `fit`. A confidence needs them, and so do costs per row.
+            Rows that the model trained on are refused.
 
         Returns
         -------
@@ -66,7 +71,7 @@ class Deciding(FittedState):
         if has_rows:
             if X is None or y is None or isinstance(threshold, Real):
                 raise ValueError("To tune on held-out rows, pass a metric with both X and y.")
-            with self._scored(model, Data(X, y, sample_weight, costs=costs, time=time)) as rows:
+            with self._held_out(model, Data(X, y, sample_weight, costs=costs, time=time)) as rows:
                 counts = policy.on_scale(count(rows), model.calibration)
         self._adopt(policy.with_rule(model, threshold, counts))
         self.threshold = threshold
@@ -106,7 +111,7 @@ class Deciding(FittedState):
         Parameters
         ----------
         X, y, sample_weight, costs
-            Rows that the model did not train on, as in `fit`.
+            Rows that the model did not train on, as in `fit`. Any that it did are refused.
         method : "sigmoid" or "isotonic", optional
             By default, "isotonic" if the present curve is, and otherwise "sigmoid".
         time : array, series or str, optional
@@ -121,7 +126,7 @@ class Deciding(FittedState):
         is_isotonic = model.calibration is not None and len(model.calibration.knots) > 0
         method = method or ("isotonic" if is_isotonic else "sigmoid")
         check_choice("method", method, FITTED)
-        with self._scored(model, Data(X, y, sample_weight, costs=costs, time=time)) as rows:
+        with self._held_out(model, Data(X, y, sample_weight, costs=costs, time=time)) as rows:
             calibration = fit_calibration(method, rows.reduce(Histogram.of, Histogram.merged))
             counts = policy.on_scale(count(rows), calibration)
         self._adopt(policy.rescaled(model, calibration, counts.prevalence, counts))
@@ -159,14 +164,26 @@ class Deciding(FittedState):
             The share of the rows, by weight, that get their own label.
         """
         model = self._fitted()
-        with self._scored(model, Data(X, y, sample_weight), needs_both=False) as rows:
+        with self._scored(model, Data(X, y, sample_weight), are_held_out=False) as rows:
             right, total = rows.reduce(partial(_right_and_all, model), partial(np.sum, axis=0))
         return float(right / total)
 
+    @contextmanager
+    def _held_out(self, model: Model, data: Data) -> Iterator[Parts]:
+        with self._scored(model, data, are_held_out=True) as rows:
+            own = model.own_rows
+            if own and (share := own.share(rows.reduce(attrgetter("note"), Matches.merged))):
+                raise ValueError(
+                    f"{in_words(share)} that the model trained on, so what is tuned on them will "
+                    "not hold on new ones. Pass rows that were held out of the fit, or tune on "
+                    "validation_ by calling set_threshold without rows."
+                )
+            yield rows
+
     def _scored(
-        self, model: Model, data: Data, needs_both: bool = True
+        self, model: Model, data: Data, are_held_out: bool
     ) -> AbstractContextManager[Parts]:
-        """Labelled rows with their mean scores. `needs_both` classes, unless it is False."""
+        """Labelled rows with their mean scores. Held-out ones need both classes."""
         labels = model.classes.tolist()
         given = ScoredInput(
             data.y,
@@ -175,12 +192,17 @@ class Deciding(FittedState):
             labels[model.event],
             data.costs,
             tuple(labels),
-            needs_both=needs_both,
+            needs_both=are_held_out,
+            examiner=partial(_matches, model) if are_held_out else None,
             scorer=partial(predictions.mean_scores, model),
             columns=model.predictor.schema.names,
             time=data.time,
         )
         return given.open(self.device, self.n_jobs, keep=True, verbose=self.verbose)
+
+
+def _matches(model: Model, part: Part, rows: Scored) -> Matches | None:
+    return predictions.own_row_matches(model, part.data.X, rows)
 
 
 def _right_and_all(model: Model, rows: Scored) -> Array:

@@ -66,7 +66,8 @@ class RareClassEnsemble(
         neighbours, copies, groups and stretches of time. Unused if neither the calibration nor
         the threshold needs cross-fit scores.
     pos_label : label, optional
-        The event. By default 1 for 0/1, -1/1 and boolean labels, and otherwise the rarer label.
+        The event. By default 1 for 0/1, -1/1 and boolean labels, and otherwise the label that
+        is rarer by weight. If 1 is plainly the commoner, it must be named.
     categorical_features : list of names or positions, optional
         Columns of numbers that are codes or identifiers, and not quantities. Columns of text, and
         those with a categorical type, need not be listed, nor need integers whose levels differ

@@ -9,6 +9,7 @@ from rareclass._ensemble.fitted import FittedState
 from rareclass._inspection import drift
 from rareclass._inspection.batch import ScoredBatch
 from rareclass._inspection.findings import Drift
+from rareclass._inspection.rates_age import rates_age
 from rareclass._model.baseline import SAMPLE_ROWS, Baseline
 from rareclass._sources.arguments import Data, check_trainable
 from rareclass._sweep.periods import read_freq
@@ -40,9 +41,11 @@ class Monitoring(FittedState):
         with self._open(model, Data(X, time=time)) as reader:
             parts = reader.parts()
             batch = ScoredBatch.of(model, parts)
-            by_period = {} if time is None else batch.summaries_by_period(period)
+            span = None if time is None else batch.span()
+            by_period = {} if span is None else batch.summaries_by_period(period, span)
             whole = batch.summary(drift.BATCH_SAMPLE_ROWS)
-            return drift.drift(model, parts.backend, whole, by_period)
+            age = rates_age(model, whole.sample, span)
+            return drift.drift(model, parts.backend, whole, by_period, age)
 
     def set_reference(self, X: Any) -> Self:
         """Make `drift` compare with other rows.

@@ -68,6 +68,21 @@ class Scoring(FittedState):
         work = predictions.class_probabilities
         return self._for_each_row(work, self._fitted(), Data(X), np.float64, 2)
 
+    def decision_function(self, X: Any) -> Any:
+        """Give each row's distance from `threshold_` in log-odds, for scikit-learn's wrappers.
+
+        Parameters
+        ----------
+        X : table, array, path or records
+            As in `mean_score`.
+
+        Returns
+        -------
+        float64 array
+            Above 0 just where `predict` gives the second of `classes_`, and otherwise below 0.
+        """
+        return self._for_each_row(predictions.margins, self._fitted(), Data(X), np.float64)
+
     def predict(self, X: Any, costs: Costs | None = None) -> Any:
         """Give the event's label wherever its probability is at least `threshold_`.
 

@@ -16,8 +16,9 @@ from rareclass._core.on_disk import is_streamed
 from rareclass._costs.costs import Costs
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.decisions import decides_by_row
-from rareclass._evaluation.outputs import ensemble_in, event_flags, event_scores
-from rareclass._model.predictions import event_probabilities
+from rareclass._evaluation.outputs import as_decider_gets, ensemble_in, event_flags, event_scores
+from rareclass._model.own_rows import Matches
+from rareclass._model.predictions import event_probabilities, own_row_matches
 from rareclass._model.state import Model
 from rareclass._sources.interface import Part
 from rareclass._sweep.scored import Scored
@@ -68,6 +69,16 @@ class Contender:
             return scores, None
         with device_of(scores):
             return scores, event_flags(self.model, X, event, scores)
+
+    def own_row_matches(self, part: Part, rows: Scored) -> Matches | None:
+        """None unless it is an ensemble that can tell its own rows."""
+        if isinstance(self.model, Model):
+            return own_row_matches(self.model, part.data.X, rows)
+        ensemble = ensemble_in(self.model)
+        if ensemble is None or ensemble._fitted().own_rows is None:
+            return None
+        X = self._features(part.data.X) if self.records is None else self.records
+        return own_row_matches(ensemble._fitted(), as_decider_gets(self.model, X), rows)
 
     def flags(self, rows: Scored, predicted: Array | None) -> Array:
         if self.threshold is None:

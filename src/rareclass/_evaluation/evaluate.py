@@ -14,22 +14,32 @@ import numpy as np
 from rareclass._calibration.reliability import tabulate
 from rareclass._core.messages import listed
 from rareclass._costs.costs import Costs, check_costs
+from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.breakdown import Breakdown
 from rareclass._evaluation.contender import Contender, other_and_event
 from rareclass._evaluation.decisions import Border, Decided, flagged_point, stated_cutoff
 from rareclass._evaluation.group_counts import alerts_by_period, count_groups
 from rareclass._evaluation.grouping import ByPeriod, BySegment, Grouping
-from rareclass._evaluation.judged import Judged, count_rows, decided_by, open_judged
+from rareclass._evaluation.judged import (
+    Judged,
+    count_rows,
+    cut_at,
+    decided_by,
+    matches_of,
+    open_judged,
+)
 from rareclass._evaluation.measures import Disagreement
 from rareclass._evaluation.outputs import ensemble_in, snapshot
 from rareclass._evaluation.provenance import model_facts, policy_facts
 from rareclass._evaluation.report import Report
+from rareclass._evaluation.same_policy import Terms, baseline_terms, given_terms
 from rareclass._inspection.explain import can_explain
+from rareclass._model.own_rows import Matches
 from rareclass._sources.arguments import Data
-from rareclass._sources.interface import Runtime, Source
+from rareclass._sources.interface import Runtime, Source, merged
 from rareclass._sweep import workload
 from rareclass._sweep.bootstrap import bootstrap_point
-from rareclass._sweep.counting import count_also_at
+from rareclass._sweep.counting import count, count_also_at
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.functions import check_cutoff
 from rareclass._sweep.objective import Objective
@@ -85,7 +95,8 @@ def evaluate(
         The length of those periods, such as "1D", "1w", "1mo" or "1q"; or a number, if the times
         are numbers. There may be up to 1,000. By default, it suits the time that the rows cover.
     baseline : fitted model, optional
-        Another model, such as the one in use, to measure beside this one on the same rows.
+        Another model, such as the one in use, to measure beside this one on the same rows, and
+        under the same policy.
     title : str, optional
         The report's heading.
 
@@ -99,11 +110,13 @@ def evaluate(
     model = snapshot(model)
     labels = other_and_event(model, pos_label, "model")
     costs = _own_costs(model) if costs is None else check_costs(costs)
+    terms = theirs = given_terms(threshold)
     contenders = [Contender.of(model, labels, X, costs, threshold)]
     if baseline is not None:
         baseline = snapshot(baseline)
         _check_labels(baseline, labels)
-        contenders.append(Contender.of(baseline, labels, X, costs))
+        theirs = baseline_terms(model, baseline, costs) if threshold is None else terms
+        contenders.append(Contender.of(baseline, labels, X, costs, theirs.threshold))
 
     ensemble = ensemble_in(model)
     runtime = Runtime(verbose="auto") if ensemble is None else ensemble._runtime
@@ -111,11 +124,11 @@ def evaluate(
     with open_judged(contenders, data, runtime) as parts:
         segments = None if by is None else BySegment.of(parts)
         assessor = _Assessor(parts, contenders, data, segments, period)
-        report = assessor.report(0, model, threshold)
+        report = assessor.report(0, model, terms)
+        if theirs.goal is not None:
+            assessor, theirs = assessor.tuning_baseline(theirs, report.point)
         if baseline is not None:
-            sums = parts.reduce(_disagreement, partial(np.sum, axis=0))
-            other = assessor.report(1, baseline, None)
-            report = replace(report, baseline=other, _disagreement=Disagreement(*sums.tolist()))
+            report = assessor.with_baseline(report, baseline, theirs)
     return report if title is None else replace(report, title=str(title))
 
 
@@ -129,7 +142,24 @@ class _Assessor:
     segments: BySegment | None
     period: Period | None
 
-    def report(self, number: int, model: Any, given_threshold: float | None) -> Report:
+    def tuning_baseline(self, terms: Terms, point: OperatingPoint) -> tuple[_Assessor, Terms]:
+        """With the decisions that `terms.goal` gives the baseline. `point` is the model's."""
+        scored = self.parts.map(partial(decided_by, 1)).map(Decided.scored)
+        threshold, decided_by_what = terms.tuned(count(scored).to_host(), point)
+        model, baseline = self.contenders
+        tuned = replace(
+            self,
+            parts=self.parts.map(partial(cut_at, 1, threshold)),
+            contenders=[model, replace(baseline, threshold=threshold)],
+        )
+        return tuned, Terms(threshold, decided_by_what)
+
+    def with_baseline(self, report: Report, baseline: Any, terms: Terms) -> Report:
+        sums = self.parts.reduce(_disagreement, partial(np.sum, axis=0))
+        other = self.report(1, baseline, terms)
+        return replace(report, baseline=other, _disagreement=Disagreement(*sums.tolist()))
+
+    def report(self, number: int, model: Any, terms: Terms) -> Report:
         contender = self.contenders[number]
         ensemble = ensemble_in(model)
         bands = None if ensemble is None else ensemble.bands_
@@ -153,8 +183,9 @@ class _Assessor:
         return Report(
             title=f"Evaluation of a model that flags {contender.labels[1]!r}",
             model=model_facts(model),
-            data=self._data_facts(None if by_period is None else by_period.periods),
-            policy=policy_facts(model, given_threshold, contender.threshold, self.data.costs),
+            data=self._data_facts(None if by_period is None else by_period.periods)
+            | {"share_trained_on": self._share_trained_on(number, ensemble)},
+            policy=policy_facts(model, terms.decided_by, contender.threshold, self.data.costs),
             labels=contender.labels,
             point=point,
             intervals=intervals,
@@ -166,6 +197,13 @@ class _Assessor:
             periods=self._breakdown(number, by_period, counts.costs),
             workload=None if span is None else _workload(model, decided, span),
         )
+
+    def _share_trained_on(self, number: int, ensemble: RareClassEnsemble | None) -> float | None:
+        own = None if ensemble is None else ensemble._fitted().own_rows
+        if own is None:
+            return None
+        matches: Source[Matches] = self.parts.map(partial(matches_of, number))
+        return own.share(merged(matches, Matches.merged))
 
     def _periods(self, span: Span | None) -> ByPeriod | None:
         if span is None:
@@ -190,6 +228,7 @@ class _Assessor:
             "is_weighted": self.data.sample_weight is not None,
             "first_time": None if periods is None else time_name(periods.span.first, periods.span),
             "last_time": None if periods is None else time_name(periods.span.last, periods.span),
+            "n_stray_times": 0 if periods is None else periods.span.n_strays,
             "period": None if periods is None else periods.period.noun,
             "by": by_name if isinstance(by_name, str) and by_name else None,
         }

@@ -41,14 +41,15 @@ from rareclass._evaluation.training import (
     with_ignore_settled,
 )
 from rareclass._model.policy import needs_row_costs, needs_time
-from rareclass._sources.arguments import Data, other_and_event
+from rareclass._sources.arguments import Data
+from rareclass._sources.census import Census, PartLabels
+from rareclass._sources.interface import Part
+from rareclass._sources.memory import in_memory
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.objective import NEEDS_TIME, Goal, Objective
 from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.scored import ScoredInput
-from rareclass._tables.containers import length
-from rareclass._tables.labels import Labels
 
 _USUAL_METRICS = ("precision", "recall", "f1", "mcc")
 _TEXTBOOK_RECIPE = {
@@ -74,6 +75,7 @@ def cross_validate(
     n_repeats: int = 1,
     metric: Goal | None = None,
     time: Any = None,
+    label_delay: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
     costs: Costs | None = None,
@@ -105,6 +107,9 @@ def cross_validate(
     time : array, series or str, optional
         When each row happened, or the column of `X` that says so. Unless `cv` is a splitter, each
         split then trains on earlier rows and tests on later ones. An ensemble's `fit` gets it too.
+    label_delay : str, timedelta or number, optional
+        How late labels come, such as "7D". No model then trains on rows whose labels were not yet
+        known when its test began. An ensemble's `fit` gets it too.
     groups, sample_weight : array, series or str, optional
         They follow their rows into fitting and measuring.
     costs : Costs, optional
@@ -122,7 +127,7 @@ def cross_validate(
         With a record for each split.
     """
     stream = Stream(read_seed(random_state))
-    schedule = Schedule(stream.child(_SPLITS), cv, n_repeats)
+    schedule = Schedule(stream.child(_SPLITS), cv, n_repeats, label_delay=label_delay)
     as_passed = Data(X, y, sample_weight, groups, costs, time)
     data = checked(as_passed)
     model = with_ignore_settled(model, as_passed)
@@ -140,6 +145,7 @@ def compare(
     cv: Any = None,
     metric: Goal | None = None,
     time: Any = None,
+    label_delay: Any = None,
     groups: Any = None,
     sample_weight: Any = None,
     costs: Costs | None = None,
@@ -176,6 +182,9 @@ def compare(
     time : array, series or str, optional
         When each row happened, or the column of `X` that says so. Unless `cv` is a splitter, each
         split then trains on earlier rows and tests on later ones. An ensemble's `fit` gets it too.
+    label_delay : str, timedelta or number, optional
+        How late labels come, such as "7D". No model then trains on rows whose labels were not yet
+        known when its test began. An ensemble's `fit` gets it too.
     groups, sample_weight : array, series or str, optional
         They follow their rows into fitting and measuring. A group stays on one side of a split.
     costs : Costs, optional
@@ -198,7 +207,7 @@ def compare(
     if not given:
         raise ValueError("models is empty.")
     stream = Stream(read_seed(random_state))
-    schedule = Schedule(stream.child(_SPLITS), cv, n_repeats, test_size)
+    schedule = Schedule(stream.child(_SPLITS), cv, n_repeats, test_size, label_delay)
     as_passed = Data(X, y, sample_weight, groups, costs, time)
     data = checked(as_passed)
     contest = _Contest.of(given, data, metric, pos_label, stream, tunes_peers=True)
@@ -267,8 +276,9 @@ class _Contest:
         if needs_time(goal) and data.time is None:
             raise ValueError(NEEDS_TIME)
         with select_backend("auto", None, *data.arrays) as backend:
-            labels = Labels.read(backend.xp, data.y, "y", length(data.X))
-            _, event = other_and_event(labels.classes, labels.event(pos_label), labels.rarer)
+            part = Part(data.only("X", "y", "sample_weight"), backend)
+            census = Census.take(in_memory(backend, PartLabels.read(part)))
+        _, event = census.other_and_event(pos_label, is_tuned=True)
         return cls(data, goal, event, stream, tunes_peers)
 
     @property
@@ -290,15 +300,16 @@ class _Contest:
                 for name, model in models.items():
                     train = some_rows(inputs[name], train_rows)
                     test = some_rows(inputs[name], test_rows)
+                    fresh = seeded(model, seed, always=False)
                     with _naming(name):
-                        measures = self._trial(
-                            backend, seeded(model, seed, always=False), train, test
-                        )
+                        fit_seconds = timed_fit(fresh, train, self.event, schedule.label_delay)
+                        measures = self._trial(backend, fresh, train, test)
+                    measures["fit_seconds"] = fit_seconds
                     records.append({"model": name} | where | measures | sizes)
         return Experiment(records, self.headline, schedule.described(self.data))
 
     def _trial(self, backend: Backend, model: Any, train: Data, test: Data) -> dict[str, Any]:
-        fit_seconds = timed_fit(model, train, self.event)
+        """Of a fitted model."""
         start = perf_counter()
         scores = finished(event_scores(model, test.X, self.event))
         score_seconds = perf_counter() - start
@@ -323,7 +334,6 @@ class _Contest:
             "brier_score": math.nan if overall is None else overall.brier_score,
             **{name: getattr(point, name) for name in ("threshold", "tp", "fp", "fn", "tn")},
             "score_seconds": score_seconds,
-            "fit_seconds": fit_seconds,
         }
 
     def _metrics(self, point: OperatingPoint, counts: Sweep) -> dict[str, float]:

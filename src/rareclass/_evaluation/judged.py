@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+
+import numpy as np
 
 from rareclass._core.arrays import Array
 from rareclass._evaluation.contender import Contender
 from rareclass._evaluation.decisions import Decided
+from rareclass._model.own_rows import Matches
 from rareclass._sources import open_rows
 from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Part, Runtime, Source
@@ -26,6 +29,7 @@ class Judged:
 
     by_contender: list[Decided]
     segments: Segments | None
+    matches: list[Matches | None]  # with the rows that each contender trained on
 
 
 @contextmanager
@@ -48,6 +52,18 @@ def count_rows(parts: Source[Judged]) -> int:
 
 def decided_by(contender: int, part: Judged) -> Decided:
     return part.by_contender[contender]
+
+
+def matches_of(contender: int, part: Judged) -> Matches | None:
+    return part.matches[contender]
+
+
+def cut_at(contender: int, threshold: float, part: Judged) -> Judged:
+    """With other decisions for one contender."""
+    by_contender = list(part.by_contender)
+    rows = by_contender[contender].rows
+    by_contender[contender] = Decided(rows, rows.scores >= np.float64(threshold))
+    return replace(part, by_contender=by_contender)
 
 
 def _columns(contenders: Sequence[Contender]) -> list[str] | None:
@@ -79,7 +95,10 @@ def _judge(contenders: Sequence[Contender], part: Part) -> Judged | None:
         by_contender.append(_decided(other, rows.with_scores(scores), predicted))
 
     counted = rows.counted
-    judged = Judged([each[counted] for each in by_contender], segments and segments[counted])
+    matches = [contender.own_row_matches(part, rows) for contender in contenders]
+    judged = Judged(
+        [each[counted] for each in by_contender], segments and segments[counted], matches
+    )
     return judged if _n_rows(judged) else None
 
 

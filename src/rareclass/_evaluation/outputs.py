@@ -33,6 +33,17 @@ def ensemble_in(model: Any) -> RareClassEnsemble | None:
     return decider if isinstance(decider, RareClassEnsemble) else None
 
 
+def as_decider_gets(model: Any, X: Any) -> Any:
+    """After the steps of a fitted pipeline. Samplers have no part in scoring."""
+    if not is_pipeline(model):
+        return as_decider_gets(model.best_estimator_, X) if hasattr(model, "best_estimator_") else X
+    *preparation, (_, last) = model.steps
+    for _, step in preparation:
+        if hasattr(step, "transform"):
+            X = step.transform(X)
+    return as_decider_gets(last, X)
+
+
 def snapshot(model: Any) -> Any:
     """A model that scores as this one does now, whatever another thread then does to its policy."""
     if ensemble_in(model) is None:

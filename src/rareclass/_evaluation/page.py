@@ -31,6 +31,7 @@ _STYLE = """
 .rareclass dt { color: #57606a; float: none; width: auto; font-weight: normal }
 .rareclass dd { margin: 0; padding: 0; float: none; width: auto; white-space: pre-line }
 .rareclass p { max-width: 52em; margin: .5em 0 }
+.rareclass .caution { font-weight: 600; padding: .4em .8em; border-left: 4px solid #b3261e }
 .rareclass .pair { display: grid; gap: 12px 36px; align-items: start;
   grid-template-columns: minmax(0, 1fr) minmax(0, 1fr) }
 .rareclass .wide .pair { display: flex; flex-wrap: wrap; column-gap: 24px }
@@ -116,9 +117,10 @@ class Page(NamedTuple):
     facts: Sequence[Facts]
     summary: Sequence[str]
     sections: Sequence[Section]
+    cautions: Sequence[str] = ()  # they come before all else
 
     def as_text(self) -> str:
-        blocks = [_wrapped(self.title)]
+        blocks = [_wrapped(self.title), *map(_wrapped, self.cautions)]
         for heading, by_name in self.facts:
             lines = [
                 _wrapped(line, f"  {name if not number else '':<13}")
@@ -131,10 +133,11 @@ class Page(NamedTuple):
         return "\n\n".join(blocks)
 
     def as_fragment(self) -> str:
+        cautions = "".join(f'<p class="caution">{escape(text)}</p>' for text in self.cautions)
         # The two classes stop Jupyter from reading dollar signs as mathematics.
         return (
             f'<div class="rareclass tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>'
-            f"<h1>{escape(self.title)}</h1>\n"
+            f"<h1>{escape(self.title)}</h1>{cautions}\n"
             f'<div class="facts">{"".join(map(_facts, self.facts))}</div>\n'
             f"<h2>Summary</h2>{''.join(f'<p>{escape(text)}</p>' for text in self.summary)}\n"
             f"{''.join(map(_section, self.sections))}</div>"

@@ -42,23 +42,21 @@ def model_facts(model: Any) -> dict[str, Any]:
 
 
 def policy_facts(
-    model: Any, given_threshold: float | None, threshold: float | None, costs: Costs | None
+    model: Any, decided_by: str | None, threshold: float | None, costs: Costs | None
 ) -> dict[str, Any]:
-    """`threshold` is as in `Contender`."""
+    """`threshold` is as in `Contender`. Without `decided_by`, the decisions are the model's own."""
     ensemble = ensemble_in(model)
     bands = None if ensemble is None else ensemble.bands_
     goal = None
-    if given_threshold is not None:
-        decided_by = "a threshold given for this report"
-    elif ensemble is None or threshold is None:
-        decided_by = "the model's own predict"
+    if ensemble is None or threshold is None:
+        own = "the model's own predict"
     elif math.isnan(threshold):
-        decided_by = "each row's expected cost"
+        own = "each row's expected cost"
     else:
-        decided_by = "the model's threshold"
-        goal = _goal_name(ensemble._fitted().rule)
+        own = "the model's threshold"
+        goal = None if decided_by else _goal_name(ensemble._fitted().rule)
     return {
-        "decided_by": decided_by,
+        "decided_by": decided_by or own,
         "goal": goal,
         "costs": None if costs is None else _cells(costs),
         "bands": bands and {"names": list(bands.names), "cutoffs": list(bands.cutoffs)},

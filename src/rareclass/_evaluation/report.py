@@ -31,7 +31,9 @@ class Report(Measures):
         not record is None.
     data : dict
         Its "source" if that is a path, "n_rows", "is_weighted", "first_time", "last_time", the
-        length of a "period" in words, and the name of the column "by".
+        length of a "period" in words, "n_stray_times" beyond those, and the name of the column
+        "by". "share_trained_on" estimates how many of the rows the model trained on, or is None if
+        it cannot tell.
     policy : dict
         What the rows were "decided_by", the "goal" of the threshold, the "costs" and the "bands".
     labels : tuple
@@ -95,7 +97,13 @@ class Report(Measures):
 
     def _page(self) -> Page:
         shown = list(sections.sections(self))
-        return Page(self.title, sections.facts(self), summary.paragraphs(self), shown)
+        return Page(
+            self.title,
+            sections.facts(self),
+            summary.paragraphs(self),
+            shown,
+            summary.cautions(self),
+        )
 
 
 def _figures(report: Measures) -> dict[str, Any]:
@@ -120,7 +128,7 @@ def _figures(report: Measures) -> dict[str, Any]:
         "model": report.model,
         "data": report.data | {"event": event, "other": other},
         "policy": report.policy | {"threshold": report.point.threshold},
-        "summary": summary.paragraphs(report),
+        "summary": summary.cautions(report) + summary.paragraphs(report),
         "counts": {name: getattr(report.point, name) for name in ("tp", "fp", "fn", "tn")},
         "metrics": {name: figure._asdict() for name, figure in report._metrics.items()},
         "ranking": {

@@ -27,6 +27,7 @@ from rareclass._sources.arguments import Data
 from rareclass._tables.clock import Clock
 from rareclass._tables.containers import length
 from rareclass._tables.labels import Labels
+from rareclass._tables.time_lengths import TimeLength
 from rareclass._tables.vectors import as_vector, read_groups
 
 
@@ -50,6 +51,7 @@ class Schedule:
     cv: Any
     n_repeats: int = 1
     test_size: float | None = None
+    label_delay: Any = None
     trains_on_later_rows: bool = False  # as well as on earlier ones, as cross-fitting does
 
     def __post_init__(self) -> None:
@@ -60,7 +62,13 @@ class Schedule:
 
     def turns(self, backend: Backend, data: Data) -> Iterator[Turn]:
         classes = class_masks(backend.xp, data.X, data.y)
-        for repeat, splits in enumerate(self._repeats(backend, data, classes)):
+        delay = TimeLength.read_optional(self.label_delay, "label_delay")
+        repeats = self._repeats(backend, data, classes)
+        if delay.length:
+            repeats = _with_known_labels(
+                repeats, _delayed_times(backend, data, delay), delay, classes
+            )
+        for repeat, splits in enumerate(repeats):
             for fold, (train, test) in enumerate(splits):
                 if not _has_both(train, classes) or not _has_both(test, classes):
                     raise lacks_a_class(f"The training or test rows in split {fold}", "")
@@ -118,6 +126,41 @@ class Schedule:
         if self.trains_on_later_rows:
             return [(~stretch, stretch) for stretch in stretches]
         return list(zip(accumulate(stretches, or_), stretches[1:], strict=False))
+
+
+def _delayed_times(backend: Backend, data: Data, delay: TimeLength) -> Array:
+    if data.time is None:
+        raise ValueError("label_delay needs time.")
+    clock = Clock.read(backend, as_vector(data.only("X", "time").resolved().time, "time"))
+    delay.check_suits(clock.are_dates)
+    return clock.times
+
+
+def _with_known_labels(
+    repeats: Iterable[Iterable[Split]],
+    times: Array,
+    delay: TimeLength,
+    classes: tuple[Array, Array],
+) -> list[list[Split]]:
+    """Without the training rows that lie within the delay before each test.
+
+    An early split may then be left with one class, and is dropped.
+    """
+
+    def purged(splits: Iterable[Split]) -> Iterator[Split]:
+        for train, test in splits:
+            start = times[test].min()
+            known = train & ((times < start - delay.length) | (times > start))
+            if _has_both(known, classes):
+                yield known, test
+
+    usable = list(filter(None, (list(purged(splits)) for splits in repeats)))
+    if not usable:
+        raise ValueError(
+            f"With label_delay={delay.spelling!r}, no split has labels of both classes to train "
+            "on. Add earlier rows."
+        )
+    return usable
 
 
 def _stretches(backend: Backend, times: Any, among: Array, most: int) -> list[Array]:

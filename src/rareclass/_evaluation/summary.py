@@ -9,18 +9,36 @@ import numpy as np
 from scipy.special import betainc
 
 from rareclass._core.arrays import Array
-from rareclass._core.text import number, percent
+from rareclass._core.text import counted, number, percent
 from rareclass._evaluation.breakdown import MIN_EVENTS, Breakdown
 from rareclass._evaluation.measures import Measures
+from rareclass._model.own_rows import in_words
 
 _RISK = 0.05  # of calling a difference real by chance, over all the groups of a breakdown
 _MIN_MISJUDGEMENT = 1.5  # the ratio of predicted to observed events that is worth a sentence
+
+
+def cautions(report: Measures) -> list[str]:
+    """What a reader must know before any figure."""
+    found = []
+    for who, own in ("model", report), ("baseline", report.baseline):
+        if own is not None and (share := own.data["share_trained_on"]):
+            found.append(
+                f"{in_words(share)} that the {who} trained on, so its figures flatter it. Judge it "
+                "on rows that were held out of its fit."
+            )
+    return found
 
 
 def paragraphs(report: Measures) -> list[str]:
     found = [f"{_rows(report)} {_catches(report)}", _costs(report), _beside_baseline(report)]
     if report.workload is not None:
         found.append(str(report.workload))
+    if n_strays := report.data["n_stray_times"]:
+        found.append(
+            f"The times of {counted(n_strays, 'row')} lie far from all others. They are counted in "
+            "the first or the last period."
+        )
     found.append(_probabilities(report))
     for breakdown in report.segments, report.periods:
         if breakdown is not None and len(breakdown) > 1:

@@ -72,11 +72,11 @@ def times_for(goal: Objective, data: Data) -> Any:
     return data.only("X", "time").resolved().time if needs_time(goal) else None
 
 
-def timed_fit(model: Any, data: Data, event: Any) -> float:
+def timed_fit(model: Any, data: Data, event: Any, label_delay: Any = None) -> float:
     """Fit the model in place, and give the seconds that it took."""
     if (ensemble := ensemble_in(model)) is not None:
         ensemble.set_params(pos_label=event, verbose=False)
-    arguments = _fit_arguments(model, data)
+    arguments = _fit_arguments(model, data, label_delay)
     start = perf_counter()
     try:
         model.fit(data.X, data.y, **arguments)
@@ -110,19 +110,21 @@ def _keeps_the_clock(model: Any, data: Data) -> bool:
     return _keeps_the_clock(last, data)
 
 
-def _fit_arguments(model: Any, data: Data) -> dict[str, Any]:
+def _fit_arguments(model: Any, data: Data, label_delay: Any) -> dict[str, Any]:
     """Named so that they reach the classifier, through any pipelines and searches."""
     if is_search(model):
-        arguments = _fit_arguments(model.estimator, data)
+        arguments = _fit_arguments(model.estimator, data, label_delay)
         arguments.pop("groups", None)  # a search would take those for its own splitter
         return arguments
     if is_pipeline(model):
         step, last = model.steps[-1]
-        return {f"{step}__{name}": value for name, value in _fit_arguments(last, data).items()}
+        arguments = _fit_arguments(last, data, label_delay)
+        return {f"{step}__{name}": value for name, value in arguments.items()}
     arguments = {"sample_weight": data.sample_weight}
     if ensemble_in(model) is not None:
         arguments["groups"] = data.groups
         arguments["time"] = data.time
+        arguments["label_delay"] = label_delay
         if needs_row_costs(model.threshold) or model.class_weight == "costs":
             arguments["costs"] = data.costs
     return {name: value for name, value in arguments.items() if value is not None}

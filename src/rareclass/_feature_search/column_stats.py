@@ -7,9 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
+import numpy as np
+
 from rareclass._backend.chunking import row_chunks
+from rareclass._core.arrays import Array, to_host
 from rareclass._feature_search.column_tally import tally_column
 from rareclass._feature_search.level_sums import CountedLevels
+from rareclass._feature_search.serial_numbers import lowest_values, may_be_serial, merged_lowest
 from rareclass._feature_search.tally import MAX_NAMES, LevelTally, Strata
 from rareclass._feature_search.target_encoder import target_encoded
 from rareclass._features.conversion import non_numbers
@@ -24,10 +28,11 @@ _GLANCE = slice(0, 64)
 
 @dataclass(frozen=True, eq=False)
 class ColumnStats:
-    """All but the first two fields are about text and categories."""
+    """The fields from `tally` on are about text and categories."""
 
     name: str  # as messages refer to the column
     kind: Kind
+    lowest: Array | None = None  # of its numbers, if they may be serial
     tally: LevelTally | None = None
     is_declared: bool = False  # as categorical, by its type or in `categorical_features`
     has_missing: bool = False
@@ -63,8 +68,11 @@ class ColumnStats:
         table.check_width()
         if categorical and table.is_sparse:
             raise TypeError("categorical_features needs a dense X; pass a frame or an array.")
+        looked_at = set(categorical)
+        if not table.is_sparse:
+            looked_at |= set(np.flatnonzero(to_host(may_be_serial(table.matrix(_GLANCE)))).tolist())
         return [
-            of_column(j) if j in categorical else cls(name, Kind.EMPTY if is_empty else Kind.NUMBER)
+            of_column(j) if j in looked_at else cls(name, Kind.EMPTY if is_empty else Kind.NUMBER)
             for j, (name, is_empty) in enumerate(zip(names, table.are_empty(), strict=True))
         ]
 
@@ -79,6 +87,10 @@ class ColumnStats:
         return None if self.tally is None else target_encoded(self.tally)
 
     @property
+    def holds_dates(self) -> bool:
+        return self.kind.is_time or self.holds_iso_dates
+
+    @property
     def holds_iso_dates(self) -> bool:
         return bool(self.date_kinds) and not self.non_dates and not self.is_declared
 
@@ -90,6 +102,8 @@ def _of_numbers(column: Column, name: str) -> ColumnStats:
 
     if all(map(is_empty, [_GLANCE, *row_chunks(column.xp, len(column))])):
         return ColumnStats(name, Kind.EMPTY, has_missing=len(column) > 0)
+    if column.kind is Kind.NUMBER and may_be_serial(column.take(_GLANCE).numbers()[:, None])[0]:
+        return ColumnStats(name, column.kind, lowest_values(column))
     return ColumnStats(name, column.kind)
 
 
@@ -159,6 +173,7 @@ def _added(pieces: Sequence[ColumnStats]) -> ColumnStats:
     return ColumnStats(
         name,
         Kind.CATEGORY if len(kinds) > 1 else next(iter(kinds), Kind.EMPTY),
+        merged_lowest([piece.lowest for piece in pieces]),
         LevelTally.merged(tallies) if tallies else None,
         is_declared=any(piece.is_declared for piece in pieces),
         has_missing=any(piece.has_missing for piece in pieces),

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from rareclass._core.arrays import Array, Rows, move, to_host
+from rareclass._core.messages import warn_user
+from rareclass._feature_search.clocks import Clocks
 from rareclass._feature_search.column_stats import ColumnStats
 from rareclass._feature_search.misread import check_not_numbers, dates_as_text, looks_like_dates
 from rareclass._feature_search.offsets import columns_with_close_values, learn_offset
@@ -18,12 +20,14 @@ from rareclass._features.input_column import InputColumn
 from rareclass._features.plain import AlwaysMissing, Category, IsMissing, Number
 from rareclass._features.schema import Schema
 from rareclass._features.target_encodings import TargetEncoding
+from rareclass._features.times import Hour
 from rareclass._features.vocabulary import Vocabulary
-from rareclass._tables.columns import Kind
-from rareclass._tables.iso_dates import kind_of_dates
+from rareclass._tables.columns import Column, Kind
+from rareclass._tables.iso_dates import kind_of_dates, read_dates
 from rareclass._tables.layout import Layout
 from rareclass._tables.level_names import TRUTH_OF_TEXT, keys_of, loose_name
 from rareclass._tables.table import MatrixTable, Table
+from rareclass._tables.zones import Zone
 
 MAX_CATEGORIES = 64  # a column with more levels is an identifier
 _MIN_CATEGORY_ROWS = 2
@@ -38,7 +42,7 @@ def learn_schema(
     stats: Sequence[ColumnStats],
     table: Table,
     sample: Rows,
-    clocks: Collection[int],
+    clocks: Clocks,
     is_event: Array,
 ) -> Schema:
     """A schema without crosses.
@@ -51,8 +55,8 @@ def learn_schema(
         It need hold only the sample.
     sample : slice or array
         Rows of `table` from both classes, in the order that they came in.
-    clocks : collection of int
-        The positions of the columns that say when a row happened.
+    clocks : Clocks
+        The columns that only move on from row to row.
     is_event : boolean array
         For each row of the sample.
     """
@@ -80,7 +84,7 @@ def as_identifier(kind: Kind, tally: LevelTally) -> InputColumn:
 
 
 def _sparse_columns(
-    stats: Sequence[ColumnStats], table: MatrixTable, sample: Rows, clocks: Collection[int]
+    stats: Sequence[ColumnStats], table: MatrixTable, sample: Rows, clocks: Clocks
 ) -> list[_Learnt]:
     close = columns_with_close_values(table.sparse_rows(sample))
 
@@ -88,7 +92,7 @@ def _sparse_columns(
         if stats[j].kind is Kind.EMPTY:
             return [AlwaysMissing(j)]
         offset = learn_offset(close[j], stats[j].name) if j in close else 0.0
-        return [] if j in clocks else [Number(j, offset)]
+        return [] if j in clocks.moving_on else [Number(j, offset)]
 
     return [_Learnt(InputColumn(column.kind), features(j)) for j, column in enumerate(stats)]
 
@@ -97,7 +101,7 @@ def _dense_columns(
     stats: Sequence[ColumnStats],
     table: Table,
     sample: Rows,
-    clocks: Collection[int],
+    clocks: Clocks,
     is_event: Array,
 ) -> list[_Learnt]:
     columns = table.columns(sample)
@@ -107,7 +111,13 @@ def _dense_columns(
         return read_numbers(columns[j], kinds[j], stats[j].name)
 
     times = {j: numbers(j) for j, kind in enumerate(kinds) if kind.is_time}
-    of_times = time_features(times, kinds, clocks, is_event)
+    zones = {
+        j: Zone.from_column(columns[j], stats[j].name) for j in times if kinds[j] is Kind.ZONED
+    }
+    of_times = time_features(times, kinds, zones, clocks.columns, is_event)
+    for j, zone in zones.items():
+        if zone is None and Hour(j) in of_times[j]:
+            _warn_if_offsets_are_lost(columns[j], stats[j].name)
 
     def learn(j: int) -> _Learnt:
         plain = InputColumn(kinds[j])
@@ -115,11 +125,19 @@ def _dense_columns(
             return _Learnt(plain, [AlwaysMissing(j)])
         if kinds[j].has_levels:
             return _levels(j, kinds[j], stats[j])
-        if j in of_times or j in clocks:
+        if j in of_times or j in clocks.moving_on:
             return _Learnt(plain, of_times.get(j, []))
         return _Learnt(plain, [Number(j, learn_offset(numbers(j), stats[j].name))])
 
     return list(map(learn, range(len(stats))))
+
+
+def _warn_if_offsets_are_lost(column: Column, name: str) -> None:
+    if column.kind.has_levels and (read_dates(column, name).offsets ** 2 > 0).any():
+        warn_user(
+            f"The offsets from UTC in {name} do not tell its time zone. Its hours are read in UTC, "
+            "and may slip at a change to summer time. Convert it to datetimes in its own zone."
+        )
 
 
 def _levels(position: int, kind: Kind, stats: ColumnStats) -> _Learnt:

@@ -12,6 +12,7 @@ from rareclass._core.arrays import Array
 # take these ages in turn, in fifteenths of the training rows' time, beside the labels' delay.
 _AGES = np.array([1, 2, 3])
 _AGE_UNITS = 15
+_MIN_KNOWN_SHARE = 0.19
 
 
 class KnownSubfolds(NamedTuple):
@@ -48,6 +49,11 @@ class KnownSubfolds(NamedTuple):
     def are_in_the_past(self) -> bool:
         """Whether no two subfolds know each other."""
         return not (self.fresh & self.fresh.T).any()
+
+    @property
+    def have_a_past(self) -> Array:
+        """For each subfold, whether its rows know enough for their rates to say much."""
+        return self.aged.sum(axis=1) >= _MIN_KNOWN_SHARE * self.n_subfolds
 
     def subdivided(self, origins: Array, may_meet: Array | bool) -> Self:
         """For subfolds that are each cut from the one in `origins`."""

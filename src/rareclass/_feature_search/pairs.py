@@ -40,7 +40,7 @@ class PairCandidate(NamedTuple):
         return LevelTally.from_keys(self.keys(inputs), strata)
 
     def learn(self, tally: LevelTally) -> CountedFeature | None:
-        if (counted := target_encoded(tally)) is None:
+        if (counted := target_encoded(tally, of_pairs=True)) is None:
             return None
         keys = KeyIndex(counted.tally.keys)
         feature = PairEncoding(*self.columns, keys, counted.table(), counted.observed())

@@ -184,8 +184,8 @@ class LevelTally:
 
         It is the estimate of Good and Turing, which leaves each row out in turn.
         """
-        sizes = self.level_sizes
-        return float(sizes[sizes <= min_rows].sum()) / self.total_rows
+        weights = self.by_level(self.weights)
+        return float(weights[self.level_sizes <= min_rows].sum()) / float(weights.sum())
 
     @property
     def min_kept_rows(self) -> int:

@@ -64,8 +64,11 @@ class TargetEncoder(NamedTuple):
         return [xp.minimum(self.prior * _stepped(lifts), 1.0), _stepped(counts)]
 
 
-def target_encoded(tally: LevelTally) -> CountedLevels | None:
-    """Of `tally.kept`; or None if neither a level nor its count says anything about others."""
+def target_encoded(tally: LevelTally, of_pairs: bool = False) -> CountedLevels | None:
+    """Of `tally.kept`; or None if neither a level nor its count says anything about others.
+
+    An unseen pair always counts as new, as it does in the trial that chose it.
+    """
     if not 0 < tally.n_event_rows.item() < tally.total_rows:
         return None
     xp = module_of(tally.keys)
@@ -76,7 +79,8 @@ def target_encoded(tally: LevelTally) -> CountedLevels | None:
         return None
     counts = scaled.by_level(scaled.weights)
     typical_count = math.exp(float((counts * xp.log(counts)).sum() / counts.sum()))
-    encoder = TargetEncoder.from_totals(totals, smoothing, typical_count, _share_to_be_new(tally))
+    share_to_be_new = 0.0 if of_pairs else _share_to_be_new(tally)
+    encoder = TargetEncoder.from_totals(totals, smoothing, typical_count, share_to_be_new)
     kept = scaled.kept
     return CountedLevels(encoder, kept, totals, xp.arange(kept.n_levels), kept.n_levels)
 

@@ -52,23 +52,18 @@ class Trend:
         return cls(tuple(cuts[np.diff(valley) != 0].tolist()), gain, bumps, holds)
 
 
-def follows_the_rows(seconds: Array) -> bool:
-    """Whether rows are sorted by these times, either way: roughly, or within long stretches."""
-    seconds = seconds[seconds == seconds]
-    steps = seconds[1:] - seconds[:-1]
-    n_rises = int((steps > 0).sum())
-    n_falls = int((steps < 0).sum())
-    is_stepping = n_rises + n_falls >= 50 and max(n_rises, n_falls) > 3 * min(n_rises, n_falls)
-    return is_stepping or are_in_step(seconds, module_of(seconds).arange(len(seconds)))
-
-
 def are_in_step(a: Array, b: Array) -> bool:
-    """Whether either tells the other's rank, on the rows that have both."""
+    """Whether either roughly tells the other's rank."""
+    return abs(rank_correlation(a, b)) > _IN_STEP
+
+
+def rank_correlation(a: Array, b: Array) -> float:
+    """Spearman's, on the rows that have both. It is 0 if they are few, or if either is constant."""
     has_both = (a == a) & (b == b)
     if int(has_both.sum()) < 10:
-        return False
+        return 0.0
     a, b = _centred_ranks(a[has_both]), _centred_ranks(b[has_both])
-    return abs(int((a * b).sum())) > _IN_STEP * math.sqrt(int((a * a).sum()) * int((b * b).sum()))
+    return int((a * b).sum()) / (math.sqrt(int((a * a).sum()) * int((b * b).sum())) or 1)
 
 
 def recurs(cycles: Array, phases: Array, n_phases: int, is_event: Array) -> bool:

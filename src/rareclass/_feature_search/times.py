@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from rareclass._core.arrays import Array, module_of
-from rareclass._feature_search.time_effects import Trend, are_in_step, follows_the_rows, recurs
+from rareclass._feature_search.time_effects import Trend, are_in_step, recurs
 from rareclass._features.feature import Feature
 from rareclass._features.ops import ArrayOps
 from rareclass._features.plain import IsMissing
 from rareclass._features.times import (
+    CalendarFeature,
     DayOfMonth,
     Hour,
     Month,
@@ -23,20 +24,20 @@ from rareclass._features.times import (
     remainder,
 )
 from rareclass._tables.columns import Kind
+from rareclass._tables.zones import Zone
 
 
 def time_features(
     times: Mapping[int, Array],
     kinds: Sequence[Kind],
-    named_clocks: Collection[int],
+    zones: Mapping[int, Zone | None],
+    all_clocks: Sequence[int],
     is_event: Array,
 ) -> dict[int, list[Feature]]:
-    """For each datetime column, from the seconds of a sample in the rows' order."""
+    """For each datetime column, from the seconds of a sample."""
     if not times:
         return {}
-    # Rows may be sorted by their label first, so their order is judged within one class.
-    clocks = [j for j in times if j in named_clocks]
-    clocks += [j for j in times if j not in clocks and follows_the_rows(times[j][~is_event])]
+    clocks = [j for j in all_clocks if j in times]
     reference = clocks[0] if clocks else max(times, key=lambda j: _lateness(times[j]))
 
     by_column = {}
@@ -50,7 +51,7 @@ def time_features(
             features.append(TimeSteps(j, cuts))
         if has_gap:
             features.append(TimeGap(j, reference))
-        features += _cycles(j, kinds[j], seconds, is_event)
+        features += _cycles(j, kinds[j], zones.get(j), seconds, is_event)
         if not features and (seconds != seconds).any():
             features.append(IsMissing(j))
         by_column[j] = features
@@ -65,11 +66,15 @@ def _cuts(seconds: Array, gap: Array | None, is_event: Array) -> tuple[float, ..
     return trend.cuts if trend.holds and not is_told_by_gap else ()
 
 
-def _cycles(column: int, kind: Kind, seconds: Array, is_event: Array) -> list[Feature]:
+def _cycles(
+    column: int, kind: Kind, zone: Zone | None, seconds: Array, is_event: Array
+) -> list[Feature]:
     """The phases of the calendar that events favour from one cycle to the next."""
     if not _varies(seconds):
         return []
     ops = ArrayOps(module_of(seconds))
+    seconds = CalendarFeature(column, zone).local(ops, seconds)
+    is_in_utc = kind is Kind.ZONED and zone is None
     hours = hours_since_a_monday(ops, seconds)
     days = ops.floor(hours / 24)
     months, day_of_month = calendar_date(ops, seconds)
@@ -77,10 +82,10 @@ def _cycles(column: int, kind: Kind, seconds: Array, is_event: Array) -> list[Fe
     days -= days[days == days].min()
     months -= months[months == months].min()
     cycles: list[tuple[Feature, Array, Array, int]] = [
-        (Hour(column), days, remainder(ops, hours, 24), 24),
-        (Weekday(column, kind is Kind.ZONED), ops.floor(days / 7), remainder(ops, days, 7), 7),
-        (DayOfMonth(column), months, day_of_month, 31),
-        (Month(column), ops.floor(months / 12), remainder(ops, months, 12), 12),
+        (Hour(column, zone), days, remainder(ops, hours, 24), 24),
+        (Weekday(column, zone, is_in_utc), ops.floor(days / 7), remainder(ops, days, 7), 7),
+        (DayOfMonth(column, zone), months, day_of_month, 31),
+        (Month(column, zone), ops.floor(months / 12), remainder(ops, months, 12), 12),
     ]
     return [
         feature

@@ -65,7 +65,7 @@ def values_in(schema: Schema, inputs: Inputs, position: int) -> Value:
         return numbers
     # The rest are clocks, whose values only ever move on.
     if kind.is_time:
-        return inputs.compute(Hour(position), ops)[0]
+        return inputs.compute(features.get("hour", Hour(position)), ops)[0]
     return ops.where(numbers == numbers, 0.0, np.nan)
 
 

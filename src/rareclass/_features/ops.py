@@ -42,6 +42,9 @@ class Ops(Protocol):
     def n_below(self, rising: Sequence[float], values: Value) -> Value:
         """How many of `rising` lie below each value. For NaN it is any number."""
 
+    def stepwise(self, rising: Sequence[float], heights: Sequence[float], values: Value) -> Value:
+        """``heights[n_below(rising, values)]``."""
+
     def find(self, index: KeyIndex, keys: Value) -> Value:
         """The position of each int64 key, or `UNKNOWN`."""
 
@@ -78,6 +81,9 @@ class ArrayOps(NamedTuple):
     def n_below(self, rising: Sequence[float], values: Array) -> Array:
         return self.xp.searchsorted(move(np.array(rising), self.xp), values)
 
+    def stepwise(self, rising: Sequence[float], heights: Sequence[float], values: Array) -> Array:
+        return move(np.array(heights), self.xp)[self.n_below(rising, values)]
+
     def find(self, index: KeyIndex, keys: Array) -> Array:
         return index.find(keys.view(np.uint64))
 
@@ -102,6 +108,9 @@ class ScalarOps:
 
     def where(self, condition: bool, if_true: float, if_false: float) -> float:
         return if_true if condition else if_false
+
+    def stepwise(self, rising: Sequence[float], heights: Sequence[float], values: float) -> float:
+        return heights[bisect_left(rising, values)]
 
     def find(self, index: KeyIndex, keys: int) -> int:
         return index.position(keys % 2**64)

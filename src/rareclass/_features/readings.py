@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from rareclass._features.column_values import features_by_part
 from rareclass._features.schema import Schema
 from rareclass._tables.columns import Kind
 
 
-def readings(schema: Schema) -> dict[str, str]:
-    """By the columns' labels."""
+def readings(schema: Schema, remarks: Mapping[str, str]) -> dict[str, str]:
+    """By the columns' labels, like the plan's `remarks`."""
     kept = {label: _reading(schema, position) for position, label in enumerate(schema.labels)}
+    kept |= {label: "unused" for label, remark in remarks.items() if remark == "counter"}
     return {
         label: kept.get(label, "ignored") for label in schema.layout.with_ignored(schema.labels)
     }

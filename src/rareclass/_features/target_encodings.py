@@ -82,6 +82,10 @@ class PairEncoding(Feature):
         return ops.where(keys < 0, keys, ops.find(self.keys, keys))
 
 
+def has_rates(features: Sequence[Feature]) -> bool:
+    return any(isinstance(feature, TargetEncoding | PairEncoding) for feature in features)
+
+
 def pair_key(ops: Ops, first: Value, second: Value) -> Value:
     """The positions of two levels in one int64; or `UNKNOWN` or `MISSING`, if either is."""
     lowest = ops.minimum(first, second)

@@ -13,6 +13,7 @@ from rareclass._features.feature import ColumnFeature, Evidence, Input
 from rareclass._features.input_column import InputColumn, Reading
 from rareclass._features.ops import Ops, Value
 from rareclass._tables.time_lengths import DAY, HOUR
+from rareclass._tables.zones import Zone
 
 _UNITS = {"days": DAY, "hours": HOUR, "minutes": 60, "seconds": 1}
 _HOURS_FROM_MONDAY = 72  # 1970 began on a Thursday
@@ -69,51 +70,66 @@ class TimeGap(TimeFeature):
 
 
 @dataclass(frozen=True)
-class Hour(TimeFeature):
+class CalendarFeature(TimeFeature):
+    """A phase of the calendar, by local time."""
+
+    zone: Zone | None = (
+        None  # None if the seconds are local already, or if UTC is all that is known
+    )
+
+    def local(self, ops: Ops, seconds: Value) -> Value:
+        if self.zone is None:
+            return seconds
+        ends, offsets = self.zone
+        return seconds + (ops.stepwise(ends, offsets, seconds) if ends else offsets[0])
+
+
+@dataclass(frozen=True)
+class Hour(CalendarFeature):
     """From 0 to 23."""
 
     tag = "hour"
     parts = ("hour",)
 
     def compute(self, ops: Ops, seconds: Value) -> Sequence[Value]:
-        return (remainder(ops, hours_since_a_monday(ops, seconds), 24),)
+        return (remainder(ops, hours_since_a_monday(ops, self.local(ops, seconds)), 24),)
 
 
 @dataclass(frozen=True)
-class Weekday(TimeFeature):
+class Weekday(CalendarFeature):
     """From 0 for Monday."""
 
-    has_fraction: bool  # for times in UTC, where the local day may begin at any hour
+    has_fraction: bool = False  # for times in UTC, where the local day may begin at any hour
 
     tag = "weekday"
     parts = ("weekday",)
 
     def compute(self, ops: Ops, seconds: Value) -> Sequence[Value]:
-        days = remainder(ops, hours_since_a_monday(ops, seconds), 7 * 24) / 24
+        days = remainder(ops, hours_since_a_monday(ops, self.local(ops, seconds)), 7 * 24) / 24
         return (days if self.has_fraction else ops.floor(days),)
 
 
 @dataclass(frozen=True)
-class DayOfMonth(TimeFeature):
+class DayOfMonth(CalendarFeature):
     """From 1 to 31."""
 
     tag = "day_of_month"
     parts = ("day of month",)
 
     def compute(self, ops: Ops, seconds: Value) -> Sequence[Value]:
-        _, day = calendar_date(ops, seconds)
+        _, day = calendar_date(ops, self.local(ops, seconds))
         return (day + 1,)
 
 
 @dataclass(frozen=True)
-class Month(TimeFeature):
+class Month(CalendarFeature):
     """From 1 for January."""
 
     tag = "month"
     parts = ("month",)
 
     def compute(self, ops: Ops, seconds: Value) -> Sequence[Value]:
-        months, _ = calendar_date(ops, seconds)
+        months, _ = calendar_date(ops, self.local(ops, seconds))
         return (remainder(ops, months, 12) + 1,)
 
 

@@ -12,7 +12,7 @@ from rareclass._model.baseline import Baseline
 
 
 def write_baseline(baseline: Baseline) -> dict[str, Array]:
-    return {f"summary/{name}": array for name, array in vars(baseline).items()}
+    return {f"summary/{name}": array for name, array in vars(baseline).items() if array is not None}
 
 
 def read_baseline(arrays: dict[str, Array], schema: Schema) -> Baseline:
@@ -29,4 +29,7 @@ def read_baseline(arrays: dict[str, Array], schema: Schema) -> Baseline:
     ]
     require(layout == expected, "bad summary")
     require(counts.min() >= 0 and scores.min() >= 0 and 0 < scores.sum() < math.inf, "bad summary")
-    return Baseline(marks, counts, scores)
+    fences = arrays.get("summary/fences")
+    if fences is not None:
+        require(fences.shape == (n_columns, 2) and fences.dtype == "float32", "bad summary")
+    return Baseline(marks, counts, scores, fences)

@@ -61,6 +61,6 @@ def _time_features(field: Entry) -> Iterator[Entry]:
     if field["reference"] is not None:
         yield {"kind": "time_gap", "reference": field["reference"]}
     if field["has_hour"]:
-        yield {"kind": "hour"}
+        yield {"kind": "hour", "zone": None}
     if field["has_weekday"]:
-        yield {"kind": "weekday", "has_fraction": field["kind"] == Kind.ZONED}
+        yield {"kind": "weekday", "zone": None, "has_fraction": field["kind"] == Kind.ZONED}

@@ -28,6 +28,7 @@ from rareclass._files.baseline_file import read_baseline, write_baseline
 from rareclass._files.group_file import read_group, write_group
 from rareclass._files.origin_file import read_origin, write_origin
 from rareclass._files.schema_file import read_schema, write_schema
+from rareclass._files.training_rows_file import read_own_rows, read_rates_end, write_training_rows
 from rareclass._model.policy import check_rule, with_bands
 from rareclass._model.state import Model
 from rareclass._packed.calibration import Calibration
@@ -72,6 +73,8 @@ def write_model(file: File, model: Model, settings: Mapping[str, Any]) -> None:
     if (calibration := model.calibration) is not None:
         arrays |= {f"calibration/{name}": np.array(v) for name, v in vars(calibration).items()}
     arrays |= write_baseline(model.baseline)
+    training_rows, hashes = write_training_rows(model)
+    arrays |= hashes
     if (bands := model.bands) is not None:
         arrays["bands"] = np.array(bands.cutoffs)
 
@@ -86,6 +89,7 @@ def write_model(file: File, model: Model, settings: Mapping[str, Any]) -> None:
         **columns,
         "rounds": groups,
         "origin": model.origin and write_origin(model.origin),
+        **training_rows,
         "prevalence": model.prevalence,
         "knows_row_costs": model.knows_row_costs,
         "rule": _plain_rule(model.rule),
@@ -237,6 +241,8 @@ def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> M
         threshold=threshold,
         knows_row_costs=bool(manifest["knows_row_costs"]),
         origin=read_origin(manifest["origin"], schema) if manifest.get("origin") else None,
+        own_rows=read_own_rows(manifest, arrays),
+        rates_end=read_rates_end(manifest, schema),
     )
     bands = manifest["bands"]
     return model if bands is None else with_bands(model, Bands(arrays["bands"].tolist(), **bands))

@@ -7,8 +7,8 @@ from typing import Any
 
 from rareclass._features.readings import feature_names, readings
 from rareclass._features.schema import Schema
-from rareclass._files.archive import finite
-from rareclass._model.plan import CHOICES, Plan, Trial
+from rareclass._files.archive import finite, require
+from rareclass._model.plan import CHOICES, REMARKS, Plan, Trial
 from rareclass._model.state import Origin
 
 
@@ -33,6 +33,10 @@ def _plan(facts: Any, schema: Schema) -> Plan:
         for trial in facts["trials"]
     )
     ratio = facts["sampling_strategy"]
+    remarks = dict(facts.get("remarks", {}))
+    require(
+        remarks.keys() <= set(schema.labels) and {*remarks.values()} <= REMARKS.keys(), "bad plan"
+    )
     return Plan(
         estimator=str(facts["estimator"]),
         sampler=str(facts["sampler"]),
@@ -41,7 +45,8 @@ def _plan(facts: Any, schema: Schema) -> Plan:
         reasons={name: str(facts["reasons"][name]) for name in CHOICES},
         trials=trials,
         loss=finite(facts["loss"]) if trials else None,
-        columns=readings(schema),
+        columns=readings(schema, remarks),
         features=feature_names(schema),
         folds=facts.get("folds") and str(facts["folds"]),
+        remarks=remarks,
     )

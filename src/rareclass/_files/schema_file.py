@@ -20,6 +20,7 @@ from rareclass._files.earlier_schemas import upgraded
 from rareclass._tables.columns import Kind
 from rareclass._tables.key_index import KeyIndex
 from rareclass._tables.layout import Layout
+from rareclass._tables.zones import Zone
 
 Entry: TypeAlias = dict[str, Any]
 
@@ -144,6 +145,12 @@ def _table(values: Array) -> LevelTable:
     return LevelTable.from_values(values)
 
 
+def _zone(ends: Any, offsets: Any) -> Zone:
+    zone = Zone(tuple(map(finite, ends)), tuple(map(finite, offsets)))
+    require(len(offsets) == len(ends) + 1 and sorted(ends) == ends, "bad time zone")
+    return zone
+
+
 def _position(value: Any) -> int:
     require(type(value) is int and value >= 0, "bad position")
     return int(value)
@@ -162,6 +169,7 @@ _READERS: dict[Any, Callable[[Any], Any]] = {
     int | None: lambda value: None if value is None else _position(value),
     float: finite,
     tuple[float, ...]: lambda values: tuple(map(finite, values)),
+    Zone | None: lambda value: None if value is None else _zone(*value),
     KeyIndex: lambda keys: KeyIndex(_keys(keys)),
     LevelTable: _table,
     LevelTable | None: lambda values: None if values is None else _table(values),

@@ -12,36 +12,41 @@ from rareclass._fit.config import FitConfig
 from rareclass._fit.rounds import AllRounds, PlanRounds
 from rareclass._fit.rows.count import PartRows, TrainingRows
 from rareclass._fit.rows.folds import Folds
+from rareclass._fit.suitable_folds import Surveyed
 from rareclass._fit.survey import Survey
 from rareclass._model.plan import Plan, Trial
 from rareclass._model.state import Origin
 from rareclass._selection.draws import Pool, Redraw, RoundRows
+from rareclass._tables.time_lengths import TimeLength
 
 
-def origin_of(config: FitConfig, rows: TrainingRows, folds: Folds, rounds: AllRounds) -> Origin:
-    return Origin(
-        _plan(config, rows, folds, rounds), datetime.now(UTC).date(), version("rareclass")
-    )
+def origin_of(config: FitConfig, surveyed: Surveyed, rounds: AllRounds) -> Origin:
+    plan = _plan(config, surveyed, rounds)
+    return Origin(plan, datetime.now(UTC).date(), version("rareclass"))
 
 
 def rows_of_rounds(rows: TrainingRows, survey: Survey, deployed: PlanRounds) -> RoundRows:
     """Uniform draws are not kept, since they can be made again."""
     n_learners = len(deployed.predictor.groups)
     if kept := [each.rows for each in deployed.rounds if each.rows is not None]:
-        return RoundRows(kept, n_learners)
+        return RoundRows(kept, n_learners, rows.n_pieces)
     sampler = survey.uniform[0]
     pool = rows.parts.reduce(_pool_of, Pool.merged)
-    return RoundRows(Redraw(pool, sampler.n_drawn, sampler.plan.streams()), n_learners)
+    return RoundRows(
+        Redraw(pool, sampler.n_drawn, sampler.plan.streams()), n_learners, rows.n_pieces
+    )
 
 
 def _pool_of(rows: PartRows) -> Pool:
     return Pool.of(rows.backend.xp, *rows.classes)
 
 
-def _plan(config: FitConfig, rows: TrainingRows, folds: Folds, rounds: AllRounds) -> Plan:
+def _plan(config: FitConfig, surveyed: Surveyed, rounds: AllRounds) -> Plan:
+    rows = surveyed.rows
     n_smaller = rows.n_smaller
     verdict = rounds.verdict
     schema = rounds.deployed.predictor.schema
+    remarks = {schema.labels[j]: remark for j, remark in sorted(surveyed.remarks.items())}
     estimator = config.learner(rows.reader.device)
     ratio = config.ratio(n_smaller)
     n_rounds = config.n_rounds(n_smaller)
@@ -68,18 +73,20 @@ def _plan(config: FitConfig, rows: TrainingRows, folds: Folds, rounds: AllRounds
         reasons=reasons,
         trials=trials,
         loss=loss,
-        columns=readings(schema),
+        columns=readings(schema, remarks),
         features=feature_names(schema),
-        folds=_described(folds),
+        folds=_described(surveyed.survey.folds, config.label_delay),
+        remarks=remarks,
     )
 
 
-def _described(folds: Folds) -> str:
+def _described(folds: Folds, label_delay: TimeLength) -> str:
+    delay = f" Labels come late by {label_delay.spelling}." if label_delay.length else ""
     if len(folds.splits):
-        return f"{counted(len(folds.splits), 'fold')}, {folds.how}."
+        return f"{counted(len(folds.splits), 'fold')}, {folds.how}.{delay}"
     if folds.splits.n_subfolds < 2:
         return "None, since nothing is cross-fitted."
-    return f"Nothing is cross-fitted. Any identifiers are counted out of fold, {folds.how}."
+    return f"Nothing is cross-fitted. Any identifiers are counted out of fold, {folds.how}.{delay}"
 
 
 def _name(choice: Any) -> str:

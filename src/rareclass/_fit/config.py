@@ -29,7 +29,8 @@ from rareclass._sweep.bands import Bands
 from rareclass._sweep.objective import NEEDS_TIME, Rule
 from rareclass._tables.time_lengths import TimeLength
 
-SAMPLES, FOLDS, DEPLOYED, CROSS_FIT, PILOTS, ENTITIES = range(6)  # a fit's random streams
+# A fit's random streams.
+SAMPLES, FOLDS, DEPLOYED, CROSS_FIT, PILOTS, ENTITIES, PIECES = range(7)
 
 NO_CLOSED_FORM = (
     "calibration='prior' cannot undo these rounds' weights, loss or margins in closed form. Use "
@@ -106,9 +107,12 @@ class FitConfig:
         return [self.estimator_params]
 
     @property
+    def tunes_threshold(self) -> bool:
+        return needs_counts(self.threshold, self.calibration is not None)
+
+    @property
     def needs_cross_fit(self) -> bool:
-        is_tuned = needs_counts(self.threshold, self.calibration is not None)
-        return is_tuned or self.calibration in FITTED
+        return self.tunes_threshold or self.calibration in FITTED
 
     @property
     def weighs_by_costs(self) -> bool:

@@ -10,17 +10,16 @@ from scipy.special import logit
 
 from rareclass._calibration.curves import FITTED, fit_calibration
 from rareclass._core.messages import warn_user
-from rareclass._features.schema import Schema
 from rareclass._fit.config import NO_CLOSED_FORM, FitConfig
 from rareclass._fit.held_out.cross_fit import CrossFit
+from rareclass._fit.held_out.in_service import for_calibration
+from rareclass._fit.keepsakes import baseline_of, own_rows_of, rates_end_of
 from rareclass._fit.rounds import AllRounds, PlanRounds
 from rareclass._fit.rows.count import TrainingRows
 from rareclass._fit.survey import Survey
-from rareclass._model.baseline import Baseline
 from rareclass._model.policy import on_scale, with_rule
 from rareclass._model.state import Model, Origin
 from rareclass._packed.calibration import Calibration
-from rareclass._tables.wrap_table import as_table
 
 
 def calibrate_and_choose_threshold(
@@ -39,22 +38,23 @@ def calibrate_and_choose_threshold(
     validation = None
     if (held_out := scores.held_out) is not None:
         if config.calibration in FITTED:
-            calibration = fit_calibration(config.calibration, held_out.histogram)
+            calibration = fit_calibration(config.calibration, for_calibration(held_out))
             prevalence = held_out.counts.prevalence
         validation = replace(on_scale(held_out.counts, calibration), is_cross_fit=True)
     predictor = rounds.deployed.predictor
-    baseline = _baseline(predictor.schema, survey)
     model = Model(
         predictor=predictor,
         classes=rows.classes,
         event=rows.classes.tolist().index(rows.labels[1]),
-        baseline=baseline.with_scores(scores.expected.total),
+        baseline=baseline_of(predictor.schema, survey, scores.expected),
         prevalence=prevalence,
         calibration=calibration,
         validation=validation,
         bands=config.bands,
         knows_row_costs=survey.uniform[0].weighting.uses_row_costs,
         origin=origin,
+        own_rows=own_rows_of(predictor.schema, survey, rows),
+        rates_end=rates_end_of(predictor.schema, survey),
     )
     return with_rule(model, config.threshold)
 
@@ -65,11 +65,6 @@ def _prior_shift(deployed: PlanRounds, prevalence: float) -> Calibration:
     if math.isnan(shift):
         raise ValueError(NO_CLOSED_FORM)
     return Calibration(1.0, shift)
-
-
-def _baseline(schema: Schema, survey: Survey) -> Baseline:
-    gathered, rows = survey.samples.for_drift
-    return Baseline.of(survey.parts.backend.xp, schema, schema.match(as_table(gathered.X)), rows)
 
 
 def _warn_if_constant(rounds: AllRounds) -> None:

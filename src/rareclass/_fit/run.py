@@ -13,8 +13,7 @@ from rareclass._fit.held_out.cross_fit import cross_fit
 from rareclass._fit.rounds import train_rounds
 from rareclass._fit.rows.count import count_rows
 from rareclass._fit.rows.fold_maker import with_splitter_column
-from rareclass._fit.rows.weighting import Weighting
-from rareclass._fit.survey import survey_rows
+from rareclass._fit.suitable_folds import survey_rows
 from rareclass._model.state import Model
 from rareclass._selection.draws import RoundRows
 from rareclass._sources import open_rows
@@ -33,13 +32,12 @@ def fit_model(config: FitConfig, data: Data, runtime: Runtime) -> Fitted:
     with open_rows(data, runtime, in_order=True, ignore=config.ignore) as reader:
         config.check_suits(reader)
 
-        rows = count_rows(config, reader)
-        weighting = Weighting.read(config, data.costs, rows)
-        survey = survey_rows(config, data, rows, weighting)
+        surveyed = survey_rows(config, data, count_rows(config, reader))
+        rows, survey, _ = surveyed
         encoder = search_features(config, rows, survey)
         rounds = train_rounds(config, rows, survey, encoder)
         scores = cross_fit(config, rows, survey, encoder, rounds)
-        origin = origin_of(config, rows, survey.folds, rounds)
+        origin = origin_of(config, surveyed, rounds)
         model = calibrate_and_choose_threshold(config, rows, survey, rounds, scores, origin)
 
         used = rows_of_rounds(rows, survey, rounds.deployed)

@@ -1,43 +1,40 @@
-"""The first pass over X. It describes the columns, and draws the rows of rounds or of pilots.
-
-If it shows that the folds do not suit the rows, it is made again with others.
-"""
+"""The first pass over X. It describes the columns, and draws the rows of rounds or of pilots."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+from rareclass._feature_search.clocks import Clocks, find_clocks
 from rareclass._feature_search.column_stats import ColumnStats
 from rareclass._feature_search.columns import learn_schema
 from rareclass._feature_search.integers import IntegerCandidate, integer_candidates
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
+from rareclass._feature_search.tally import LevelTally
 from rareclass._features.schema import Schema
 from rareclass._fit.config import SAMPLES, FitConfig
-from rareclass._fit.rows.copies import find_copies
 from rareclass._fit.rows.count import TrainingRows
-from rareclass._fit.rows.fold_maker import FoldMaker
 from rareclass._fit.rows.folds import Folds
 from rareclass._fit.rows.gather import FitPart, read_fit_parts
-from rareclass._fit.rows.leaks import check_label_is_no_feature
-from rareclass._fit.rows.order import clock_columns, is_sorted_by_category
-from rareclass._fit.rows.samples import OverviewRequest, RowSample, Samples
+from rareclass._fit.rows.samples import OverviewRequest, Samples
+from rareclass._fit.rows.tallies import tally_all
 from rareclass._fit.rows.weighting import Weighting
 from rareclass._fit.training.pilots import Pilot, make_pilots
 from rareclass._fit.training.plan import RoundsPlan, leaves_rows_unseen, make_plans
 from rareclass._fit.training.samplers import Resampled, Sampler, Uniform
 from rareclass._fit.training.train import Draws, make_batches
-from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Source
 from rareclass._tables.wrap_table import as_table
 
 
-class Survey(NamedTuple):
+@dataclass(frozen=True)
+class Survey:
     folds: Folds
     parts: Source[FitPart]  # each use of them is a pass over X
     stats: list[ColumnStats]
     samples: Samples
+    clocks: Clocks
     schema: Schema  # without crosses
     integers: list[IntegerCandidate]  # columns that may be identifiers too
     uniform: list[Uniform]  # for each plan
@@ -49,33 +46,29 @@ class Survey(NamedTuple):
     def plans(self) -> list[RoundsPlan]:
         return [sampler.plan for sampler in self.uniform]
 
+    @cached_property
+    def tallies(self) -> dict[int, LevelTally]:
+        """Of the columns of levels."""
+        return {j: column.tally for j, column in enumerate(self.stats) if column.tally}
 
-def survey_rows(config: FitConfig, data: Data, rows: TrainingRows, weighting: Weighting) -> Survey:
-    """With folds that suit the rows."""
-
-    def with_folds(folds: Folds, may_align: bool = True) -> Survey:
-        has_unseen_rows = may_align and len(folds.splits) > 0 and leaves_rows_unseen(config, rows)
-        return _survey(config, rows, weighting, folds, has_unseen_rows)
-
-    fold_maker = FoldMaker(config, rows, data)
-    survey = with_folds(fold_maker.make())
-    check_label_is_no_feature(survey.schema, survey.samples.for_leaks, survey.parts, rows, data.y)
-    if not fold_maker.has_free_hand:
-        return survey
-    if survey.folds.follow_order and is_sorted_by_category(survey.stats, survey.samples.for_order):
-        survey = with_folds(fold_maker.make(may_follow_order=False))
-    if not _would_mind_copies(survey):
-        return survey
-    copies = find_copies(survey.schema, survey.samples.for_copies, survey.parts, rows, survey.folds)
-    if copies is None or (copies.folds is None and not survey.has_unseen_rows):
-        return survey
-    # No row is truly unseen, if its copy may have been drawn.
-    return with_folds(copies.folds or survey.folds, may_align=False)
+    @cached_property
+    def integer_tallies(self) -> dict[int, LevelTally]:
+        """If there are any `integers`, this takes a pass over X."""
+        if not self.integers:
+            return {}
+        parts = self.parts.shown("Counting integers")
+        in_full = tally_all(parts, self.schema, self.folds.splits.n_subfolds, self.integers)
+        return {each.column: tally for each, tally in zip(self.integers, in_full, strict=True)}
 
 
-def _survey(
-    config: FitConfig, rows: TrainingRows, weighting: Weighting, folds: Folds, has_unseen_rows: bool
+def survey_with(
+    config: FitConfig,
+    rows: TrainingRows,
+    weighting: Weighting,
+    folds: Folds,
+    may_align: bool = True,
 ) -> Survey:
+    has_unseen_rows = may_align and len(folds.splits) > 0 and leaves_rows_unseen(config, rows)
     sizes = folds.class_sizes(rows.parts)
     plans = make_plans(config, folds.splits, sizes, has_unseen_rows)
     ratio = config.ratio(rows.n_smaller).value
@@ -101,9 +94,12 @@ def _survey(
     parts = read_fit_parts(rows, folds, weighting)
     overviews, *drawn = parts.shown("Sampling").regroup([request, *batches])
     (overview,) = overviews.collect()
-    schema = replace(
-        _schema(overview.stats, overview.samples.for_columns), layout=rows.reader.layout
-    )
+    sample = overview.samples.for_columns
+    table = as_table(sample.gathered.X, keep_types=True)
+    named = None if sample.gathered.clock is None else sample.gathered.clock[sample.rows].times
+    clocks = find_clocks(overview.stats, table.take(sample.rows), sample.is_event, named)
+    schema = learn_schema(overview.stats, table, sample.rows, clocks, sample.is_event)
+    schema = replace(schema, layout=rows.reader.layout)
     integers = []
     # A sampler object may make up rows, whose own labels could not be kept out of their rates.
     if folds.splits.n_subfolds > 1 and not config.has_sampler_object:
@@ -116,6 +112,7 @@ def _survey(
         parts=parts,
         stats=overview.stats,
         samples=overview.samples,
+        clocks=clocks,
         schema=schema,
         integers=integers,
         uniform=uniform,
@@ -123,20 +120,3 @@ def _survey(
         draws=Draws(batches, drawn, rows.reader.verbose),
         has_unseen_rows=has_unseen_rows,
     )
-
-
-def _schema(stats: list[ColumnStats], sample: RowSample) -> Schema:
-    table = as_table(sample.gathered.X, keep_types=True)
-    clocks = []
-    if (clock := sample.gathered.clock) is not None:
-        clocks = clock_columns(stats, table.take(sample.rows), clock[sample.rows].times)
-    return learn_schema(stats, table, sample.rows, clocks, sample.is_event)
-
-
-def _would_mind_copies(survey: Survey) -> bool:
-    """Whether anything may be judged or counted out of fold."""
-    splits = survey.folds.splits
-    identifiers = [
-        each for each in survey.schema.columns if each.kind.has_levels and not each.is_category
-    ]
-    return splits.n_subfolds > 1 and bool(len(splits) or identifiers or survey.integers)

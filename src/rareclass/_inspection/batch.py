@@ -21,7 +21,7 @@ from rareclass._sources.census import RunningTotals
 from rareclass._sources.interface import Part, Source, merged
 from rareclass._sweep.periods import MAX_REPORTED, Period, Periods
 from rareclass._sweep.scored import Scored, calendar_clock
-from rareclass._sweep.span import Span
+from rareclass._sweep.span import Span, read_span
 from rareclass._tables.clock import Clock
 from rareclass._tables.containers import joined, length, take_rows
 from rareclass._tables.table import Table
@@ -64,9 +64,12 @@ class ScoredBatch:
         sample = self._parts.shown("Sampling").reduce(take, joined)
         return BatchSummary(as_table(sample), self._score_counts)
 
-    def summaries_by_period(self, period: Period | None) -> dict[str, BatchSummary]:
+    def span(self) -> Span:
+        """If the rows have times."""
+        return read_span(self._scored.map(_timed_rows))
+
+    def summaries_by_period(self, period: Period | None, span: Span) -> dict[str, BatchSummary]:
         """Of the periods that have rows."""
-        span = self._scored.reduce(_span, Span.merged)
         periods = Periods.of(period or Period.suiting(span, "freq"), span, MAX_REPORTED)
         counts = self._scored.reduce(partial(_counts_by_period, periods), partial(np.sum, axis=0))
         sizes = counts.sum(axis=1)
@@ -119,9 +122,8 @@ def _timed(part: _ScoredPart) -> tuple[Scored, Clock]:
     return part.rows, part.rows.clock
 
 
-def _span(part: _ScoredPart) -> Span:
-    rows, clock = _timed(part)
-    return Span.of(rows.backend, clock)
+def _timed_rows(part: _ScoredPart) -> Scored | None:
+    return part.rows
 
 
 def _counts_by_period(periods: Periods, part: _ScoredPart) -> Array:

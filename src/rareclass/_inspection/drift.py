@@ -13,10 +13,13 @@ from rareclass._calibration.curves import GRID, grid_position, log_odds, moved
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array, module_of
 from rareclass._features.column_values import features_by_part, may_be_unknown
+from rareclass._features.plain import Number
 from rareclass._features.schema import Schema
 from rareclass._inspection.batch import BatchSummary
+from rareclass._inspection.explain import can_explain
+from rareclass._inspection.explain.importance import importance_by_round
 from rareclass._inspection.findings import Drift, Finding
-from rareclass._model.baseline import Baseline
+from rareclass._inspection.rates_age import RatesAge
 from rareclass._model.state import Model
 from rareclass._tables.table import Table
 from rareclass._tables.time_lengths import DAY
@@ -43,21 +46,37 @@ _MIN_DAYS = 7  # in a batch whose hours are compared; over fewer, they depend on
 
 
 def drift(
-    model: Model, backend: Backend, whole: BatchSummary, by_period: dict[str, BatchSummary]
+    model: Model,
+    backend: Backend,
+    whole: BatchSummary,
+    by_period: dict[str, BatchSummary],
+    rates_age: RatesAge | None,
 ) -> Drift:
     """With periods, half of the risk goes to the whole batch, and they share the other half."""
     risk = _RISK / 2 if by_period else _RISK
     first_alert = _first_alert(model)
+    importance = _importance(model)
 
     def checks(batch: BatchSummary, risk: float) -> list[Finding]:
         by_score = _score_checks(model, first_alert, batch.score_counts, risk / 2)
-        return [*by_score, *_column_checks(model, backend, batch.sample, risk / 2)]
+        by_column = _column_checks(model, backend, batch.sample, risk / 2)
+        return [*by_score, *sorted(by_column, key=lambda check: -importance.get(check.column, 0))]
 
     periods = {
         name: Drift(checks(batch, risk / len(by_period)), batch.n_rows)
         for name, batch in by_period.items()
     }
-    return Drift(checks(whole, risk), whole.n_rows, periods)
+    return Drift(checks(whole, risk), whole.n_rows, periods, rates_age)
+
+
+def _importance(model: Model) -> dict[str | None, float]:
+    """By column, if the rounds can tell it."""
+    predictor = model.predictor
+    if not can_explain(predictor):
+        return {}
+    return dict(
+        zip(predictor.schema.labels, importance_by_round(predictor).mean(axis=1), strict=True)
+    )
 
 
 class _Share(NamedTuple):
@@ -109,8 +128,8 @@ def _column_checks(model: Model, backend: Backend, sample: Table, risk: float) -
     schema = model.predictor.schema
     sample = schema.match(sample)
     old = model.baseline
-    new = Baseline.of(backend.xp, schema, sample, backend.xp.arange(sample.n_rows), old.marks)
-    risk /= 3 * len(schema.columns)
+    new, n_outside = old.counted_alike(backend.xp, schema, sample)
+    risk /= 4 * len(schema.columns)
     for j, (name, column) in enumerate(zip(schema.labels, schema.columns, strict=True)):
         before = _Share(old.n_missing[j], old.counts[j].sum())
         after = _Share(new.n_missing[j], new.counts[j].sum())
@@ -123,6 +142,11 @@ def _column_checks(model: Model, backend: Backend, sample: Table, risk: float) -
             yield found._replace(drifted=found.drifted and found.after > found.before)
         if not column.kind.is_time or _is_comparable(schema, sample, j):
             yield _shift(name, old.in_bins[j], new.in_bins[j], risk)
+        if old.fences is not None and isinstance(features_by_part(schema, j).get(""), Number):
+            inside = _Share(0, old.in_bins[j].sum())
+            outside = _Share(n_outside[j], new.in_bins[j].sum())
+            drifted = bool(_p_value(inside, outside) < risk)
+            yield Finding("out of range", name, 0.0, float(outside.value), drifted)
 
 
 def _is_comparable(schema: Schema, sample: Table, position: int) -> bool:

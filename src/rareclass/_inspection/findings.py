@@ -10,6 +10,7 @@ import numpy as np
 from rareclass._core import plots
 from rareclass._core.messages import listed
 from rareclass._core.text import counted, number, percent, table
+from rareclass._inspection.rates_age import RatesAge
 
 _FEW_ROWS = 100
 _MAX_PLOTTED = 20
@@ -21,7 +22,7 @@ class Finding(NamedTuple):
 
     Attributes
     ----------
-    check : "missing", "unseen", "shift", "alert rate" or "top scores"
+    check : "missing", "unseen", "shift", "out of range", "alert rate" or "top scores"
     column : str or None
         None for the last two, which are about the scores.
     before, after : float
@@ -45,16 +46,21 @@ class Drift:
     Attributes
     ----------
     checks : list of Finding
-        Every check of the whole batch, whatever it found.
+        Every check of the whole batch, whatever it found: those of the scores, and then each
+        column's, from the most important to the model down.
     n_rows : int
         In the batch.
     periods : dict
         With `time`, the `Drift` of each period that has rows, by the period's start.
+    rates_age : tuple or None
+        If the model has identifiers' rates: their ``age``, whether that is ``in_days`` or in the
+        clock's own unit, and ``since`` when, in words.
     """
 
     checks: list[Finding]
     n_rows: int
     periods: dict[str, Drift] = field(default_factory=dict)
+    rates_age: RatesAge | None = None
 
     @property
     def findings(self) -> list[Finding]:
@@ -119,6 +125,9 @@ class Drift:
         return plots.findings(names, ["before", *periods], found, texts, ax)
 
     def __repr__(self) -> str:
+        return self._verdict() if self.rates_age is None else f"{self._verdict()}\n{self.rates_age}"
+
+    def _verdict(self) -> str:
         if not self.drifted:
             periods = f", nor in any of {len(self.periods):,} periods" if self.periods else ""
             rows = counted(self.n_rows, "row")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ import numpy as np
 from rareclass._backend import Backend
 from rareclass._calibration.curves import Histogram
 from rareclass._core.array_module import ArrayModule
-from rareclass._core.arrays import Array, move
+from rareclass._core.arrays import Array, module_of, move
 from rareclass._core.random import Stream
 from rareclass._features.column_values import column_values, may_be_unknown, value_names, values_in
 from rareclass._features.float32 import to_float32
@@ -21,6 +22,7 @@ from rareclass._tables.columns import ArrayColumn
 from rareclass._tables.table import LazyColumns, MatrixTable, Table
 
 SAMPLE_ROWS = 10_000
+_STRAYS = 0.002  # of the rows, whose times may lie far in the future
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,33 +37,52 @@ class Baseline:
         Of sampled rows: those in each bin, those with an unknown category, and those with no value.
     scores : float64
         The mean scores to expect of new rows, counted on the calibration's grid.
+    fences : float32, (columns, 2), or None
+        Beyond which a column's numbers are far outside its own. Format 3 is the first to keep them.
     """
 
     marks: Array
     counts: Array
     scores: Array
+    fences: Array | None
 
     @classmethod
-    def of(
-        cls, xp: ArrayModule, schema: Schema, table: Table, rows: Array, marks: Array | None = None
-    ) -> Baseline:
-        """Of some rows of a matched table, with no scores yet. With `marks`, in the same bins."""
-        is_learning = marks is None
-        if marks is None:
-            marks = np.empty((len(schema.columns), bins.N_BINS - 1), np.float32)
-        baseline = cls(marks, np.zeros((len(marks), marks.shape[1] + 3), np.int64), np.zeros(0))
+    def of(cls, xp: ArrayModule, schema: Schema, table: Table, rows: Array) -> Baseline:
+        """Of some rows of a matched table, with no scores yet."""
+        n_columns = len(schema.columns)
+        marks = np.empty((n_columns, bins.N_BINS - 1), np.float32)
+        fences = np.empty((n_columns, 2), np.float32)
+        baseline = cls._without_rows(marks, fences)
         for j, known in enumerate(_known_values(xp, schema, table, rows)):
             has_levels = bool(value_names(schema, j))
-            if is_learning:
-                marks[j] = bins.level_marks(known) if has_levels else bins.number_marks(known)
-            count = bins.level_counts if has_levels else bins.number_counts
-            baseline.in_bins[j] = count(known, marks[j])
-            n_absent = len(rows) - len(known)
-            baseline.n_missing[j] = (
-                _n_missing(table, j, rows) if may_be_unknown(schema, j) else n_absent
-            )
-            baseline.n_unknown[j] = n_absent - baseline.n_missing[j]
+            marks[j] = bins.level_marks(known) if has_levels else bins.number_marks(known)
+            fences[j] = to_float32(np.array(bins.fences(known)))
+            baseline._count(schema, table, rows, j, known)
         return baseline
+
+    def counted_alike(
+        self, xp: ArrayModule, schema: Schema, table: Table
+    ) -> tuple[Baseline, Array]:
+        """Another matched table in the same bins; and each column's rows beyond its fences."""
+        rows = xp.arange(table.n_rows)
+        other = self._without_rows(self.marks, self.fences)
+        n_outside = np.zeros(len(self.marks), np.int64)
+        for j, known in enumerate(_known_values(xp, schema, table, rows)):
+            other._count(schema, table, rows, j, known)
+            if self.fences is not None:
+                n_outside[j] = bins.n_outside(known, *self.fences[j])
+        return other, n_outside
+
+    @classmethod
+    def _without_rows(cls, marks: Array, fences: Array | None) -> Baseline:
+        return cls(marks, np.zeros((len(marks), marks.shape[1] + 3), np.int64), np.zeros(0), fences)
+
+    def _count(self, schema: Schema, table: Table, rows: Array, j: int, known: Array) -> None:
+        count = bins.level_counts if value_names(schema, j) else bins.number_counts
+        self.in_bins[j] = count(known, self.marks[j])
+        n_absent = len(rows) - len(known)
+        self.n_missing[j] = _n_missing(table, j, rows) if may_be_unknown(schema, j) else n_absent
+        self.n_unknown[j] = n_absent - self.n_missing[j]
 
     @property
     def in_bins(self) -> Array:
@@ -81,6 +102,12 @@ class Baseline:
 
 def sample_rows(xp: ArrayModule, n_rows: int, size: int = SAMPLE_ROWS) -> Array:
     return Stream(0).choose(xp, size, n_rows)
+
+
+def latest(times: Array) -> float:
+    """Of a sample, but for a few strays. It is NaN if there are none."""
+    ranked = module_of(times).sort(times[times == times])
+    return float(ranked[int(len(ranked) * (1 - _STRAYS))]) if len(ranked) else math.nan
 
 
 def score_histogram(backend: Backend, scores: Array, is_event: Array | None = None) -> Histogram:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from rareclass._core.messages import listed
 from rareclass._core.text import printable, table
@@ -20,6 +20,14 @@ _HEADINGS = {
     "time": "Read as times",
     "unused": "Unused",
     "ignored": "Ignored",
+}
+
+Remark: TypeAlias = Literal["clock", "counter", "entity", "leak"]
+REMARKS: dict[Remark, tuple[str, str]] = {
+    "clock": ("Taken for the clock", "since the rows are sorted by it"),
+    "counter": ("Taken for counters", "since they only number the rows"),
+    "entity": ("Taken for groups", "since the rows of each share one label"),
+    "leak": ("Suspected leaks", "since they give the label away"),
 }
 
 
@@ -65,13 +73,16 @@ class Plan:
         base rate's. Lower is better, and 1 means that the rounds learnt nothing.
     columns : dict
         How each column is read: "number", "category", "identifier", "time", "unused" or "ignored".
-        An unused column is empty, or has identifiers that say nothing about the event; only whether
-        one is missing can then count.
+        An unused column is empty, is a counter, or has identifiers that say nothing about the
+        event; only whether one of those is missing can count.
     features : tuple of str
         All that the rounds read, in order, such as "amount", "shop (rate)" and "amount for card
         (against usual)".
     folds : str or None
         How the folds were formed. A file in format 2 does not record it.
+    remarks : dict
+        What the fit noticed about some columns: the "clock" that it found, a "counter" such as a
+        row number, an "entity" that it took for `groups`, or a suspected "leak".
     """
 
     estimator: str
@@ -84,6 +95,7 @@ class Plan:
     columns: Mapping[str, str] = field(default_factory=dict)
     features: tuple[str, ...] = ()
     folds: str | None = None
+    remarks: Mapping[str, Remark] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """Give the plan as plain values.
@@ -104,6 +116,7 @@ class Plan:
             lines.append(_entry("Folds", self.folds))
         if self.columns:
             lines += ["", *map(self._read_as, dict.fromkeys(self.columns.values()))]
+        lines += map(self._remark, dict.fromkeys(self.remarks.values()))
         if made := [name for name in self.features if name not in self.columns]:
             lines.append(_entry("Features made", listed(made, most=len(made))))
         if self.trials:
@@ -116,6 +129,11 @@ class Plan:
         value = getattr(self, name)
         written = f"{value:.3g}" if isinstance(value, float) else repr(value)
         return _entry(f"{name}={written}", self.reasons[name])
+
+    def _remark(self, remark: Remark) -> str:
+        heading, reason = REMARKS[remark]
+        names = [name for name, own in self.remarks.items() if own == remark]
+        return _entry(heading, f"{listed(names)}, {reason}")
 
     def _read_as(self, reading: str) -> str:
         names = [name for name, own in self.columns.items() if own == reading]

@@ -9,11 +9,16 @@ import numpy as np
 
 from rareclass._calibration.curves import probability
 from rareclass._core.arrays import Array, module_of, move
+from rareclass._model.own_rows import Matches
 from rareclass._model.round import two_columns
 from rareclass._model.state import Model
 from rareclass._sources.interface import Part
+from rareclass._sweep.scored import Scored
 from rareclass._tables.labels import as_labels
 from rareclass._tables.wrap_table import as_table
+
+_LEAST_MARGIN = 1e-12  # since a row on the threshold is flagged
+_LEAST_CHANCE = 1e-30
 
 
 def mean_scores(model: Model, part: Part) -> Array:
@@ -28,6 +33,23 @@ def class_probabilities(model: Model, part: Part) -> Array:
     return _of_probabilities(model, part, lambda p: two_columns(p, model.event))
 
 
+def margins(model: Model, part: Part) -> Array:
+    """Above 0 just where `labels` gives the second class."""
+    cutoff = _log_odds(np.array(min(model.threshold, 1.0)))
+
+    def of_probabilities(p: Array) -> Array:
+        xp = module_of(p)
+        distances = xp.abs(_log_odds(p) - float(cutoff)) + _LEAST_MARGIN
+        return xp.where((p >= model.threshold) == bool(model.event), distances, -distances)
+
+    return _of_probabilities(model, part, of_probabilities)
+
+
+def _log_odds(p: Array) -> Array:
+    xp = module_of(p)
+    return xp.log(xp.maximum(p, _LEAST_CHANCE)) - xp.log(xp.maximum(1 - p, _LEAST_CHANCE))
+
+
 def labels(model: Model, part: Part) -> Any:
     """By the model's threshold; or if the part has costs, by the least expected loss."""
     X = part.data.X
@@ -38,6 +60,13 @@ def labels(model: Model, part: Part) -> Any:
         costs._check_rows(len(chances), X=X)
         flagged = move(costs.decide(chances), module_of(chances))
     return as_labels(model.classes, flagged if model.event else ~flagged, X)
+
+
+def own_row_matches(model: Model, X: Any, rows: Scored) -> Matches | None:
+    if model.own_rows is None:
+        return None
+    schema = model.predictor.schema
+    return model.own_rows.match(rows.backend, schema, as_table(X), rows.is_event, rows.weights)
 
 
 def band_names(model: Model, part: Part) -> Any:

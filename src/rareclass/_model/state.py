@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rareclass._core.arrays import Array
 from rareclass._model.baseline import Baseline
+from rareclass._model.own_rows import OwnRows
 from rareclass._model.plan import Plan
 from rareclass._model.round import Round
 from rareclass._packed.calibration import Calibration
@@ -16,6 +17,14 @@ from rareclass._scoring.predictor import Predictor
 from rareclass._sweep.bands import Bands
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.objective import Rule
+
+
+class RatesEnd(NamedTuple):
+    """When the rows end that a model's identifiers were counted on."""
+
+    time: float  # on the fit's clock
+    is_date: bool
+    column: int | None  # that holds that clock, if one does
 
 
 class Origin(NamedTuple):
@@ -40,6 +49,8 @@ class Model:
     bands: Bands | None = None
     knows_row_costs: bool = False  # as training weights, so its scores already count them
     origin: Origin | None = None  # files in format 1 do not record it
+    own_rows: OwnRows | None = None  # nor do those in format 2 record these two
+    rates_end: RatesEnd | None = None  # if it has a clock and identifiers
 
     @cached_property
     def rounds(self) -> list[Round]:

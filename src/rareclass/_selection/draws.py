@@ -110,17 +110,21 @@ class RoundRows:
 
     drawn: Redraw | list[Array]
     n_learners: int
+    n_pieces: int = 0  # that each of the user's rows was cut into, if it was
 
     def as_list(self) -> list[Array]:
-        return (self.drawn if isinstance(self.drawn, list) else self.drawn.rows()) * self.n_learners
+        drawn = self.drawn if isinstance(self.drawn, list) else self.drawn.rows()
+        if self.n_pieces:
+            drawn = [module_of(rows).unique(rows // self.n_pieces) for rows in drawn]
+        return drawn * self.n_learners
 
     def to_host(self) -> RoundRows:
         if isinstance(self.drawn, list):
-            return RoundRows(list(map(to_host, self.drawn)), self.n_learners)
+            return replace(self, drawn=list(map(to_host, self.drawn)))
         smaller, n_larger, larger_before = self.drawn.pool
         pool = Pool(to_host(smaller), n_larger, to_host(larger_before))
-        return RoundRows(replace(self.drawn, pool=pool), self.n_learners)
+        return replace(self, drawn=replace(self.drawn, pool=pool))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickled model must open without a GPU."""
-        return RoundRows, (self.to_host().drawn, self.n_learners)
+        return RoundRows, (self.to_host().drawn, self.n_learners, self.n_pieces)

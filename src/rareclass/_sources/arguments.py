@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from rareclass._core.arrays import Array
 from rareclass._core.messages import listed
 from rareclass._costs.costs import Costs, check_costs
 from rareclass._tables.containers import column_labels, take_column, without_columns
@@ -125,11 +124,3 @@ def check_trainable(*shape: int | None) -> None:
     for size, unit in zip(shape, ("sample", "feature"), strict=True):
         if size == 0:
             raise ValueError(f"X has 0 {unit}(s) (shape={shape}) while a minimum of 1 is required.")
-
-
-def other_and_event(classes: Array, event: Any, rarer: Callable[[], Any]) -> tuple[Any, Any]:
-    present = classes.tolist()
-    if len(present) < 2:
-        raise ValueError(f"y has only one class, {listed(present)}; fit needs rows of both.")
-    position = present.index(rarer() if event is None else event)
-    return present[1 - position], present[position]

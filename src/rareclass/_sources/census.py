@@ -12,10 +12,14 @@ from rareclass._backend import Backend
 from rareclass._backend.chunking import row_chunks
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array
+from rareclass._core.messages import listed, warn_user
 from rareclass._sources.interface import Part, Source
 from rareclass._tables.containers import length
 from rareclass._tables.labels import Labels
 from rareclass._tables.vectors import NO_WEIGHT, read_weights
+
+_PLAINLY_COMMONER = 4  # times
+_MIN_ROWS_TO_TELL = 100
 
 
 @dataclass(frozen=True)
@@ -70,9 +74,37 @@ class Census(NamedTuple):
             raise ValueError(NO_WEIGHT)
         return census
 
-    def rarer(self) -> Any:
-        """The label on fewer rows; on a tie, the greater."""
-        return min(reversed(self.labels.classes.tolist()), key=lambda k: self.sizes[k].n_rows)
+    def rarer(self) -> tuple[Any, float]:
+        """The label that has less weight, or on a tie the greater; and how many times less.
+
+        Weights that bring the classes closer, such as those that balance them, do not count.
+        """
+        labels = self.labels.classes.tolist()[::-1]
+
+        def by(sizes: list[float]) -> tuple[Any, float]:
+            return labels[sizes.index(min(sizes))], max(sizes) / (min(sizes) or 1)
+
+        by_weight = by([self.sizes[label].weight for label in labels])
+        by_rows = by([self.sizes[label].n_counted for label in labels])
+        return by_weight if by_weight[1] > by_rows[1] else by_rows
+
+    def other_and_event(self, pos_label: Any, is_tuned: bool) -> tuple[Any, Any]:
+        """`is_tuned` says that a threshold will be chosen for the event."""
+        present = self.labels.classes.tolist()
+        if len(present) < 2:
+            raise ValueError(f"y has only one class, {listed(present)}; fit needs rows of both.")
+        rarer, times = self.rarer()
+        event = self.labels.event(pos_label)
+        position = present.index(rarer if event is None else event)
+        other, event = present[1 - position], present[position]
+        if pos_label is None and event != rarer and times > 1:
+            finding = f"The event is {event!r} by default, but it is the larger class of y."
+            cure = f"Pass pos_label={other!r} to catch the rare class, or {event!r} to confirm it."
+            n_rows = sum(size.n_counted for size in self.sizes.values())
+            if is_tuned and times >= _PLAINLY_COMMONER and n_rows >= _MIN_ROWS_TO_TELL:
+                raise ValueError(f"{finding} The threshold would be tuned for it. {cure}")
+            warn_user(f"{finding} {cure}")
+        return other, event
 
     @classmethod
     def _of(cls, part: PartLabels) -> Census:

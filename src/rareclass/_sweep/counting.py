@@ -27,7 +27,7 @@ from rareclass._packed.gaps import GapTable
 from rareclass._sources.memory import MemorySource, in_memory
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.scored import Parts, Scored
-from rareclass._sweep.span import Span
+from rareclass._sweep.span import read_span
 from rareclass._sweep.timeline import read_timeline
 
 
@@ -44,7 +44,7 @@ class Survey(NamedTuple):
     cost_if_passed: float
     fixed_costs: Costs | None
     n_rows: int
-    span: Span | None
+    has_clock: bool
 
 
 def count(parts: Parts, thresholds: str | Array = "positives") -> Sweep:
@@ -86,8 +86,7 @@ def survey_of(rows: Scored) -> Survey:
     lowest = float(rows.scores.min()) if len(rows) else math.inf
     is_fixed = rows.costs is not None and not rows.costs.is_per_row
     fixed_costs = rows.costs if is_fixed else None
-    span = None if rows.clock is None else Span.of(rows.backend, rows.clock)
-    return Survey(tallies, lowest, cost_if_passed, fixed_costs, len(rows), span)
+    return Survey(tallies, lowest, cost_if_passed, fixed_costs, len(rows), rows.clock is not None)
 
 
 def merge_surveys(surveys: list[Survey]) -> Survey:
@@ -96,21 +95,20 @@ def merge_surveys(surveys: list[Survey]) -> Survey:
         levels, totals = map(np.concatenate, zip(*pieces, strict=True))
         merged = _tally(NUMPY, levels, totals)
         tallies.append(ScoreTally(merged.levels, merged.totals.astype(totals.dtype)))
-    spans = [survey.span for survey in surveys if survey.span is not None]
     return Survey(
         tallies,
         lowest=min(survey.lowest for survey in surveys),
         cost_if_passed=sum(survey.cost_if_passed for survey in surveys),
         fixed_costs=surveys[0].fixed_costs,
         n_rows=sum(survey.n_rows for survey in surveys),
-        span=Span.merged(spans) if spans else None,
+        has_clock=surveys[0].has_clock,
     )
 
 
 def _with_timeline(counts: Sweep, parts: Parts, survey: Survey) -> Sweep:
-    if survey.span is None:
+    if not survey.has_clock:
         return counts
-    return replace(counts, _timeline=read_timeline(counts, parts, survey.span, survey.n_rows))
+    return replace(counts, _timeline=read_timeline(counts, parts, read_span(parts), survey.n_rows))
 
 
 def _add(bins: list[list[Array]]) -> list[Array]:

@@ -64,7 +64,8 @@ COST_METRICS = ("cost", "average_cost", "savings")  # these need costs as well a
 
 def resolve(metric: Metric, argument: str = "metric") -> MetricFunction:
     """The function behind a metric. `argument` names it in the error."""
-    if callable(metric):
+    # scikit-learn's scorers and metrics take rows, and would fail with no word of the threshold.
+    if callable(metric) and not (getattr(metric, "__module__", None) or "").startswith("sklearn."):
         return metric
     if isinstance(metric, str):
         if metric in _NAMED:

@@ -73,11 +73,13 @@ class Periods:
         return int(last - first) + 1
 
     def numbers(self, times: Array) -> Array:
-        """Each time's period."""
+        """Each time's period. A stray goes to the first or the last."""
+        xp = module_of(times)
+        times = xp.minimum(xp.maximum(times, self.span.first), self.span.last)
         ticks = (self._ticks(times) - self._first_tick).astype(np.int64)
         if not self.period.n_months:
             return ticks
-        return move(self._number_of_day, module_of(times))[ticks]
+        return move(self._number_of_day, xp)[ticks]
 
     @property
     def starts(self) -> Array:

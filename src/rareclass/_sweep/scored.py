@@ -37,6 +37,7 @@ class Scored:
     weights: Array | None = None
     costs: Costs | None = None
     clock: Clock | None = None
+    note: Any = None  # a summary that was made while more of the part was at hand
 
     @property
     def counted(self) -> Rows:
@@ -91,6 +92,7 @@ class ScoredInput:
     scorer: Callable[[Part], Any] | None = None
     columns: Sequence[str] | None = None  # those that the scorer reads, if that is known
     time: Any = None
+    examiner: Callable[[Part, Scored], Any] | None = None  # makes a note while X is at hand
 
     @property
     def is_on_gpu(self) -> bool:
@@ -112,7 +114,7 @@ class ScoredInput:
             labels = reader.parts("y", "sample_weight").map(partial(PartLabels.read, name="y_true"))
             event = self.event(Census.take(labels).labels)
             # Without the collections, which the workers must not be sent.
-            bare = ScoredInput(None, None, None, event, scorer=self.scorer)
+            bare = ScoredInput(None, None, None, event, scorer=self.scorer, examiner=self.examiner)
             scored = reader.parts().shown("Scoring").map(bare._read_part)
             yield scored.keep() if keep else scored
 
@@ -165,7 +167,8 @@ class ScoredInput:
             data.check_rows(length(data.X))
             scores = self.scorer(part)
         rows = self.of_part(data, scores).read(part.backend, part.is_whole)
-        rows = rows[rows.counted]
+        note = None if self.examiner is None else self.examiner(part, rows)
+        rows = replace(rows[rows.counted], note=note)
         return rows if len(rows) else None
 
 

@@ -37,19 +37,22 @@ class Clock:
         column: Column,
         is_whole: bool = False,
         is_local: bool = False,
+        may_have_gaps: bool = False,
     ) -> Clock:
         """With `is_local`, a time with a zone is what that zone's clocks show, and not UTC.
 
-        `is_whole` says that the column is the user's own, and so may be read again.
+        `is_whole` says that the column is the user's own, and so may be read again. With
+        `may_have_gaps`, a missing time is NaN, and is not refused.
         """
         n_rows = len(column)
         clock = cls(column, backend, column.kind, is_local)
         if column.kind.has_levels:
-            clock = cls._of_text(backend, column)
+            clock = cls._of_text(backend, column, is_local)
         elif not is_whole or len(row_chunks(backend.xp, n_rows)) == 1:
             times = filled(backend, n_rows, np.float64, lambda chunk: clock[chunk].times)
             clock = cls._holding(backend, times, column.kind)
-        clock._check_is_complete()
+        if not may_have_gaps:
+            clock._check_is_complete()
         return clock
 
     @classmethod
@@ -63,11 +66,11 @@ class Clock:
         return cls(ArrayColumn(times, "time"), backend, kind)
 
     @classmethod
-    def _of_text(cls, backend: Backend, column: Column) -> Clock:
+    def _of_text(cls, backend: Backend, column: Column, is_local: bool) -> Clock:
         kinds = set()
 
         def parse(chunk: slice) -> Array:
-            seconds, kind = read_times(column.take(chunk), "time")
+            seconds, kind = read_times(column.take(chunk), "time", as_written=is_local)
             kinds.add(kind)
             return move(seconds, backend.xp)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from functools import cache, cached_property
 from typing import Any
 
@@ -113,6 +114,10 @@ class CudfColumn:
         """A mask of the rows with text that cuDF does not read as a number."""
         is_float: Array = self._series.fillna("0").str.strip().str.isfloat().values
         return ~is_float
+
+    @property
+    def zone(self) -> dt.tzinfo | None:
+        return getattr(self._series.dtype, "tz", None)
 
     def without_zone(self) -> CudfColumn:
         return CudfColumn(self._series.dt.tz_localize(None), self._name)

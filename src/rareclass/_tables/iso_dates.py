@@ -24,6 +24,7 @@ class TextDates:
     """A column of text, read as dates."""
 
     seconds: Array  # since 1970, in UTC if zoned; NaN for what is missing, blank or no date
+    offsets: Array  # the seconds by which each is written ahead of UTC
     kinds: frozenset[Kind]  # whether it has dates with a zone, without, or both
     strays: list[str]  # a few of the values that are neither dates nor blank
 
@@ -35,15 +36,17 @@ def read_dates(column: Column, name: str) -> TextDates:
             column.take(chunk).characters(_WIDTH)
             for chunk in chunks(len(column), _DEVICE_CHUNK_ROWS)
         )
-        seconds, kinds, stray_rows = _joined([_parse(*piece) for piece in pieces])
-        return TextDates(seconds, kinds, column.take(stray_rows).factorize()[1])
+        seconds, offsets, kinds, stray_rows = _joined([_parse(*piece) for piece in pieces])
+        return TextDates(seconds, offsets, kinds, column.take(stray_rows).factorize()[1])
 
     codes, values = column.factorize()
     texts = level_names(values, name)
     pieces = (_characters(texts[chunk]) for chunk in chunks(len(texts), _HOST_CHUNK_ROWS))
-    seconds, kinds, stray_codes = _joined([_parse(*piece) for piece in pieces])
-    of_rows = move(np.append(np.nan, seconds), module_of(codes))[codes + 1]
-    return TextDates(of_rows, kinds, [texts[code] for code in stray_codes])
+    *of_texts, kinds, stray_codes = _joined([_parse(*piece) for piece in pieces])
+    seconds, offsets = (
+        move(np.append(np.nan, each), module_of(codes))[codes + 1] for each in of_texts
+    )
+    return TextDates(seconds, offsets, kinds, [texts[code] for code in stray_codes])
 
 
 def kind_of_dates(kinds: frozenset[Kind], name: str) -> Kind:
@@ -53,8 +56,11 @@ def kind_of_dates(kinds: frozenset[Kind], name: str) -> Kind:
     return next(iter(kinds), Kind.EMPTY)
 
 
-def read_times(column: Column, name: str) -> tuple[Array, Kind]:
-    """The column's numbers and their kind. Text must be ISO dates, which become seconds."""
+def read_times(column: Column, name: str, as_written: bool = False) -> tuple[Array, Kind]:
+    """The column's numbers and their kind. Text must be ISO dates, which become seconds.
+
+    Those are in UTC if the text has an offset, unless they are wanted `as_written`.
+    """
     if not column.kind.has_levels:
         return column.numbers(), column.kind
     dates = read_dates(column, name)
@@ -63,12 +69,14 @@ def read_times(column: Column, name: str) -> tuple[Array, Kind]:
             f"{name} must hold datetimes, but values such as {listed(dates.strays)} are not ISO "
             "dates (2024-03-31, or 2024-03-31T18:05:00). Convert it to datetimes."
         )
-    return dates.seconds, kind_of_dates(dates.kinds, name)
+    seconds = dates.seconds + dates.offsets if as_written else dates.seconds
+    return seconds, kind_of_dates(dates.kinds, name)
 
 
 @dataclass(frozen=True)
 class _Parsed:
     seconds: Array
+    offsets: Array
     is_zoned: Array
     is_stray: Array
 
@@ -107,8 +115,8 @@ def _characters(texts: list[str]) -> tuple[Array, Array]:
     return stripped.view(np.int32).reshape(len(texts), _WIDTH), np.strings.str_len(stripped)
 
 
-def _joined(pieces: list[_Parsed]) -> tuple[Array, frozenset[Kind], Array]:
-    """The seconds, their kinds, and the positions of the first few strays."""
+def _joined(pieces: list[_Parsed]) -> tuple[Array, Array, frozenset[Kind], Array]:
+    """The seconds, their offsets and kinds, and the positions of the first few strays."""
     xp = module_of(pieces[0].seconds)
     seconds = xp.concatenate([piece.seconds for piece in pieces])
     is_zoned = xp.concatenate([piece.is_zoned for piece in pieces])
@@ -116,7 +124,8 @@ def _joined(pieces: list[_Parsed]) -> tuple[Array, frozenset[Kind], Array]:
     is_date = ~xp.isnan(seconds)
     rows_of_kind = {Kind.ZONED: is_date & is_zoned, Kind.DATETIME: is_date & ~is_zoned}
     kinds = frozenset(kind for kind, rows in rows_of_kind.items() if rows.any())
-    return seconds, kinds, xp.flatnonzero(is_stray)[:_N_STRAYS]
+    offsets = xp.concatenate([piece.offsets for piece in pieces])
+    return seconds, offsets, kinds, xp.flatnonzero(is_stray)[:_N_STRAYS]
 
 
 def _parse(characters: Array, lengths: Array) -> _Parsed:
@@ -127,14 +136,16 @@ def _parse(characters: Array, lengths: Array) -> _Parsed:
     microseconds = days * 86_400_000_000
     has_time = lengths > 10
     is_zoned = xp.zeros(len(lengths), bool)
+    offset = xp.zeros_like(microseconds)
     if (is_date & has_time).any():
         time_of_day, is_time, time_end = _time(texts)
         offset, is_zone = _zone(texts, time_end, lengths)
         is_zoned = has_time & is_zone
         is_date &= ~has_time | (is_time & (is_zone | (time_end == lengths)))
-        microseconds += xp.where(has_time, time_of_day, 0) - xp.where(is_zoned, offset, 0)
+        offset = xp.where(is_zoned, offset, 0)
+        microseconds += xp.where(has_time, time_of_day, 0) - offset
     seconds = xp.where(is_date, microseconds / 1e6, np.nan)
-    return _Parsed(seconds, is_zoned, ~is_date & (lengths > 0))
+    return _Parsed(seconds, offset / 1e6, is_zoned, ~is_date & (lengths > 0))
 
 
 def _date(texts: _Texts) -> tuple[Array, Array]:

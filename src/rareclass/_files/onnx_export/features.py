@@ -58,6 +58,9 @@ class GraphOps:
     def n_below(self, rising: Sequence[float], values: Tensor) -> Tensor:
         return values.n_below(np.array(rising)).astype(np.float64)
 
+    def stepwise(self, rising: Sequence[float], heights: Sequence[float], values: Tensor) -> Tensor:
+        return values.n_below(np.array(rising)).rows_of(np.array(heights))
+
     def find(self, index: KeyIndex, keys: Tensor) -> Tensor:
         return keys.mapped(index.on_host.view(np.int64), np.arange(len(index)), UNKNOWN)
 

@@ -17,10 +17,11 @@ from rareclass._feature_search.tally import LevelTally, Strata
 from rareclass._feature_search.usuals import Entities, UsualCandidate, usual_trials
 from rareclass._features.input_column import InputColumn
 from rareclass._features.plain import Number
-from rareclass._fit.features.passes import TrialRequest, tally_all
+from rareclass._fit.features.passes import TrialRequest
 from rareclass._fit.rows.count import TrainingRows
 from rareclass._fit.rows.gather import FitPart, Gathered
 from rareclass._fit.rows.samples import RowSample
+from rareclass._fit.rows.tallies import tally_all
 from rareclass._sources.interface import Source
 from rareclass._tables.wrap_table import as_table
 

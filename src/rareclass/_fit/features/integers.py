@@ -1,8 +1,8 @@
-"""Finding the integers that are identifiers too. Any suspects take one pass over X."""
+"""Finding the integers that are identifiers too."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rareclass._feature_search.columns import as_identifier
 from rareclass._feature_search.integers import IntegerCandidate
@@ -11,9 +11,6 @@ from rareclass._feature_search.out_of_fold import CountedFeature, OutOfFoldEncod
 from rareclass._feature_search.tally import LevelTally
 from rareclass._feature_search.target_encoder import target_encoded
 from rareclass._features.target_encodings import TargetEncoding
-from rareclass._fit.features.passes import tally_all
-from rareclass._fit.rows.gather import FitPart
-from rareclass._sources.interface import Source
 from rareclass._tables.columns import Kind
 
 
@@ -21,12 +18,11 @@ def with_integer_identifiers(
     encoder: OutOfFoldEncoder,
     candidates: Sequence[IntegerCandidate],
     judged: JudgedRows,
-    parts: Source[FitPart],
+    of_columns: Mapping[int, LevelTally],
 ) -> tuple[OutOfFoldEncoder, dict[int, LevelTally]]:
     """The encoder with the rates of those that gain beside their size, and their tallies."""
     schema = encoder.schema
-    in_full = tally_all(parts.shown("Counting integers"), schema, encoder.n_subfolds, candidates)
-    tallies = dict(zip(candidates, in_full, strict=True))
+    tallies = {each: of_columns[each.column] for each in candidates}
     counted = {each: found for each in candidates if (found := target_encoded(tallies[each]))}
     contenders = [each.contender(counted[each], judged) for each in counted]
     winners = [list(counted)[j] for j in judged.gainful(contenders, len(contenders))]

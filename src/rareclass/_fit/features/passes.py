@@ -1,37 +1,23 @@
-"""What the search for features does with each part of a table."""
+"""What the trials of crosses take from each part of a table."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from rareclass._backend.chunking import row_chunks
 from rareclass._core.arrays import Array, Rows, module_of, move
 from rareclass._core.random import Stream
 from rareclass._feature_search.entities import EntityDraw
 from rareclass._feature_search.pairs import PairTrial
 from rareclass._feature_search.tally import LevelTally, RunningTally, Strata
-from rareclass._features.schema import Inputs, Schema
+from rareclass._features.schema import Schema
 from rareclass._fit.rows.gather import FitPart, Gathered, Pick
-from rareclass._sources.interface import Source
-from rareclass._tables.wrap_table import as_table
+from rareclass._fit.rows.tallies import input_chunks, merged_tallies
 
 _MAX_NARROWED_SHARE = 0.5  # of the rows; with more, it is quicker to look at them all
-
-
-class Tallied(Protocol):
-    def tally(self, inputs: Inputs, strata: Strata) -> LevelTally: ...
-
-
-def tally_all(
-    parts: Source[FitPart], schema: Schema, n_subfolds: int, candidates: Sequence[Tallied]
-) -> list[LevelTally]:
-    """One pass over X."""
-    return parts.reduce(partial(_tally_part, schema, n_subfolds, candidates), _merged)
 
 
 class TrialResults(NamedTuple):
@@ -41,7 +27,7 @@ class TrialResults(NamedTuple):
     @classmethod
     def join(cls, pieces: list[TrialResults]) -> TrialResults:
         gathered = [piece.entities for piece in pieces if piece.entities is not None]
-        tallies = _merged([piece.tallies for piece in pieces])
+        tallies = merged_tallies([piece.tallies for piece in pieces])
         return cls(tallies, Gathered.join(gathered) if gathered else None)
 
 
@@ -59,7 +45,7 @@ class TrialRequest:
         xp = part.backend.xp
         tallies = [RunningTally() for _ in self.pairs]
         drawn: dict[int, list[Array]] = {j: [] for j in self.draws}
-        for chunk, inputs, strata in _chunks(self.schema, self.n_subfolds, part):
+        for chunk, inputs, strata in input_chunks(self.schema, self.n_subfolds, part):
             of_judged = {}
             for j, draw in self.draws.items():
                 chances = draw.chances_of(inputs.levels(j))
@@ -85,26 +71,3 @@ def _drawn(stream: Stream, first_row: int, rows: Array, chances: Array, strata: 
     lots = stream.hash(rows + first_row).astype(np.float64) / 2.0**64
     is_drawn = lots <= chances[rows]
     return rows[is_drawn if strata.weights is None else is_drawn & (strata.weights[rows] > 0)]
-
-
-def _tally_part(
-    schema: Schema, n_subfolds: int, candidates: Sequence[Tallied], part: FitPart
-) -> list[LevelTally]:
-    tallies = [RunningTally() for _ in candidates]
-    for _, inputs, strata in _chunks(schema, n_subfolds, part):
-        for running, candidate in zip(tallies, candidates, strict=True):
-            running.add(candidate.tally(inputs, strata))
-    return [running.total() for running in tallies]
-
-
-def _chunks(
-    schema: Schema, n_subfolds: int, part: FitPart
-) -> Iterator[tuple[slice, Inputs, Strata]]:
-    table = as_table(part.X, keep_types=True)
-    strata = Strata(part.subfolds, n_subfolds, part.rows.is_event, part.rows.weights)
-    for chunk in row_chunks(table.xp, table.n_rows):
-        yield chunk, schema.inputs(table, chunk), strata.take(chunk).moved(table.xp)
-
-
-def _merged(of_parts: list[list[LevelTally]]) -> list[LevelTally]:
-    return [LevelTally.merged(tallies) for tallies in zip(*of_parts, strict=True)]

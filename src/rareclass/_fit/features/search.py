@@ -17,11 +17,13 @@ def search_features(config: FitConfig, rows: TrainingRows, survey: Survey) -> Ou
     if encoder.n_subfolds < 2:
         return encoder
     left_out = constrained_columns(survey.schema, config.estimator, config.estimator_params)
-    tallies = {j: column.tally for j, column in enumerate(survey.stats) if column.tally}
+    tallies = dict(survey.tallies)
 
     if candidates := [each for each in survey.integers if each.column not in left_out]:
         judged = survey.samples.for_integers.judged(encoder, rows.event_is_larger)
-        encoder, of_integers = with_integer_identifiers(encoder, candidates, judged, survey.parts)
+        encoder, of_integers = with_integer_identifiers(
+            encoder, candidates, judged, survey.integer_tallies
+        )
         tallies |= of_integers
 
     sample = survey.samples.for_crosses

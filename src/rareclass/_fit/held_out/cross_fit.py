@@ -18,7 +18,7 @@ from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
 from rareclass._selection.subfolds import in_subfolds
 from rareclass._sweep.scored import Scored
-from rareclass._tables.containers import joined, take_rows
+from rareclass._tables.containers import joined
 
 
 class CrossFit(NamedTuple):
@@ -37,8 +37,8 @@ def cross_fit(
     deployed_scores = _scores(deployed, encoder, survey)
     sample = survey.samples.for_alignment
     if not rounds.by_split:
-        weights = take_rows(sample.gathered.sample_weights, sample.rows)
-        scored = Scored(survey.parts.backend, sample.is_event, deployed_scores, weights)
+        backend = survey.parts.backend
+        scored = Scored(backend, sample.is_event, deployed_scores, sample.sample_weights)
         return CrossFit(None, Histogram.of(scored))
     splits = survey.folds.splits
     paired = [
@@ -52,7 +52,9 @@ def cross_fit(
     ]
     if to_service := curve_to_service(sample, encoder, scorers, deployed, rows.event_is_larger):
         scorers = [scorer._replace(curves=[*scorer.curves, to_service]) for scorer in scorers]
-    held_out = score_held_out(survey.parts, encoder, scorers, rows.reader.verbose)
+    held_out = score_held_out(
+        survey.parts, encoder, scorers, rows.reader.verbose, to_service is not None
+    )
     return CrossFit(held_out, held_out.histogram)  # the rounds flatter rows that they trained on
 
 

@@ -7,10 +7,13 @@ A rising curve takes the one spread of scores to the other, and leaves their ran
 
 from __future__ import annotations
 
+import numpy as np
+
 from rareclass._calibration.alignment import between_histograms
-from rareclass._calibration.curves import Histogram
+from rareclass._calibration.curves import GRID, Histogram, grid_position
+from rareclass._core.array_module import NUMPY
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
-from rareclass._fit.held_out.score import SplitScorer
+from rareclass._fit.held_out.score import HeldOut, SplitScorer
 from rareclass._fit.rows.samples import RowSample
 from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
@@ -19,6 +22,7 @@ from rareclass._sweep.scored import Scored
 from rareclass._tables.containers import take_rows
 
 _KNOT_STEP = 0.25  # fine, since the rows of one risky level make a lump among the scores
+_MIN_LATER_ROWS = 100  # of each class
 
 
 def curve_to_service(
@@ -57,3 +61,27 @@ def _count_scores(
         return Histogram.of(Scored(gathered.backend, gathered.is_event[rows], scores, weights))
 
     return Histogram.merged(list(map(of_split, splits)))
+
+
+def for_calibration(held_out: HeldOut) -> Histogram:
+    """The first rows of a log have no rates, so all rows together understate what a high one means.
+
+    That keeps `validation_` on the safe side, but probabilities should err on neither. So they are
+    fitted to the later rows, spread and weighted like all of them, if those have enough events.
+    """
+    everything = held_out.histogram
+    later = held_out.with_a_past
+    if later is None or min(later.n_events, later.n_rows - later.n_events) < _MIN_LATER_ROWS:
+        return everything
+    if not later.negative.any() or not later.positive.any():  # their weights are all 0
+        return everything
+    later = later._replace(
+        negative=later.negative * (everything.negative.sum() / later.negative.sum()),
+        positive=later.positive * (everything.positive.sum() / later.positive.sum()),
+    )
+    curve = between_histograms(later.total, everything.total, _KNOT_STEP)
+    cells = grid_position(NUMPY, GRID + np.interp(GRID, curve.knots, curve.heights))
+    return later._replace(
+        negative=np.bincount(cells, later.negative, len(GRID)),
+        positive=np.bincount(cells, later.positive, len(GRID)),
+    )

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise, product
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +33,7 @@ class HeldOut(NamedTuple):
     """Summaries of the cross-fit mean scores."""
 
     histogram: Histogram
+    with_a_past: Histogram | None  # of the rows that have one, if it was asked for
     counts: Sweep
 
 
@@ -58,17 +61,26 @@ class SplitScorer(NamedTuple):
 
 
 def score_held_out(
-    parts: Source[FitPart], encoder: OutOfFoldEncoder, scorers: list[SplitScorer], verbose: Verbose
+    parts: Source[FitPart],
+    encoder: OutOfFoldEncoder,
+    scorers: list[SplitScorer],
+    verbose: Verbose,
+    tells_pasts_apart: bool,
 ) -> HeldOut:
     """One pass over X."""
-    score = partial(_score_part, encoder, scorers, verbose)
+    score = partial(_score_part, encoder, scorers, verbose, tells_pasts_apart)
     scored = parts.shown("Cross-fitting").map(score).keep()
     histogram = scored.reduce(Histogram.of, Histogram.merged)
-    return HeldOut(histogram, sweep_held_out(scored, histogram))
+    with_a_past = scored.reduce(attrgetter("note"), Histogram.merged) if tells_pasts_apart else None
+    return HeldOut(histogram, with_a_past, sweep_held_out(scored, histogram))
 
 
 def _score_part(
-    encoder: OutOfFoldEncoder, scorers: list[SplitScorer], verbose: Verbose, part: FitPart
+    encoder: OutOfFoldEncoder,
+    scorers: list[SplitScorer],
+    verbose: Verbose,
+    tells_pasts_apart: bool,
+    part: FitPart,
 ) -> Scored | None:
     """A row that several splits hold out counts once, with the mean of its scores."""
     xp = part.backend.xp
@@ -88,15 +100,27 @@ def _score_part(
     n_tests = np.sum([scorer.is_tested for scorer in scorers], axis=0)  # of each subfold
     if n_tests.max() > 1:
         sums /= move(n_tests.clip(1).astype(np.float32), xp)[part.subfolds]
-    scored = Scored(part.backend, rows.is_event, sums, rows.weights, rows.costs, rows.clock)
+    note = None
+    if tells_pasts_apart:
+        note = _histogram_in(part, sums, (n_tests > 0) & encoder.known.have_a_past)
+    scored = Scored(part.backend, rows.is_event, sums, rows.weights, rows.costs, rows.clock, note)
     if n_tests.all() and (rows.weights is None or rows.weights.min() > 0):
         return scored
     is_scored = in_subfolds(part.subfolds, n_tests > 0)
     if rows.weights is not None:
         is_scored &= rows.weights > 0
     if not is_scored.all():
-        scored = scored[is_scored]
+        scored = replace(scored[is_scored], note=note)
     return scored if len(scored) else None
+
+
+def _histogram_in(part: FitPart, scores: Array, is_chosen: Array) -> Histogram:
+    """Of the rows in some subfolds."""
+    scored = Scored(part.backend, part.rows.is_event, scores, part.rows.weights)
+    by_chunk = (
+        scored[chunk][in_subfolds(part.subfolds[chunk], is_chosen)] for chunk in part.rows.chunks
+    )
+    return Histogram.merged(list(map(Histogram.of, by_chunk)))
 
 
 def _pieces(backend: Backend, is_held_out: Array, chunk: slice) -> list[tuple[slice, Array | None]]:

@@ -18,9 +18,8 @@ import numpy as np
 from rareclass._backend import Backend
 from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, module_of, move
-from rareclass._core.random import Stream
 from rareclass._features.column_values import column_values
-from rareclass._features.float32 import to_float32
+from rareclass._features.row_hashes import float_bits, hash_rows, look_up
 from rareclass._features.schema import Schema
 from rareclass._fit.rows.count import TrainingRows
 from rareclass._fit.rows.folds import Folds
@@ -37,7 +36,6 @@ _COMMON = 0.01  # a row that is this share of the larger class only repeats
 _MAX_BY_CHANCE = 0.2  # of a row's equals, for it to count as copied
 _JUDGED_ROWS = 100
 _COMPARED_VALUES = 1 << 15
-_HASH = Stream(0)
 
 
 class Copies(NamedTuple):
@@ -89,18 +87,15 @@ def find_copies(
 
 
 def _bits(schema: Schema, table: Table, rows: Array | slice) -> Array:
-    """Equal values have equal bits."""
-    values = to_float32(column_values(schema, table, rows)) + np.float32(0)
-    return module_of(values).where(values == values, values, np.float32(np.nan)).view(np.uint32)
+    return float_bits(column_values(schema, table, rows))
 
 
 def _hashes(backend: Backend, schema: Schema, table: Table, rows: Array | None = None) -> Array:
     xp = backend.xp
-    factors = _HASH.hash(xp.arange(table.n_columns)) | np.uint64(1)
 
     def hash_chunk(chunk: slice) -> Array:
-        bits = move(_bits(schema, table, chunk if rows is None else rows[chunk]), xp)
-        return _HASH.hash(((bits ^ (bits >> 16)) * factors).sum(axis=1))
+        values = column_values(schema, table, chunk if rows is None else rows[chunk])
+        return hash_rows(move(values, xp))
 
     chunks = backend.chunks(table.n_rows if rows is None else len(rows), table.n_columns)
     return xp.concatenate(list(backend.map(hash_chunk, chunks)))
@@ -136,17 +131,9 @@ def _hash_part(schema: Schema, part: FitPart) -> _HashedPart:
     return _HashedPart(hashes, part.rows.classes, part.subfolds)
 
 
-def _look_up(patterns: Array, hashes: Array) -> tuple[Array, Array]:
-    """Each row's position among the sorted patterns, and whether it really is that one."""
-    xp = module_of(hashes)
-    patterns = move(patterns, xp)
-    positions = xp.minimum(xp.searchsorted(patterns, hashes), len(patterns) - 1)
-    return positions, patterns[positions] == hashes
-
-
 def _count_patterns(patterns: Array, n_subfolds: int, part: _HashedPart) -> Array:
     xp = module_of(part.hashes)
-    positions, is_known = _look_up(patterns, part.hashes)
+    positions, is_known = look_up(patterns, part.hashes)
     cells = part.subfolds.astype(np.int64) * len(patterns) + positions
     n_cells = n_subfolds * len(patterns)
     counts = [xp.bincount(cells, 1.0 * (is_known & mask), n_cells) for mask in part.classes]
@@ -156,7 +143,7 @@ def _count_patterns(patterns: Array, n_subfolds: int, part: _HashedPart) -> Arra
 def _place(patterns: Array, subfolds: Array, n_subfolds: int, part: _HashedPart) -> Array:
     """A pattern's subfold is -1 if its rows may stay where they are."""
     xp = module_of(part.hashes)
-    positions, is_known = _look_up(patterns, part.hashes)
+    positions, is_known = look_up(patterns, part.hashes)
     by_hash = (part.hashes % np.uint64(n_subfolds)).astype(np.int64)
     chosen = xp.where(is_known, move(subfolds, xp)[positions], by_hash)
     return xp.where(chosen < 0, part.subfolds, chosen).astype(part.subfolds.dtype)

@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 from rareclass._backend import Backend
 from rareclass._backend.chunking import row_chunks
 from rareclass._core.arrays import Array
-from rareclass._core.messages import warn_user
 from rareclass._costs.costs import Costs
 from rareclass._fit.config import FitConfig
 from rareclass._selection.groups import PartGroups
 from rareclass._selection.splitters import TimeSplit
-from rareclass._sources.arguments import BESIDE_X, Data, check_trainable, other_and_event
+from rareclass._sources.arguments import BESIDE_X, Data, check_trainable
 from rareclass._sources.census import Census, PartLabels
 from rareclass._sources.interface import Part, Reader, Source
 from rareclass._sweep.objective import Objective
@@ -45,6 +44,10 @@ class PartRows:
 
     def __len__(self) -> int:
         return len(self.is_event)
+
+    def size(self) -> tuple[int, list[int]]:
+        """For `RunningTotals.each`."""
+        return self.number, [len(self)]
 
     @property
     def chunks(self) -> list[slice]:
@@ -78,6 +81,7 @@ class TrainingRows:
     n_smaller: int  # of positive weight, like the next
     n_larger: int
     prevalence: float  # by weight
+    n_pieces: int = 0  # that each of the user's rows was cut into, if it was; see counts.py
 
 
 def count_rows(config: FitConfig, reader: Reader) -> TrainingRows:
@@ -86,7 +90,7 @@ def count_rows(config: FitConfig, reader: Reader) -> TrainingRows:
     arguments = kept.map(partial(_read_part, config)).keep()
     census = Census.take(arguments.map(_labels_of))
     classes = census.labels.classes
-    labels = other_and_event(classes, census.labels.event(config.pos_label), census.rarer)
+    labels = census.other_and_event(config.pos_label, config.tunes_threshold)
     others, events = (census.sizes[label] for label in labels)
     if not others.n_counted or not events.n_counted:
         raise ValueError(
@@ -94,11 +98,6 @@ def count_rows(config: FitConfig, reader: Reader) -> TrainingRows:
             "both classes some weight."
         )
     event_is_larger = events.n_counted > others.n_counted
-    if event_is_larger and config.pos_label is None:
-        warn_user(
-            f"The event is {labels[1]!r}, but it is the larger class of y, so it is the one "
-            "that rounds downsample. Set pos_label to confirm it, or to name the other class."
-        )
     return TrainingRows(
         reader=reader,
         parts=arguments.map(partial(_classify, labels[1], event_is_larger)),
@@ -144,6 +143,8 @@ def _read_keys(config: FitConfig, part: Part, n_rows: int) -> _Keys:
 
     if isinstance(config.cv, TimeSplit):
         split_by: Any = times(data.split_by, config.cv._gap, is_local=False)
+        if split_by is not None and data.time is None:
+            config.label_delay.check_suits(split_by.are_dates)
     else:
         split_by = groups(data.split_by)
     clock = times(data.time, config.label_delay, is_local=True)  # as a budget's days are

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -16,7 +17,7 @@ from rareclass._fit.config import FOLDS, FitConfig
 from rareclass._fit.rows.count import PartRows, TrainingRows
 from rareclass._fit.rows.folds import Folds, subdivided
 from rareclass._selection.draws import Pool
-from rareclass._selection.groups import GroupSizes, GroupValues
+from rareclass._selection.groups import GroupSizes, GroupValues, PartGroups
 from rareclass._selection.runs import fold_by_runs, n_runs
 from rareclass._selection.splits import (
     TooFewToFoldError,
@@ -32,10 +33,11 @@ from rareclass._selection.times import Stretches, TimeLine
 from rareclass._sources.arguments import Data
 from rareclass._sources.census import RunningTotals
 from rareclass._sources.interface import Part, Reader, Source, merged
+from rareclass._tables.clock import Clock
 from rareclass._tables.labels import Labels
 from rareclass._tables.vectors import read_groups
 
-_USUAL_FOLDS = 5  # where the user's `cv` gives none, since a level's rate is taken out of fold
+USUAL_FOLDS = 5  # where the user's `cv` gives none, since a level's rate is taken out of fold
 _MIN_SUBFOLDS = 2  # that a split trains on, for the same reason
 _SUBFOLDS_IN_A_STRETCH = 3
 _TIMED_ROWS = 200_000  # of a class, which place the stretches
@@ -66,7 +68,8 @@ class FoldMaker:
         self._config = config
         self._rows = training_rows
         self._parts = training_rows.parts
-        self._data = data
+        self._has_groups = data.groups is not None
+        self._must_check_groups = self._has_groups and data.groups is not data.split_by
         self._clock = "clock" if data.time is not None else None  # a field of `PartRows`
         if self._clock is None and config.needs_cross_fit and isinstance(config.cv, TimeSplit):
             self._clock = "split_by"
@@ -74,26 +77,49 @@ class FoldMaker:
         (self._ranks,) = RunningTotals.each(self._parts.map(_sizes))
 
     @property
-    def has_free_hand(self) -> bool:
-        """Whether nothing that the user gave says which rows belong together."""
+    def has_clock(self) -> bool:
+        return self._clock is not None
+
+    @property
+    def has_groups(self) -> bool:
+        """Or splits of the user's own, which must be taken to keep together what they should."""
         is_chosen = self._config.needs_cross_fit and not isinstance(self._config.cv, Integral)
-        return not is_chosen and self._data.groups is None and self._data.time is None
+        return self._has_groups or is_chosen
+
+    @property
+    def has_free_hand(self) -> bool:
+        """Whether nothing says which rows belong together."""
+        return not self.has_groups and not self.has_clock
+
+    def with_clock(self, clocks: Source[Clock]) -> FoldMaker:
+        """As if the user had passed this `time`."""
+        maker = copy(self)
+        maker._parts = self._parts.map(partial(_with_field, "clock"), clocks)
+        maker._clock = "clock"
+        return maker
+
+    def with_groups(self, groups: Source[PartGroups]) -> FoldMaker:
+        """As if the user had passed these `groups`."""
+        maker = copy(self)
+        maker._parts = self._parts.map(partial(_with_field, "groups"), groups)
+        maker._has_groups = True
+        return maker
 
     def make(self, may_follow_order: bool = True) -> Folds:
         cv = self._config.cv
         if not self._config.needs_cross_fit:
-            folds = self._k_fold_if_possible(_USUAL_FOLDS, may_follow_order)
+            folds = self._k_fold_if_possible(USUAL_FOLDS, may_follow_order)
             no_splits = np.zeros((0, folds.splits.n_subfolds), bool)
             return folds._replace(splits=replace(folds.splits, trains=no_splits, tests=no_splits))
         if isinstance(cv, Integral):
             folds = self._k_fold(int(cv), may_follow_order)
-            knows_history = True
+            needs_no_subfolds = True
         else:
             folds = self._chosen(cv)
-            knows_history = self._clock is None and self._data.groups is None
-        if knows_history and folds.splits.trains.sum(axis=1).min() >= _MIN_SUBFOLDS:
+            needs_no_subfolds = not self.has_clock and not self._has_groups
+        if needs_no_subfolds and folds.splits.trains.sum(axis=1).min() >= _MIN_SUBFOLDS:
             return folds
-        inner = self._k_fold_if_possible(_USUAL_FOLDS, may_follow_order)
+        inner = self._k_fold_if_possible(USUAL_FOLDS, may_follow_order)
         return subdivided(folds, inner, self._parts)
 
     def _k_fold_if_possible(self, n_folds: int, may_follow_order: bool) -> Folds:
@@ -106,8 +132,12 @@ class FoldMaker:
         """The first kind of folds that keeps together what it must, and shares out both classes."""
         n_smaller = self._rows.n_smaller
         n_folds = usable_folds(n_folds, (n_smaller, self._rows.n_larger), "row")
-        has_groups = self._data.groups is not None
-        if self._clock is not None and has_groups:
+        if n_pieces := self._rows.n_pieces:
+            subfolds = self._parts.map(partial(_piece_numbers, n_pieces))
+            return Folds(
+                SubfoldSplits.k_fold(n_pieces), subfolds, "with each row's count shared out"
+            )
+        if self._clock is not None and self._has_groups:
             periods = self._by_time(n_folds, n_subfolds_each=1)
             folds = _with_whole_groups(periods, self._parts)
             if not self._is_even(folds, _MAX_FOLD_SHARE):
@@ -121,7 +151,7 @@ class FoldMaker:
                 "Nearly all rows of one class have the same time, so no stretch of time can be "
                 "held out. Fit without time, or give cv your own splits."
             )
-        if has_groups:
+        if self._has_groups:
             return _by_group(self._parts, "groups", n_folds, self._stream)
         if may_follow_order and n_smaller >= 2 * n_runs(n_folds):
             subfolds = self._parts.map(partial(_runs_of, self._ranks, n_folds)).keep()
@@ -172,13 +202,21 @@ class FoldMaker:
             folds = Folds(stretches, subfolds, "each tested on later rows than it trains on")
         else:
             return _listed(cv, parts, self._rows.reader)
-        if self._data.groups is not None and self._data.groups is not self._data.split_by:
+        if self._must_check_groups:
             _check_groups_are_whole(folds, parts)
         return folds
 
 
 def _sizes(rows: PartRows) -> tuple[int, list[list[int]]]:
     return rows.number, [[int(rows.backend.xp.count_nonzero(mask)) for mask in rows.classes]]
+
+
+def _with_field(field: str, rows: PartRows, value: Any) -> PartRows:
+    return replace(rows, **{field: value})
+
+
+def _piece_numbers(n_pieces: int, rows: PartRows) -> Array:
+    return (rows.backend.xp.arange(len(rows)) % n_pieces).astype(np.min_scalar_type(n_pieces))
 
 
 def _one_subfold(rows: PartRows) -> Array:
@@ -211,7 +249,7 @@ def _sampled_times(field: str, ranks: RunningTotals, rows: PartRows) -> list[Arr
     n_before = ranks.before[rows.number].tolist()
     pieces: list[list[Array]] = [[], []]
     for chunk in rows.chunks:
-        times = getattr(rows, field)[chunk].times
+        times = _times_in(getattr(rows, field), chunk)
         for side, mask in enumerate(rows.classes_in(chunk)):
             of_class = times[mask]
             pieces[side].append(of_class[-n_before[side] % steps[side] :: steps[side]].copy())
@@ -219,12 +257,20 @@ def _sampled_times(field: str, ranks: RunningTotals, rows: PartRows) -> list[Arr
     return list(map(xp.concatenate, pieces))
 
 
+def _times_in(clock: Clock, chunk: slice) -> Array:
+    """A clock that the fit found may lack a few. Those rows go first, and so know no others."""
+    times = clock[chunk].times
+    return module_of(times).where(times == times, times, -np.inf)
+
+
 def _split_by(rows: PartRows) -> list[Array]:
     return [rows.split_by.times]
 
 
 def _stretch_of(field: str, stretches: Stretches, rows: PartRows) -> Array:
-    by_chunk = [stretches.subfolds_of(getattr(rows, field)[chunk].times) for chunk in rows.chunks]
+    by_chunk = [
+        stretches.subfolds_of(_times_in(getattr(rows, field), chunk)) for chunk in rows.chunks
+    ]
     return rows.backend.xp.concatenate(by_chunk)
 
 

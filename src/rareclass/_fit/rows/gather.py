@@ -45,13 +45,9 @@ def read_fit_parts(
     training_rows: TrainingRows, folds: Folds, weighting: Weighting
 ) -> Source[FitPart]:
     """Each use of the result is one pass over X."""
-    (starts,) = RunningTotals.each(training_rows.parts.map(_size))
+    (starts,) = RunningTotals.each(training_rows.parts.map(PartRows.size))
     pair = partial(_pair, starts, training_rows.labels[1], weighting)
     return training_rows.reader.parts("X", "y").map(pair, training_rows.parts, folds.subfolds)
-
-
-def _size(rows: PartRows) -> tuple[int, list[int]]:
-    return rows.number, [len(rows)]
 
 
 def _pair(
@@ -101,16 +97,17 @@ class Gathered(NamedTuple):
     batch: int = 0  # which the samples belong to
 
     @classmethod
-    def take(cls, part: FitPart, picks: list[Pick], batch: int = 0) -> Gathered | None:
-        per_row = (
-            part.X,
-            part.rows.is_event,
-            part.rows.weights,
-            part.training_weights,
-            part.subfolds,
-            part.rows.clock,
+    def whole(cls, part: FitPart) -> Gathered:
+        """All its rows, where they lie."""
+        rows = part.rows
+        weights = rows.weights, part.training_weights
+        return cls(
+            part.backend, part.X, rows.is_event, *weights, part.subfolds, rows.clock, None, []
         )
-        whole = cls(part.backend, *per_row, None, picks, batch)
+
+    @classmethod
+    def take(cls, part: FitPart, picks: list[Pick], batch: int = 0) -> Gathered | None:
+        whole = cls.whole(part)._replace(picks=picks, batch=batch)
         if part.is_whole:
             return whole
         xp = part.backend.xp

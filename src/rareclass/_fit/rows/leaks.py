@@ -1,82 +1,165 @@
-"""Noticing that the labels were left among the features."""
+"""Noticing columns that give the label away: the label itself, or one that is filled in later."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rareclass._backend.chunking import row_chunks
-from rareclass._core.arrays import Array, move, to_host
+from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._core.messages import warn_user
-from rareclass._features.column_values import column_values, value_names
-from rareclass._features.schema import Schema
+from rareclass._core.text import capitalised, percent
+from rareclass._features.column_values import column_values, value_names, values_in
+from rareclass._features.schema import Inputs, Schema
 from rareclass._fit.rows.count import TrainingRows
-from rareclass._fit.rows.gather import FitPart
-from rareclass._fit.rows.samples import RowSample
+from rareclass._fit.rows.gather import FitPart, Gathered
+from rareclass._fit.rows.samples import Samples
 from rareclass._sources.interface import Source
 from rareclass._tables.level_names import level_names
 from rareclass._tables.wrap_table import as_table
 
 _MIN_ROWS = 10  # of each class; with fewer, a column may match the labels by chance
+_MIN_PRECISION = 0.95  # the share of events among the rows that stand out
+# The share of the events that must stand out. The fairer a sign could be, the more it takes.
+_MIN_RECALL_IF_FILLED = 0.1
+_MIN_RECALL_IF_UNUSUAL = 0.5
+_MIN_RECALL_IF_MISSING = 0.9
+_MAX_STRAYS = 0.02  # of a sample's other rows, that may stand out
 
 
 class _Suspect(NamedTuple):
-    """A column, and what `column_values` gives there for some rows of each class."""
+    """A column, in which rows stand out by lacking the value that is usual for the other class."""
 
     position: int
-    if_other: float
-    if_event: float
+    usual: float  # as `column_values` gives it; infinite if any value is usual, but not a gap
+    of_an_event: float
 
-    def holds_in(self, schema: Schema, part: FitPart) -> bool:
-        table = schema.match(as_table(part.X))
+    @property
+    def min_recall(self) -> float:
+        if np.isinf(self.usual):
+            return _MIN_RECALL_IF_MISSING
+        return _MIN_RECALL_IF_FILLED if np.isnan(self.usual) else _MIN_RECALL_IF_UNUSUAL
 
-        def holds_in_chunk(chunk: slice) -> bool:
-            values = column_values(schema, table, chunk)[:, self.position]
-            is_event = move(part.rows.is_event[chunk], table.xp)
-            return bool((values == table.xp.where(is_event, self.if_event, self.if_other)).all())
-
-        return all(map(holds_in_chunk, row_chunks(part.backend.xp, table.n_rows)))
+    def tally(self, schema: Schema, inputs: Inputs, is_event: Array) -> Array:
+        """The others and the events that stand out; and the events that are like `of_an_event`."""
+        xp = module_of(is_event)
+        values = xp.zeros(len(is_event), np.float32)
+        values[:] = values_in(schema, inputs, self.position)
+        if np.isfinite(self.usual):
+            stands_out = values != self.usual
+        else:
+            stands_out = inputs.columns[self.position].is_missing() != np.isnan(self.usual)
+        masks = (
+            stands_out & ~is_event,
+            stands_out & is_event,
+            is_event & (values == self.of_an_event),
+        )
+        return xp.stack([xp.count_nonzero(mask) for mask in masks])
 
     def spelt(self, schema: Schema) -> list[str]:
-        values = [self.if_other, self.if_event]
+        values = [self.usual, self.of_an_event]
         levels = value_names(schema, self.position)
         return [levels[int(value)] for value in values] if levels else level_names(values, "X")
 
 
-def check_label_is_no_feature(
-    schema: Schema, sample: RowSample, parts: Source[FitPart], rows: TrainingRows, y: Any
-) -> None:
-    """Look for a column that has one value for all events, and another for all other rows.
+def find_leaks(
+    schema: Schema, samples: Samples, parts: Source[FitPart], rows: TrainingRows, y: Any
+) -> list[int]:
+    """The columns that it warns of. X is read only for those that two samples suspect."""
+    suspects = list(_suspects(schema, *samples.for_leaks))
+    if suspects:
+        gathered, sample = samples.for_columns
+        counts = _count(schema, suspects, gathered, sample)
+        n_events = int(samples.for_columns.is_event.sum())
+        # Each stray in the sample stands for so many in the table.
+        scale = rows.n_larger / rows.n_smaller * n_events / (len(sample) - n_events)
+        suspects = [
+            suspect
+            for suspect, (others, events, _) in zip(suspects, counts, strict=True)
+            if events >= _MIN_PRECISION * (events + max(others - 2, 0) * scale)
+            if events >= 0.5 * suspect.min_recall * n_events
+        ]
+    if not suspects:
+        return []
+    counts = parts.reduce(partial(_count_part, schema, suspects), partial(np.sum, axis=0))
+    n_events = rows.n_larger if rows.event_is_larger else rows.n_smaller
+    return [
+        suspect.position
+        for suspect, of_suspect in zip(suspects, counts.tolist(), strict=True)
+        if _is_named(schema, suspect, of_suspect, n_events, rows.labels, y)
+    ]
 
-    It is surely the label if it has y's name or y's values. X is read only to confirm a suspect.
-    """
-    if schema.names is None or len(schema.names) == 1:
+
+def _suspects(schema: Schema, gathered: Gathered, rows: Array) -> Iterator[_Suspect]:
+    """From a few rows of each class. Arrays are often made up, so there only gaps count."""
+    is_event = gathered.is_event[rows]
+    by_class = [rows[~is_event], rows[is_event]]
+    if len(schema.columns) == 1 or min(map(len, by_class)) < _MIN_ROWS:
         return
-    for suspect in _suspects(schema, sample):
-        if not parts.reduce(partial(suspect.holds_in, schema), all):
-            continue
-        name = schema.names[suspect.position]
-        finding = f"Column {name!r} of X has one value for all events, and another for the rest."
+    table = schema.match(as_table(gathered.X))
+    others, events = (to_host(column_values(schema, table, each)) for each in by_class)
+    usual = np.sort(others, axis=0)[len(others) // 2]
+    is_gap = np.isnan(others)
+    mostly = 1 - _MAX_STRAYS
+    are_filled = (is_gap.mean(axis=0) >= mostly) & ~np.isnan(events).all(axis=0)
+    are_emptied = ((~is_gap).mean(axis=0) >= mostly) & (np.isnan(events).mean(axis=0) > 0.25)
+    are_changed = ((others == usual).mean(axis=0) >= mostly) & (
+        (events != usual).mean(axis=0) > 0.25
+    )
+    are_changed &= schema.names is not None
+    usual = np.where(are_emptied & ~are_changed, np.inf, usual)
+    for j in np.flatnonzero(are_filled | are_emptied | are_changed).tolist():
+        yield _Suspect(j, float(usual[j]), float(events[0, j]))
+
+
+def _count_part(schema: Schema, suspects: Sequence[_Suspect], part: FitPart) -> Array:
+    smaller, larger = part.rows.classes
+    counted = None if part.rows.weights is None else part.backend.xp.flatnonzero(smaller | larger)
+    gathered = Gathered.whole(part)
+    return _count(schema, suspects, gathered, counted)
+
+
+def _count(
+    schema: Schema, suspects: Sequence[_Suspect], gathered: Gathered, rows: Array | None
+) -> Array:
+    """On the host, by suspect. Of these rows, or of all."""
+    table = schema.match(as_table(gathered.X))
+    counts = table.xp.zeros((len(suspects), 3), np.int64)
+    for chunk in gathered.backend.chunks(
+        table.n_rows if rows is None else len(rows), table.n_columns
+    ):
+        some = chunk if rows is None else rows[chunk]
+        inputs = schema.inputs(table, some)
+        is_event = move(gathered.is_event[some], table.xp)
+        counts += table.xp.stack([suspect.tally(schema, inputs, is_event) for suspect in suspects])
+    return to_host(counts)
+
+
+def _is_named(
+    schema: Schema, suspect: _Suspect, counts: list[int], n_events: int, labels: Any, y: Any
+) -> bool:
+    """Whether it draws a warning. It is surely the label if it has y's name or y's values."""
+    others, events, alike = counts
+    name = schema.labels[suspect.position]
+    column = capitalised(schema.described[suspect.position])
+    if not others and events == alike == n_events and np.isfinite(suspect.usual):
+        finding = f"{column} has one value for all events, and another for the rest."
         cure = f"Drop it, or pass y={name!r}, which leaves it out."
-        has_labels = suspect.spelt(schema) == level_names(list(rows.labels), "y")
+        has_labels = suspect.spelt(schema) == level_names(list(labels), "y")
         if has_labels or getattr(y, "name", None) == name:
             raise ValueError(f"{finding} It is the label. {cure}")
         warn_user(f"{finding} It may be the label. {cure}")
-
-
-def _suspects(schema: Schema, sample: RowSample) -> Iterator[_Suspect]:
-    by_class = [sample.rows[~sample.is_event], sample.rows[sample.is_event]]
-    if min(map(len, by_class)) < _MIN_ROWS:
-        return
-    table = schema.match(as_table(sample.gathered.X))
-    others, events = (to_host(column_values(schema, table, rows)) for rows in by_class)
-    tells_apart = _is_constant(others) & _is_constant(events) & (others[0] != events[0])
-    for position in np.flatnonzero(tells_apart).tolist():
-        yield _Suspect(position, float(others[0, position]), float(events[0, position]))
-
-
-def _is_constant(values: Array) -> Array:
-    return (values == values[0]).all(axis=0)
+        return True
+    if events < max(_MIN_ROWS, suspect.min_recall * n_events, _MIN_PRECISION * (events + others)):
+        return False
+    how = "filled in" if np.isnan(suspect.usual) else "unusual"
+    how = "missing" if np.isinf(suspect.usual) else how
+    warn_user(
+        f"{column} is {how} for {percent(events / n_events)} of the events, and for "
+        f"{'hardly any' if others else 'no'} other rows. If it is set only once the label is "
+        "known, it is a leak, and the model will fail in service. Leave it out with "
+        f"ignore=[{name if schema.names else schema.layout.kept[suspect.position]!r}]."
+    )
+    return True

@@ -31,6 +31,7 @@ _ROWS_FOR_COLUMNS = 2_000, 20_000
 _ROWS_FOR_CUTS = 2_000, 20_000
 _ROWS_FOR_COPIES = 2_000, 20_000
 _ROWS_FOR_LEAKS = 64, 64
+_ROWS_FOR_OWN_ROWS = 1_000, 4_096
 
 # Of the smaller class, and of the larger.
 _ROWS_FOR_INTEGERS = 20_000, 8_000
@@ -54,6 +55,11 @@ class RowSample(NamedTuple):
     def subfolds(self) -> Array:
         return self.gathered.subfolds[self.rows]
 
+    @property
+    def sample_weights(self) -> Array | None:
+        weights = self.gathered.sample_weights
+        return None if weights is None else weights[self.rows]
+
     def judged(self, encoder: OutOfFoldEncoder, event_is_larger: bool) -> JudgedRows:
         table = as_table(self.gathered.X, keep_types=True)
         is_rare = self.is_event != event_is_larger
@@ -70,6 +76,7 @@ class Samples(NamedTuple):
     for_cuts: RowSample  # at which trees may split
     for_copies: RowSample
     for_leaks: RowSample
+    for_own_rows: RowSample  # by which the model will know them
     for_integers: RowSample  # whether they are identifiers
     for_crosses: RowSample
     # With the classes in proportion.
@@ -157,7 +164,14 @@ class OverviewRequest:
             return by_class(self.stream, size, size)
 
         balanced = map(
-            alike, [_ROWS_FOR_COLUMNS, _ROWS_FOR_CUTS, _ROWS_FOR_COPIES, _ROWS_FOR_LEAKS]
+            alike,
+            [
+                _ROWS_FOR_COLUMNS,
+                _ROWS_FOR_CUTS,
+                _ROWS_FOR_COPIES,
+                _ROWS_FOR_LEAKS,
+                _ROWS_FOR_OWN_ROWS,
+            ],
         )
         judging = [by_class(self.stream, *each) for each in (_ROWS_FOR_INTEGERS, _ROWS_FOR_CROSSES)]
         wanted = _EVENTS_FOR_ALIGNMENT * n_larger // n_smaller

@@ -1,0 +1,159 @@
+"""Surveying the rows until the folds suit them.
+
+The first survey has the folds that the user's arguments ask for. It is made again with others if it
+shows a clock, an entity with one label, counts, copied rows, or rows that are sorted by a category.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from rareclass._core.messages import warn_user
+from rareclass._core.text import capitalised
+from rareclass._fit.config import PIECES, FitConfig
+from rareclass._fit.rows.copies import find_copies
+from rareclass._fit.rows.count import TrainingRows, count_rows
+from rareclass._fit.rows.counts import PieceReader, are_counts
+from rareclass._fit.rows.entities import find_entity, read_entities
+from rareclass._fit.rows.fold_maker import USUAL_FOLDS, FoldMaker
+from rareclass._fit.rows.folds import Folds
+from rareclass._fit.rows.gather import FitPart
+from rareclass._fit.rows.leaks import find_leaks
+from rareclass._fit.rows.order import is_sorted_by_category
+from rareclass._fit.rows.weighting import Weighting
+from rareclass._fit.survey import Survey, survey_with
+from rareclass._model.plan import Remark
+from rareclass._selection.splits import TooFewToFoldError
+from rareclass._sources.arguments import Data
+from rareclass._tables.clock import Clock
+from rareclass._tables.wrap_table import as_table
+
+_MIN_PIECES = 3  # so that a split trains on two, each with rates from the other
+
+
+class Surveyed(NamedTuple):
+    rows: TrainingRows  # in pieces, if their weights are counts
+    survey: Survey
+    remarks: dict[int, Remark]  # by column, for the plan
+
+
+def survey_rows(config: FitConfig, data: Data, rows: TrainingRows) -> Surveyed:
+    surveyor = _Surveyor(config, data, rows)
+    surveyor.name_leaks_and_counters()
+    surveyor.heed_the_clock()
+    surveyor.heed_order_and_copies()
+    surveyor.heed_entities()
+    surveyor.heed_counts()
+    return Surveyed(surveyor.rows, surveyor.survey, surveyor.remarks)
+
+
+class _Surveyor:
+    """Holds the latest survey, and what made its folds."""
+
+    def __init__(self, config: FitConfig, data: Data, rows: TrainingRows) -> None:
+        self._config = config
+        self._data = data
+        self._weighting = Weighting.read(config, data.costs, rows)
+        self._maker = FoldMaker(config, rows, data)
+        self.rows = rows
+        self.survey = self._survey_with(self._maker.make())
+        self.remarks: dict[int, Remark] = {}
+
+    def name_leaks_and_counters(self) -> None:
+        survey = self.survey
+        leaks = find_leaks(survey.schema, survey.samples, survey.parts, self.rows, self._data.y)
+        self.remarks |= dict.fromkeys(survey.clocks.serial, "counter")
+        self.remarks |= dict.fromkeys(leaks, "leak")
+
+    def heed_the_clock(self) -> None:
+        delay = self._config.label_delay
+        found = self.survey.clocks.found
+        if not self._maker.has_clock and found is not None:
+            delay.check_suits(self.survey.schema.columns[found].kind.is_time)
+            clocks = self.survey.parts.map(partial(_read_clock, found)).keep()
+            if self._try(self._maker.with_clock(clocks)):
+                self.remarks[found] = "clock"
+        if delay.length and not self._maker.has_clock:
+            raise ValueError("label_delay needs to know when each row happened. Pass time= too.")
+
+    def heed_order_and_copies(self) -> None:
+        if not self._maker.has_free_hand:
+            return
+        survey = self.survey
+        if survey.folds.follow_order and is_sorted_by_category(
+            survey.stats, survey.samples.for_order
+        ):
+            survey = self.survey = self._survey_with(self._maker.make(may_follow_order=False))
+        if not _would_mind_copies(survey):
+            return
+        sample = survey.samples.for_copies
+        copies = find_copies(survey.schema, sample, survey.parts, self.rows, survey.folds)
+        if copies is not None and (copies.folds is not None or survey.has_unseen_rows):
+            # No row is truly unseen, if its copy may have been drawn.
+            self.survey = self._survey_with(copies.folds or survey.folds, may_align=False)
+
+    def heed_entities(self) -> None:
+        """A label's delay says that an entity's earlier labels are known, and so are no leak."""
+        if self._maker.has_groups or self._config.label_delay.length:
+            return
+        survey = self.survey
+        entity = find_entity(survey.tallies | survey.integer_tallies, self.rows.event_is_larger)
+        if entity is None:
+            return
+        column = capitalised(survey.schema.described[entity])
+        finding = f"{column} names entities whose rows all share one label."
+        name = survey.schema.labels[entity]
+        if self._maker.has_clock:
+            self.remarks[entity] = "leak"
+            warn_user(
+                f"{finding} If that was given to them all afterwards, earlier rows leak it, so "
+                f"pass groups={name!r}. If each label is known in its turn, pass label_delay."
+            )
+            return
+        groups = survey.parts.map(partial(read_entities, survey.schema, entity)).keep()
+        if self._try(self._maker.with_groups(groups)):
+            self.remarks[entity] = "entity"
+            warn_user(
+                f"{finding} Each is kept in one fold, so the model is one for new entities. Pass "
+                f"groups={name!r} to confirm that, or time= and label_delay if they come again."
+            )
+
+    def heed_counts(self) -> None:
+        """With a clock or groups, a row's twin shares its fold anyway."""
+        if not self._maker.has_free_hand or not are_counts(self.rows, self.survey.parts):
+            return
+        config = replace(self._config, pos_label=self.rows.labels[1])
+        n_pieces = max(config.cv, _MIN_PIECES) if config.needs_cross_fit else USUAL_FOLDS
+        pieces = PieceReader(self.rows, n_pieces, config.stream.child(PIECES))
+        self.rows = replace(count_rows(config, pieces), n_pieces=n_pieces)
+        self._maker = FoldMaker(config, self.rows, self._data)
+        self.survey = self._survey_with(self._maker.make())
+
+    def _survey_with(self, folds: Folds, may_align: bool = True) -> Survey:
+        return survey_with(self._config, self.rows, self._weighting, folds, may_align)
+
+    def _try(self, maker: FoldMaker) -> bool:
+        """What the user did not ask for is no reason to refuse the rows."""
+        try:
+            folds = maker.make()
+        except TooFewToFoldError:
+            return False
+        self._maker = maker
+        self.survey = self._survey_with(folds)
+        return True
+
+
+def _read_clock(position: int, part: FitPart) -> Clock:
+    column = as_table(part.X, keep_types=True).whole_column(position)
+    return Clock.read(part.backend, column, part.is_whole, is_local=True, may_have_gaps=True)
+
+
+def _would_mind_copies(survey: Survey) -> bool:
+    """Whether anything may be judged or counted out of fold."""
+    splits = survey.folds.splits
+    identifiers = [
+        each for each in survey.schema.columns if each.kind.has_levels and not each.is_category
+    ]
+    return splits.n_subfolds > 1 and bool(len(splits) or identifiers or survey.integers)
