@@ -27,6 +27,7 @@ BENCHMARKS = {
     "huge-sweep": ("studies.huge_sweep", "a sweep of more than 2^31 rows"),
     "quality": ("studies.quality", "the default beside its peers, on real datasets"),
     "settings": ("studies.settings", "the default beside other settings, on real datasets"),
+    "promises": ("studies.promises", "what a fit on a log promises, beside what later rows give"),
     "guarantees": ("studies.guarantees", "how often a promised bound fails on new rows"),
     "gpu-job": ("gpu.job", "the main job on a GPU, checked against the CPU"),
     "gpu-cudf": ("gpu.payments", "a large cuDF frame with two identifiers and a clock"),

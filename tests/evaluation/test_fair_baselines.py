@@ -41,8 +41,9 @@ def test_another_librarys_model_gets_the_same_policy(rule, options, flags):
     assert "own predict" not in report.policy["decided_by"]
 
 
-def test_without_times_a_baseline_gets_as_many_alerts():
-    report = rc.evaluate(quick(threshold=BUDGET).fit(X, Y, time=DAYS), X_NEW, Y_NEW, baseline=PEER)
+@pytest.mark.parametrize("goal", [BUDGET, rc.Objective("recall", max_alerts=180)])
+def test_without_times_a_baseline_gets_as_many_alerts(goal):
+    report = rc.evaluate(quick(threshold=goal).fit(X, Y, time=DAYS), X_NEW, Y_NEW, baseline=PEER)
     ours, theirs = (each.point.tp + each.point.fp for each in (report, report.baseline))
     assert 0.9 * ours < theirs <= ours
 

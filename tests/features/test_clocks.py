@@ -27,6 +27,7 @@ TIMES = {
     "epoch nanoseconds": lambda at: seconds(at).astype(int) * 10**9,
     "20250131": lambda at: at.dt.strftime("%Y%m%d").astype(int),
     "20250131235959": lambda at: at.dt.strftime("%Y%m%d%H%M%S").astype(int),
+    "250131": lambda at: at.dt.strftime("%y%m%d").astype(int),
     "202501": lambda at: at.dt.strftime("%Y%m").astype(int),
     "minutes since the start": lambda at: (at - START).dt.total_seconds() // 60,
     "epoch seconds, with strays": lambda at: seconds(at).mask(at.index % 500 == 7, 0),
@@ -36,6 +37,9 @@ COUNTERS = {
     "newest first": lambda rng: np.arange(N_ROWS)[::-1],
     "shuffled index": lambda rng: rng.permutation(N_ROWS),
     "index of a sample": lambda rng: rng.permutation(20 * N_ROWS)[:N_ROWS],
+    "in steps of 100": lambda rng: 100 * rng.permutation(N_ROWS),
+    "with a gap": lambda rng: np.r_[np.nan, rng.permutation(N_ROWS - 1)],
+    "with some repeats": lambda rng: rng.permutation(N_ROWS) % (N_ROWS - 50),
     "ids with gaps": lambda rng: 10**7 + rng.integers(1, 30, N_ROWS).cumsum(),
 }
 QUANTITIES = {
@@ -45,6 +49,7 @@ QUANTITIES = {
     "even amounts": lambda rng: rng.uniform(10, 100, N_ROWS),
     "even and whole": lambda rng: rng.integers(1000, size=N_ROWS),
     "wide and whole": lambda rng: rng.integers(10**7, size=N_ROWS),
+    "revenues": lambda rng: rng.uniform(4e8, 2e9, N_ROWS),
     "ages": lambda rng: rng.integers(18, 90, N_ROWS),
 }
 
@@ -78,13 +83,38 @@ def test_an_index_is_known_in_a_table_far_longer_than_any_sample(rng):
 
 
 @pytest.mark.parametrize("name", QUANTITIES)
-@pytest.mark.parametrize("riskiest", [0, 1])
+@pytest.mark.parametrize("riskiest", [0, 0.5, 1])
 @pytest.mark.parametrize("has_clock", [False, True])
 def test_a_table_may_be_sorted_by_a_quantity(rng, name, riskiest, has_clock):
     X = pd.DataFrame({"amount": np.sort(QUANTITIES[name](rng)), "x": rng.normal(size=N_ROWS)})
     y = draw(rng, np.where(abs(X.index / N_ROWS - riskiest) < 0.15, 0.2, 0.01))
     time = rng.integers(100, size=N_ROWS) if has_clock else None
     assert "amount" in native().fit(X, y, time=time).plan_.features
+
+
+@pytest.mark.parametrize(
+    "unit", [lambda days: days, lambda days: 45_658 + days, lambda days: days // 7]
+)
+def test_labels_that_have_yet_to_come_do_not_silence_the_model(rng, unit):
+    X, y = steady(rng, 20_000)
+    days = (X["at"] - START) / pd.Timedelta(days=1)
+    with pytest.warns(UserWarning, match="'at' of X is taken for the time.*shuffle the rows"):
+        assert native().fit(X.assign(at=unit(days)), y * (days < 88)).plan_.features == ("a", "b")
+
+
+@pytest.mark.parametrize("gaps", [lambda rng: 1, lambda rng: rng.integers(1, 5000, N_ROWS)])
+def test_the_ids_of_appended_events_are_no_feature(rng, gaps):
+    X, y = steady(rng)
+    order = np.argsort(y, kind="stable")
+    ids = 10**5 + np.broadcast_to(gaps(rng), N_ROWS).cumsum()
+    assert native().fit(X[["a"]].iloc[order].assign(id=ids), y[order]).plan_.features == ("a",)
+
+
+def test_a_rank_is_taken_for_a_row_number_but_not_silently(rng):
+    X, y = steady(rng)
+    with pytest.warns(UserWarning, match="'a' of X is taken for a row number"):
+        native().fit(X.assign(a=X["a"].rank()), y)
+    assert "a" in native().fit(X.assign(a=X["a"].rank(pct=True)), y).plan_.features
 
 
 def test_what_keeps_step_with_the_clock_is_no_feature_but_a_flag_is(rng):
@@ -173,11 +203,16 @@ def test_a_budgets_days_are_local(rng, spell):
 
 @pytest.mark.devices
 @pytest.mark.parametrize(
-    "strays", [["1970-01-01"], ["1900-01-01"] * 90 + ["2024-06-01", "2026-01-01", "2200-01-01"]]
+    "strays",
+    [
+        ["1970-01-01"],
+        ["1970-01-01"] * 900,
+        ["1900-01-01"] * 90 + ["2024-06-01", "2026-01-01", "2200-01-01"],
+    ],
 )
 def test_stray_dates_do_not_stretch_a_budgets_days(rng, strays):
     X, y = steady(rng)
-    X.loc[X.index[5::60][: len(strays)], "at"] = pd.to_datetime(strays)
+    X.loc[X.index[5 :: 6000 // len(strays) - 1][: len(strays)], "at"] = pd.to_datetime(strays)
     model = native(threshold=rc.Objective("recall", max_alerts=3, per="1D")).fit(X, y, time="at")
     later, y_later = steady(rng)
     assert model.predict(later).sum() == pytest.approx(300, rel=0.25)
@@ -191,6 +226,12 @@ def test_a_long_pause_and_a_slow_start_are_no_strays(rng):
     y, scores = rng.random(N_ROWS) < 0.1, rng.random(N_ROWS)
     paused = rng.integers(30, size=N_ROWS) + 300 * (rng.random(N_ROWS) < 0.2)
     growing = (100 * rng.random(N_ROWS) ** 0.4).astype(int)
-    for days in paused, growing:
+    last_is_short = rng.choice(4, N_ROWS, p=[0.32, 0.32, 0.33, 0.03])
+    for days in paused, growing, last_is_short:
         point = rc.sweep(y, scores, time=days).best(rc.Objective(max_alerts=1, per=1))
         assert len(point.workload.alerts) == np.ptp(days) + 1
+
+    hours = np.r_[rng.integers(5 * 24, size=N_ROWS - 100), np.full(100, 7 * 24 + 8)]
+    until_monday = np.datetime64("2025-01-06") + hours.astype("m8[h]")
+    point = rc.sweep(y, scores, time=until_monday).best(rc.Objective(max_alerts=1, per="1D"))
+    assert len(point.workload.alerts) == 8

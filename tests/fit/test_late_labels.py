@@ -98,6 +98,9 @@ def test_experiments_wait_for_labels_and_tell_the_ensemble(rng, cv, monkeypatch)
     rc.cross_validate(LastDay(), X, y, cv, time=X["day"], label_delay=7)
     assert LastDay.gaps == [8, 8, 8]
 
+    rc.cross_validate(LastDay(), X, y, rc.TimeSplit(X["day"], 2), label_delay=7)
+    assert LastDay.gaps[3:] == [8, 8]
+
     delays = []
     fit = rc.RareClassEnsemble.fit
 

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score
+from sklearn.model_selection import KFold
 
+import rareclass as rc
 from logs import named, sales_and_their_counts, steady, visits
 from support import CPU_ONLY, quick
 
@@ -13,6 +15,7 @@ pytestmark = pytest.mark.devices
 LEAKS = {
     "a date": lambda X, y: X["at"].where(y == 1),
     "a code": lambda X, y: y * (1 + X.index % 3),
+    "a refund": lambda X, y: X["b"].abs() * y * (X.index % 3 == 0),
     "a reason": lambda X, y: pd.Series(named("r", X.index % 3)).where(y == 1),
     "a note": lambda X, y: pd.Series(named("case ", X.index)).where(y == 1),
     "for some events": lambda X, y: X["b"].where((y == 1) & (X.index % 3 == 0)),
@@ -62,6 +65,7 @@ def test_the_user_may_say_what_such_an_entity_is(rng):
     X["patient"] = named("p", X["patient"])
     with pytest.warns(UserWarning, match="earlier rows leak it"):
         native().fit(X, y, time=X.index)
+    assert "patient (rate)" in native(cv=KFold(3)).fit(X, y).plan_.features
     assert native().fit(X, y, groups="patient").plan_.remarks == {}
     assert "patient (rate)" in native().fit(X, y, time=X.index, label_delay=1).plan_.features
 
@@ -80,6 +84,14 @@ def test_counts_as_weights_give_the_model_of_their_rows(rng, by):
         rows["y"], p_of_rows
     )
     assert model.validation_.roc_auc == pytest.approx(expected.validation_.roc_auc, abs=0.03)
+
+
+def test_counts_are_known_beside_an_index_and_a_stray_repeat(rng):
+    _, counts = sales_and_their_counts(rng)
+    counts = pd.concat([counts, counts[-30:]]).sample(frac=1, random_state=0, ignore_index=True)
+    assert "count" in native().fit(counts.reset_index(), "y", sample_weight="count").plan_.folds
+    with pytest.warns(UserWarning, match="Give cv a number of folds"):
+        native(cv=KFold(3)).fit(counts, "y", sample_weight="count")
 
 
 def test_weights_that_make_up_for_sampling_stay_whole(rng):

@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import rareclass as rc
-from logs import draw
+from logs import breached_shops, draw
 from support import CPU_ONLY, mixed, quick, rare
 
 pytestmark = pytest.mark.devices
@@ -81,3 +81,12 @@ def test_a_sample_of_many_events_is_enough():
     model = quick(estimator="native").fit(many, labels)
     assert len(model._fitted().own_rows.hashes) <= 4096 < labels.sum() / 3
     assert rc.evaluate(model, many[:20_000], labels[:20_000]).data["share_trained_on"] > 0.8
+
+
+def test_levels_and_times_tell_rows_apart_where_features_do_not(rng):
+    X, y, day = breached_shops(rng, 20_000, 2000)
+    X = X.drop(columns="amount")
+    model = quick(estimator="native").fit(X[day < 50], y[day < 50])
+    as_text = X.assign(paid_at=X["paid_at"].astype(str))
+    assert rc.evaluate(model, as_text[day < 50], y[day < 50]).data["share_trained_on"] > 0.9
+    assert rc.evaluate(model, X[day >= 50], y[day >= 50]).data["share_trained_on"] == 0

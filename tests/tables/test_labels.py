@@ -89,6 +89,10 @@ def test_the_event_is_the_label_that_is_rare_by_weight(labels):
     assert Y[is_kept].mean() > 0.5
     sampled = quick().fit(X[is_kept], labels[Y[is_kept]], np.where(Y[is_kept], 1, 50))
     assert sampled.pos_label_ == labels[1]
+    few_others = (Y == 1) | (np.arange(len(Y)) % 400 == 0)
+    weights = np.where(Y, 1, 5 * Y.sum() / (few_others > Y).sum())[few_others]
+    model = quick(cv=2).fit(X[few_others], labels[Y[few_others]], weights)
+    assert model.pos_label_ == labels[1]
     more_than_balanced = np.where(Y, 3 / Y.mean(), 1)
     assert quick().fit(X, labels[Y], more_than_balanced).pos_label_ == labels[1]
 

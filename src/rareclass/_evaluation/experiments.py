@@ -128,7 +128,7 @@ def cross_validate(
     """
     stream = Stream(read_seed(random_state))
     schedule = Schedule(stream.child(_SPLITS), cv, n_repeats, label_delay=label_delay)
-    as_passed = Data(X, y, sample_weight, groups, costs, time)
+    as_passed = Data(X, y, sample_weight, groups, costs, schedule.clock(time))
     data = checked(as_passed)
     model = with_ignore_settled(model, as_passed)
     contest = _Contest.of([model], data, metric, pos_label, stream, tunes_peers=False)
@@ -208,7 +208,7 @@ def compare(
         raise ValueError("models is empty.")
     stream = Stream(read_seed(random_state))
     schedule = Schedule(stream.child(_SPLITS), cv, n_repeats, test_size, label_delay)
-    as_passed = Data(X, y, sample_weight, groups, costs, time)
+    as_passed = Data(X, y, sample_weight, groups, costs, schedule.clock(time))
     data = checked(as_passed)
     contest = _Contest.of(given, data, metric, pos_label, stream, tunes_peers=True)
     named = models if isinstance(models, Mapping) else _with_baselines(models, contest.goal)

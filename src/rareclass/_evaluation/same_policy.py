@@ -26,9 +26,10 @@ class Terms(NamedTuple):
     def tuned(self, counts: Sweep, model: OperatingPoint) -> tuple[float, str]:
         """A threshold for the baseline's counts, and how it was chosen."""
         assert self.goal is not None
-        with suppress(ValueError):  # they may lack the times or the costs, or miss a bound
-            words = "the model's goal, tuned in hindsight on these rows"
-            return counts.best(self.goal).threshold, words
+        if not _has_a_bare_count(self.goal):
+            with suppress(ValueError):  # they may lack the times or the costs, or miss a bound
+                words = "the model's goal, tuned in hindsight on these rows"
+                return counts.best(self.goal).threshold, words
         as_many = Objective("recall", max_alerts=model.tp + model.fp)
         return counts.best(as_many).threshold, "no more alerts than the model's"
 
@@ -58,9 +59,14 @@ def baseline_terms(model: Any, baseline: Any, costs: Costs | None) -> Terms:
         return Terms(ours.threshold, "the model's threshold") if has_probabilities else Terms()
     rule: Any = ours.rule
     goal = replace(Objective._of(rule), confidence=None)
-    if theirs is not None:
+    if theirs is not None and not _has_a_bare_count(goal):
         with suppress(ValueError):  # its validation_ may lack the times or the costs
             return Terms(
                 with_rule(theirs, goal).threshold, "the model's goal, on its own validation_"
             )
     return Terms(math.inf, goal=goal)
+
+
+def _has_a_bare_count(goal: Objective) -> bool:
+    """Which is for the rows that the model was tuned on, and means something else for others."""
+    return goal.max_alerts is not None and goal.per is None

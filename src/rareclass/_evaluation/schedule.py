@@ -60,6 +60,11 @@ class Schedule:
         if self.cv is not None or self.test_size is None:
             check_cv(self.cv)
 
+    def clock(self, time: Any) -> Any:
+        """The user's `time`. A delay needs one, and a `TimeSplit` may hold it."""
+        is_in_splitter = time is None and isinstance(self.cv, TimeSplit)
+        return self.cv.time if is_in_splitter and self.label_delay is not None else time
+
     def turns(self, backend: Backend, data: Data) -> Iterator[Turn]:
         classes = class_masks(backend.xp, data.X, data.y)
         delay = TimeLength.read_optional(self.label_delay, "label_delay")

@@ -6,7 +6,6 @@ number must also spell a date, keep step with a clock, or count up as no quantit
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -16,6 +15,12 @@ from rareclass._backend import chunks
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._feature_search.column_stats import ColumnStats
 from rareclass._feature_search.serial_numbers import are_serial
+from rareclass._feature_search.sorted_numbers import (
+    LEAST_DATE,
+    may_be_a_rank,
+    meaning_of_sorted,
+    spell_dates,
+)
 from rareclass._feature_search.time_effects import are_in_step, rank_correlation
 from rareclass._tables.columns import Kind
 from rareclass._tables.iso_dates import read_times
@@ -26,10 +31,6 @@ _GLANCE_ROWS = 64
 _CLOSELY = 0.98  # a rank correlation that a column of five equal steps just misses
 _NEARLY_ALL = 0.95
 _MIN_STEPS = 50
-_SURE = 4.0  # standard errors
-
-_EPOCH_SECONDS = 3.1e8, 2.5e9  # from 1980 to 2050
-_YEARS_AND_MONTHS = 1950_01, 2099_12
 
 
 class Clocks(NamedTuple):
@@ -38,6 +39,7 @@ class Clocks(NamedTuple):
     columns: tuple[int, ...] = ()  # that tell the time; the first is the nearest to the clock
     found: int | None = None  # the one to serve as the clock, if none was named
     serial: tuple[int, ...] = ()  # that only number the rows
+    doubtful: tuple[int, ...] = ()  # those of either kind that could be telling quantities
 
     @property
     def moving_on(self) -> tuple[int, ...]:
@@ -58,20 +60,29 @@ def find_clocks(
     # Rows may be sorted by their label first, so their order is judged within one class.
     others = xp.flatnonzero(~is_event)
     numbers = dict(_numbers_worth_a_look(stats, sample, others))
-    times = dates | {j: values for j, values in numbers.items() if _spell_dates(values)}
+    times = dates | {j: values for j, values in numbers.items() if spell_dates(values)}
     in_order = {j: values for j, values in times.items() if _follow_the_rows(values[others])}
     serial = [
         j for j, column in enumerate(stats) if j not in in_order and are_serial(column.lowest)
     ]
+    doubtful = [j for j in serial if may_be_a_rank(sample.whole_column(j).numbers(), is_event)]
     if named is None and not in_order:
-        quantities = {j: values for j, values in numbers.items() if j not in serial}
-        in_order = {j: each for j, each in quantities.items() if _are_elapsed_time(each, is_event)}
+        meanings = {
+            j: meaning_of_sorted(values, is_event)
+            for j, values in numbers.items()
+            if j not in serial and abs(_with_rows(values[others])) > _CLOSELY
+        }
+        serial += [j for j, meaning in meanings.items() if meaning == "counter"]
+        in_order = {j: numbers[j] for j, meaning in meanings.items() if meaning.endswith("time")}
+        doubtful += [j for j, meaning in meanings.items() if meaning == "perhaps time"]
 
     found = _best_ordered(in_order, others) if named is None else None
     clock = named if found is None else in_order[found]
     in_step = [] if clock is None else _in_step_with(move(clock, xp), stats, sample, dates)
     columns = dict.fromkeys([*([] if found is None else [found]), *in_step, *in_order])
-    clocks = Clocks(tuple(j for j in columns if j not in serial), found, tuple(serial))
+    clocks = Clocks(
+        tuple(j for j in columns if j not in serial), found, tuple(serial), tuple(doubtful)
+    )
     # A table of nothing else, such as a range of numbers, is meant as it is.
     is_bare = named is None and not dates and len(clocks.moving_on) == len(stats)
     return Clocks() if is_bare else clocks
@@ -90,30 +101,9 @@ def _numbers_worth_a_look(
         earlier, later = values[:, : _GLANCE_ROWS // 2], values[:, _GLANCE_ROWS // 2 :]
         n_rises, n_falls = (later > earlier).sum(axis=1), (later < earlier).sum(axis=1)
         moves_on = xp.maximum(n_rises, n_falls) > 8 * xp.minimum(n_rises, n_falls) + 1
-        are_large = 2 * (values >= _YEARS_AND_MONTHS[0]).sum(axis=1) > _GLANCE_ROWS
+        are_large = 2 * (values >= LEAST_DATE).sum(axis=1) > _GLANCE_ROWS
         for j in np.array(positions[chunk])[to_host(moves_on | are_large)].tolist():
             yield j, sample.whole_column(j).numbers().astype(np.float64)
-
-
-def _spell_dates(numbers: Array) -> bool:
-    """As seconds since 1970 or their thousandths, or as digits such as 202501 and 20250131."""
-    xp = module_of(numbers)
-    numbers = numbers[xp.isfinite(numbers)]
-    median = float(xp.sort(numbers)[len(numbers) // 2]) if len(numbers) else 0.0
-    if median < _YEARS_AND_MONTHS[0]:
-        return False
-    seconds = numbers / 1000.0 ** max(math.floor(math.log(median / _EPOCH_SECONDS[0], 1000)), 0)
-    n_finer = math.floor(math.log(median / 1e5, 100))  # pairs of digits after the month
-    months = xp.floor(numbers / 100.0**n_finer)
-    is_month = _within(months, _YEARS_AND_MONTHS) & _within(months % 100, (1, 12))
-    if n_finer:
-        is_month &= _within(xp.floor(numbers / 100.0 ** (n_finer - 1)) % 100, (1, 31))
-    readings = _within(seconds, _EPOCH_SECONDS), is_month
-    return any(float(is_date.mean()) >= _NEARLY_ALL for is_date in readings)
-
-
-def _within(values: Array, bounds: tuple[float, float]) -> Array:
-    return (values >= bounds[0]) & (values <= bounds[1])
 
 
 def _follow_the_rows(times: Array) -> bool:
@@ -125,34 +115,6 @@ def _follow_the_rows(times: Array) -> bool:
         n_rises, n_falls
     )
     return is_stepping or are_in_step(times, module_of(times).arange(len(times)))
-
-
-def _are_elapsed_time(numbers: Array, is_event: Array) -> bool:
-    """Whether whole numbers count up through the table at an even pace, as seconds or days do.
-
-    A quantity that is spread evenly would too, so one that risk follows is kept as it is. A fall in
-    only the last quarter does not count, since that is what labels that have yet to come look like.
-    """
-    xp = module_of(numbers)
-    if not (xp.isfinite(numbers) & (numbers == xp.floor(numbers))).all():
-        return False
-    of_others = numbers[~is_event]
-    ranked = xp.sort(of_others)
-    if len(xp.unique(ranked)) <= 2 * _MIN_STEPS or abs(_with_rows(of_others)) < _CLOSELY:
-        return False
-    marks = to_host(ranked[xp.arange(5) * (len(ranked) - 1) // 4])
-    quarters = np.diff(marks)
-    if quarters.max() > 2 * quarters.min():
-        return False
-    is_early = numbers <= marks[3]
-    return (
-        _trend(numbers, is_event) < _SURE and _trend(numbers[is_early], is_event[is_early]) > -_SURE
-    )
-
-
-def _trend(numbers: Array, is_event: Array) -> float:
-    """In standard errors."""
-    return rank_correlation(numbers, is_event.astype(np.int64)) * math.sqrt(len(numbers))
 
 
 def _with_rows(values: Array) -> float:

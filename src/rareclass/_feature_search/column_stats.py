@@ -173,7 +173,7 @@ def _added(pieces: Sequence[ColumnStats]) -> ColumnStats:
     return ColumnStats(
         name,
         Kind.CATEGORY if len(kinds) > 1 else next(iter(kinds), Kind.EMPTY),
-        merged_lowest([piece.lowest for piece in pieces]),
+        merged_lowest([piece.lowest for piece in pieces if piece.kind is not Kind.EMPTY]),
         LevelTally.merged(tallies) if tallies else None,
         is_declared=any(piece.is_declared for piece in pieces),
         has_missing=any(piece.has_missing for piece in pieces),

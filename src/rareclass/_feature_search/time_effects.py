@@ -39,7 +39,9 @@ class Trend:
         if not len(cuts):
             return cls()
         xp = module_of(values)
-        events, rows = _counted(xp.searchsorted(move(cuts, xp), values), is_event, len(cuts) + 1)
+        events, rows = count_events(
+            xp.searchsorted(move(cuts, xp), values), is_event, len(cuts) + 1
+        )
 
         def deviance(rates: Array | float) -> float:
             return -2 * float((xlogy(events, rates) + xlogy(rows - events, 1 - rates)).sum())
@@ -79,7 +81,7 @@ def recurs(cycles: Array, phases: Array, n_phases: int, is_event: Array) -> bool
     xp = module_of(cycles)
     stretches = xp.searchsorted(move(cuts, xp), cycles)
     cells = stretches * n_phases + phases.astype(np.int64)
-    counts = _counted(cells, is_event, (len(cuts) + 1) * n_phases)
+    counts = count_events(cells, is_event, (len(cuts) + 1) * n_phases)
     events, rows = (count.reshape(-1, n_phases) for count in counts)
 
     times = to_host(sum_by_bin(stretches, cycles + phases / n_phases, len(rows))) / rows.sum(axis=1)
@@ -154,7 +156,7 @@ def _cuts_after(ranked: Array, marks: Array) -> Array:
     return np.minimum((lower + upper) / 2, np.nextafter(upper, lower))
 
 
-def _counted(cells: Array, is_event: Array, n_cells: int) -> tuple[Array, Array]:
+def count_events(cells: Array, is_event: Array, n_cells: int) -> tuple[Array, Array]:
     """The events and the rows in each cell."""
     counts = to_host(module_of(cells).bincount(2 * cells + is_event, None, 2 * n_cells))
     return counts[1::2], counts[::2] + counts[1::2]

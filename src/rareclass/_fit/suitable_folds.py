@@ -66,6 +66,15 @@ class _Surveyor:
         leaks = find_leaks(survey.schema, survey.samples, survey.parts, self.rows, self._data.y)
         self.remarks |= dict.fromkeys(survey.clocks.serial, "counter")
         self.remarks |= dict.fromkeys(leaks, "leak")
+        for j in survey.clocks.doubtful:
+            if j in survey.clocks.serial:
+                taken_for, cure = "a row number", "divide it by a constant, so that it is not whole"
+            else:
+                taken_for, cure = "the time", "shuffle the rows, or name the real clock with time="
+            warn_user(
+                f"{capitalised(survey.schema.described[j])} is taken for {taken_for}, and gives no "
+                f"feature, though risk varies with it. If it is a quantity, {cure}."
+            )
 
     def heed_the_clock(self) -> None:
         delay = self._config.label_delay
@@ -96,7 +105,8 @@ class _Surveyor:
 
     def heed_entities(self) -> None:
         """A label's delay says that an entity's earlier labels are known, and so are no leak."""
-        if self._maker.has_groups or self._config.label_delay.length:
+        maker = self._maker
+        if maker.has_groups or maker.has_chosen_splits or self._config.label_delay.length:
             return
         survey = self.survey
         entity = find_entity(survey.tallies | survey.integer_tallies, self.rows.event_is_larger)
@@ -117,12 +127,21 @@ class _Surveyor:
             self.remarks[entity] = "entity"
             warn_user(
                 f"{finding} Each is kept in one fold, so the model is one for new entities. Pass "
-                f"groups={name!r} to confirm that, or time= and label_delay if they come again."
+                f"groups={name!r} to confirm that. If the same ones will come again, pass "
+                "cv=StratifiedKFold(shuffle=True), or time= and label_delay."
             )
 
     def heed_counts(self) -> None:
         """With a clock or groups, a row's twin shares its fold anyway."""
-        if not self._maker.has_free_hand or not are_counts(self.rows, self.survey.parts):
+        if self._maker.has_clock or self._maker.has_groups:
+            return
+        if not are_counts(self.rows, self.survey.parts, self.survey.clocks.serial):
+            return
+        if self._maker.has_chosen_splits:
+            warn_user(
+                "The weights are counts of equal rows, and these splits would hold out all that a "
+                "row stands for at once. Give cv a number of folds, which shares each count out."
+            )
             return
         config = replace(self._config, pos_label=self.rows.labels[1])
         n_pieces = max(config.cv, _MIN_PIECES) if config.needs_cross_fit else USUAL_FOLDS

@@ -7,6 +7,8 @@ too. Good and Turing's estimate says how often, and only matches beyond that cou
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -15,6 +17,7 @@ from scipy.special import betainc
 
 from rareclass._backend import Backend
 from rareclass._core.arrays import Array, move, to_host
+from rareclass._core.random import Stream
 from rareclass._features.row_hashes import hash_rows, look_up
 from rareclass._features.schema import Schema
 from rareclass._tables.table import Table
@@ -22,6 +25,7 @@ from rareclass._tables.table import Table
 _RISK = 1e-3  # of blaming new rows, where rows repeat
 _SLACK = 1.5  # times as often as its own, that new rows may repeat
 _MIN_SHARE = 0.05  # fewer of its own rows cannot flatter by much
+_HASH = Stream(0)
 
 
 class Matches(NamedTuple):
@@ -80,15 +84,33 @@ class OwnRows:
 
 
 def short_hashes(backend: Backend, schema: Schema, table: Table, rows: Array) -> Array:
-    """Of what the rounds read of some rows, so the same from any container."""
+    """Of what the model reads of some rows, with their levels and times, from any container."""
     xp = backend.xp
     table = schema.match(table)
 
     def of_chunk(chunk: slice) -> Array:
-        hashes = hash_rows(move(schema.encode(table, move(rows[chunk], table.xp)), xp))
+        some = move(rows[chunk], table.xp)
+        hashes = hash_rows(move(schema.encode(table, some), xp))
+        for values in _levels_and_times(schema, table, some):
+            hashes = _HASH.hash(hashes ^ move(values, xp).astype(np.int64).view(np.uint64))
         return (hashes >> np.uint64(32)).astype(np.uint32)
 
     return xp.concatenate(list(map(of_chunk, backend.chunks(len(rows), schema.n_outputs))))
+
+
+def _levels_and_times(schema: Schema, table: Table, rows: Array) -> Iterator[Array]:
+    """Features blur these, since many levels have one rate, and a clock gives at most its hour."""
+    columns = list(enumerate(schema.columns))
+    if not any(column.vocabulary or column.kind.is_time for _, column in columns):
+        return
+    inputs = schema.inputs(table, rows)
+    for j, column in columns:
+        if column.vocabulary is not None:
+            yield inputs.levels(j)
+        elif column.kind.is_time:
+            with suppress(TypeError):  # a column that gives no feature may hold anything
+                seconds = inputs.numbers(j)
+                yield table.xp.where(seconds == seconds, table.xp.floor(seconds), 0)
 
 
 def in_words(share: float) -> str:

@@ -77,7 +77,7 @@ class Census(NamedTuple):
     def rarer(self) -> tuple[Any, float]:
         """The label that has less weight, or on a tie the greater; and how many times less.
 
-        Weights that bring the classes closer, such as those that balance them, do not count.
+        Weights that only bring the classes close, such as those that balance them, do not count.
         """
         labels = self.labels.classes.tolist()[::-1]
 
@@ -86,7 +86,7 @@ class Census(NamedTuple):
 
         by_weight = by([self.sizes[label].weight for label in labels])
         by_rows = by([self.sizes[label].n_counted for label in labels])
-        return by_weight if by_weight[1] > by_rows[1] else by_rows
+        return by_weight if by_weight[1] > min(by_rows[1], _PLAINLY_COMMONER) else by_rows
 
     def other_and_event(self, pos_label: Any, is_tuned: bool) -> tuple[Any, Any]:
         """`is_tuned` says that a threshold will be chosen for the event."""
@@ -98,7 +98,8 @@ class Census(NamedTuple):
         position = present.index(rarer if event is None else event)
         other, event = present[1 - position], present[position]
         if pos_label is None and event != rarer and times > 1:
-            finding = f"The event is {event!r} by default, but it is the larger class of y."
+            by = "" if self.sizes[event].n_counted > self.sizes[other].n_counted else " by weight"
+            finding = f"The event is {event!r} by default, but it is the larger class of y{by}."
             cure = f"Pass pos_label={other!r} to catch the rare class, or {event!r} to confirm it."
             n_rows = sum(size.n_counted for size in self.sizes.values())
             if is_tuned and times >= _PLAINLY_COMMONER and n_rows >= _MIN_ROWS_TO_TELL:

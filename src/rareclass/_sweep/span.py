@@ -12,10 +12,14 @@ from rareclass._backend.chunking import row_chunks
 from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, module_of, to_host
 from rareclass._sweep.scored import Parts, Scored
+from rareclass._tables.time_lengths import DAY
 
 _N_BINS = 1024
-_MAX_STRAYS = 0.05  # of the rows, at either end
-_MIN_GAP = 0.25  # that sets them apart, as a share of the time that the other rows cover
+# The most of the rows at either end that may be strays, and the gap that must then set them apart,
+# in times the span of the rows in between.
+_STRAYS = (0.05, 0.25), (0.3, 20.0)
+_TIMES_ANY_INNER_GAP = 3
+_LONG_WEEKEND = 4 * DAY
 
 
 class Span(NamedTuple):
@@ -47,7 +51,7 @@ def read_span(parts: Parts) -> Span:
         span = parts.reduce(partial(_span_within, *bounds), _merged)
         width = (span.last - span.first) / (_N_BINS - 1) or 1.0
         counts = parts.reduce(partial(_count_by_bin, span, width), partial(np.sum, axis=0))
-        first, last = _bins_without_strays(counts)
+        first, last = _bins_without_strays(counts, span.are_dates * _LONG_WEEKEND / width)
         if counts[first : last + 1].sum() == counts[1:-1].sum():
             return span._replace(n_strays=int(counts[0] + counts[-1]))
         # An empty bin lies beyond each of these, or else the span ends there.
@@ -57,18 +61,23 @@ def read_span(parts: Parts) -> Span:
         )
 
 
-def _bins_without_strays(counts: Array) -> tuple[int, int]:
+def _bins_without_strays(counts: Array, ordinary_gap: float) -> tuple[int, int]:
     """From the bins of the middle rows outwards, as far as the first long gap on each side."""
     shares = np.cumsum(counts) / counts.sum()
     occupied = np.flatnonzero(counts[1:-1]) + 1
-    middle = np.searchsorted(shares, [_MAX_STRAYS, 1 - _MAX_STRAYS])
-    first, last = middle.clip(occupied[0], occupied[-1])
-    is_gap = np.diff(occupied) - 1 > _MIN_GAP * (last - first + 1)
-    starts = [occupied[0], *occupied[1:][is_gap]]
-    stops = [*occupied[:-1][is_gap], occupied[-1]]
-    return max(each for each in starts if each <= first), min(
-        each for each in stops if each >= last
-    )
+    gaps = np.diff(occupied)
+    starts, stops = [occupied[0]], [occupied[-1]]
+    for share, times_the_middle in _STRAYS:
+        first, last = np.searchsorted(shares, [share, 1 - share]).clip(occupied[0], occupied[-1])
+        is_before, is_after = occupied[1:] <= first, occupied[:-1] >= last
+        inner_gap = gaps[~is_before & ~is_after].max(initial=1)
+        middle = last - first + 1
+        is_long = gaps > max(
+            times_the_middle * middle, _TIMES_ANY_INNER_GAP * inner_gap, ordinary_gap
+        )
+        starts += list(occupied[1:][is_long & is_before])
+        stops += list(occupied[:-1][is_long & is_after])
+    return max(starts), min(stops)
 
 
 def _span_within(low: float, high: float, rows: Scored) -> Span:

@@ -7,6 +7,7 @@ A weight that only makes up for sampling stands for other rows, and must stay wh
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -30,25 +31,27 @@ from rareclass._tables.wrap_table import as_table
 _N_PATTERNS = 2000  # rows of the smaller class, whose equals are counted
 _MIN_TWINS = 10
 _MIN_TWIN_SHARE = 0.2
+_MAX_REPEATS = 0.1  # for each twin; chance would give half as many as twins, or more
 _UNITS = 40  # of a count, that are dealt one by one
 _HASH = Stream(0)
 
 
-def are_counts(rows: TrainingRows, parts: Source[FitPart]) -> bool:
-    """Whether weights are whole, no row repeats with its label, and many do with the other one.
+def are_counts(rows: TrainingRows, parts: Source[FitPart], unused: Collection[int]) -> bool:
+    """Whether weights are whole, few rows repeat with its label, and many do with the other one.
 
     X is read only if the weights are whole, and differ within the larger class.
     """
     lowest, highest = rows.parts.reduce(_whole_weights, _widest)
     if not -np.inf < lowest < highest < np.inf:
         return False
-    hashed = parts.shown("Finding twins").map(_hashes_by_class).keep()
+    hashed = parts.shown("Finding twins").map(partial(_hashes_by_class, unused)).keep()
     patterns = hashed.reduce(_lowest_of_smaller, _lowest_of_all)
     if not len(patterns):
         return False
     counts = merged(hashed.map(partial(_count_equals, patterns)), partial(np.sum, axis=0))
     n_twins = int((counts[1] > 0).sum())
-    return bool(counts.max() == 1 and n_twins >= max(_MIN_TWINS, _MIN_TWIN_SHARE * len(patterns)))
+    are_distinct = (counts > 1).any(axis=0).sum() <= _MAX_REPEATS * n_twins
+    return bool(are_distinct and n_twins >= max(_MIN_TWINS, _MIN_TWIN_SHARE * len(patterns)))
 
 
 def _whole_weights(rows: PartRows) -> tuple[float, float]:
@@ -71,7 +74,7 @@ def _widest(ranges: list[tuple[float, float]]) -> tuple[float, float]:
     return min(low for low, _ in ranges), max(high for _, high in ranges)
 
 
-def _hashes_by_class(part: FitPart) -> list[Array]:
+def _hashes_by_class(unused: Collection[int], part: FitPart) -> list[Array]:
     """Every level counts here, and not only those that a model knows. A sparse matrix has none."""
     xp = part.backend.xp
     table = as_table(part.X, keep_types=True)
@@ -80,8 +83,9 @@ def _hashes_by_class(part: FitPart) -> list[Array]:
 
     def hash_chunk(chunk: slice) -> Array:
         hashes = xp.zeros(chunk.stop - chunk.start, np.uint64)
-        for column in table.columns(chunk):
-            hashes = _HASH.hash(hashes ^ move(_keys(column), xp))
+        for j, column in enumerate(table.columns(chunk)):
+            if j not in unused:
+                hashes = _HASH.hash(hashes ^ move(_keys(column), xp))
         return hashes
 
     hashes = filled(part.backend, table.n_rows, np.uint64, hash_chunk)

@@ -68,8 +68,8 @@ class FoldMaker:
         self._config = config
         self._rows = training_rows
         self._parts = training_rows.parts
-        self._has_groups = data.groups is not None
-        self._must_check_groups = self._has_groups and data.groups is not data.split_by
+        self.has_groups = data.groups is not None
+        self._must_check_groups = self.has_groups and data.groups is not data.split_by
         self._clock = "clock" if data.time is not None else None  # a field of `PartRows`
         if self._clock is None and config.needs_cross_fit and isinstance(config.cv, TimeSplit):
             self._clock = "split_by"
@@ -81,15 +81,13 @@ class FoldMaker:
         return self._clock is not None
 
     @property
-    def has_groups(self) -> bool:
-        """Or splits of the user's own, which must be taken to keep together what they should."""
-        is_chosen = self._config.needs_cross_fit and not isinstance(self._config.cv, Integral)
-        return self._has_groups or is_chosen
+    def has_chosen_splits(self) -> bool:
+        return self._config.needs_cross_fit and not isinstance(self._config.cv, Integral)
 
     @property
     def has_free_hand(self) -> bool:
         """Whether nothing says which rows belong together."""
-        return not self.has_groups and not self.has_clock
+        return not (self.has_groups or self.has_clock or self.has_chosen_splits)
 
     def with_clock(self, clocks: Source[Clock]) -> FoldMaker:
         """As if the user had passed this `time`."""
@@ -102,7 +100,7 @@ class FoldMaker:
         """As if the user had passed these `groups`."""
         maker = copy(self)
         maker._parts = self._parts.map(partial(_with_field, "groups"), groups)
-        maker._has_groups = True
+        maker.has_groups = True
         return maker
 
     def make(self, may_follow_order: bool = True) -> Folds:
@@ -116,7 +114,7 @@ class FoldMaker:
             needs_no_subfolds = True
         else:
             folds = self._chosen(cv)
-            needs_no_subfolds = not self.has_clock and not self._has_groups
+            needs_no_subfolds = not self.has_clock and not self.has_groups
         if needs_no_subfolds and folds.splits.trains.sum(axis=1).min() >= _MIN_SUBFOLDS:
             return folds
         inner = self._k_fold_if_possible(USUAL_FOLDS, may_follow_order)
@@ -137,7 +135,7 @@ class FoldMaker:
             return Folds(
                 SubfoldSplits.k_fold(n_pieces), subfolds, "with each row's count shared out"
             )
-        if self._clock is not None and self._has_groups:
+        if self._clock is not None and self.has_groups:
             periods = self._by_time(n_folds, n_subfolds_each=1)
             folds = _with_whole_groups(periods, self._parts)
             if not self._is_even(folds, _MAX_FOLD_SHARE):
@@ -151,7 +149,7 @@ class FoldMaker:
                 "Nearly all rows of one class have the same time, so no stretch of time can be "
                 "held out. Fit without time, or give cv your own splits."
             )
-        if self._has_groups:
+        if self.has_groups:
             return _by_group(self._parts, "groups", n_folds, self._stream)
         if may_follow_order and n_smaller >= 2 * n_runs(n_folds):
             subfolds = self._parts.map(partial(_runs_of, self._ranks, n_folds)).keep()

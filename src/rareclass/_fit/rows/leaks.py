@@ -24,7 +24,7 @@ _MIN_ROWS = 10  # of each class; with fewer, a column may match the labels by ch
 _MIN_PRECISION = 0.95  # the share of events among the rows that stand out
 # The share of the events that must stand out. The fairer a sign could be, the more it takes.
 _MIN_RECALL_IF_FILLED = 0.1
-_MIN_RECALL_IF_UNUSUAL = 0.5
+_MIN_RECALL_OF_A_FLAG = 0.5
 _MIN_RECALL_IF_MISSING = 0.9
 _MAX_STRAYS = 0.02  # of a sample's other rows, that may stand out
 
@@ -35,12 +35,13 @@ class _Suspect(NamedTuple):
     position: int
     usual: float  # as `column_values` gives it; infinite if any value is usual, but not a gap
     of_an_event: float
+    is_a_flag: bool  # the events that stand out all have one value
 
     @property
     def min_recall(self) -> float:
         if np.isinf(self.usual):
             return _MIN_RECALL_IF_MISSING
-        return _MIN_RECALL_IF_FILLED if np.isnan(self.usual) else _MIN_RECALL_IF_UNUSUAL
+        return _MIN_RECALL_OF_A_FLAG if self.is_a_flag else _MIN_RECALL_IF_FILLED
 
     def tally(self, schema: Schema, inputs: Inputs, is_event: Array) -> Array:
         """The others and the events that stand out; and the events that are like `of_an_event`."""
@@ -105,13 +106,12 @@ def _suspects(schema: Schema, gathered: Gathered, rows: Array) -> Iterator[_Susp
     mostly = 1 - _MAX_STRAYS
     are_filled = (is_gap.mean(axis=0) >= mostly) & ~np.isnan(events).all(axis=0)
     are_emptied = ((~is_gap).mean(axis=0) >= mostly) & (np.isnan(events).mean(axis=0) > 0.25)
-    are_changed = ((others == usual).mean(axis=0) >= mostly) & (
-        (events != usual).mean(axis=0) > 0.25
-    )
+    are_changed = ((others == usual).mean(axis=0) >= mostly) & (events != usual).any(axis=0)
     are_changed &= schema.names is not None
     usual = np.where(are_emptied & ~are_changed, np.inf, usual)
     for j in np.flatnonzero(are_filled | are_emptied | are_changed).tolist():
-        yield _Suspect(j, float(usual[j]), float(events[0, j]))
+        is_a_flag = are_changed[j] and len(np.unique(events[events[:, j] != usual[j], j])) == 1
+        yield _Suspect(j, float(usual[j]), float(events[0, j]), bool(is_a_flag))
 
 
 def _count_part(schema: Schema, suspects: Sequence[_Suspect], part: FitPart) -> Array:
