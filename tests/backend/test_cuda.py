@@ -384,6 +384,8 @@ def test_decisions_on_gpu_data_stay_there(cp, cudf):
     data, labels, costs = cp.asarray(X), cp.asarray(y), rc.Costs(fn=cp.asarray(amounts))
     assert on_gpu.fit(data, labels, costs=costs).threshold_ == on_host_.threshold_
 
+    X, y = rare(30_000, seed=1)
+    data, labels = cp.asarray(X), cp.asarray(y)
     machine.reset()
     p = on_gpu.recalibrate(data, labels, costs=costs).predict_proba(data)[:, 1]
     counts, bands = rc.sweep(labels, p, costs=costs), rc.Bands.from_capacity(p, 200, 0.5)

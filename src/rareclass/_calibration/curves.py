@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,15 +43,30 @@ class Histogram(NamedTuple):
     def of(
         cls, rows: Scored, log_odds_of: Callable[[ArrayModule, Array], Array] | None = None
     ) -> Histogram:
-        xp = rows.backend.xp
+        return cls.of_pieces([rows], log_odds_of)
+
+    @classmethod
+    def of_pieces(
+        cls,
+        pieces: Iterable[Scored],
+        log_odds_of: Callable[[ArrayModule, Array], Array] | None = None,
+    ) -> Histogram:
+        """Of one or more, which are added up on their device."""
 
         def of_chunk(chunk: Scored) -> Array:
+            xp = chunk.backend.xp
             nearest = grid_position(xp, (log_odds_of or log_odds)(xp, chunk.scores))
             return sum_by_bin(nearest + _BINS * chunk.is_event, chunk.weights, 2 * _BINS)
 
-        sums = sum(rows.by_chunk(of_chunk) if len(rows) else (), xp.zeros(2 * _BINS))
+        sums: Any = 0.0
+        n_rows = n_events = 0
+        for rows in pieces:
+            xp = rows.backend.xp
+            sums = sum(rows.by_chunk(of_chunk) if len(rows) else (), sums + xp.zeros(2 * _BINS))
+            n_rows += len(rows)
+            n_events += int(xp.count_nonzero(rows.is_event))
         negative, positive = to_host(sums).reshape(2, _BINS)
-        return cls(negative, positive, len(rows), int(xp.count_nonzero(rows.is_event)))
+        return cls(negative, positive, n_rows, n_events)
 
     @classmethod
     def merged(cls, parts: list[Histogram]) -> Histogram:

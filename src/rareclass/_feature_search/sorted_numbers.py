@@ -72,7 +72,7 @@ def meaning_of_sorted(
     if n_values < _MIN_VALUES or quarters.max() > _MAX_PACE_RATIO * quarters.min():
         return "quantity"
     is_a_count = n_values > _MIN_VALUES_OF_A_COUNT and bool((numbers == xp.floor(numbers)).all())
-    if is_a_count and 2 * n_values > len(ranked) and _lie_in_one_block(numbers, is_event):
+    if is_a_count and 3 * n_values > len(ranked) and _lie_in_one_block(numbers, is_event):
         return "counter"  # the events were appended
 
     bins = xp.searchsorted(move(marks[1:-1], xp), numbers)

@@ -52,15 +52,15 @@ def _count_scores(
     gathered = sample.gathered
     plain = encoder.plain_table(gathered.X)
 
-    def of_split(split: SplitScorer) -> Histogram:
+    def of_split(split: SplitScorer) -> Scored:
         rows = sample.rows[in_subfolds(sample.subfolds, split.is_tested)]
         known = encoder.known.aged & split.is_used if aged else encoder.known.others
         table = encoder.table_knowing(known, plain, gathered.subfolds)
         scores = split.score_table(gathered.backend, table, rows)
         weights = take_rows(gathered.sample_weights, rows)
-        return Histogram.of(Scored(gathered.backend, gathered.is_event[rows], scores, weights))
+        return Scored(gathered.backend, gathered.is_event[rows], scores, weights)
 
-    return Histogram.merged(list(map(of_split, splits)))
+    return Histogram.of_pieces(map(of_split, splits))
 
 
 def for_calibration(held_out: HeldOut) -> Histogram:

@@ -120,7 +120,7 @@ def _histogram_in(part: FitPart, scores: Array, is_chosen: Array) -> Histogram:
     by_chunk = (
         scored[chunk][in_subfolds(part.subfolds[chunk], is_chosen)] for chunk in part.rows.chunks
     )
-    return Histogram.merged(list(map(Histogram.of, by_chunk)))
+    return Histogram.of_pieces(by_chunk)
 
 
 def _pieces(backend: Backend, is_held_out: Array, chunk: slice) -> list[tuple[slice, Array | None]]:
