@@ -12,6 +12,9 @@ from sklearn.pipeline import make_pipeline
 import rareclass as rc
 from logs import breached_shops, named, steady
 from rareclass._feature_search.known_subfolds import KnownSubfolds
+from rareclass._feature_search.staleness import goes_stale
+from rareclass._feature_search.tally import LevelTally, Strata
+from rareclass._feature_search.target_encoder import target_encoded
 from support import quick
 
 
@@ -126,3 +129,15 @@ def test_a_delay_must_suit_the_clock(rng, options, message):
     X, y = steady(rng)
     with pytest.raises((TypeError, ValueError), match=message):
         quick().fit(X.sample(frac=1, random_state=0, ignore_index=True), y, **options)
+
+
+@pytest.mark.devices
+@pytest.mark.parametrize("is_steady", [False, True])
+def test_training_rows_have_aged_rates_only_if_those_go_stale(rng, is_steady, device):
+    xp = np if device == "cpu" else pytest.importorskip("cupy")
+    X, y, day = breached_shops(rng, 30_000, 1000)
+    order = rng.permutation(len(y)) if is_steady else np.arange(len(y))
+    strata = Strata((day / 70 * 15).astype(int), 15, y[order], None).moved(xp)
+    shops = xp.asarray(X["shop"].str[1:].astype(int).to_numpy()[order])
+    sums = target_encoded(LevelTally.from_keys(shops, strata)).by_subfold()
+    assert goes_stale(sums, np.tri(15, k=-1, dtype=bool)) != is_steady

@@ -18,14 +18,15 @@ _MIN_KNOWN_SHARE = 0.19
 class KnownSubfolds(NamedTuple):
     """Host booleans. Each has a row for each subfold, which marks those that its rows may know."""
 
-    aged: Array  # as late as in service; rounds are trained and judged on these
+    aged: Array  # as late as in service
+    labelled: Array  # whose labels have come
     fresh: Array  # were each label known at once
     others: Array  # later ones too, which shows how a feature is spread, but not what it is worth
 
     @classmethod
     def all_others(cls, n_subfolds: int) -> Self:
         others = ~np.eye(n_subfolds, dtype=bool)
-        return cls(others, others, others)
+        return cls(others, others, others, others)
 
     @classmethod
     def in_the_past(cls, edges: Array, label_delay: float) -> Self:
@@ -37,6 +38,7 @@ class KnownSubfolds(NamedTuple):
         ages = np.resize(_AGES, n_subfolds) * n_subfolds // _AGE_UNITS
         return cls(
             aged=np.arange(n_subfolds) < (n_labelled - ages)[:, None],
+            labelled=np.arange(n_subfolds) < n_labelled[:, None],
             fresh=np.tri(n_subfolds, k=-1, dtype=bool),
             others=~np.eye(n_subfolds, dtype=bool),
         )
@@ -54,6 +56,15 @@ class KnownSubfolds(NamedTuple):
     def have_a_past(self) -> Array:
         """For each subfold, whether its rows know enough for their rates to say much."""
         return self.aged.sum(axis=1) >= _MIN_KNOWN_SHARE * self.n_subfolds
+
+    def for_rounds(self, is_used: Array, goes_stale: bool) -> Array:
+        """For rounds that train on some subfolds. Held-out rows always have aged values.
+
+        Training rows need them only if they go stale. Ageing others would leave more of the first
+        rows without any, by which the rounds could tell the time.
+        """
+        in_training = self.aged if goes_stale else self.labelled
+        return np.where(is_used[:, None], in_training, self.aged) & is_used
 
     def subdivided(self, origins: Array, may_meet: Array | bool) -> Self:
         """For subfolds that are each cut from the one in `origins`."""

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._feature_search.column_stats import ColumnStats
 from rareclass._feature_search.known_subfolds import KnownSubfolds
 from rareclass._feature_search.level_sums import SubfoldSums
+from rareclass._feature_search.staleness import goes_stale
 from rareclass._features.feature import Feature
 from rareclass._features.input_column import InputColumn
 from rareclass._features.level_table import LevelTable
@@ -82,14 +85,25 @@ class OutOfFoldEncoder:
 
         The schema encodes each of its rows by those of the `used` subfolds that it may count on.
         """
-        known = self.known.aged if used is None else self.known.aged & used
-        return self.table_knowing(known, plain, subfolds)
+        used = np.ones(self.n_subfolds, bool) if used is None else used
+        known = {j: self.known.for_rounds(used, j in self._stale) for j in self.sums}
+        return self._table_knowing(known, plain, subfolds)
 
-    def table_knowing(self, known: Array, plain: Table, subfolds: Array) -> Table:
-        """`known` is one of `KnownSubfolds`."""
+    def service_table(self, plain: Table, subfolds: Array) -> Table:
+        """A view whose features are spread as in service, since rows know all other subfolds."""
+        return self._table_knowing(dict.fromkeys(self.sums, self.known.others), plain, subfolds)
+
+    @cached_property
+    def _stale(self) -> set[int]:
+        """The positions of the rates that go stale."""
+        if not self.known.are_in_the_past:
+            return set()
+        return {j for j, sums in self.sums.items() if goes_stale(sums, self.known.fresh)}
+
+    def _table_knowing(self, known: Mapping[int, Array], plain: Table, subfolds: Array) -> Table:
         if not self.sums:
             return plain
-        look_ups = {j: partial(self._look_up, j, known) for j in self.sums}
+        look_ups = {j: partial(self._look_up, j, known[j]) for j in self.sums}
         return TrainingTable(plain, move(subfolds, plain.xp), look_ups)
 
     def _look_up(self, feature: int, known: Array, subfolds: Array, levels: Array) -> list[Array]:

@@ -54,8 +54,10 @@ def _count_scores(
 
     def of_split(split: SplitScorer) -> Scored:
         rows = sample.rows[in_subfolds(sample.subfolds, split.is_tested)]
-        known = encoder.known.aged & split.is_used if aged else encoder.known.others
-        table = encoder.table_knowing(known, plain, gathered.subfolds)
+        if aged:
+            table = encoder.training_table(plain, gathered.subfolds, split.is_used)
+        else:
+            table = encoder.service_table(plain, gathered.subfolds)
         scores = split.score_table(gathered.backend, table, rows)
         weights = take_rows(gathered.sample_weights, rows)
         return Scored(gathered.backend, gathered.is_event[rows], scores, weights)
