@@ -1,5 +1,6 @@
 """Extreme shapes, concurrency, interruption, leaks, and tables as CSV readers give them."""
 
+import gc
 import io
 import multiprocessing
 import os
@@ -98,12 +99,14 @@ def test_ctrl_c_stops_work_that_would_take_hours(work, n_jobs):
         0.7, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))
     )
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.disable()  # an interrupt that lands in Hypothesis's collection callback is discarded
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
             model.mean_score(endless) if work == "score" else model.fit(X, Y)
     finally:
         timer.cancel()
+        gc.enable()
         signal.signal(signal.SIGINT, handler)
     assert time.monotonic() - sent[0] < 30  # only so that a hang fails
     assert not any(thread.name.startswith("rareclass") for thread in threading.enumerate())
