@@ -102,23 +102,9 @@ def comparisons(gpu, cpu, X_test, y_test, **breakdowns):
     if gpu.model.estimator == "native":
         yield "Probabilities, beside the CPU's fit", *same(gpu.probability, cpu.probability)
         yield "Threshold, beside the CPU's fit", *same(gpu.model.threshold_, cpu.model.threshold_)
-    lost, error = lost_auc(np.asarray(y_test) == 1, to_host(gpu.probability), cpu.probability)
-    aucs = (
-        f"{gpu.sweep.roc_auc:.4f} and {cpu.sweep.roc_auc:.4f}, with a standard error of {error:.4f}"
-    )
-    yield "Held-out ROC AUC, beside the CPU's fit", lost <= MAX_LOST_AUC + 2 * error, aucs
-
-
-def lost_auc(is_event, scores, reference):
-    """And its standard error, from the share of other rows that each event outranks (DeLong)."""
-
-    def outranked(values):
-        others = np.sort(values[~is_event])
-        ranks = (np.searchsorted(others, values[is_event], side) for side in ("left", "right"))
-        return sum(ranks) / (2 * len(others))
-
-    losses = outranked(reference) - outranked(scores)
-    return losses.mean(), losses.std() / np.sqrt(len(losses))
+    is_as_good = gpu.sweep.roc_auc >= cpu.sweep.roc_auc - MAX_LOST_AUC
+    aucs = f"{gpu.sweep.roc_auc:.4f} and {cpu.sweep.roc_auc:.4f}"
+    yield "Held-out ROC AUC, beside the CPU's fit", is_as_good, aucs
 
 
 def run(data="", container="cupy", estimator="native", sampler="auto", rows=_ALL_ROWS, trees=0):
