@@ -96,3 +96,11 @@ def device_of(array: Any) -> AbstractContextManager[Any]:
     """Makes an array's GPU the current one, for work outside a backend."""
     cupy = sys.modules.get("cupy")
     return array.device if cupy and isinstance(array, cupy.ndarray) else nullcontext()
+
+
+def find_sorted(rising: Array, values: Array) -> tuple[Array, Array]:
+    """Each value's position among the rising ones, and whether it really is that one."""
+    xp = module_of(values)
+    rising = move(rising, xp)
+    positions = xp.minimum(xp.searchsorted(rising, values), len(rising) - 1)
+    return positions, rising[positions] == values

@@ -23,7 +23,7 @@ from rareclass._evaluation.grouping import ByPeriod, BySegment, Grouping
 from rareclass._evaluation.judged import (
     Judged,
     count_rows,
-    cut_at,
+    decided_anew,
     decided_by,
     matches_of,
     open_judged,
@@ -147,10 +147,11 @@ class _Assessor:
         scored = self.parts.map(partial(decided_by, 1)).map(Decided.scored)
         threshold, decided_by_what = terms.tuned(count(scored).to_host(), point)
         model, baseline = self.contenders
+        baseline = replace(baseline, threshold=threshold)
         tuned = replace(
             self,
-            parts=self.parts.map(partial(cut_at, 1, threshold)),
-            contenders=[model, replace(baseline, threshold=threshold)],
+            parts=self.parts.map(partial(decided_anew, 1, baseline)),
+            contenders=[model, baseline],
         )
         return tuned, Terms(threshold, decided_by_what)
 

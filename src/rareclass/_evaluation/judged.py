@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from rareclass._core.arrays import Array
 from rareclass._evaluation.contender import Contender
 from rareclass._evaluation.decisions import Decided
@@ -58,11 +56,11 @@ def matches_of(contender: int, part: Judged) -> Matches | None:
     return part.matches[contender]
 
 
-def cut_at(contender: int, threshold: float, part: Judged) -> Judged:
-    """With other decisions for one contender."""
+def decided_anew(position: int, contender: Contender, part: Judged) -> Judged:
+    """With the decisions of the contender at this position, whose threshold has changed."""
     by_contender = list(part.by_contender)
-    rows = by_contender[contender].rows
-    by_contender[contender] = Decided(rows, rows.scores >= np.float64(threshold))
+    rows = by_contender[position].rows
+    by_contender[position] = Decided(rows, contender.flags(rows, None))
     return replace(part, by_contender=by_contender)
 
 

@@ -52,9 +52,11 @@ class IntegerCandidate(NamedTuple):
 
         With a clock, trees would use it to look a level up in the folds after a held-out row.
         """
+        if not judged.known.are_in_the_past:
+            return False
         numbers = judged.inputs.numbers(self.column).astype(np.float64)
         by_size = Trend.from_sample(numbers, judged.is_rare)
-        return judged.known.are_in_the_past and by_size.bumps > by_size.gain
+        return by_size.bumps > by_size.gain
 
 
 def integer_candidates(judged: JudgedRows) -> list[IntegerCandidate]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from rareclass._core.arrays import Array, module_of, move
+from rareclass._core.arrays import Array, module_of
 from rareclass._core.random import Stream
 from rareclass._features.float32 import to_float32
 
@@ -22,11 +22,3 @@ def hash_rows(matrix: Array) -> Array:
     bits = float_bits(matrix)
     factors = _HASH.hash(module_of(bits).arange(bits.shape[1])) | np.uint64(1)
     return _HASH.hash(((bits ^ (bits >> 16)) * factors).sum(axis=1))
-
-
-def look_up(patterns: Array, hashes: Array) -> tuple[Array, Array]:
-    """Each row's position among the sorted patterns, and whether it really is that one."""
-    xp = module_of(hashes)
-    patterns = move(patterns, xp)
-    positions = xp.minimum(xp.searchsorted(patterns, hashes), len(patterns) - 1)
-    return positions, patterns[positions] == hashes

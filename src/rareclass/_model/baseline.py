@@ -110,10 +110,9 @@ def latest(times: Array) -> float:
     return float(ranked[int(len(ranked) * (1 - _STRAYS))]) if len(ranked) else math.nan
 
 
-def score_histogram(backend: Backend, scores: Array, is_event: Array | None = None) -> Histogram:
+def score_histogram(backend: Backend, scores: Array) -> Histogram:
     xp = backend.xp
-    is_event = xp.zeros(len(scores), bool) if is_event is None else move(is_event, xp)
-    return Histogram.of(Scored(backend, is_event, move(scores, xp)))
+    return Histogram.of(Scored(backend, xp.zeros(len(scores), bool), move(scores, xp)))
 
 
 def _known_values(xp: ArrayModule, schema: Schema, table: Table, rows: Array) -> Iterator[Array]:

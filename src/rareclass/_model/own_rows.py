@@ -16,9 +16,9 @@ import numpy as np
 from scipy.special import betainc
 
 from rareclass._backend import Backend
-from rareclass._core.arrays import Array, move, to_host
+from rareclass._core.arrays import Array, find_sorted, move, to_host
 from rareclass._core.random import Stream
-from rareclass._features.row_hashes import hash_rows, look_up
+from rareclass._features.row_hashes import hash_rows
 from rareclass._features.schema import Schema
 from rareclass._tables.table import Table
 
@@ -67,7 +67,9 @@ class OwnRows:
         rows = backend.positions(is_smaller if weights is None else is_smaller & (weights > 0))
         is_found = backend.xp.zeros(len(self.hashes), bool)
         if len(rows):
-            positions, is_equal = look_up(self.hashes, short_hashes(backend, schema, table, rows))
+            positions, is_equal = find_sorted(
+                self.hashes, short_hashes(backend, schema, table, rows)
+            )
             is_found[positions[is_equal]] = True
         return Matches(len(rows), to_host(is_found))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._sweep.span import Span
-from rareclass._tables.time_lengths import DAY, WEEK, TimeLength
+from rareclass._tables.time_lengths import DAY, HOUR, WEEK, TimeLength
 
 MAX_REPORTED = 1000
 
@@ -20,6 +20,8 @@ _MONTHS_IN_A_QUARTER = 3
 _READABLE = ("1h", "1D", "1w", "1mo", "1q", "1y")
 _MIN_READABLE_PERIODS = 3
 _MAX_READABLE_PERIODS = 36
+_NOUNS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60, "second": 1}
+_MONTH_NOUNS = {"year": 12, "quarter": 3, "month": 1}
 
 
 class Period(TimeLength):
@@ -38,6 +40,16 @@ class Period(TimeLength):
             if n_longer < _MIN_READABLE_PERIODS or (choice.n_months and is_readable):
                 return choice
         return choices[-1]
+
+    @property
+    def noun(self) -> str:
+        """Such as "day" or "3 weeks"."""
+        if not isinstance(self.spelling, str):
+            return "unit of time" if self.length == 1 else f"{self.length:g} units of time"
+        nouns = _MONTH_NOUNS if self.n_months else _NOUNS
+        size = self.n_months or int(self.length)
+        noun = next(noun for noun, unit in nouns.items() if size % unit == 0)
+        return noun if size == nouns[noun] else f"{size // nouns[noun]} {noun}s"
 
     def times_in(self, span: Span) -> float:
         """How many of this period the span lasts. Rows with just one time fill one."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from rareclass import _kernels
 from rareclass._core.array_module import NUMPY
-from rareclass._core.arrays import Array, is_on_gpu, module_of
+from rareclass._core.arrays import Array, find_sorted, is_on_gpu, module_of
 from rareclass._core.mirrored import Mirrored
 
 UNKNOWN = -1
@@ -57,10 +57,9 @@ class KeyIndex:
         if not len(self):
             return xp.full(len(keys), UNKNOWN, np.int64)
         rising, order = self._sorted
-        known = rising.beside(keys)
-        nearest = xp.minimum(xp.searchsorted(known, keys), len(known) - 1)
+        nearest, is_known = find_sorted(rising.beside(keys), keys)
         found = nearest if order is None else order.beside(keys)[nearest]
-        return xp.where(known[nearest] == keys, found, UNKNOWN)
+        return xp.where(is_known, found, UNKNOWN)
 
     def position(self, key: int) -> int:
         """`find`, for one key."""

@@ -23,8 +23,6 @@ _MONTHS = {
     **dict.fromkeys(["q", "Q", "QS", "QE"], 3),
     **dict.fromkeys(["y", "Y", "YS", "YE"], 12),
 }
-_NOUNS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60, "second": 1}
-_MONTH_NOUNS = {"year": 12, "quarter": 3, "month": 1}
 
 
 @dataclass(frozen=True)
@@ -56,16 +54,6 @@ class TimeLength:
     def read_optional(cls, given: Any, argument: str) -> Self:
         """None is no time at all, which suits any clock."""
         return cls.read(0 if given is None else given, argument)
-
-    @property
-    def noun(self) -> str:
-        """Such as "day" or "3 weeks"."""
-        if not isinstance(self.spelling, str):
-            return "unit of time" if self.length == 1 else f"{self.length:g} units of time"
-        nouns = _MONTH_NOUNS if self.n_months else _NOUNS
-        size = self.n_months or math.ceil(self.length)
-        noun = next(noun for noun, unit in nouns.items() if size % unit == 0)
-        return noun if size == nouns[noun] else f"{size // nouns[noun]} {noun}s"
 
     def check_suits(self, are_dates: bool) -> None:
         if not self.length or isinstance(self.spelling, str) == are_dates:

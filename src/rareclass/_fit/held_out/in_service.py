@@ -33,8 +33,10 @@ def curve_to_service(
     event_is_larger: bool,
 ) -> Calibration | None:
     """None if the rows' rates come from all other subfolds already, or if there are none."""
+    if not encoder.sums or not encoder.known.are_in_the_past:
+        return None
     splits = [split for split in splits if in_subfolds(sample.subfolds, split.is_tested).any()]
-    if not splits or not encoder.sums or not encoder.known.are_in_the_past:
+    if not splits:
         return None
     held_out = _count_scores(sample, encoder, splits, aged=True)
     by_deployed = [split._replace(predictor=deployed, curves=[]) for split in splits]

@@ -17,9 +17,9 @@ import numpy as np
 
 from rareclass._backend import Backend
 from rareclass._backend.vector_kernels import sum_by_bin
-from rareclass._core.arrays import Array, module_of, move
+from rareclass._core.arrays import Array, find_sorted, module_of, move
 from rareclass._features.column_values import column_values
-from rareclass._features.row_hashes import float_bits, hash_rows, look_up
+from rareclass._features.row_hashes import float_bits, hash_rows
 from rareclass._features.schema import Schema
 from rareclass._fit.rows.count import TrainingRows
 from rareclass._fit.rows.folds import Folds
@@ -133,7 +133,7 @@ def _hash_part(schema: Schema, part: FitPart) -> _HashedPart:
 
 def _count_patterns(patterns: Array, n_subfolds: int, part: _HashedPart) -> Array:
     xp = module_of(part.hashes)
-    positions, is_known = look_up(patterns, part.hashes)
+    positions, is_known = find_sorted(patterns, part.hashes)
     cells = part.subfolds.astype(np.int64) * len(patterns) + positions
     n_cells = n_subfolds * len(patterns)
     counts = [xp.bincount(cells, 1.0 * (is_known & mask), n_cells) for mask in part.classes]
@@ -143,7 +143,7 @@ def _count_patterns(patterns: Array, n_subfolds: int, part: _HashedPart) -> Arra
 def _place(patterns: Array, subfolds: Array, n_subfolds: int, part: _HashedPart) -> Array:
     """A pattern's subfold is -1 if its rows may stay where they are."""
     xp = module_of(part.hashes)
-    positions, is_known = look_up(patterns, part.hashes)
+    positions, is_known = find_sorted(patterns, part.hashes)
     by_hash = (part.hashes % np.uint64(n_subfolds)).astype(np.int64)
     chosen = xp.where(is_known, move(subfolds, xp)[positions], by_hash)
     return xp.where(chosen < 0, part.subfolds, chosen).astype(part.subfolds.dtype)

@@ -15,9 +15,8 @@ from typing import Any
 import numpy as np
 
 from rareclass._backend.chunking import filled
-from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._core.arrays import Array, find_sorted, module_of, move, to_host
 from rareclass._core.random import Stream
-from rareclass._features.row_hashes import look_up
 from rareclass._fit.rows.count import PartRows, TrainingRows
 from rareclass._fit.rows.gather import FitPart
 from rareclass._sources.census import RunningTotals
@@ -37,7 +36,7 @@ _HASH = Stream(0)
 
 
 def are_counts(rows: TrainingRows, parts: Source[FitPart], unused: Collection[int]) -> bool:
-    """Whether weights are whole, few rows repeat with its label, and many do with the other one.
+    """Whether weights are whole, few rows repeat within a class, and many are in both classes.
 
     X is read only if the weights are whole, and differ within the larger class.
     """
@@ -112,7 +111,7 @@ def _lowest_of_all(of_parts: list[Array]) -> Array:
 
 def _count_equals(patterns: Array, by_class: list[Array]) -> Array:
     def count(hashes: Array) -> Array:
-        positions, is_equal = look_up(patterns, hashes)
+        positions, is_equal = find_sorted(patterns, hashes)
         return np.bincount(to_host(positions[is_equal]), minlength=len(patterns))
 
     return np.array(list(map(count, by_class)))

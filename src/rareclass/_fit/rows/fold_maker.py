@@ -135,13 +135,13 @@ class FoldMaker:
             return Folds(
                 SubfoldSplits.k_fold(n_pieces), subfolds, "with each row's count shared out"
             )
-        if self._clock is not None and self.has_groups:
+        if self.has_clock and self.has_groups:
             periods = self._by_time(n_folds, n_subfolds_each=1)
             folds = _with_whole_groups(periods, self._parts)
             if not self._is_even(folds, _MAX_FOLD_SHARE):
                 folds = _by_group(self._parts, "groups", n_folds, self._stream)
             return subdivided(folds, periods, self._parts, keeps_apart=True)
-        if self._clock is not None:
+        if self.has_clock:
             folds = self._by_time(n_folds, _SUBFOLDS_IN_A_STRETCH)
             if self._is_even(folds, most=0.999):
                 return folds

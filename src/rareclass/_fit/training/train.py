@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from rareclass._backend import Backend
-from rareclass._core.arrays import Array, module_of, move
+from rareclass._core.arrays import Array, find_sorted, move
 from rareclass._core.progress import Verbose, logged_time, progress
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._fit.rows.gather import FitPart, Gathered
@@ -214,10 +214,8 @@ class _Trainer:
     def _watched(self, positions: Array) -> Array | None:
         if self._setup.watched is None:
             return None
-        xp = module_of(positions)
-        watched = move(self._setup.watched, xp)
-        nearest = xp.minimum(xp.searchsorted(watched, positions), len(watched) - 1)
-        return nearest[watched[nearest] == positions]
+        among_watched, is_watched = find_sorted(self._setup.watched, positions)
+        return among_watched[is_watched]
 
     def _learners(self, backend: Backend) -> list[list[Learner]]:
         """Of each setting."""
