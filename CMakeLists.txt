@@ -23,7 +23,7 @@ set(KERNEL_OPTIONS -Wall -Wextra -ffp-contract=off -fno-trapping-math)
 nanobind_add_module(_compiled NOMINSIZE NB_SUPPRESS_WARNINGS
   cpp/module.cpp cpp/forest.cpp cpp/walk.cpp cpp/bitsliced.cpp cpp/booster.cpp cpp/binned_rows.cpp
   cpp/bind_booster.cpp cpp/bind_rounds.cpp cpp/bind_shap.cpp
-  cpp/keys.cpp)
+  cpp/keys.cpp cpp/track.cpp cpp/bind_track.cpp)
 target_compile_options(_compiled PRIVATE ${KERNEL_OPTIONS})
 target_link_libraries(_compiled PRIVATE Threads::Threads)
 

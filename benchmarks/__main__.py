@@ -28,6 +28,8 @@ BENCHMARKS = {
     "quality": ("studies.quality", "the default beside its peers, on real datasets"),
     "settings": ("studies.settings", "the default beside other settings, on real datasets"),
     "promises": ("studies.promises", "what a fit on a log promises, beside what later rows give"),
+    "history": ("studies.history", "History's columns, beside LightGBM on exact windows"),
+    "history-speed": ("studies.history_speed", "History, beside polars' rolling windows"),
     "guarantees": ("studies.guarantees", "how often a promised bound fails on new rows"),
     "gpu-job": ("gpu.job", "the main job on a GPU, checked against the CPU"),
     "gpu-cudf": ("gpu.payments", "a large cuDF frame with two identifiers and a clock"),
@@ -37,7 +39,7 @@ BENCHMARKS = {
 
 
 def choose(arguments):
-    lines = [f"  {name:<13}{summary}" for name, (_, summary) in BENCHMARKS.items()]
+    lines = [f"  {name:<15}{summary}" for name, (_, summary) in BENCHMARKS.items()]
     parser = _parser("python -m benchmarks", __doc__, epilog="\n".join(lines))
     parser.add_argument("name", choices=BENCHMARKS, metavar="NAME", help="one of those below")
     return parser.parse_args(arguments[:1]).name

@@ -42,5 +42,6 @@ void bind_keys(nb::module_& m);
 void bind_booster(nb::module_& m);
 void bind_rounds(nb::module_& m);
 void bind_shap(nb::module_& m);
+void bind_track(nb::module_& m);
 
 }  // namespace rareclass

@@ -128,4 +128,5 @@ NB_MODULE(_compiled, m) {
     bind_booster(m);
     bind_rounds(m);
     bind_shap(m);
+    bind_track(m);
 }

@@ -13,10 +13,14 @@ def with_plain_columns(X):
 
 
 class LightGBM:
-    """Stopped early on a fifth of the rows, and then fitted on all of them."""
+    """Stopped early on a fifth of the rows, and then fitted on all of them.
 
-    def __init__(self, seed, threads):
+    That is the latest fifth, if the rows are `in_order` of time.
+    """
+
+    def __init__(self, seed, threads, in_order=False):
         self.seed = seed
+        self.in_order = in_order
         self.settings = {
             "learning_rate": 0.04,
             "num_leaves": 31,
@@ -33,9 +37,8 @@ class LightGBM:
         import lightgbm
 
         X = with_plain_columns(X)
-        X_fit, X_stop, y_fit, y_stop = train_test_split(
-            X, y, test_size=0.2, stratify=y, random_state=self.seed
-        )
+        how = {"shuffle": False} if self.in_order else {"stratify": y, "random_state": self.seed}
+        X_fit, X_stop, y_fit, y_stop = train_test_split(X, y, test_size=0.2, **how)
         trial = lightgbm.LGBMClassifier(n_estimators=2000, **self.settings)
         stopping = lightgbm.early_stopping(50, verbose=False)
         trial.fit(X_fit, y_fit, eval_X=X_stop, eval_y=y_stop, callbacks=[stopping])

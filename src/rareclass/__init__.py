@@ -16,7 +16,9 @@ if TYPE_CHECKING:
         reliability as reliability,
     )
     from rareclass._costs.costs import Costs as Costs
-    from rareclass._ensemble import RareClassEnsemble as RareClassEnsemble, load as load
+    from rareclass._ensemble import RareClassEnsemble as RareClassEnsemble
+    from rareclass._history import History as History
+    from rareclass._loading import load as load
     from rareclass._evaluation.breakdown import Breakdown as Breakdown
     from rareclass._evaluation.evaluate import evaluate as evaluate
     from rareclass._evaluation.experiments import (
@@ -63,7 +65,7 @@ _NAMES_BY_MODULE = {
     "_calibration.calibrator": ["Calibrator", "adjust_prevalence"],
     "_calibration.reliability": ["Reliability", "brier_score", "log_loss", "reliability"],
     "_costs.costs": ["Costs"],
-    "_ensemble": ["RareClassEnsemble", "load"],
+    "_ensemble": ["RareClassEnsemble"],
     "_evaluation.breakdown": ["Breakdown"],
     "_evaluation.evaluate": ["evaluate"],
     "_evaluation.experiments": ["compare", "cross_validate"],
@@ -71,8 +73,10 @@ _NAMES_BY_MODULE = {
     "_evaluation.results": ["Difference", "Experiment"],
     "_evaluation.rounds_curve": ["RoundsCurve", "rounds_curve"],
     "_files.archive": ["ModelFileError"],
+    "_history": ["History"],
     "_inspection.explain": ["Explanation", "Importance", "Reason"],
     "_inspection.findings": ["Drift", "Finding"],
+    "_loading": ["load"],
     "_model.plan": ["Plan"],
     "_model.round": ["Round"],
     "_selection.splitters": ["GroupSplit", "TimeSplit", "holdout"],

@@ -8,12 +8,12 @@ from typing import Any
 
 from rareclass._backend.cpu import CpuBackend
 from rareclass._backend.cuda import CudaBackend
-from rareclass._backend.interface import Backend, Scorer
+from rareclass._backend.interface import Backend, Scorer, Track
 from rareclass._backend.scheduling import chunks, stop_if_cancelled
 from rareclass._core.arrays import is_dask, is_on_gpu
 from rareclass._core.on_disk import is_streamed
 
-__all__ = ["Backend", "Scorer", "chunks", "select_backend", "stop_if_cancelled"]
+__all__ = ["Backend", "Scorer", "Track", "chunks", "select_backend", "stop_if_cancelled"]
 
 _DEVICE_FOR_HOST_DATA = "cpu"  # what "auto" means when no input is on a GPU
 

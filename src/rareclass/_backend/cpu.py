@@ -11,12 +11,14 @@ import numpy as np
 
 from rareclass import _kernels
 from rareclass._backend import cpu_booster
+from rareclass._backend.cpu_track import CpuTrack
 from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import chunks, on_threads, thread_count
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array
 from rareclass._packed.boosting import Batch, Features, GrownRound
 from rareclass._packed.gaps import GapTable
+from rareclass._packed.tracks import StoredTrack, TrackRule
 
 if TYPE_CHECKING:
     from rareclass._packed.calibration import Calibration
@@ -97,6 +99,9 @@ class CpuBackend:
 
     def compile(self, forest: Forest) -> CpuScorer:
         return CpuScorer(forest, instruction_set())
+
+    def track(self, rule: TrackRule, stored: StoredTrack) -> CpuTrack:
+        return CpuTrack.restored(rule, stored.moved(NUMPY))
 
     def calibrate(self, scores: Array, calibration: Calibration) -> Array:
         out = np.empty(len(scores))

@@ -14,11 +14,13 @@ from rareclass._backend import cuda_booster
 from rareclass._backend.cuda_launch import CuPy, gpu_number, launch, stride_through
 from rareclass._backend.cuda_pool import pooled_memory
 from rareclass._backend.cuda_scorer import CudaScorer
+from rareclass._backend.cuda_track import CudaTrack
 from rareclass._backend.interface import Item, Result
 from rareclass._backend.scheduling import chunks, on_threads, thread_count
 from rareclass._core.arrays import Array, is_cudf
 from rareclass._packed.boosting import Batch, Features, GrownRound
 from rareclass._packed.gaps import GapTable
+from rareclass._packed.tracks import StoredTrack, TrackRule
 
 if TYPE_CHECKING:
     from rareclass._packed.calibration import Calibration
@@ -121,6 +123,9 @@ class CudaBackend:
 
     def compile(self, forest: Forest) -> CudaScorer:
         return CudaScorer(self.xp, forest)
+
+    def track(self, rule: TrackRule, stored: StoredTrack) -> CudaTrack:
+        return CudaTrack(self.xp, rule, stored.moved(self.xp))
 
     def calibrate(self, scores: Array, calibration: Calibration) -> Array:
         out = self.xp.empty(len(scores), np.float64)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from rareclass._packed.calibration import Calibration
     from rareclass._packed.forest import Forest
     from rareclass._packed.gaps import GapTable
+    from rareclass._packed.tracks import Entries, StoredTrack, TrackRule
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,6 +26,22 @@ class Scorer(Protocol):
 
     def __call__(self, features: Array) -> Array:
         """The float32 mean score of each row of a float32 or float64 matrix."""
+
+
+class Track(Protocol):
+    """One thing that a history follows for every entity. It is for one thread at a time.
+
+    `settled_by` is the caller's promise that no row of a later call is older. It never falls.
+    """
+
+    def feed(self, entries: Entries, settled_by: float, columns: Array | None) -> None:
+        """Remember some rows. `columns`, if given, gets a row of float32 for each column."""
+
+    def fork(self) -> Track:
+        """A track that goes on from this one, and leaves it as it is."""
+
+    def stored(self, settled_by: float) -> StoredTrack:
+        """Without the entities that have faded."""
 
 
 class Backend(Protocol):
@@ -68,6 +85,9 @@ class Backend(Protocol):
 
     def compile(self, forest: Forest) -> Scorer:
         """Prepare a forest for scoring."""
+
+    def track(self, rule: TrackRule, stored: StoredTrack) -> Track:
+        """A history's track, from arrays on either device."""
 
     def calibrate(self, scores: Array, calibration: Calibration) -> Array:
         """Float64 probabilities from float32 mean scores; see kernels/calibration.hpp."""

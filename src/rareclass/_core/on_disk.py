@@ -1,8 +1,12 @@
 """Recognises a table that is read from disk, a part at a time."""
 
-from typing import Any
+import os
+from typing import Any, TypeAlias
 
 from rareclass._core.libraries import by_type, is_arrow_dataset, is_polars_lazy_frame
+
+Out: TypeAlias = str | os.PathLike[str] | None
+"""Where a result is to be written, if anywhere."""
 
 
 @by_type

@@ -1,6 +1,5 @@
 """The public estimator. Each file holds the methods for one job, as a base class of it."""
 
 from rareclass._ensemble.estimator import RareClassEnsemble
-from rareclass._ensemble.loading import load
 
-__all__ = ["RareClassEnsemble", "load"]
+__all__ = ["RareClassEnsemble"]

@@ -84,11 +84,11 @@ def _reader(column: InputColumn, reading: Reading) -> Callable[[Any], float]:
     if kind.has_levels:
         return _read_lacks_level
     if reading is Reading.IS_MISSING:
-        read_number = _reader(column, Reading.NUMBER)
-        return lambda value: math.isnan(read_number(value))
+        read = _reader(column, Reading.NUMBER)
+        return lambda value: math.isnan(read(value))
     if kind.is_time:
-        return partial(_read_time, EPOCHS[kind])
-    return _read_duration if kind is Kind.DURATION else _read_number
+        return partial(read_time, EPOCHS[kind])
+    return _read_duration if kind is Kind.DURATION else read_number
 
 
 def _if_missing(value: Any, reading: float) -> float:
@@ -97,7 +97,7 @@ def _if_missing(value: Any, reading: float) -> float:
     return reading
 
 
-def _read_number(value: Any) -> float:
+def read_number(value: Any) -> float:
     if type(value) is float:
         return value
     return float(value) if type(value) in (int, bool) else _if_missing(value, math.nan)
@@ -114,7 +114,7 @@ def _read_level(vocabulary: Vocabulary, kind: Kind, value: Any) -> float:
 
 
 def _read_number_as_level(vocabulary: Vocabulary, value: Any) -> float:
-    if math.isnan(number := _read_number(value)):
+    if math.isnan(number := read_number(value)):
         return MISSING
     return vocabulary.position(str(int(min(max(number, -LARGEST_LEVEL), LARGEST_LEVEL))))
 
@@ -123,7 +123,7 @@ def _read_lacks_level(value: Any) -> float:
     return type(value) not in (str, int, bool) and _if_missing(value, True)
 
 
-def _read_time(epoch: dt.datetime, value: Any) -> float:
+def read_time(epoch: dt.datetime, value: Any) -> float:
     if type(value) is str and _USUAL_ISO.fullmatch(value):
         value = dt.datetime.fromisoformat(value)
     elif type(value) is dt.date:

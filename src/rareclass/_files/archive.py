@@ -11,7 +11,9 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -24,6 +26,12 @@ MAX_BYTES = 4 << 30  # packed or unpacked
 MAX_MANIFEST_BYTES = 256 << 20
 _DIGEST_BYTES = 64
 _MANIFEST = "manifest.json"
+
+# What a file with a good checksum but bad contents can raise on its way in.
+_MALFORMED = (
+    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError),
+    *(EOFError, MemoryError, zipfile.BadZipFile, zlib.error),
+)
 
 File: TypeAlias = str | os.PathLike[str] | IO[bytes]
 
@@ -40,8 +48,8 @@ def write_archive(file: File, manifest: Mapping[str, Any], arrays: Mapping[str, 
         members[f"{name}.npy"] = stream.getvalue()
     if sum(map(len, members.values())) > MAX_BYTES or len(members[_MANIFEST]) > MAX_MANIFEST_BYTES:
         raise ValueError(
-            "The model is over the file's limits of 4 GiB, with 256 MiB of names and categories. "
-            "Use fewer or smaller trees, or fewer text columns."
+            "This is over the file's limits of 4 GiB, with 256 MiB of names and categories. Give a "
+            "model fewer or smaller trees, or fewer text columns, and a history fewer entities."
         )
 
     stream = io.BytesIO()
@@ -74,6 +82,27 @@ def check_file(file: Any, method: str) -> None:
 def name_of(file: File) -> str:
     """How messages refer to it."""
     return str(file if isinstance(file, str | os.PathLike) else getattr(file, "name", "The file"))
+
+
+@contextmanager
+def opened(file: File, versions: Mapping[str, int]) -> Iterator[tuple[Any, dict[str, Array]]]:
+    """Its contents, for a block whose errors are the file's. `versions` has each format's last."""
+    path = name_of(file)
+    try:
+        manifest, arrays = read_archive(file)
+        require(manifest["format"] in versions, "it is in another format")
+        if manifest["format_version"] > (latest := versions[manifest["format"]]):
+            raise ModelFileError(
+                f"{path} is in format {manifest['format_version']}, from a newer version of "
+                f"rareclass; this one reads up to format {latest}. Upgrade rareclass."
+            )
+        yield manifest, arrays
+    except ModelFileError:
+        raise
+    except _MALFORMED as error:
+        raise ModelFileError(
+            f"{path} is not a valid rareclass model ({error!r}). Restore it from a good copy."
+        ) from error
 
 
 def read_archive(file: File) -> tuple[Any, dict[str, Array]]:

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -17,10 +15,7 @@ from rareclass._core.arrays import Array
 from rareclass._costs.costs import Costs
 from rareclass._files.archive import (
     File,
-    ModelFileError,
     finite,
-    name_of,
-    read_archive,
     require,
     write_archive,
 )
@@ -39,6 +34,7 @@ from rareclass._sweep.objective import Objective
 from rareclass._sweep.span import Span
 from rareclass._sweep.workload import Timeline
 
+FORMAT = "rareclass"
 FORMAT_VERSION = 3
 
 # `device`, `n_jobs` and `verbose` belong to the machine, not to the model.
@@ -48,12 +44,6 @@ _SETTINGS = (
 )
 _LISTS_OF_COLUMNS = ("categorical_features", "ignore")  # settings that are left out if None
 _COUNTS = ("thresholds", "tp", "fp")
-
-# What a file with a good checksum but bad contents can raise on its way in.
-_MALFORMED = (
-    *(ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RuntimeError),
-    *(EOFError, MemoryError, zipfile.BadZipFile, zlib.error),
-)
 
 
 def write_model(file: File, model: Model, settings: Mapping[str, Any]) -> None:
@@ -79,7 +69,7 @@ def write_model(file: File, model: Model, settings: Mapping[str, Any]) -> None:
         arrays["bands"] = np.array(bands.cutoffs)
 
     manifest = {
-        "format": "rareclass",
+        "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "written_by": version("rareclass"),
         "settings": _plain_settings(settings),
@@ -99,23 +89,10 @@ def write_model(file: File, model: Model, settings: Mapping[str, Any]) -> None:
     write_archive(file, manifest, arrays)
 
 
-def read_model(file: File, trusted: Sequence[str]) -> tuple[Model, dict[str, Any]]:
-    path = name_of(file)
-    try:
-        manifest, arrays = read_archive(file)
-        require(manifest["format"] == "rareclass", "it is in another format")
-        if manifest["format_version"] > FORMAT_VERSION:
-            raise ModelFileError(
-                f"{path} is in format {manifest['format_version']}, from a newer version of "
-                f"rareclass; this one reads up to format {FORMAT_VERSION}. Upgrade rareclass."
-            )
-        return _model(manifest, arrays, trusted), _settings(manifest, float(arrays["threshold"]))
-    except ModelFileError:
-        raise
-    except _MALFORMED as error:
-        raise ModelFileError(
-            f"{path} is not a valid rareclass model ({error!r}). Restore it from a good copy."
-        ) from error
+def read_model(
+    manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]
+) -> tuple[Model, dict[str, Any]]:
+    return _model(manifest, arrays, trusted), _settings(manifest, float(arrays["threshold"]))
 
 
 def _settings(manifest: Any, threshold: float) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from rareclass._packed.gaps import GapTable
 from rareclass._packed.linear import LinearTerms
 from rareclass._packed.shap import ShapTrees
 from rareclass._packed.surveyed import SurveyNodes
+from rareclass._packed.tracks import StoredTrack, TrackRule
 
 BLOCK_ROWS: int
 LARGEST_VALUE: float
@@ -68,3 +69,18 @@ class Scorer:
     @property
     def is_fused(self) -> bool: ...
     def score(self, x: NDArray[np.floating], out: NDArray[np.float32]) -> None: ...
+
+class Track:
+    def __init__(self, rule: TrackRule, parent: Track | None) -> None: ...
+    def restore(self, stored: StoredTrack) -> None: ...
+    def feed(
+        self,
+        keys: NDArray[np.uint64],
+        times: NDArray[np.float64],
+        numbers: NDArray[np.float64] | None,
+        settled_by: float,
+        out: NDArray[np.float32] | None,
+    ) -> None: ...
+    def feed_one(self, key: int, time: float, number: float, settled_by: float) -> list[float]: ...
+    def peek(self, key: int, time: float, number: float) -> list[float]: ...
+    def stored(self, settled_by: float) -> tuple[NDArray[np.generic], ...]: ...

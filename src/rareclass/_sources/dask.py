@@ -172,6 +172,33 @@ class DaskSource(Generic[Item]):
         tasks = [task for source in sources for task in source._tasks]
         return replace(self, _tasks=tasks, _held=[source._held for source in sources])
 
+    @property
+    def n_items(self) -> int:
+        return len(self._tasks)
+
+    def running(self, start: Any, merge: Callable[[list[Any]], Any]) -> DaskSource[Any]:
+        """For each item, the merge of `start` and of all the items before it."""
+        extend = _shared(partial(_extended, merge))
+        before = [_shared(start)]
+        for task in self._tasks[:-1]:
+            before.append(_task(call, extend, before[-1], task))
+        return replace(self, _tasks=before)
+
+    def assembled(self, like: Any, convert: Callable[[Any], Any]) -> Any:
+        """The items as a collection of the kind of `like`. `convert` shows what they hold."""
+        empty = convert(like._meta if not isinstance(like, da.Array) else _no_rows_of(like))
+        pieces = [_task(partial(_or_else, empty), task) for task in self._tasks]
+        if isinstance(like, da.Array):
+            sizes = like.chunks[0]
+            shapes = [(size, *empty.shape[1:]) for size in sizes]
+            arrays = map(partial(da.from_delayed, meta=empty), pieces, shapes)
+            return da.concatenate(list(arrays), allow_unknown_chunksizes=True)
+        import dask.dataframe as dd
+
+        is_aligned = like.known_divisions and like.npartitions == len(pieces)
+        divisions = like.divisions if is_aligned else None
+        return dd.from_delayed(pieces, meta=empty, divisions=divisions, verify_meta=False)
+
     def shown(self, label: str) -> Self:
         return self  # Dask has its own displays
 
@@ -236,6 +263,14 @@ def _merge_present(merge: Callable[[list[Any]], Any], results: Sequence[Any]) ->
     return merge(present) if present else None
 
 
+def _extended(merge: Callable[[list[Any]], Any], so_far: Any, item: Any) -> Any:
+    return so_far if item is None else merge([so_far, item])
+
+
+def _or_else(empty: Any, result: Any) -> Any:
+    return empty if result is None else result
+
+
 def _as_array(empty: Any, result: Any) -> Any:
     if result is None:
         return empty
@@ -270,6 +305,10 @@ def _merged(tasks: list[Any], merge: Callable[[list[Any]], Any]) -> Any:
         tasks = [_task(partial(_merge_present, merge), bundle) for bundle in _bundles(tasks)]
         if len(tasks) == 1:
             return tasks[0]
+
+
+def _no_rows_of(array: Any) -> Any:
+    return module_of(array._meta).empty((0, *array.shape[1:]), array.dtype)
 
 
 def _bundles(tasks: list[Any]) -> list[list[Any]]:

@@ -28,7 +28,10 @@ class Labels:
 
     @classmethod
     def read(cls, xp: ArrayModule, values: Any, name: str, n_rows: int | None = None) -> Labels:
-        column = as_vector(values, name, n_rows)
+        return cls.of_column(xp, as_vector(values, name, n_rows), name)
+
+    @classmethod
+    def of_column(cls, xp: ArrayModule, column: Column, name: str) -> Labels:
         if not len(column):
             raise ValueError(f"{name} is empty; at least one row is needed.")
         numbers = exact_numbers(column)

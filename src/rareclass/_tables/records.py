@@ -18,6 +18,11 @@ def is_records(X: Any) -> bool:
     return (not X or _is_record(X[0])) if isinstance(X, (list, tuple)) else _is_record(X)
 
 
+def is_one_record(X: Any) -> bool:
+    """And not a dict of lists."""
+    return _is_record(X) and not all(map(_is_list, X.values()))
+
+
 @by_type
 def _is_record(value: Any) -> bool:
     return isinstance(value, Mapping) and not hasattr(value, "tocsr")  # a DOK matrix is a dict too
