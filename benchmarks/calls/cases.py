@@ -4,11 +4,11 @@ import re
 from dataclasses import replace
 from typing import NamedTuple
 
-from benchmarks.calls import containers, of_models, of_results, of_scores, of_splits
+from benchmarks.calls import containers, of_history, of_models, of_results, of_scores, of_splits
 from benchmarks.calls.call import Call
 from benchmarks.calls.tables import Shape
 
-CALLS = [*of_models.CALLS, *of_scores.CALLS, *of_splits.CALLS, *of_results.CALLS]
+CALLS = [*of_models.CALLS, *of_scores.CALLS, *of_splits.CALLS, *of_results.CALLS, *of_history.CALLS]
 
 ROWS = "1,1000,10000000"
 NARROW = 10

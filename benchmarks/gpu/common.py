@@ -13,6 +13,8 @@ import rareclass as rc
 from benchmarks.common import BARE, timed
 
 TREES = 100
+_DAY = 86_400  # seconds
+_YEAR = 365 * _DAY
 _MADE_AT_ONCE = 1 << 24  # rows, so that making a table takes little memory beside it
 
 HAS_XGBOOST = find_spec("xgboost") is not None
@@ -57,6 +59,19 @@ class Sizes:
         margins = rng.standard_normal(n_rows, dtype=np.float32) + np.float32(2.5) * y
         return y, 1 / (1 + cp.exp(7 - 1.5 * margins))
 
+    def log(self, n_rows, first_row):
+        """Seconds, a card and a shop, and labels: a stretch of a year of a billion payments.
+
+        One shop has half of the rows.
+        """
+        n_in_year = self.rows(1e9)
+        rng = cp.random.default_rng(first_row)
+        seconds = (first_row + cp.arange(n_rows)) * _YEAR // n_in_year
+        card = cp.floor(rng.random(n_rows) * (n_in_year // 100))
+        shop = cp.floor(cp.maximum(rng.random(n_rows) - 0.5, 0) * (n_in_year // 1000 + 100))
+        matrix = cp.stack([seconds.astype(np.float64), card, shop], axis=1)
+        return matrix, rng.random(n_rows) < 0.001
+
     def ensemble(self, estimator, params=None, **settings):
         """Uniform rounds, with no calibration."""
         defaults = {"n_estimators": self.n_rounds, "sampler": "uniform", "random_state": 0}
@@ -69,6 +84,12 @@ class Sizes:
         params = None if self.n_trees == TREES else {"n_estimators": self.n_trees}
         settings = {"estimator_params": params, "random_state": 0, "verbose": False}
         return rc.RareClassEnsemble(estimator, **settings)
+
+
+def new_history():
+    """For `Sizes.log`, with the default half-lives and a week's delay."""
+    half_lives = [3600, _DAY, 7 * _DAY, 30 * _DAY]
+    return rc.History(0, by=[1, 2], label_delay=7 * _DAY, half_lives=half_lives)
 
 
 def on_gpu(work, repeats=1):

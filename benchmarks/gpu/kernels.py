@@ -14,7 +14,15 @@ import numpy as np
 
 import rareclass as rc
 from benchmarks.common import BARE, mean_of, timed
-from benchmarks.gpu.common import HAS_XGBOOST, TREES, Sizes, gpu_boosters, on_gpu, run_each
+from benchmarks.gpu.common import (
+    HAS_XGBOOST,
+    TREES,
+    Sizes,
+    gpu_boosters,
+    new_history,
+    on_gpu,
+    run_each,
+)
 from rareclass._backend import cuda_launch, select_backend
 from rareclass._backend.shap import TreeShap
 from rareclass._backend.survey import survey
@@ -201,6 +209,20 @@ def hash_cards(sizes):
     return Case(size, lambda backend, x: hash_integers(x), (cards,), Peer("There is none", None))
 
 
+def history(sizes):
+    log, y = sizes.log(sizes.rows(2e7), first_row=0)
+
+    def work(backend, log, y):
+        return new_history().fit_transform(log, y)
+
+    size = f"{len(log):,} rows, two entities"
+    return Case(size, work, (log, y), Peer("There is none", None), tolerance=1e-5)
+
+
+HISTORY = (
+    *("read_entries", "mark_due", "gather_summaries", "scan_tiles", "carry_into_tiles"),
+    *("describe_entities", "mark_settled"),
+)
 BOOSTING = (
     *("open_roots", "find_gradients", "sum_histograms", "find_splits"),
     *("move_rows", "open_children", "gather_trees"),
@@ -213,6 +235,7 @@ CASES = {
     ("score_linear",): score_linear,
     ("shap_values",): shap_values,
     ("weigh_negatives",): partial(binning, is_weighted=True),
+    HISTORY: history,
     ("bin_values",): bin_values,
     ("survey_splits",): survey_splits,
     ("sum_by_bin",): sums_by_period,

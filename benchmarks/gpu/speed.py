@@ -15,6 +15,7 @@ from benchmarks.gpu.common import (
     TREES,
     Sizes,
     gpu_boosters,
+    new_history,
     on_gpu,
     peak_memory,
     run_each,
@@ -198,6 +199,22 @@ def billion_rows(sizes):
     return time_jobs(X, y, default_jobs(sizes), target_seconds=10)
 
 
+def history(sizes):
+    """In batches, since the new columns of a billion rows take 88 GB."""
+    n_batches = 16
+    batch_rows = sizes.rows(1e9) // n_batches
+    new_history().fit_transform(*sizes.log(batch_rows // 10, first_row=0))  # compiles
+    remembering = new_history()
+    seconds = 0
+    for number in range(n_batches):
+        batch = sizes.log(batch_rows, first_row=number * batch_rows)
+        seconds += on_gpu(partial(remembering.update, *batch))[0]
+    yield {
+        f"History of {n_batches * batch_rows:,} rows, s": seconds,
+        "Target, s": f"5: {'met' if seconds <= 5 else 'missed'}",
+    }
+
+
 def whole_job(sizes):
     X, y = sizes.table(1e8, least_prevalence=0.001)
     loop = partial(plain_rounds, sizes, sizes.n_rounds), sorted_best_f1
@@ -207,7 +224,7 @@ def whole_job(sizes):
 
 def run(scale=1.0, positives=2000, rounds=25, trees=TREES):
     sizes = Sizes(scale, positives, rounds, trees)
-    parts = [large_rounds, small_rounds, default_scoring, billion_rows, sweep]
+    parts = [large_rounds, small_rounds, default_scoring, billion_rows, history, sweep]
     if HAS_XGBOOST:
         parts += [score, whole_job, rounds_at_once]
     else:

@@ -174,6 +174,10 @@ class DataFrame(_Indexed):
         self._host[name] = series._host
         self._memory = self._memory | {name: series._memory}
 
+    def copy(self, *, deep):
+        assert not deep
+        return DataFrame(self._host, self._memory, self._index)
+
     def device_memory(self):
         return list(self._memory.values())
 

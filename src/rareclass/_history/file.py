@@ -66,7 +66,7 @@ def read_history(manifest: Any, arrays: Mapping[str, Array]) -> tuple[dict[str, 
     params = dict(manifest["settings"])
     params["by"] = [tuple(each) if isinstance(each, list) else each for each in params["by"]]
     settings = Settings.read(params)
-    pace = Pace(*_vector(arrays, "pace", np.float64, is_finite=False).tolist())
+    pace = Pace._make(_vector(arrays, "pace", np.float64, is_finite=False).tolist())
     marks = Marks(
         _vector(arrays, "batches/times", np.float64), _vector(arrays, "batches/hashes", np.uint64)
     )

@@ -25,6 +25,8 @@ def feed_table(
     state: State, call: Call, limits: Limits, X: Any, y: Any, n_jobs: int | None
 ) -> Any | None:
     """X with its new columns, if the call gives any."""
+    if isinstance(X, list) and not X:  # which has no columns to check
+        return X
     table = _readable(state, call, X, y)
     y = _labels_beside(table, y, has_one_row=is_one_record(X))
     with select_backend("auto", n_jobs, X, y) as backend:

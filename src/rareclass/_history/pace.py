@@ -66,8 +66,6 @@ class Limits:
         self._delay = settings.label_delay.length if settings.label_delay else 0
         self._lateness = settings.max_lateness.length
         self._max_gap = max_gap
-        if max_gap is not None:
-            max_gap.check_suits(self._are_dates)
 
     def settled_by(self, pace: Pace) -> float:
         """No older row will be taken."""
@@ -109,6 +107,7 @@ class Limits:
 
     def _is_notable(self, gap: float, usual: float) -> bool:
         if self._max_gap is not None:
+            self._max_gap.check_suits(self._are_dates)
             return gap > self._max_gap.length
         return gap > usual and gap > _WARNED_SHARE * self._half_life
 

@@ -16,6 +16,7 @@ from rareclass._tables.time_lengths import HOUR, TimeLength
 ColumnLabel: TypeAlias = str | int  # a name, or a position in an array
 
 _USUAL_HALF_LIVES = ("1h", "1D", "7D", "30D")
+_RECENT_SHARE = 0.1  # of the longest half-life; with much less, "recent" is only "last" again
 
 
 class TrackPlan(NamedTuple):
@@ -113,16 +114,16 @@ class Settings:
         who = self._name_of(entity)
         counts = [f"{who}_count_{_spelt(half_life)}" for half_life in self.half_lives]
         names = (*counts, f"{who}_{self._unit_name}_since_last")
-        return TrackPlan(self._rule(TrackKind.ROWS, self.half_lives), entity, None, names)
+        return TrackPlan(
+            TrackRule(TrackKind.ROWS, self._lengths, 0, self._unit), entity, None, names
+        )
 
     def _labels_track(self, entity: int, delay: TimeLength) -> TrackPlan:
         who = self._name_of(entity)
-        half_lives = self.half_lives
-        rates = [f"{who}_event_rate_{_spelt(half_life)}" for half_life in half_lives]
+        rates = [f"{who}_event_rate_{_spelt(half_life)}" for half_life in self.half_lives]
         names = (*rates, f"{who}_last_label", f"{who}_{self._unit_name}_since_event")
-        return TrackPlan(
-            self._rule(TrackKind.LABELS, half_lives, delay.length), entity, None, names
-        )
+        rule = TrackRule(TrackKind.LABELS, self._lengths, delay.length, self._unit)
+        return TrackPlan(rule, entity, None, names)
 
     def _values_track(self, entity: int, value: int) -> TrackPlan:
         who = self._name_of(entity)
@@ -133,18 +134,20 @@ class Settings:
             f"{who}_recent_{what}",
             f"{who}_recent_{what}_vs_usual",
         )
-        recent = self.half_lives[(len(self.half_lives) - 1) // 2]
-        rule = self._rule(TrackKind.VALUES, (recent, self.half_lives[-1]))
+        usual = self._lengths[-1]
+        rule = TrackRule(TrackKind.VALUES, (usual * _RECENT_SHARE, usual), 0, self._unit)
         return TrackPlan(rule, entity, value, names)
-
-    def _rule(
-        self, kind: TrackKind, half_lives: Sequence[TimeLength], delay: float = 0
-    ) -> TrackRule:
-        lengths = tuple(float(half_life.length) for half_life in half_lives)
-        return TrackRule(kind, lengths, delay, HOUR if self.expects_dates else 1)
 
     def _name_of(self, entity: int) -> str:
         return "_and_".join(map(_name, self.entities[entity]))
+
+    @property
+    def _lengths(self) -> tuple[float, ...]:
+        return tuple(float(half_life.length) for half_life in self.half_lives)
+
+    @property
+    def _unit(self) -> float:
+        return HOUR if self.expects_dates else 1
 
     @property
     def _unit_name(self) -> str:

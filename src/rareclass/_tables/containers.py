@@ -91,6 +91,8 @@ def column_labels(table: Any) -> Sequence[Any]:
 
 def take_column(table: Any, label: Any) -> Any:
     """The column that has one of `column_labels`."""
+    if is_arrow_batch(table):
+        return get_pyarrow().chunked_array([table[label]])
     if not isinstance(column_labels(table), range):
         return table[label]
     if issparse(table):
