@@ -30,7 +30,7 @@ target_link_libraries(_compiled PRIVATE Threads::Threads)
 # Sources that are built once per instruction set. instruction_sets.hpp chooses among them at run time.
 function(add_instruction_set name)
   add_library(block_${name} OBJECT cpp/bitsliced_block.cpp cpp/booster_lanes.cpp cpp/linear_block.cpp
-    cpp/shap_lanes.cpp)
+    cpp/shap_lanes.cpp cpp/track_lanes.cpp)
   target_compile_definitions(block_${name} PRIVATE RARECLASS_KERNEL=k_${name})
   target_compile_options(block_${name} PRIVATE ${KERNEL_OPTIONS} ${ARGN})
   target_link_libraries(_compiled PRIVATE block_${name})

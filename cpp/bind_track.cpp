@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.hpp"
+#include "instruction_sets.hpp"
 #include "track.hpp"
 
 namespace rareclass {
@@ -10,7 +11,7 @@ namespace {
 
 using namespace history;
 using Numbers = Vector<const double>;
-using Columns = nb::ndarray<float, nb::ndim<2>, nb::device::cpu>;
+using Out = nb::ndarray<float, nb::ndim<2>, nb::device::cpu>;
 
 template <class T>
 nb::object as_array(std::vector<T> values) {
@@ -19,22 +20,15 @@ nb::object as_array(std::vector<T> values) {
     return nb::cast(nb::ndarray<nb::numpy, T, nb::ndim<1>>(held->data(), {held->size()}, owner));
 }
 
-template <class T>
-nb::object field_of(const std::vector<Tally>& tallies, T Tally::*field) {
-    std::vector<T> values;
-    values.reserve(tallies.size());
-    for (const Tally& tally : tallies) values.push_back(tally.*field);
-    return as_array(std::move(values));
-}
-
 // `source` is a rareclass._packed.tracks.TrackRule.
-void construct(Track* self, nb::handle source, Track* parent) {
-    const auto half_lives = nb::cast<std::vector<double>>(source.attr("half_lives"));
-    require(!half_lives.empty(), "a track needs a half-life");
-    const Rule rule{nb::cast<int32_t>(source.attr("kind")), int32_t(half_lives.size()), half_lives.data(),
+void construct(Track* self, nb::handle source, const std::string& isa, Track* parent) {
+    const auto rates = nb::cast<std::vector<double>>(source.attr("rates"));
+    require(!rates.empty(), "a track needs a half-life");
+    const Rule rule{nb::cast<int32_t>(source.attr("kind")), int32_t(rates.size()), rates.data(),
                     nb::cast<double>(source.attr("delay")), nb::cast<double>(source.attr("unit"))};
+    require(rule.kind != kValues || rule.n_half_lives == 2, "values have two half-lives");
     require(!parent || width(parent->rule()) == width(rule), "the parent has another rule");
-    new (self) Track(rule, parent);
+    new (self) Track(rule, *instruction_set(isa).history, parent);
 }
 
 // `source` is a rareclass._packed.tracks.StoredTrack.
@@ -50,22 +44,22 @@ void restore(Track& self, nb::handle source) {
     require(waiting_keys.size == times.size && counts.size == times.size && sums.size == times.size,
             "lengths differ");
     nb::gil_scoped_release release;
-    self.restore(keys.data, summaries.data, keys.size);
+    self.restore_summaries(keys.data, summaries.data, keys.size);
     for (int64_t i = 0; i < times.size; ++i)
-        self.add({waiting_keys.data[i], times.data[i], counts.data[i], sums.data[i]});
+        self.restore_waiting(waiting_keys.data[i], times.data[i], counts.data[i], sums.data[i]);
 }
 
 void feed(Track& self, const Vector<const uint64_t>& keys, const Numbers& times,
-          const std::optional<Numbers>& numbers, double settled_by, const std::optional<Columns>& out) {
+          const std::optional<Numbers>& numbers, double settled_by, const std::optional<Out>& out) {
     const size_t n_rows = keys.size();
     require(times.size() == n_rows && (!numbers || numbers->size() == n_rows), "lengths differ");
     if (out) {
         require(out->shape(0) == size_t(n_columns(self.rule())) && out->shape(1) == n_rows, "out has the wrong shape");
         require(n_rows <= 1 || out->stride(1) == 1, "each column of out must be in one piece");
     }
-    const Cells cells = out ? Cells{out->data(), out->stride(0)} : Cells{nullptr, 0};
+    const Columns columns = out ? Columns{out->data(), out->stride(0)} : Columns{nullptr, 0};
     nb::gil_scoped_release release;
-    self.feed(keys.data(), times.data(), numbers ? numbers->data() : nullptr, n_rows, settled_by, cells);
+    self.feed(keys.data(), times.data(), numbers ? numbers->data() : nullptr, n_rows, settled_by, columns);
 }
 
 // These two keep the GIL, since they take less time than it would to get it back.
@@ -88,15 +82,15 @@ nb::tuple stored(Track& self, double settled_by) {
         stored = self.stored(settled_by);
     }
     return nb::make_tuple(as_array(std::move(stored.keys)), as_array(std::move(stored.summaries)),
-                          field_of(stored.waiting, &Tally::key), field_of(stored.waiting, &Tally::time),
-                          field_of(stored.waiting, &Tally::count), field_of(stored.waiting, &Tally::sum));
+                          as_array(std::move(stored.waiting_keys)), as_array(std::move(stored.times)),
+                          as_array(std::move(stored.counts)), as_array(std::move(stored.sums)));
 }
 
 }  // namespace
 
 void bind_track(nb::module_& m) {
     nb::class_<Track>(m, "Track")
-        .def("__init__", &construct, "rule"_a, "parent"_a.none(), nb::keep_alive<1, 3>())
+        .def("__init__", &construct, "rule"_a, "instruction_set"_a, "parent"_a.none(), nb::keep_alive<1, 4>())
         .def("restore", &restore)
         .def("feed", &feed, "keys"_a.noconvert(), "times"_a.noconvert(), "numbers"_a.noconvert().none(),
              "settled_by"_a, "out"_a.noconvert().none())

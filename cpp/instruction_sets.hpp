@@ -9,6 +9,7 @@
 #include "booster_lanes.hpp"
 #include "linear_block.hpp"
 #include "shap_lanes.hpp"
+#include "track_lanes.hpp"
 
 namespace rareclass {
 
@@ -19,6 +20,7 @@ struct InstructionSet {
     const boosting::Kernel* booster;
     const linear::Kernel* linear;
     const shap::Kernel* shap;
+    const history::Kernel* history;
 };
 
 // Slowest first.
@@ -26,14 +28,14 @@ inline const std::vector<InstructionSet>& instruction_sets() {
     static const auto sets = [] {
         std::vector<InstructionSet> found{
             {"baseline", &bitsliced::k_baseline, 80, &boosting::k_baseline, &linear::k_baseline,
-             &shap::k_baseline}};
+             &shap::k_baseline, &history::k_baseline}};
 #ifdef __x86_64__
         if (__builtin_cpu_supports("avx2"))
             found.push_back({"avx2", &bitsliced::k_avx2, 44, &boosting::k_avx2, &linear::k_avx2,
-                             &shap::k_avx2});
+                             &shap::k_avx2, &history::k_avx2});
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
             found.push_back({"avx512", &bitsliced::k_avx512, 28, &boosting::k_avx512, &linear::k_avx512,
-                             &shap::k_avx512});
+                             &shap::k_avx512, &history::k_avx512});
 #endif
         return found;
     }();

@@ -1,99 +1,97 @@
-// One track of a history on the CPU: a hash table of summaries, fed in order of time.
+// One track of a history on the CPU, fed a block of rows at a time, in order of time.
 //
 // Every entry first waits in a queue, and joins its entity's summary when a row comes that may see
 // it. That keeps rows of one time from each other, and labels from the rows within their delay.
+// Each row copies the summary that it sees, and the block's copies are described in SIMD lanes.
 //
 // The caller promises that no row of a later call is older than `settled_by`. An entry that is due
 // by then is merged for good. For a newer one, the entity also keeps the version of its summary
 // from before, so a late row still finds exactly what was earlier than itself.
 #pragma once
 
-#include <deque>
+#include <unordered_map>
 #include <vector>
 
-#include "history.hpp"
+#include "track_entities.hpp"
+#include "track_lanes.hpp"
+#include "track_queue.hpp"
 
 namespace rareclass::history {
 
-// Some entries of one entity and one time.
-struct Tally {
-    uint64_t key;
-    double time, count, sum;
-};
-
-// Tallies, oldest first. Most come in order, and only the others pay for a heap.
-class Queue {
-public:
-    bool is_empty() const { return in_order_.empty() && stragglers_.empty(); }
-    const Tally& oldest() const { return is_straggler_next() ? stragglers_.front() : in_order_.front(); }
-    const Tally* coming(size_t n_ahead) const { return n_ahead < in_order_.size() ? &in_order_[n_ahead] : nullptr; }
-    void push(const Tally& tally);
-    Tally pop();
-    std::vector<Tally> contents() const;
-
-private:
-    bool is_straggler_next() const {
-        return !stragglers_.empty() && (in_order_.empty() || stragglers_.front().time < in_order_.front().time);
-    }
-
-    std::deque<Tally> in_order_;
-    std::vector<Tally> stragglers_;
+// A matrix that has each column in one piece.
+struct Columns {
+    float* first;
+    int64_t stride;
 };
 
 struct Stored {
     std::vector<uint64_t> keys;
     std::vector<double> summaries;
-    std::vector<Tally> waiting;
+    std::vector<uint64_t> waiting_keys;
+    std::vector<double> times, counts, sums;
 };
 
 class Track {
 public:
     // A track with a `parent` sees its entries too, and adds none to them.
-    Track(const Rule& rule, Track* parent);
+    Track(const Rule& rule, const Kernel& kernel, Track* parent);
     Track(const Track&) = delete;
 
     const Rule& rule() const { return rule_; }
 
-    void restore(const uint64_t* keys, const double* summaries, size_t n_entities);
-    void add(const Tally& tally) { queue_.push(tally); }
+    void restore_summaries(const uint64_t* keys, const double* summaries, int64_t n_entities);
+    void restore_waiting(uint64_t key, double time, double count, double sum);
 
-    // For rows in order of time. Without `cells.first`, they are only remembered.
-    void feed(const uint64_t* keys, const double* times, const double* numbers, size_t n_rows,
-              double settled_by, Cells cells);
-    void peek(uint64_t key, double time, double number, Cells cells);
+    // For rows in order of time. Without `out.first`, they are only remembered.
+    void feed(const uint64_t* keys, const double* times, const double* numbers, int64_t n_rows,
+              double settled_by, Columns out);
+    // Describes one row, and does not remember it.
+    void peek(uint64_t key, double time, double number, Columns out);
 
     Stored stored(double settled_by);
 
 private:
-    // A slot of the table: the key's bits, its place in `versions_` or 0, and its latest summary.
-    static constexpr int kKey = 0, kVersions = 1, kSummary = 2;
+    void read_block(const double* times, const double* numbers, int n_rows);
+    void queue_block(const uint64_t* keys, int n_rows);
+    void copy_summaries(int n_rows);
+    void describe_block(const uint64_t* keys, int n_rows, Columns out);
 
-    size_t home(uint64_t key) const;
-    double* slot_of(uint64_t key);
-    double* claimed_slot(uint64_t key);
-    void prefetch(uint64_t key) const;
-    std::vector<double>& versions_of(const double* slot) { return versions_[size_t(slot[kVersions])]; }
+    // The quick way, for rows that no late one can come before.
+    bool can_settle(double first_time, double last_time) const;
+    void settle(const double* times, int n_rows, bool copies);
+    template <int32_t kKind, int32_t kHalfLives>
+    void settle_as(const double* times, int n_rows, bool copies);
 
+    // The way with versions.
     void release(double now);
     void apply(const Tally& tally);
-    Tally latest_tally(uint64_t key, const double* summary) const;
-    const double* summary_at(uint64_t key, double now);
-    const double* with_parent(uint64_t key, double now);
-    void tidy(size_t n_coming);
+    const double* summary_at(int64_t entity, double now) const;
+    Tally latest_tally(int64_t entity, const double* summary) const;
 
-    std::vector<double> half_lives_;
+    void make_room(int64_t n_coming);
+
+    std::vector<double> rates_;
     Rule rule_;
-    size_t width_, slot_width_;
+    int32_t width_;
+    const Kernel& kernel_;
     Track* parent_;
 
-    std::vector<double> slots_;
-    size_t n_slots_ = 0, n_entities_ = 0;
-    std::vector<std::vector<double>> versions_;  // an entity's earlier summaries, oldest first
-    size_t n_versions_ = 0, max_versions_ = 0;
+    Entities entities_;
     Queue queue_;
+    std::unordered_map<int64_t, std::vector<double>> versions_;  // earlier summaries, oldest first
+    int64_t n_versions_ = 0, max_versions_ = 0;
     double settled_by_ = never();
-    double earliest_row_ = never();  // that may yet come, in this call or a later one
-    std::vector<double> single_, joint_;  // room for a summary each
+    double earliest_row_ = never();   // that may yet come, in this call or a later one
+    double newest_merged_ = never();  // the time of any entry in a summary
+
+    struct Block {
+        alignas(64) double times[kBlockRows], entries[kBlockRows], elapsed[kBlockRows];
+        int64_t entities[kBlockRows];
+        Tally due[kBlockRows];
+        Buffer<double> left, summaries;
+        Buffer<float> columns;
+    };
+    std::unique_ptr<Block> block_;
 };
 
 }  // namespace rareclass::history

@@ -19,6 +19,7 @@ from benchmarks.logs import CARDS, card_payments
 from benchmarks.studies.memory import megabytes
 
 _N_RECORDS = 20_000
+_N_RUNS = 3
 
 
 def new_history():
@@ -30,40 +31,57 @@ def payments(n_rows, n_cards):
     return X.assign(fraud=y.astype(np.int8)).astype({CARDS.clock: "M8[us]"})
 
 
-def rolling_windows(frame):
-    """For each entity and span: the count of earlier rows, and the sums of amounts and labels."""
-    sums = [
-        pl.col(column)
-        .rolling_sum_by(CARDS.clock, span, closed="left")
-        .over(entity)
-        .alias(f"{entity}_{column}_{span}")
-        for entity in CARDS.entities
-        for span in ("1h", "1d", "7d", "30d")
-        for column in ("one", "amount", "fraud")
-    ]
+def rolling_windows(frame, label_delay):
+    """For each entity and span: the count of earlier rows, and the sums of amounts and labels.
+
+    With a `label_delay`, the labels that were not yet known are taken out of the sums and counts.
+    """
+
+    def total(column, entity, span):
+        return pl.col(column).rolling_sum_by(CARDS.clock, span, closed="left").over(entity)
+
+    windows = {}
+    differences = {}
+    for entity in CARDS.entities:
+        for span in "1h", "1d", "7d", "30d":
+            for column in "one", "amount":
+                windows[f"{entity}_{column}_{span}"] = total(column, entity, span)
+            if label_delay is None:
+                windows[f"{entity}_fraud_{span}"] = total("fraud", entity, span)
+                continue
+            for column in "one", "fraud":
+                name = f"{entity}_known_{column}_{span}"
+                unknown = f"{entity}_{column}_{label_delay}"
+                windows[name] = total(column, entity, label_delay + span)
+                windows[unknown] = total(column, entity, label_delay)
+                differences[name] = pl.col(name) - pl.col(unknown)
     prepared = frame.lazy().with_columns(pl.col("fraud").cast(pl.Int32), one=1)
-    return prepared.set_sorted(CARDS.clock).with_columns(sums).collect()
+    return (
+        prepared.set_sorted(CARDS.clock)
+        .with_columns(**windows)
+        .with_columns(**differences)
+        .collect()
+    )
 
 
 def beside_polars(n_rows, n_cards):
     table = payments(n_rows, n_cards)
     frame = pl.from_pandas(table)
-    peer, _ = timed(lambda: rolling_windows(frame).height, 2)
-    as_text = frame.with_columns(pl.col(CARDS.entities).cast(pl.String))
-    shuffled = frame.sample(fraction=1, shuffle=True, seed=0)
+    peer, _ = timed(lambda: rolling_windows(frame, "7d").height, _N_RUNS)
+    leaking_peer, _ = timed(lambda: rolling_windows(frame, None).height, _N_RUNS)
     forms = {
         "polars": frame,
         "pandas": table,
-        "polars, text": as_text,
-        "polars, shuffled": shuffled,
+        "polars, text": frame.with_columns(pl.col(CARDS.entities).cast(pl.String)),
+        "polars, shuffled": frame.sample(fraction=1, shuffle=True, seed=0),
     }
     records = []
     for name, X in forms.items():
-        seconds, _ = timed(lambda X=X: len(new_history().fit_transform(X, "fraud")), 2)
-        size = {"Rows": n_rows, "Cards": n_cards, "Table": name}
-        records.append(
-            size | {"History, s": seconds, "polars, s": peer, "Faster by": peer / seconds}
-        )
+        seconds, _ = timed(lambda X=X: len(new_history().fit_transform(X, "fraud")), _N_RUNS)
+        record = {"Rows": n_rows, "Cards": n_cards, "Table": name, "History, s": seconds}
+        record |= {"polars, s": peer, "Faster by": peer / seconds}
+        record |= {"polars, no delay, s": leaking_peer, "Then faster by": leaking_peer / seconds}
+        records.append(record)
     return records
 
 

@@ -1,5 +1,7 @@
 """A history's columns follow their definitions, and know nothing that came later."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,6 +69,21 @@ def test_a_label_is_seen_once_it_is_exactly_as_old_as_its_delay():
     found = rc.History("at", "card", label_delay="2D").fit_transform(X, [1, None, None])
     assert_array_equal(found["card_event_rate_7D"], [0, 0, 0.5])
     assert_array_equal(found["card_hours_since_event"], [np.nan, np.nan, 48])
+
+
+@pytest.mark.parametrize("half_lives", [[2, 6], [1, 2, 6, 40]])
+def test_every_instruction_set_agrees_with_brute_force_over_many_blocks(isa, half_lives):
+    assert_same_columns(
+        one_pass(LONG_LOG, half_lives=half_lives), expected_of_long_log(*half_lives)
+    )
+
+
+LONG_LOG = random_log(4, 270, 150, n_cards=30)
+
+
+@cache
+def expected_of_long_log(*half_lives):
+    return brute_force(LONG_LOG, half_lives, 3)
 
 
 def test_threads_change_nothing():

@@ -101,7 +101,7 @@ class CpuBackend:
         return CpuScorer(forest, instruction_set())
 
     def track(self, rule: TrackRule, stored: StoredTrack) -> CpuTrack:
-        return CpuTrack.restored(rule, stored.moved(NUMPY))
+        return CpuTrack.restored(rule, instruction_set(), stored.moved(NUMPY))
 
     def calibrate(self, scores: Array, calibration: Calibration) -> Array:
         out = np.empty(len(scores))

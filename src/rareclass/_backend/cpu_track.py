@@ -13,15 +13,16 @@ from rareclass._packed.tracks import Entries, StoredTrack, Tallies, TrackRule
 class CpuTrack:
     """See `Track`. Its `kernel` also takes one row at a time."""
 
-    def __init__(self, rule: TrackRule, kernel: _kernels.Track) -> None:
+    def __init__(self, rule: TrackRule, isa: str, parent: _kernels.Track | None = None) -> None:
         self._rule = rule
-        self.kernel = kernel
+        self._isa = isa
+        self.kernel = _kernels.Track(rule, isa, parent)
 
     @classmethod
-    def restored(cls, rule: TrackRule, stored: StoredTrack) -> CpuTrack:
-        kernel = _kernels.Track(rule, None)
-        kernel.restore(stored._replace(waiting=stored.waiting.in_order()))
-        return cls(rule, kernel)
+    def restored(cls, rule: TrackRule, isa: str, stored: StoredTrack) -> CpuTrack:
+        track = cls(rule, isa)
+        track.kernel.restore(stored._replace(waiting=stored.waiting.in_order()))
+        return track
 
     def feed(self, entries: Entries, settled_by: float, columns: Array | None) -> None:
         for chunk in row_chunks(NUMPY, len(entries.times), cached=True):
@@ -30,7 +31,7 @@ class CpuTrack:
             self.kernel.feed(*entries.take(chunk), settled_by, out)
 
     def fork(self) -> CpuTrack:
-        return CpuTrack(self._rule, _kernels.Track(self._rule, self.kernel))
+        return CpuTrack(self._rule, self._isa, self.kernel)
 
     def stored(self, settled_by: float) -> StoredTrack:
         keys, summaries, *waiting = self.kernel.stored(settled_by)

@@ -23,7 +23,7 @@ class CudaTrack:
         self._rule = rule
         self._stored = stored
         self._layout: dict[str, Any] = {"kind": rule.kind, "n_half_lives": len(rule.half_lives)}
-        self._fading = self._layout | {"half_lives": move(np.array(rule.half_lives), xp)}
+        self._fading = self._layout | {"rates": move(np.array(rule.rates), xp)}
 
     def feed(self, entries: Entries, settled_by: float, columns: Array | None) -> None:
         if not len(entries.times):
@@ -71,13 +71,11 @@ class CudaTrack:
         keys = xp.concatenate([settled_keys, due.keys])
         order = xp.argsort(keys, kind="stable")
         keys = keys[order]
-        summaries = xp.empty((len(keys) + 1, self._rule.width))
-        summaries[-1] = 0  # for new entities
-        summaries[-1, 0] = -np.inf  # which is its time
+        summaries = xp.empty((len(keys) + 2, self._rule.width))
         stride_through(
             xp,
             "history.cu:gather_summaries",
-            len(keys),
+            len(summaries),
             order=order,
             settled=settled,
             n_settled=len(settled),

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rareclass._backend import Backend, Track, select_backend
+from rareclass._backend.chunking import row_chunks
 from rareclass._core.array_module import NUMPY
 from rareclass._core.arrays import Array
 from rareclass._history.ledger import Call
@@ -65,6 +66,7 @@ class Memory:
             for number, plan in enumerate(plans)
             if call.brings_rows or plan.rule.kind is TrackKind.LABELS
         ]
+        fed.sort(key=lambda number: -plans[number].rule.width)  # so that threads finish together
         run = backend.map if len(rows) >= _LEAST_ROWS_FOR_THREADS else map
         list(run(feed_track, fed))
         return columns
@@ -77,9 +79,13 @@ def put_in_places(backend: Backend, columns: Array, places: Array | None) -> Arr
     sources = backend.xp.empty(len(places), np.int64)
     sources[places] = backend.xp.arange(len(places))
 
-    def reorder(number: int) -> None:
-        columns[number] = columns[number][sources]
+    def reorder(numbers: range) -> None:
+        scratch = backend.xp.empty(len(places), np.float32)
+        for number in numbers:
+            scratch[:] = columns[number]
+            for chunk in row_chunks(backend.xp, len(places), cached=True):
+                columns[number, chunk] = scratch[sources[chunk]]
 
-    run = backend.map if len(places) >= _LEAST_ROWS_FOR_THREADS else map
-    list(run(reorder, range(len(columns))))
+    n_shares = backend.n_threads if len(places) >= _LEAST_ROWS_FOR_THREADS else 1
+    list(backend.map(reorder, [range(first, len(columns), n_shares) for first in range(n_shares)]))
     return columns

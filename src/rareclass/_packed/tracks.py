@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import NamedTuple
@@ -25,6 +26,11 @@ class TrackRule(NamedTuple):
     half_lives: tuple[float, ...]  # rising
     delay: float  # how old an entry must be before a row may see it
     unit: float  # of the columns that give a time since something
+
+    @property
+    def rates(self) -> list[float]:
+        """Of fading, by e."""
+        return [math.log(2) / half_life for half_life in self.half_lives]
 
     @property
     def width(self) -> int:

@@ -1,34 +1,12 @@
 // logit(probability) = slope * logit(score) + intercept + a piecewise linear term.
 //
-// Libraries round log and exp differently, and a last bit decides whether rows that sit on the
-// threshold are flagged. So both are written out here, and every machine gets the same bits.
+// A last bit decides whether rows that sit on the threshold are flagged, so log and exp are those
+// that give every machine the same bits.
 #pragma once
 
-#include "portable.hpp"
+#include "elementary.hpp"
 
 namespace rareclass {
-
-// ln 2, split so that the first part's product with a small integer is exact.
-constexpr double kLn2High = 0x1.62e42fee00000p-1, kLn2Low = 0x1.a39ef35793c76p-33;
-
-// For normal x > 0. With x = 2^n m and m near 1, ln m = 2 artanh((m - 1) / (m + 1)).
-PORTABLE double portable_log(double x) {
-    const uint64_t bits = bit_cast<uint64_t>(x);
-    const int32_t n = int32_t((bits - bit_cast<uint64_t>(0.7071067811865476)) >> 32) >> 20;
-    const double m = bit_cast<double>(bits - (uint64_t(n) << 52)), t = (m - 1) / (m + 1);
-    double series = 0;
-    for (int k = 21; k > 0; k -= 2) series = series * (t * t) + 1.0 / k;
-    return n * kLn2High + (n * kLn2Low + 2 * t * series);
-}
-
-// For |x| < 700. With x = n ln 2 + r, exp r by Taylor's series.
-PORTABLE double portable_exp(double x) {
-    const double n = (x * 1.4426950408889634 + 0x1.8p52) - 0x1.8p52;
-    const double r = (x - n * kLn2High) - n * kLn2Low;
-    double series = 0, coefficient = 1.0 / 6227020800;  // 1 / 13!
-    for (int k = 13; k > 1; coefficient *= k--) series = series * r + coefficient;
-    return ((series * r + 1) * r + 1) * bit_cast<double>(uint64_t(int32_t(n) + 1023) << 52);
-}
 
 struct Curve {
     double slope, intercept;

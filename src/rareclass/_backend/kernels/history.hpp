@@ -4,13 +4,12 @@
 // holds fading sums, in which an entry counts half as much for each half-life that has passed.
 // Summaries merge in any order, so late labels, partitions and a GPU's tiles need no special care.
 // _packed/tracks.py has the same layout, and docs/history.md defines the columns.
+//
+// `Real` is a double, or on the CPU, a vector with a row in each lane. A `Summary` is anything that
+// can be indexed for those.
 #pragma once
 
-#ifndef __CUDACC_RTC__
-#include <math.h>
-#endif
-
-#include "portable.hpp"
+#include "elementary.hpp"
 
 namespace rareclass::history {
 
@@ -21,16 +20,16 @@ constexpr double kFaded = 0x1p-20;  // a weight below this counts as nothing
 struct Rule {
     int32_t kind;
     int32_t n_half_lives;
-    const double* half_lives;  // rising
-    double delay;              // how old an entry must be before a row may see it
-    double unit;               // of the columns that give a time since something
+    const double* rates;  // of fading: ln 2 over each half-life, with the longest last
+    double delay;         // how old an entry must be before a row may see it
+    double unit;          // of the columns that give a time since something
 };
 
 // A summary is a run of doubles, which ends where its kind has no use for more:
 //   the latest time, the entries at that time, and all entries' weight at each half-life;
 //   the sum of the entries at the latest time, and all entries' sum at each half-life;
 //   the time of the latest event.
-// The sums have faded up to the latest time.
+// The sums have faded up to the latest time. A missing entity's summary is all NaN.
 constexpr int32_t kTime = 0, kLastCount = 1, kWeights = 2;
 PORTABLE int32_t last_sum_at(const Rule& rule) { return kWeights + rule.n_half_lives; }
 PORTABLE int32_t sums_at(const Rule& rule) { return last_sum_at(rule) + 1; }
@@ -44,132 +43,145 @@ PORTABLE int32_t n_columns(const Rule& rule) {
     return rule.kind == kValues ? 4 : rule.n_half_lives + (rule.kind == kLabels ? 2 : 1);
 }
 
-PORTABLE double never() { return bit_cast<double>(uint64_t(0xfff0) << 48); }  // minus infinity
+PORTABLE double never() { return bit_cast<double>(uint64_t(0xfff0) << 48); }    // minus infinity
 PORTABLE double unknown() { return bit_cast<double>(uint64_t(0x7ff8) << 48); }  // NaN
 
 // Whether a row at `now` sees an entry of that time.
 PORTABLE bool is_due(const Rule& rule, double time, double now) {
-    return time < now && time + rule.delay <= now;
+    return (time < now) & (time + rule.delay <= now);
 }
 
-// What is left of a weight. It stops short of the numbers that are slow to multiply.
-PORTABLE double fading(double elapsed, double half_life) {
-    const double halvings = elapsed / half_life;
-    return halvings < 100 ? exp2(-halvings) : 0;
+template <class Real>
+PORTABLE Real magnitude(Real x) {
+    return x < 0 ? -x : x;
 }
 
-// Values are averaged on a scale that is logarithmic beyond 1 and -1, and needs no fitting.
-PORTABLE double compressed(double value) { return copysign(log(1 + fabs(value)), value); }
-PORTABLE double expanded(double mean) { return copysign(exp(fabs(mean)) - 1, mean); }
-
-// What a row adds to the sums, or NaN if it has nothing for this track.
-PORTABLE double entry_of(const Rule& rule, uint64_t key, double number) {
-    if (key == kNoEntity || number - number != 0) return unknown();
-    return rule.kind == kValues ? compressed(number) : number;
+// Nine digits, and more near 0, where a busy entity's errors would add up. NaN stays NaN.
+template <class Real>
+PORTABLE Real exponential(Real x) {
+    const Real bound = Real{} + 690;
+    return portable_exp<8>(x > bound ? bound : x < -bound ? -bound : x);
 }
 
-// The summary of `count` entries of one time, which add up to `sum`.
-PORTABLE void start(const Rule& rule, double time, double count, double sum, double* summary) {
-    summary[kTime] = time;
-    for (int32_t at = kLastCount; at < last_sum_at(rule); ++at) summary[at] = count;
-    if (rule.kind == kRows) return;
-    for (int32_t at = last_sum_at(rule); at < last_event_at(rule); ++at) summary[at] = sum;
-    if (rule.kind == kLabels) summary[last_event_at(rule)] = sum > 0 ? time : never();
+// What is left of a weight. It stops short of the tiny numbers that are slow to multiply.
+template <class Real>
+PORTABLE Real fading(const Rule& rule, Real elapsed, int32_t h) {
+    const Real exponent = elapsed * rule.rates[h];
+    return exponent < 70 ? portable_exp<8>(-exponent) : Real{};
 }
 
-PORTABLE void clear(const Rule& rule, double* summary) { start(rule, never(), 0, 0, summary); }
+// What a row adds to the sums, or NaN if it has nothing. Values are averaged on a scale that is
+// logarithmic beyond 1 and -1, and needs no fitting.
+template <class Real>
+PORTABLE Real entry_of(const Rule& rule, Real number) {
+    if (rule.kind != kValues) return number;
+    const Real size = portable_log(1 + magnitude(number)) + (number - number);
+    return number < 0 ? -size : size;
+}
 
-PORTABLE void merge(const Rule& rule, const double* other, double* summary) {
-    if (other[kLastCount] == 0) return;
-    const double lead = other[kTime] - summary[kTime];
+template <class Real>
+PORTABLE Real value_of(Real entry) {
+    const Real size = exponential(magnitude(entry)) - 1;
+    return entry < 0 ? -size : size;
+}
+
+// One number of the summary of `count` entries of one time, which add up to `sum`.
+PORTABLE double started(const Rule& rule, double time, double count, double sum, int32_t at) {
+    if (at == kTime) return time;
+    if (at < last_sum_at(rule)) return count;
+    if (at < last_event_at(rule)) return sum;
+    return sum > 0 ? time : never();
+}
+
+// Merges another summary, whose numbers `other(at)` gives, into this one. `left(h)` is the `fading`
+// over the time between the two.
+template <class Other, class Left, class Summary>
+PORTABLE void absorb(const Rule& rule, Other other, Left left, Summary summary) {
+    const double lead = other(kTime) - summary[kTime];
     const auto mix = [&](int32_t at, double left_of_older) {
-        summary[at] = lead > 0 ? summary[at] * left_of_older + other[at]
-                               : summary[at] + other[at] * left_of_older;
+        if (lead >= 0) summary[at] = summary[at] * left_of_older + other(at);
+        else summary[at] += other(at) * left_of_older;
     };
     const bool has_sums = rule.kind != kRows;
     for (int32_t h = 0; h < rule.n_half_lives; ++h) {
-        const double left = fading(fabs(lead), rule.half_lives[h]);
-        mix(kWeights + h, left);
-        if (has_sums) mix(sums_at(rule) + h, left);
+        const double left_of_older = left(h);
+        mix(kWeights + h, left_of_older);
+        if (has_sums) mix(sums_at(rule) + h, left_of_older);
     }
     mix(kLastCount, lead == 0);
     if (has_sums) mix(last_sum_at(rule), lead == 0);
-    if (lead > 0) summary[kTime] = other[kTime];
+    if (lead >= 0) summary[kTime] = other(kTime);
     const int32_t event = last_event_at(rule);
-    if (rule.kind == kLabels && other[event] > summary[event]) summary[event] = other[event];
+    if (rule.kind == kLabels && other(event) > summary[event]) summary[event] = other(event);
+}
+
+template <class Summary>
+PORTABLE void merge(const Rule& rule, const double* other, Summary summary) {
+    if (!(other[kLastCount] > 0)) return;
+    const double elapsed = magnitude(other[kTime] - summary[kTime]);
+    const auto left = [&](int32_t h) { return fading(rule, elapsed, h); };
+    absorb(rule, [&](int32_t at) { return other[at]; }, left, summary);
 }
 
 // Entries begin to fade when they fall due.
-PORTABLE double left_at(const Rule& rule, const double* summary, double now, int32_t h) {
-    return fading(now - rule.delay - summary[kTime], rule.half_lives[h]);
+template <class Summary, class Real>
+PORTABLE Real left_at(const Rule& rule, Summary summary, Real now, int32_t h) {
+    return fading(rule, now - rule.delay - summary[kTime], h);
 }
 
 // Such an entity is described as a new one is, so it makes no difference when it is dropped.
-PORTABLE bool has_faded(const Rule& rule, const double* summary, double now) {
+template <class Summary, class Real>
+PORTABLE auto has_faded(const Rule& rule, Summary summary, Real now) {
     const int32_t slowest = rule.n_half_lives - 1;
     return summary[kWeights + slowest] * left_at(rule, summary, now, slowest) < kFaded;
 }
 
-// One row's place in a matrix that has each column in one piece.
-struct Cells {
-    float* first;
-    int64_t stride;
-};
-
-PORTABLE void put(Cells& cells, double value) {
-    *cells.first = float(value);
-    cells.first += cells.stride;
-}
-
-PORTABLE void describe_rows(const Rule& rule, const double* summary, double now, Cells cells) {
-    double count = 0;
+template <class Summary, class Real, class Put>
+PORTABLE void describe_rows(const Rule& rule, Summary summary, Real now, Put put) {
+    Real count{};
     for (int32_t h = 0; h < rule.n_half_lives; ++h) {
         count = summary[kWeights + h] * left_at(rule, summary, now, h);
-        put(cells, count < kFaded ? 0 : count);
+        put(h, count < kFaded ? Real{} : count);
     }
-    put(cells, count < kFaded ? unknown() : (now - summary[kTime]) / rule.unit);
+    put(rule.n_half_lives, count < kFaded ? Real{} + unknown() : (now - summary[kTime]) / rule.unit);
 }
 
-PORTABLE void describe_labels(const Rule& rule, const double* summary, double now, Cells cells) {
-    double labels = 0, events = 0;
+template <class Summary, class Real, class Put>
+PORTABLE void describe_labels(const Rule& rule, Summary summary, Real now, Put put) {
+    const Real none = Real{} + unknown();
+    Real labels{}, events{};
     for (int32_t h = 0; h < rule.n_half_lives; ++h) {
-        const double left = left_at(rule, summary, now, h);
+        const Real left = left_at(rule, summary, now, h);
         labels = summary[kWeights + h] * left;
         events = summary[sums_at(rule) + h] * left;
-        put(cells, events < kFaded ? 0 : events / (labels + 1));
+        put(h, events < kFaded ? Real{} : events / (labels + 1));
     }
-    put(cells, labels < kFaded ? unknown() : summary[last_sum_at(rule)] / summary[kLastCount]);
-    put(cells, events < kFaded ? unknown() : (now - summary[last_event_at(rule)]) / rule.unit);
+    put(rule.n_half_lives, labels < kFaded ? none : summary[last_sum_at(rule)] / summary[kLastCount]);
+    put(rule.n_half_lives + 1, events < kFaded ? none : (now - summary[last_event_at(rule)]) / rule.unit);
 }
 
-// The first half-life is the recent one, and the last one gives what is usual.
-PORTABLE void describe_values(const Rule& rule, const double* summary, double now, double entry,
-                              Cells cells) {
-    const bool is_new = has_faded(rule, summary, now);
-    const auto mean = [&](int32_t sum, int32_t weight) {
-        return is_new ? unknown() : summary[sum] / summary[weight];
+// The first half-life gives what is recent, and the last one what is usual.
+template <class Summary, class Real, class Put>
+PORTABLE void describe_values(const Rule& rule, Summary summary, Real now, Real entry, Put put) {
+    const auto is_new = has_faded(rule, summary, now);
+    const auto mean = [&](int32_t sum, int32_t weight) -> Real {
+        return is_new ? Real{} + unknown() : summary[sum] / summary[weight];
     };
     const int32_t slowest = rule.n_half_lives - 1;
-    const double usual = mean(sums_at(rule) + slowest, kWeights + slowest);
-    const double recent = mean(sums_at(rule), kWeights);
-    put(cells, exp(entry - usual));
-    put(cells, exp(entry - mean(last_sum_at(rule), kLastCount)));
-    put(cells, expanded(recent));
-    put(cells, exp(recent - usual));
+    const Real usual = mean(sums_at(rule) + slowest, kWeights + slowest);
+    const Real recent = mean(sums_at(rule), kWeights);
+    put(0, exponential(entry - usual));
+    put(1, exponential(entry - mean(last_sum_at(rule), kLastCount)));
+    put(2, value_of(recent));
+    put(3, exponential(recent - usual));
 }
 
-// The columns of a row at `now`, from the summary of the entries that are due.
-PORTABLE void describe(const Rule& rule, uint64_t key, const double* summary, double now,
-                       double entry, Cells cells) {
-    if (key == kNoEntity) {
-        for (int32_t column = 0; column < n_columns(rule); ++column) put(cells, unknown());
-    } else if (rule.kind == kRows) {
-        describe_rows(rule, summary, now, cells);
-    } else if (rule.kind == kLabels) {
-        describe_labels(rule, summary, now, cells);
-    } else {
-        describe_values(rule, summary, now, entry, cells);
-    }
+// Calls put(column, value) for a row at `now`, from the summary of the entries that are due.
+template <class Summary, class Real, class Put>
+PORTABLE void describe(const Rule& rule, Summary summary, Real now, Real entry, Put put) {
+    if (rule.kind == kRows) describe_rows(rule, summary, now, put);
+    else if (rule.kind == kLabels) describe_labels(rule, summary, now, put);
+    else describe_values(rule, summary, now, entry, put);
 }
 
 }  // namespace rareclass::history
