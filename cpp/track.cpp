@@ -145,8 +145,10 @@ void Track::describe_block(const uint64_t* keys, int n_rows, Columns out) {
         parent_->release(now);
         merge(rule_, parent_->summary_at(parent_->entities_.find(keys[row]), now), InBlock{&block_->summaries[row]});
     }
-    kernel_.describe(rule_, n_rows, block_->summaries.data(), block_->times, block_->entries, block_->columns.data());
-    for (int32_t column = 0; column < n_columns(rule_); ++column)
+    const bool is_whole = n_rows == kBlockRows;  // or else the last lanes would spill over
+    kernel_.describe(rule_, n_rows, block_->summaries.data(), block_->times, block_->entries,
+                     is_whole ? out : Columns{block_->columns.data(), kBlockRows});
+    for (int32_t column = 0; !is_whole && column < n_columns(rule_); ++column)
         std::copy_n(&block_->columns[column * kBlockRows], n_rows, out.first + column * out.stride);
 }
 
@@ -169,38 +171,57 @@ void Track::settle(const double* times, int n_rows, bool copies) {
 }
 
 // Merges all that is due by the last of the times. With `copies`, each row of the block takes its
-// summary on the way. The entries' fading is worked out beforehand, in SIMD lanes.
+// summary on the way. Most rows can take theirs beforehand, which spares a branch that would be
+// mispredicted for every other row.
 template <int32_t kKind, int32_t kHalfLives>
 [[gnu::flatten]] void Track::settle_as(const double* times, int n_rows, bool copies) {
     const Rule rule{kKind, kHalfLives ? kHalfLives : rule_.n_half_lives, rule_.rates, rule_.delay, 0};
-    const int32_t spare = width(rule);
     Block& block = *block_;
     const auto copy = [&](int row) {
         copy_into({&block.summaries[row]}, entities_.summary(block.entities[row]), width(rule));
     };
     const auto is_due_at_last = [&](double time) { return is_due(rule, time, times[n_rows - 1]); };
 
-    int row = copies ? 0 : n_rows - 1;
+    for (int row = 0; copies && row < n_rows; ++row) copy(row);
     while (const int n_due = queue_.pop(is_due_at_last, kBlockRows, block.due)) {
-        for (int i = 0; i < n_due; ++i) {
-            double* summary = entities_.summary(block.due[i].entity);
-            summary[spare] = summary[kTime];
-        }
-        for (int i = 0; i < n_due; ++i) {
-            double& latest = entities_.summary(block.due[i].entity)[spare];
-            block.elapsed[i] = magnitude(block.due[i].time - latest);
-            latest = std::max(latest, block.due[i].time);
-        }
-        kernel_.fade(rule_, n_due, block.elapsed, block.left.data());
+        const int* affected = block.affected_rows;
+        const int* const end = affected + (copies ? find_affected_rows(n_rows, n_due) : 0);
+        fade_before_due(n_due);
         for (int i = 0; i < n_due; ++i) {
             const Tally tally = block.due[i];
-            for (; !is_due(rule, tally.time, times[row]); ++row) copy(row);
+            while (affected < end && !is_due(rule, tally.time, times[*affected])) copy(*affected++);
             const InBlock left{&block.left[i]};
             add(rule, tally, [&](int32_t h) { return left[h]; }, entities_.summary(tally.entity));
         }
+        while (affected < end) copy(*affected++);
         newest_merged_ = std::max(newest_merged_, block.due[n_due - 1].time);
     }
-    for (; copies && row < n_rows; ++row) copy(row);
+}
+
+// Lists the block's rows that see one of its due entries, and returns how many those are.
+int Track::find_affected_rows(int n_rows, int n_due) {
+    Block& block = *block_;
+    const auto first_due = [&](int64_t entity) -> double& { return entities_.spare(entity); };
+    for (int row = 0; row < n_rows; ++row) first_due(block.entities[row]) = unknown();
+    for (int i = n_due - 1; i >= 0; --i) first_due(block.due[i].entity) = block.due[i].time;
+    int n_affected = 0;
+    for (int row = 0; row < n_rows; ++row) {
+        block.affected_rows[n_affected] = row;
+        n_affected += is_due(rule_, first_due(block.entities[row]), block.times[row]);
+    }
+    return n_affected;
+}
+
+// Works out, in SIMD lanes, how far its entity's summary fades before each due entry joins it.
+void Track::fade_before_due(int n_due) {
+    Block& block = *block_;
+    const auto latest_time = [&](int i) -> double& { return entities_.spare(block.due[i].entity); };
+    for (int i = 0; i < n_due; ++i) latest_time(i) = entities_.summary(block.due[i].entity)[kTime];
+    for (int i = 0; i < n_due; ++i) {
+        block.elapsed[i] = magnitude(block.due[i].time - latest_time(i));
+        latest_time(i) = std::max(latest_time(i), block.due[i].time);
+    }
+    kernel_.fade(rule_, n_due, block.elapsed, block.left.data());
 }
 
 void Track::release(double now) {

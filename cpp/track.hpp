@@ -18,12 +18,6 @@
 
 namespace rareclass::history {
 
-// A matrix that has each column in one piece.
-struct Columns {
-    float* first;
-    int64_t stride;
-};
-
 struct Stored {
     std::vector<uint64_t> keys;
     std::vector<double> summaries;
@@ -61,6 +55,8 @@ private:
     void settle(const double* times, int n_rows, bool copies);
     template <int32_t kKind, int32_t kHalfLives>
     void settle_as(const double* times, int n_rows, bool copies);
+    int find_affected_rows(int n_rows, int n_due);
+    void fade_before_due(int n_due);
 
     // The way with versions.
     void release(double now);
@@ -88,6 +84,7 @@ private:
         alignas(64) double times[kBlockRows], entries[kBlockRows], elapsed[kBlockRows];
         int64_t entities[kBlockRows];
         Tally due[kBlockRows];
+        int affected_rows[kBlockRows];
         Buffer<double> left, summaries;
         Buffer<float> columns;
     };

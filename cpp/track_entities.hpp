@@ -16,7 +16,7 @@ public:
 
     Entities() = default;
 
-    // It never grows. Each summary is followed by one spare number.
+    // It never grows.
     Entities(const Rule& rule, int64_t capacity)
         : width_(width(rule)), stride_((width_ + 8) / 8 * 8), capacity_(kFirst + capacity),
           summaries_(capacity_ * stride_), keys_(kFirst, kNoEntity) {
@@ -33,6 +33,7 @@ public:
     int64_t room() const { return capacity_ - end(); }
     uint64_t key(int64_t entity) const { return keys_[entity]; }
     double* summary(int64_t entity) const { return &summaries_[entity * stride_]; }
+    double& spare(int64_t entity) const { return summary(entity)[width_]; }  // for any passing use
 
     int64_t find(uint64_t key) const { return key == kNoEntity ? kMissing : slot_of(key).entity; }
 

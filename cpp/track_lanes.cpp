@@ -47,11 +47,11 @@ void fade(const Rule& rule, int n_rows, const double* elapsed, double* left) {
 }
 
 [[gnu::flatten]] void describe_block(const Rule& shared, int n_rows, const double* summaries,
-                                     const double* times, const double* entries, float* columns) {
+                                     const double* times, const double* entries, Columns out) {
     const Rule rule = shared;  // which no store can then change
     for (int row = 0; row < n_rows; row += kRowLanes) {
         const auto put = [&](int32_t column, Doubles values) {
-            store(columns + column * kBlockRows + row, __builtin_convertvector(values, Singles));
+            store(out.first + column * out.stride + row, __builtin_convertvector(values, Singles));
         };
         describe(rule, Summaries{summaries + row}, load(times + row), load(entries + row), put);
     }

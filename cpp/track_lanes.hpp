@@ -1,5 +1,5 @@
 // The parts of a history's arithmetic that run with a row in each SIMD lane. Only plain data lives
-// here. Each array has a whole block's room, and starts on a cache line.
+// here. Each array has a whole block's room.
 #pragma once
 
 #include "history.hpp"
@@ -14,12 +14,18 @@ struct InBlock {
     [[gnu::always_inline]] double& operator[](int32_t at) const { return first[at * kBlockRows]; }
 };
 
+// A matrix that has each column in one piece.
+struct Columns {
+    float* first;
+    int64_t stride;
+};
+
 // One build of track_lanes.cpp.
 struct Kernel {
     void (*read_entries)(const Rule& rule, int n_rows, double* numbers);  // in place
     void (*fade)(const Rule& rule, int n_rows, const double* elapsed, double* left);
     void (*describe)(const Rule& rule, int n_rows, const double* summaries, const double* times,
-                     const double* entries, float* columns);
+                     const double* entries, Columns out);
 };
 
 extern const Kernel k_baseline, k_avx2, k_avx512;

@@ -9,6 +9,9 @@ namespace rareclass::history {
 
 // Some entries of one entity and one time.
 struct Tally {
+    Tally() {}  // so that a vector of them grows without being filled
+    Tally(double time, double count, double sum, int64_t entity) : time(time), count(count), sum(sum), entity(entity) {}
+
     double time, count, sum;
     int64_t entity;
 };
@@ -59,7 +62,7 @@ public:
                 out[n_popped] = in_order_[first_++];
             }
         }
-        if (first_ > in_order_.size() / 2) {
+        if (first_ > in_order_.size() / 4 * 3) {
             in_order_.erase(in_order_.begin(), in_order_.begin() + first_);
             first_ = 0;
         }

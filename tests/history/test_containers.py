@@ -151,7 +151,8 @@ def test_datasets_and_lazy_frames_come_back_as_such(has_out, write, tmp_path):
 
     folder = write(SHUFFLED)
     outs = [tmp_path / "a", tmp_path / "b"] if has_out else [None, None]
-    lazy = new_history().fit_transform(pl.scan_parquet(folder), "y", out=outs[0])
+    frame = pl.scan_parquet(folder).cast({"shop": pl.Categorical})
+    lazy = new_history().fit_transform(frame, "y", out=outs[0])
     assert_is_right(lazy.collect().to_pandas(), SHUFFLED)
     dataset = new_history().fit_transform(ds.dataset(folder), SHUFFLED["y"], out=outs[1])
     assert_is_right(dataset.to_table().to_pandas(), SHUFFLED)

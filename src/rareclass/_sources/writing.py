@@ -67,7 +67,7 @@ def _parquet_writer(out: str | os.PathLike[str], schema: Any) -> Iterator[Callab
     repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
     try:
         with pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
-            yield writer.write_table
+            yield lambda table: writer.write_table(table.cast(schema))
         is_one_file = path.suffix == ".parquet" and not path.is_dir()
         (file if is_one_file else draft).replace(path)
     finally:
