@@ -37,7 +37,7 @@ html_copy_source = False
 html_show_copyright = False
 
 SIDEBAR = {
-    "Fitting": ["ensemble", "tables", "learners", "sampling", "calibration"],
+    "Fitting": ["ensemble", "tables", "history", "learners", "sampling", "calibration"],
     "Deciding and judging": ["sweep", "decisions", "validation", "reports", "explanations"],
     "Scale and production": ["files", "dask", "gpu", "deployment", "model-file"],
     "Look-up": ["glossary", "reference", "performance", "quality", "architecture"],
