@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Real
@@ -24,6 +24,7 @@ from rareclass._costs.formulas import (
     loss_if_flagged,
     loss_if_passed,
 )
+from rareclass._tables.containers import column_labels, take_column
 from rareclass._tables.labels import read_events
 from rareclass._tables.vectors import (
     check_aligned,
@@ -44,8 +45,10 @@ class Costs:
 
     Parameters
     ----------
-    fp, fn, tp, tn : float, or an array or series with a value for each row
-        A false alarm, a miss, a hit, and a row that is rightly passed.
+    fp, fn, tp, tn : float, array, series or str
+        A false alarm, a miss, a hit, and a row that is rightly passed. Each is one number, a value
+        for each row, or the name of the column of X that holds those. Costs that are numbers and
+        names can be a model's `threshold`, and are then saved with it.
 
     Examples
     --------
@@ -69,7 +72,7 @@ class Costs:
             if isinstance(value, Real) or getattr(value, "ndim", None) == 0:
                 if not math.isfinite(value := float(value)):
                     raise ValueError(f"costs.{name} must be finite, not {value}.")
-            elif not is_dask(value):  # whose partitions are checked where they lie
+            elif not is_dask(value) and not isinstance(value, str):  # checked where their rows lie
                 with device_of(value):
                     value = read_finite(module_of(value), value, f"costs.{name}", n_rows)
                 n_rows = len(value)
@@ -159,11 +162,23 @@ class Costs:
         return Cells(self.fp, self.fn, self.tp, self.tn)
 
     @property
+    def _columns(self) -> dict[str, str]:
+        """The column of X that each cell names, if it names one."""
+        cells = self._cells._asdict()
+        return {name: cell for name, cell in cells.items() if isinstance(cell, str)}
+
+    @property
+    def _is_general(self) -> bool:
+        """Whether they hold for any rows, and not only for those that they came with."""
+        return all(isinstance(cell, float | str) for cell in self._cells)
+
+    @property
     def threshold(self) -> Any:
         """The probability from which flagging loses least: (fp - tn) / (fp - tn + fn - tp).
 
         Where one action always wins it is 0 or infinity, and for fixed costs a warning says why.
         """
+        self._check_has_values()
         with select_backend("auto", None, *self._cells) as backend:
             alarm, miss = self._on(backend.xp)._cells.stakes(backend.xp)
             if ((alarm < 0) & (miss < 0)).any():
@@ -183,6 +198,7 @@ class Costs:
         """Weights for (negatives, positives) that move the best threshold to 0.5."""
         if not self.is_per_row and (reason := self._why_one_action_wins()):
             raise ValueError(f"{reason} No weights or class counts stand for such costs.")
+        self._check_has_values()
         return self.fp - self.tn, self.fn - self.tp
 
     def counts(self, negatives: float, positives: float, keep: str = "positives") -> Any:
@@ -331,13 +347,38 @@ class Costs:
 
     def _check_rows(self, n_rows: int, **others: Any) -> None:
         """Refuse costs per row that do not pair up with other arguments."""
-        if self.is_per_row and len(self) != n_rows:
+        if not self._is_general and len(self) != n_rows:
             raise ValueError(f"costs has {len(self):,} values for {n_rows:,} rows; give one a row.")
         check_aligned(**others, **self._indexed)
 
     def _on(self, xp: ArrayModule) -> Costs:
         """The same costs, in arrays of `xp`."""
+        self._check_has_values()
         return self._changed(lambda cell: move(cell, xp))
+
+    def _read_from(self, X: Any) -> Costs:
+        """With the values of the columns that they name."""
+        if not self._columns:
+            return self
+        self._check_columns(column_labels(X))
+        cells = self._cells._asdict()
+        for cell, name in self._columns.items():
+            if not is_dask(column := take_column(X, name)):
+                with device_of(column):
+                    column = read_finite(module_of(column), column, f"costs.{cell}, {name!r},")
+            cells[cell] = column
+        return Costs(**cells)
+
+    def _check_columns(self, present: Sequence[Any]) -> None:
+        for cell, name in self._columns.items():
+            if name not in present:
+                raise ValueError(
+                    f"costs.{cell} names the column {name!r}, which X lacks. Add it; or where "
+                    "there is no table, give the cost as a value for each row."
+                )
+
+    def _check_has_values(self) -> None:
+        self._check_columns(())
 
     # These three let scikit-learn slice costs as it slices weights.
     @property
@@ -346,7 +387,7 @@ class Costs:
         return (len(self),)
 
     def __len__(self) -> int:
-        return next((len(cell) for cell in self._cells if not isinstance(cell, float)), 1)
+        return next((len(cell) for cell in self._cells if not isinstance(cell, float | str)), 1)
 
     def __getitem__(self, rows: Any) -> Costs:
         rows = rows[0] if isinstance(rows, tuple) else rows
@@ -356,22 +397,27 @@ class Costs:
         return self._changed(lambda cell: cell[move(rows, module_of(cell))])
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Costs) or self.is_per_row or other.is_per_row:
+        if not isinstance(other, Costs) or not (self._is_general and other._is_general):
             return self is other
         return self._cells == other._cells
 
     def __hash__(self) -> int:
-        return id(self) if self.is_per_row else hash(self._cells)
+        return hash(self._cells) if self._is_general else id(self)
 
     def __repr__(self) -> str:
-        shown = (f"{c:g}" if isinstance(c, float) else "<per row>" for c in self._cells)
-        return f"Costs({', '.join(map('{}={}'.format, CELLS, shown))})"
+        def shown(cell: Any) -> str:
+            if isinstance(cell, str):
+                return repr(cell)
+            return f"{cell:g}" if isinstance(cell, float) else "<per row>"
+
+        return f"Costs({', '.join(map('{}={}'.format, CELLS, map(shown, self._cells)))})"
 
     def _changed(self, change: Any) -> Costs:
         changed = object.__new__(Costs)  # the cells were checked when they came in
         object.__setattr__(changed, "_indexed", {})
         for name, cell in zip(CELLS, self._cells, strict=True):
-            object.__setattr__(changed, name, cell if isinstance(cell, float) else change(cell))
+            is_for_all_rows = isinstance(cell, float | str)
+            object.__setattr__(changed, name, cell if is_for_all_rows else change(cell))
         return changed
 
     def _why_one_action_wins(self) -> str | None:

@@ -48,8 +48,8 @@ class Deciding(FittedState):
         ----------
         threshold : float, str, callable, Costs or Objective
             The probability from which to flag, or a goal to tune that for. Without rows, fixed
-            costs give their closed form if the model is calibrated, and other goals are tuned on
-            `validation_`.
+            costs give their closed form if the model is calibrated, costs that name a column decide
+            row by row, and other goals are tuned on `validation_`.
         X, y, sample_weight, costs, time : optional
             Held-out rows to tune on, as in `fit`. A confidence needs them, and so do costs per row.
             Rows that the model trained on are refused.
@@ -164,7 +164,8 @@ class Deciding(FittedState):
             The share of the rows, by weight, that get their own label.
         """
         model = self._fitted()
-        with self._scored(model, Data(X, y, sample_weight), are_held_out=False) as rows:
+        data = Data(X, y, sample_weight, costs=policy.named_costs(model.rule))
+        with self._scored(model, data, are_held_out=False) as rows:
             right, total = rows.reduce(partial(_right_and_all, model), partial(np.sum, axis=0))
         return float(right / total)
 
@@ -206,7 +207,8 @@ def _matches(model: Model, part: Part, rows: Scored) -> Matches | None:
 
 
 def _right_and_all(model: Model, rows: Scored) -> Array:
-    is_flagged = probability(rows.backend, model.calibration, rows.scores) >= model.threshold
+    chances = probability(rows.backend, model.calibration, rows.scores)
+    is_flagged = chances >= model.threshold if rows.costs is None else rows.costs.decide(chances)
     is_right = is_flagged == rows.is_event
     if rows.weights is None:
         return np.array([int(is_right.sum()), len(rows)])

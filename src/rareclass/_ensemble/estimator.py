@@ -59,6 +59,7 @@ class RareClassEnsemble(
         the mean score itself.
     threshold : float, str, callable, Costs or Objective
         The probability from which to flag, or a goal to tune that for, as in `Sweep.best`.
+        With costs that name a column, each row gets the decision of least expected loss.
     bands : Bands, optional
         Cutoffs on that probability, for `predict_band`.
     cv : int, splitter or list of (train, test)

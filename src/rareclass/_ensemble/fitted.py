@@ -13,6 +13,7 @@ from rareclass._core.arrays import Array
 from rareclass._core.progress import Verbose
 from rareclass._fit.run import Fitted
 from rareclass._model.plan import Plan
+from rareclass._model.policy import named_costs
 from rareclass._model.round import Round
 from rareclass._model.state import Model
 from rareclass._sources import open_rows
@@ -44,8 +45,17 @@ class FittedState:
 
     @property
     def threshold_(self) -> float:
-        """The event's probability from which a row is flagged. Infinity flags nobody."""
-        return self._fitted().threshold
+        """The event's probability from which a row is flagged. Infinity flags nobody.
+
+        There is none if `threshold` is costs that name a column.
+        """
+        model = self._fitted()
+        if named_costs(model.rule):
+            raise AttributeError(
+                f"This model decides by {model.rule}, so each row has a threshold of its own. Call "
+                "predict for its decisions."
+            )
+        return model.threshold
 
     @property
     def bands_(self) -> Bands | None:

@@ -81,7 +81,8 @@ class Scoring(FittedState):
         float64 array
             Above 0 just where `predict` gives the second of `classes_`, and otherwise below 0.
         """
-        return self._for_each_row(predictions.margins, self._fitted(), Data(X), np.float64)
+        model, costs = policy.deciding_by(self._fitted(), None)
+        return self._for_each_row(predictions.margins, model, Data(X, costs=costs), np.float64)
 
     def predict(self, X: Any, costs: Costs | None = None) -> Any:
         """Give the event's label wherever its probability is at least `threshold_`.
@@ -91,7 +92,8 @@ class Scoring(FittedState):
         X : table, array, path or records
             As in `mean_score`.
         costs : Costs, optional
-            Fixed or per row. Each row then gets the decision of least expected loss instead.
+            Fixed or per row. Each row then gets the decision of least expected loss instead, as it
+            does anyway if `threshold` is costs that name a column.
 
         Returns
         -------

@@ -24,7 +24,7 @@ from rareclass._files.group_file import read_group, write_group
 from rareclass._files.origin_file import read_origin, write_origin
 from rareclass._files.schema_file import read_schema, write_schema
 from rareclass._files.training_rows_file import read_own_rows, read_rates_end, write_training_rows
-from rareclass._model.policy import check_rule, with_bands
+from rareclass._model.policy import check_rule, named_costs, with_bands
 from rareclass._model.state import Model
 from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
@@ -168,7 +168,7 @@ def _rule(plain: Any, threshold: float) -> Any:
     if not isinstance(plain, dict):
         return threshold if plain is None else plain
     if "costs" in plain:
-        return Costs(*map(float, plain["costs"]))
+        return Costs(*(cell if isinstance(cell, str) else float(cell) for cell in plain["costs"]))
     return Objective(_rule(plain["metric"], threshold), **plain["options"])
 
 
@@ -204,8 +204,9 @@ def _model(manifest: Any, arrays: dict[str, Array], trusted: Sequence[str]) -> M
     require(classes.shape == (2,) and classes[0] != classes[1] and event in (0, 1), "bad labels")
 
     prevalence, threshold = finite(manifest["prevalence"]), float(arrays["threshold"])
-    require(0 < prevalence < 1 and threshold >= 0, "bad prevalence or threshold")
     check_rule(rule := _rule(manifest["rule"], threshold), has_held_out_rows=True)
+    is_threshold_sound = math.isnan(threshold) if named_costs(rule) else threshold >= 0
+    require(0 < prevalence < 1 and is_threshold_sound, "bad prevalence or threshold")
     model = Model(
         predictor=predictor,
         classes=classes,

@@ -9,7 +9,7 @@ from rareclass._features.readings import feature_names, readings
 from rareclass._features.schema import Schema
 from rareclass._files.archive import finite, require
 from rareclass._model.plan import CHOICES, REMARKS, Plan, Trial
-from rareclass._model.state import Origin
+from rareclass._model.state import Origin, TrainedOn
 
 
 def write_origin(origin: Origin) -> dict[str, Any]:
@@ -19,12 +19,21 @@ def write_origin(origin: Origin) -> dict[str, Any]:
         "plan": plan,
         "fitted_on": origin.fitted_on.isoformat(),
         "version": origin.version,
+        "trained_on": origin.trained_on and origin.trained_on._asdict(),
     }
 
 
 def read_origin(facts: Any, schema: Schema) -> Origin:
     plan = _plan(facts["plan"], schema)
-    return Origin(plan, date.fromisoformat(facts["fitted_on"]), str(facts["version"]))
+    trained_on = _trained_on(**facts["trained_on"]) if facts.get("trained_on") else None
+    return Origin(plan, date.fromisoformat(facts["fitted_on"]), str(facts["version"]), trained_on)
+
+
+def _trained_on(
+    n_rows: Any, n_events: Any, first_time: Any, last_time: Any, are_dates: Any
+) -> TrainedOn:
+    first, last = (None, None) if first_time is None else map(finite, (first_time, last_time))
+    return TrainedOn(int(n_rows), int(n_events), first, last, bool(are_dates))
 
 
 def _plan(facts: Any, schema: Schema) -> Plan:

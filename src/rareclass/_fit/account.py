@@ -15,14 +15,14 @@ from rareclass._fit.rows.folds import Folds
 from rareclass._fit.suitable_folds import Surveyed
 from rareclass._fit.survey import Survey
 from rareclass._model.plan import Plan, Trial
-from rareclass._model.state import Origin
+from rareclass._model.state import Origin, TrainedOn
 from rareclass._selection.draws import Pool, Redraw, RoundRows
 from rareclass._tables.time_lengths import TimeLength
 
 
 def origin_of(config: FitConfig, surveyed: Surveyed, rounds: AllRounds) -> Origin:
     plan = _plan(config, surveyed, rounds)
-    return Origin(plan, datetime.now(UTC).date(), version("rareclass"))
+    return Origin(plan, datetime.now(UTC).date(), version("rareclass"), _trained_on(surveyed.rows))
 
 
 def rows_of_rounds(rows: TrainingRows, survey: Survey, deployed: PlanRounds) -> RoundRows:
@@ -35,6 +35,20 @@ def rows_of_rounds(rows: TrainingRows, survey: Survey, deployed: PlanRounds) -> 
     return RoundRows(
         Redraw(pool, sampler.n_drawn, sampler.plan.streams()), n_learners, rows.n_pieces
     )
+
+
+def _trained_on(rows: TrainingRows) -> TrainedOn:
+    n_events = rows.n_larger if rows.event_is_larger else rows.n_smaller
+    sizes = rows.n_smaller + rows.n_larger, n_events
+    by_part = [each for each in rows.parts.map(_ends_of).collect() if each]
+    if not by_part:
+        return TrainedOn(*sizes, None, None, are_dates=False)
+    firsts, lasts, are_dates = zip(*by_part, strict=True)
+    return TrainedOn(*sizes, min(firsts), max(lasts), are_dates[0])
+
+
+def _ends_of(rows: PartRows) -> tuple[float, float, bool] | None:
+    return (*rows.clock.ends(), rows.clock.are_dates) if rows.clock else None
 
 
 def _pool_of(rows: PartRows) -> Pool:

@@ -17,7 +17,9 @@ from rareclass._fit.auto import AUTO, Choice, is_auto
 from rareclass._learners import Recipe, choose_learners
 from rareclass._model.policy import (
     check_bands,
+    check_can_decide_by_row,
     check_rule,
+    named_costs,
     needs_counts,
     needs_row_costs,
     needs_time,
@@ -169,6 +171,8 @@ class FitConfig:
                 f"{ratio!r}."
             )
         check_rule(self.threshold)
+        if named_costs(self.threshold):
+            check_can_decide_by_row(self.calibration is not None, self.weighs_by_costs)
         check_bands(self.bands, self.calibration is not None)
         check_cv(self.cv)
 

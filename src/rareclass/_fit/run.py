@@ -14,6 +14,7 @@ from rareclass._fit.rounds import train_rounds
 from rareclass._fit.rows.count import count_rows
 from rareclass._fit.rows.fold_maker import with_splitter_column
 from rareclass._fit.suitable_folds import survey_rows
+from rareclass._model.policy import named_costs
 from rareclass._model.state import Model
 from rareclass._selection.draws import RoundRows
 from rareclass._sources import open_rows
@@ -29,6 +30,8 @@ class Fitted(NamedTuple):
 
 def fit_model(config: FitConfig, data: Data, runtime: Runtime) -> Fitted:
     data = with_splitter_column(config, data)
+    if data.costs is None:  # so that a column that the threshold names is checked now
+        data = data._replace(costs=named_costs(config.threshold))
     with open_rows(data, runtime, in_order=True, ignore=config.ignore) as reader:
         config.check_suits(reader)
 

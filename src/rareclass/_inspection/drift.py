@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -90,15 +91,19 @@ class _Share(NamedTuple):
         return self.n_rows / max(self.total, 1)
 
 
-def _first_alert(model: Model) -> int:
-    """The threshold's place on the grid of scores."""
+def _first_alert(model: Model) -> int | None:
+    """The threshold's place on the grid of scores, unless each row has its own."""
+    if math.isnan(model.threshold):
+        return None
     cutoff = moved([model.threshold], model.calibration, None).astype(np.float32)
     if not np.isfinite(cutoff[0]):
         return len(GRID)
     return int(grid_position(NUMPY, log_odds(NUMPY, cutoff))[0])
 
 
-def _score_checks(model: Model, first_alert: int, new: Array, risk: float) -> Iterator[Finding]:
+def _score_checks(
+    model: Model, first_alert: int | None, new: Array, risk: float
+) -> Iterator[Finding]:
     old = model.baseline.scores
     # The top must reach past the positives, and far past if only flattering scores are known.
     reach = 3 * model.prevalence if model.validation is None else model.prevalence
@@ -108,6 +113,8 @@ def _score_checks(model: Model, first_alert: int, new: Array, risk: float) -> It
         ("alert rate", first_alert, _MIN_ALERT_RATIO),
         ("top scores", first_top, _MIN_TOP_RATIO),
     ):
+        if first is None:
+            continue
         before = _Share(old[first:].sum(), old.sum())
         after = _Share(new[first:].sum(), new.sum())
         nearby = _within_reach(old, first, after.value)

@@ -31,7 +31,8 @@ def check_rule(rule: Any, *, has_held_out_rows: bool = False) -> None:
         if rule.confidence and not has_held_out_rows:
             raise ValueError(NEEDS_HELD_OUT_ROWS)
     elif isinstance(rule, Costs):
-        rule._fixed("a threshold without its rows")
+        if not rule._is_general:
+            rule._fixed("a threshold without its rows")
     elif isinstance(rule, str) or callable(rule):
         if rule not in COST_METRICS:
             resolve(rule, "threshold")
@@ -40,6 +41,21 @@ def check_rule(rule: Any, *, has_held_out_rows: bool = False) -> None:
             "threshold must be a probability from 0 to 1, a metric, Costs or an Objective, not "
             f"{rule!r}."
         )
+
+
+def named_costs(rule: Any) -> Costs | None:
+    """The rule, if it is costs that name a column. Each row then has a threshold of its own."""
+    return rule if isinstance(rule, Costs) and rule._columns else None
+
+
+def check_can_decide_by_row(is_calibrated: bool, knows_row_costs: bool) -> None:
+    if knows_row_costs:
+        raise ValueError(
+            "This model was trained with class_weight='costs', so its scores already count each "
+            "row's costs, and these would count them twice. Decide without costs per row."
+        )
+    if not is_calibrated:
+        raise ValueError(f"costs need probabilities. {NOT_A_PROBABILITY}")
 
 
 def needs_counts(rule: Rule, is_calibrated: bool) -> bool:
@@ -56,7 +72,10 @@ def needs_time(rule: Rule) -> bool:
 
 def with_rule(model: Model, rule: Any, held_out: Sweep | None = None) -> Model:
     """The model with the threshold that a checked rule gives."""
-    if held_out is not None:
+    if named_costs(rule):
+        check_can_decide_by_row(model.calibration is not None, model.knows_row_costs)
+        threshold = math.nan
+    elif held_out is not None:
         threshold = held_out.best(rule).threshold
     elif not needs_counts(rule, model.calibration is not None):
         threshold = rule.threshold if isinstance(rule, Costs) else float(rule)
@@ -73,15 +92,12 @@ def with_rule(model: Model, rule: Any, held_out: Sweep | None = None) -> Model:
 def deciding_by(model: Model, costs: Costs | None) -> tuple[Model, Costs | None]:
     """A model, and any costs that then take the place of its threshold, for the least loss."""
     if costs is None:
-        return model, None
-    if costs.is_per_row and model.knows_row_costs:
-        raise ValueError(
-            "This model was trained with class_weight='costs', so its scores already count each "
-            "row's costs, and these would count them twice. Call predict without costs."
-        )
+        return model, named_costs(model.rule)
+    if costs.is_per_row:
+        check_can_decide_by_row(model.calibration is not None, model.knows_row_costs)
     if model.calibration is not None:
         return model, costs
-    if costs.is_per_row or model.validation is None:
+    if model.validation is None:
         raise ValueError(f"costs need probabilities. {NOT_A_PROBABILITY}")
     return with_rule(model, costs), None
 

@@ -35,14 +35,19 @@ def class_probabilities(model: Model, part: Part) -> Array:
 
 def margins(model: Model, part: Part) -> Array:
     """Above 0 just where `labels` gives the second class."""
-    cutoff = _log_odds(np.array(min(model.threshold, 1.0)))
 
-    def of_probabilities(p: Array) -> Array:
+    def signed(p: Array, cutoffs: Array, flags: Array) -> Array:
         xp = module_of(p)
-        distances = xp.abs(_log_odds(p) - float(cutoff)) + _LEAST_MARGIN
-        return xp.where((p >= model.threshold) == bool(model.event), distances, -distances)
+        distances = xp.abs(_log_odds(p) - _log_odds(xp.minimum(cutoffs, 1.0))) + _LEAST_MARGIN
+        return xp.where(flags == bool(model.event), distances, -distances)
 
-    return _of_probabilities(model, part, of_probabilities)
+    def by_threshold(p: Array) -> Array:
+        return signed(p, module_of(p).full(1, model.threshold), p >= model.threshold)
+
+    if (costs := part.data.costs) is None:
+        return _of_probabilities(model, part, by_threshold)
+    chances = event_probabilities(model, part)
+    return signed(chances, costs.threshold, costs.decide(chances))
 
 
 def _log_odds(p: Array) -> Array:

@@ -27,10 +27,19 @@ class RatesEnd(NamedTuple):
     column: int | None  # that holds that clock, if one does
 
 
+class TrainedOn(NamedTuple):
+    n_rows: int  # of positive weight, like the next
+    n_events: int
+    first_time: float | None  # None without a clock, like the next
+    last_time: float | None
+    are_dates: bool
+
+
 class Origin(NamedTuple):
     plan: Plan
     fitted_on: date  # in UTC
     version: str  # of rareclass
+    trained_on: TrainedOn | None = None  # files in format 2 do not record it
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +54,7 @@ class Model:
     calibration: Calibration | None
     validation: Sweep | None  # on the host, like everything here
     rule: Rule = 0.5  # what chose the threshold
-    threshold: float = 0.5
+    threshold: float = 0.5  # NaN if the rule gives each row its own
     bands: Bands | None = None
     knows_row_costs: bool = False  # as training weights, so its scores already count them
     origin: Origin | None = None  # files in format 1 do not record it

@@ -38,8 +38,8 @@ def open_rows(
         return open_files(data, runtime, columns, in_order, ignore)
     if is_records(data.X):
         keys = columns
-        if columns and (named := data.column_names):
-            keys = tuple(dict.fromkeys([*columns, *named.values()]))
+        if columns and (named := data.named_columns):
+            keys = tuple(dict.fromkeys([*columns, *named]))
         data = data._replace(X=Records.read(data.X, keys))
     if any(map(is_dask, data.arrays)):
         from rareclass._sources.dask import DaskReader

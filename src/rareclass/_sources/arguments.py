@@ -14,7 +14,7 @@ from rareclass._tables.records import is_records
 from rareclass._tables.vectors import check_aligned
 from rareclass._tables.wrap import as_array
 
-BESIDE_X = ("y", "sample_weight", "groups", "time", "split_by", "by")
+BESIDE_X = ("y", "sample_weight", "groups", "time", "split_by", "by", "entity", "amount")
 _NO_FEATURES = ("y", "sample_weight", "groups")
 
 
@@ -29,6 +29,8 @@ class Data(NamedTuple):
     time: Any = None
     split_by: Any = None  # the time or the groups that a splitter holds
     by: Any = None  # the segments of a report
+    entity: Any = None
+    amount: Any = None
 
     @property
     def beside_X(self) -> dict[str, Any]:
@@ -44,7 +46,11 @@ class Data(NamedTuple):
         """Those that were given, with any costs cell by cell."""
         costs = check_costs(self.costs)
         given = [value for value in self if value is not None and value is not costs]
-        return given if costs is None else [*given, *costs._cells]
+        return (
+            given
+            if costs is None
+            else [*given, *(c for c in costs._cells if not isinstance(c, str))]
+        )
 
     @property
     def column_names(self) -> dict[str, Any]:
@@ -54,6 +60,12 @@ class Data(NamedTuple):
             if (value := getattr(self, argument)) is not None and _names_a_column(argument, value):
                 names[argument] = value
         return names
+
+    @property
+    def named_columns(self) -> list[Any]:
+        """All those that the arguments and the costs name, once each."""
+        of_costs = () if self.costs is None else self.costs._columns.values()
+        return list(dict.fromkeys([*self.column_names.values(), *of_costs]))
 
     @property
     def not_features(self) -> list[Any]:
@@ -83,6 +95,8 @@ class Data(NamedTuple):
 
     def resolved(self, ignored: Sequence[Any] = ()) -> Data:
         """With the columns in place of their names, and only the features left in X."""
+        if self.costs is not None and self.costs._columns:
+            return self._replace(costs=self.costs._read_from(self.X)).resolved(ignored)
         if not (names := self.column_names) and not ignored:
             return self
         for argument, name in names.items():

@@ -36,7 +36,7 @@ def open_files(
         if in_order and is_polars_lazy_frame(X):  # a join orders its rows anew each time
             X = Path(stack.enter_context(tempfile.TemporaryDirectory()), "rows.parquet")
             data.X.sink_parquet(X, compression="lz4")
-        named = list(data.column_names.values())
+        named = data.named_columns
         unread = [column for column in as_list(ignore, "ignore") if column not in named]
         wanted = Wanted(None if columns is None else [*columns, *named], unread)
         spill = Spill(stack.enter_context(tempfile.TemporaryFile()), backend)
@@ -61,6 +61,8 @@ class FileReader:
     ) -> None:
         for argument, name in data.column_names.items():
             check_is_column(argument, name, table.schema.names)
+        if data.costs is not None:
+            data.costs._check_columns(table.schema.names)
         check_has_columns(table.schema.names, columns)
         names = columns or _column_names(table.schema)
         self.layout, ignored = data.layout(names, ignore)
@@ -88,7 +90,7 @@ class FileReader:
 
     def _read(self, data: Data) -> Iterator[Part]:
         features = [] if data.X is None else self._features
-        names = list(dict.fromkeys([*features, *data.column_names.values()]))
+        names = list(dict.fromkeys([*features, *data.named_columns]))
         batches = self._table.batches(names or self._table.schema.names[:1])
         n_read = 0
         for number, table in enumerate(_read_ahead(in_parts(batches, self._part_rows))):
@@ -97,13 +99,13 @@ class FileReader:
             self._check_lengths(n_read, is_total=False)
             own = {name: _rows_of(value, table, rows) for name, value in data.beside_X.items()}
             X = None if data.X is None else table.select(features)
-            costs = None if data.costs is None else data.costs[rows]
+            costs = None if data.costs is None else data.costs[rows]._read_from(table)
             yield Part(Data(X, **own, costs=costs), self._backend, number, is_whole=False)
         self._check_lengths(n_read)
 
     def _check_lengths(self, n_rows: int, is_total: bool = True) -> None:
         in_memory = dict(self._data.beside_X)
-        if self._data.costs is not None and self._data.costs.is_per_row:
+        if self._data.costs is not None and not self._data.costs._is_general:
             in_memory["costs"] = self._data.costs
         for name, values in in_memory.items():
             if values is None or name in self._data.column_names:

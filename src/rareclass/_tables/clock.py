@@ -98,6 +98,18 @@ class Clock:
     def are_dates(self) -> bool:
         return self.kind is not Kind.NUMBER
 
+    def ends(self) -> tuple[float, float]:
+        """The earliest time and the latest."""
+        xp = self._backend.xp
+
+        def of_chunk(chunk: slice) -> Array:
+            times = self[chunk].times
+            return xp.stack([times.min(), times.max()])
+
+        chunks = row_chunks(xp, len(self), cached=True)
+        ends = xp.concatenate(list(self._backend.map(of_chunk, chunks)))
+        return float(ends.min()), float(ends.max())
+
     def _check_is_complete(self) -> None:
         xp = self._backend.xp
 

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from importlib.metadata import version
 
+import numpy as np
 from onnx import helper
 
+from rareclass._costs.costs import Costs
+from rareclass._features.schema import Schema
 from rareclass._files.onnx_export.features import features_of
-from rareclass._files.onnx_export.graph import Graph
+from rareclass._files.onnx_export.graph import Graph, Tensor
 from rareclass._files.onnx_export.rounds import mean_score, probability
+from rareclass._model.policy import named_costs
 from rareclass._model.state import Model
 from rareclass._packed.forest import Forest
 from rareclass._scoring.linear import Linear
@@ -21,14 +25,34 @@ _OUTPUTS = ("probability", "flag")
 def onnx_bytes(model: Model) -> bytes:
     schema = model.predictor.schema
     groups = list(map(_packed, model.predictor.groups))
-    graph = Graph(_free_prefix(schema.labels))
+    costs = named_costs(model.rule)
+    graph = Graph(_free_prefix((*schema.labels, *(costs._columns.values() if costs else ()))))
     chances = probability(mean_score(features_of(graph, schema), groups), model.calibration)
     graph.output("probability", chances, "The event's probability.")
-    graph.output("flag", chances >= model.threshold, "Whether it is at least the threshold.")
+    flags = (
+        chances >= model.threshold if costs is None else _is_worth_flagging(chances, costs, schema)
+    )
+    graph.output("flag", flags, "Whether it is at least the threshold.")
     exported = graph.model(producer_name="rareclass", producer_version=version("rareclass"))
     facts = {"event": str(model.classes[model.event]), "threshold": repr(float(model.threshold))}
     helper.set_model_props(exported, facts)
     return exported.SerializeToString()
+
+
+def _is_worth_flagging(chances: Tensor, costs: Costs, schema: Schema) -> Tensor:
+    """As `Costs.decide` has it, but for the last bit."""
+
+    def tensor_of(cell: float | str) -> Tensor:
+        if not isinstance(cell, str):
+            return chances.like(cell)
+        if cell in schema.labels and schema.columns[schema.labels.index(cell)].kind.has_levels:
+            raise TypeError(f"to_onnx cannot take {cell!r} both as a category and as a cost.")
+        return chances.graph.input(cell, np.float64, "A cost.")
+
+    fp, fn, tp, tn = map(tensor_of, costs._cells)
+    gain = chances * (fn - tp) - (1 - chances) * (fp - tn)
+    wins_a_tie = chances.graph.add("And", bool, gain.equals(0), (fn - tp) > 0)
+    return chances.graph.add("Or", bool, gain > 0, wins_a_tie)
 
 
 def _packed(group: RoundSet) -> Forest | Linear:

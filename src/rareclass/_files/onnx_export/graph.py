@@ -26,12 +26,12 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._scalars: dict[tuple[str, str], Tensor] = {}
-        self._inputs: list[onnx.ValueInfoProto] = []
+        self._inputs: dict[str, onnx.ValueInfoProto] = {}
         self._outputs: list[onnx.ValueInfoProto] = []
 
     def input(self, name: str, dtype: DTypeLike, meaning: str) -> Tensor:
-        """With one value for each row, as an output has."""
-        self._inputs.append(_described(name, dtype, meaning))
+        """With one value for each row, as an output has. One of that name is made only once."""
+        self._inputs.setdefault(name, _described(name, dtype, meaning))
         return Tensor(self, name, np.dtype(dtype))
 
     def output(self, name: str, tensor: Tensor, meaning: str) -> None:
@@ -70,7 +70,7 @@ class Graph:
 
     def model(self, **facts: Any) -> onnx.ModelProto:
         graph = helper.make_graph(
-            self._nodes, "rareclass", self._inputs, self._outputs, self._constants
+            self._nodes, "rareclass", list(self._inputs.values()), self._outputs, self._constants
         )
         domains = sorted({node.domain for node in self._nodes})
         opsets = [helper.make_opsetid(domain, _VERSIONS[domain]) for domain in domains]
