@@ -94,7 +94,7 @@ def test_threads_change_nothing():
 def test_names_suit_an_analyst_and_other_libraries():
     X = pd.DataFrame({"at": ["2025-01-01"], "card": 1, "shop": 2, "amount": 3.0})
     history = rc.History("at", [("card", "shop")], "amount", label_delay="1D", half_lives="7D")
-    assert list(history.fit_transform(X)) == list(history.get_feature_names_out())
+    assert list(history.fit_transform(X, [0])) == list(history.get_feature_names_out())
     assert history.columns_ == [
         "card_and_shop_count_7D",
         "card_and_shop_hours_since_last",
@@ -143,6 +143,8 @@ def test_labels_may_be_spelt_as_a_fit_takes_them(spelling, pos_label):
         ({"half_lives": None}, {}, "half_lives must list numbers"),
         ({"half_lives": [0]}, {}, "above 0"),
         ({"label_delay": "7D"}, {}, "label_delay must be a number"),
+        ({"values": "y"}, {}, "'y' holds the labels"),
+        ({"max_gap": "1D"}, {}, "max_gap must be a number"),
         ({}, {"at": np.nan}, "missing values"),
         ({}, {"y": "ok"}, "pos_label"),
         ({}, {"y": [0, 1, 2, 0]}, "3 values"),
@@ -153,6 +155,21 @@ def test_what_cannot_be_meant_is_refused(settings, change, message):
     history = new_history().set_params(**settings)
     with pytest.raises((ValueError, TypeError), match=message):
         history.fit_transform(random_log(0, 4).assign(**change), "y")
+
+
+def test_forgotten_labels_draw_a_warning():
+    with pytest.warns(UserWarning, match="Without y"):
+        new_history().fit_transform(random_log(0, 9))
+
+
+def test_set_output_keeps_each_columns_own_name():
+    log = random_log(0, 40)
+    history = clone(new_history().set_output(transform="pandas")).fit(log[:30], "y")
+    later = log[30:].iloc[:, -2::-1]
+    pd.testing.assert_frame_equal(history.transform(later)[list(later)], later)
+    by_position = history.set_params(time=0, by=1, values=None)
+    frame = by_position.fit_transform(log[["at", "card"]].to_numpy(), log["y"])
+    assert list(frame)[:3] == ["x0", "x1", "x1_count_2"]
 
 
 def test_in_a_pipeline_it_finds_the_shops_that_were_breached(rng):

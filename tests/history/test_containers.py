@@ -16,6 +16,11 @@ _history = new_history()
 EXPECTED = _history.fit_transform(LOG, "y")[_history.columns_]
 
 
+@pytest.fixture(autouse=True)
+def short_stretches(monkeypatch):
+    monkeypatch.setattr("rareclass._history.parts._LEAST_STRETCH_ROWS", 1)
+
+
 def assert_is_right(frame, log):
     assert list(frame) == [*log, *EXPECTED]
     np.testing.assert_array_equal(frame["amount"], log["amount"])
@@ -117,7 +122,7 @@ def test_one_large_entity_takes_a_gpu_no_more_steps_and_no_row_goes_to_the_host(
         return [launch.kernel for launch in launches]
 
     assert kernels(1) == kernels(1000)
-    assert max(machine.log.downloads) <= 2
+    assert max(machine.log.downloads) <= 8
 
 
 @pytest.fixture
@@ -161,7 +166,7 @@ def test_datasets_and_lazy_frames_come_back_as_such(has_out, write, tmp_path):
 def test_a_failure_on_disk_leaves_no_trace(write, tmp_path):
     history = new_history().fit(LOG[:200], "y")
     folder = write(LOG[100:])
-    with pytest.raises(ValueError, match="late"):
+    with pytest.raises(ValueError, match="fed twice"):
         history.update(folder, out=tmp_path / "result")
     with pytest.raises(FileExistsError, match="already has data"):
         history.fit_transform(folder, "y", out=folder)
@@ -193,6 +198,12 @@ def test_dask_frames(log, on_dask):
     result = new_history().fit_transform(X, "y")
     assert result.npartitions == X.npartitions
     assert_is_right(result.compute(), log)
+
+
+def test_a_partition_with_a_stray_date_makes_no_other_fade(on_dask):
+    log = pd.concat([LOG[:299], LOG[299:].assign(at=1e9)])
+    history = new_history().fit(on_dask(log), "y")
+    assert_is_right(history.update(LOG[299:], "y"), LOG[299:])
 
 
 def test_dask_arrays(on_dask):

@@ -194,11 +194,13 @@ TIED = SOON.assign(at=SOON["at"][0])
     [
         (SOON, SOON),
         (TIED, TIED),
+        (TIED, TIED[::-1][1:].assign(note="again").to_dict("records")),
+        (SOON[:3], SOON[:3]),
         (SOON, SOON[::-1]),
         (SOON[:30], SOON[20:]),
         (payments(40, "2025-01-15"),) * 2,
     ],
-    ids=["same", "tied", "reversed", "overlapping", "long"],
+    ids=["same", "tied", "tied and reworked", "three", "reversed", "overlapping", "long"],
 )
 def test_a_batch_that_is_fed_twice_is_refused_and_changes_nothing(first, again):
     history = fitted()
@@ -210,19 +212,59 @@ def test_a_batch_that_is_fed_twice_is_refused_and_changes_nothing(first, again):
     assert saved(history) == before
 
 
-def test_rows_that_only_look_alike_are_taken():
-    history = rc.History("at", "card", label_delay="1D").fit(payments())
-    record = {"at": "2025-01-14T21:20", "card": "card-1"}
-    for X in record, record, TIED.assign(job="a"), TIED.assign(job="b"):
-        history.update(X)
+def test_a_large_snapshot_that_ended_the_fit_is_refused():
+    log = pd.DataFrame({"at": np.repeat([1, 2], 9000), "machine": np.tile(np.arange(9000), 2)})
+    history = rc.History("at", "machine", label_delay=None, half_lives=5).fit(log)
+    with pytest.raises(ValueError, match="fed twice"):
+        history.update(log[9000:][::-1])
 
-    rng = np.random.default_rng(0)  # as two threads would bring them
-    for _ in range(20):
-        seconds = pd.to_timedelta(rng.integers(1, 4, 50), "s")
-        history.update(
-            pd.DataFrame({"at": SOON["at"][0] + seconds, "card": rng.integers(3, size=50)})
-        )
-    assert history.transform(record | {"at": "2025-01-14T21:21", "card": 0})["card_count_1D"] > 300
+
+def test_a_batch_is_known_by_its_order_where_most_rows_have_twins(rng):
+    history = rc.History("at", "country", label_delay=None, half_lives=5)
+    batch = pd.DataFrame({"at": 1, "country": rng.integers(3, size=100)})
+    history.update(batch)
+    with pytest.raises(ValueError, match="fed twice"):
+        history.update(batch)
+
+
+@pytest.mark.parametrize("size", [1, 2, 5, 40])
+@pytest.mark.parametrize("kind", ["three airports", "two jobs"])
+def test_rows_that_only_look_alike_are_taken(kind, size, rng):
+    who = rng.integers(3, size=800) if kind == "three airports" else np.tile(np.arange(40), 20)
+    log = pd.DataFrame({"at": np.arange(800) // 80, "who": who, "y": rng.random(800) < 0.05})
+    history = rc.History("at", "who", label_delay=1, half_lives=5).fit(log[:400], "y")
+    for start in range(400, 800, size):
+        history.update(log[start : start + size])
+        history.add_labels(log[start : start + size], "y")
+    expected = rc.History("at", "who", label_delay=1, half_lives=5).fit(log, "y")
+    probe = {"at": 12, "who": 1}
+    assert_same_columns(*(added(each, [each.transform(probe)]) for each in (history, expected)))
+
+
+@pytest.mark.parametrize("where", ["fit", "record", "batch"])
+def test_a_row_that_is_dated_ahead_does_not_make_the_others_late(where):
+    stray = payments(1, "2052-01-01" if where == "fit" else "2025-01-19")
+    history = fitted(pd.concat([payments(), stray])) if where == "fit" else fitted()
+    if where != "fit":
+        history.update(stray if where == "batch" else stray.to_dict("records")[0])
+    found = added(history, reloaded(history).update(SOON))
+    assert_same_columns(found, added(history, fitted().update(SOON)))
+
+
+@pytest.mark.filterwarnings("ignore:The history's labels")
+def test_a_label_that_is_dated_ahead_does_not_hide_that_the_others_have_stopped():
+    history = fitted().add_labels({"at": "2052-01-01", "card": "a"}, "ok")
+    history.add_labels(payments(2, "2052-01-01").assign(y="ok"), "y")
+    with pytest.raises(ValueError, match="labels have fallen behind"):
+        history.update(payments(1000, "2025-01-15", "1h"))
+
+
+def test_a_record_without_the_labels_key_has_none_yet():
+    record = {"at": "2025-01-15", "card": "new", "amount": 1}
+    history = fitted()
+    history.update(record, "y")
+    history.update([record | {"y": "fraud"}, record | {"card": "other"}], "y")
+    assert history.transform(record | {"at": "2025-01-16"})["card_event_rate_1D"] == 0.5
 
 
 def test_labels_that_are_fed_twice_are_refused():
@@ -230,6 +272,8 @@ def test_labels_that_are_fed_twice_are_refused():
     history = rc.History("at", "card", label_delay="1D").fit(log).add_labels(log[:500], "y")
     with pytest.raises(ValueError, match="fed twice"):
         history.add_labels(log[:500], "y")
+    with pytest.raises(ValueError, match="fed twice"):
+        history.add_labels(log[400:900], "y")
     with pytest.raises(ValueError, match="fed twice"):
         fitted().add_labels(log[100:200], "y")
 
@@ -257,6 +301,15 @@ def test_rows_that_have_fallen_behind_are_named(method):
 def test_pauses_that_the_log_has_always_had_are_no_gap():
     monthly = payments(13, every="MS")
     assert len(fitted(monthly[:12]).update(monthly[12:], "y")) == 1
+    by_day = payments().query("9 <= at.dt.hour < 18")
+    history = fitted(by_day, half_lives=["1min", "30min"])
+    history.update({"at": "2025-01-15T09:00", "card": "a", "amount": 1})
+
+
+def test_one_early_date_is_no_habit():
+    history = fitted(pd.concat([payments(1, "1970-01-01"), payments()]))
+    with pytest.raises(ValueError, match="rows have fallen behind"):
+        history.update(payments(5, "2025-06-01"))
 
 
 @pytest.mark.filterwarnings("ignore:The history's labels")
@@ -305,12 +358,13 @@ def test_an_interrupted_history_serves_no_more(monkeypatch):
 
 @pytest.mark.devices
 def test_the_state_stops_growing_as_entities_come_and_fade():
-    def size_after(n_rows):
+    def n_entities_after(n_rows):
         at = np.arange(n_rows)
         log = pd.DataFrame({"at": at, "card": at // 3, "y": at % 2})
-        return len(saved(rc.History("at", "card", label_delay=5, half_lives=10).fit(log, "y")))
+        history = rc.History("at", "card", label_delay=5, half_lives=10).fit(log, "y")
+        return len(read_archive(io.BytesIO(saved(history)))[1]["tracks/0/keys"])
 
-    assert size_after(8000) < 1.1 * size_after(800)
+    assert n_entities_after(6000) == n_entities_after(600) < 100
 
 
 def test_the_file_has_no_identifier_and_no_pickle(tmp_path):
@@ -331,7 +385,7 @@ def test_a_copy_goes_its_own_way(duplicate):
 
 
 @pytest.mark.parametrize(
-    "name", ["pace", "tracks/0/keys", "tracks/1/summaries", "tracks/1/waiting/sums"]
+    "name", ["fed/rows/times", "tracks/0/keys", "tracks/1/summaries", "tracks/1/waiting/sums"]
 )
 def test_a_malformed_file_is_refused(name):
     manifest, arrays = read_archive(io.BytesIO(saved(fitted())))

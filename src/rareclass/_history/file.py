@@ -13,7 +13,7 @@ from rareclass._files.archive import File, require, write_archive
 from rareclass._history.labels import Classes
 from rareclass._history.ledger import Ledger
 from rareclass._history.pace import Pace
-from rareclass._history.repeats import Marks, Repeats
+from rareclass._history.repeats import Fed, Marks
 from rareclass._history.settings import Settings
 from rareclass._history.state import State
 from rareclass._packed.tracks import NO_ENTITY, StoredTrack, Tallies, TrackRule
@@ -27,13 +27,10 @@ FORMAT_VERSION = 1
 def write_history(file: File, state: State, pos_label: Any, max_gap: TimeLength | None) -> None:
     settings = state.settings
     ledger, tracks = state.on_host()
-    arrays = {
-        "pace": np.array(ledger.pace, np.float64),
-        "batches/row_digests": np.array(ledger.repeats.row_digests, np.uint64),
-        "batches/label_digests": np.array(ledger.repeats.label_digests, np.uint64),
-        "batches/times": ledger.repeats.marks.times,
-        "batches/hashes": ledger.repeats.marks.hashes,
-    }
+    arrays = {f"pace/{name}": np.array(v, np.float64) for name, v in ledger.pace._asdict().items()}
+    for folder, fed in ("fed/rows", ledger.rows), ("fed/labels", ledger.labels):
+        arrays[f"{folder}/digests"] = np.array(fed.digests, np.uint64)
+        arrays |= {f"{folder}/{name}": array for name, array in fed.marks._asdict().items()}
     for number, track in enumerate(tracks):
         rising = np.argsort(track.keys)
         arrays[f"tracks/{number}/keys"] = track.keys[rising]
@@ -66,26 +63,44 @@ def read_history(manifest: Any, arrays: Mapping[str, Array]) -> tuple[dict[str, 
     params = dict(manifest["settings"])
     params["by"] = [tuple(each) if isinstance(each, list) else each for each in params["by"]]
     settings = Settings.read(params)
-    pace = Pace._make(_vector(arrays, "pace", np.float64, is_finite=False).tolist())
-    marks = Marks(
-        _vector(arrays, "batches/times", np.float64), _vector(arrays, "batches/hashes", np.uint64)
-    )
-    require(len(marks.times) == len(marks.hashes), "the marks of its batches differ in length")
     ledger = Ledger(
         clock_kind=manifest["clock"] and Kind(manifest["clock"]),
         classes=Classes(*manifest["classes"]),
-        pace=pace._replace(n_rows=int(pace.n_rows), n_labels=int(pace.n_labels)),
-        repeats=Repeats(
-            tuple(_vector(arrays, "batches/row_digests", np.uint64).tolist()),
-            tuple(_vector(arrays, "batches/label_digests", np.uint64).tolist()),
-            marks,
-        ),
+        pace=_read_pace(arrays),
+        rows=_read_fed(arrays, "fed/rows"),
+        labels=_read_fed(arrays, "fed/labels"),
     )
     tracks = [
         _read_track(arrays, f"tracks/{number}", plan.rule)
         for number, plan in enumerate(settings.tracks)
     ]
     return params, State.restored(settings, ledger, tracks, list(manifest["columns"]))
+
+
+def _read_pace(arrays: Mapping[str, Array]) -> Pace:
+    def number(name: str) -> float:
+        value = float(arrays[f"pace/{name}"].item())
+        require(value == value, f"pace/{name} is no number")
+        return value
+
+    return Pace(
+        oldest=number("oldest"),
+        newest=number("newest"),
+        strays=tuple(_vector(arrays, "pace/strays", np.float64).tolist()),
+        pauses=tuple(_vector(arrays, "pace/pauses", np.float64).tolist()),
+        n_rows=int(number("n_rows")),
+        n_labels=int(number("n_labels")),
+        labelled_to=number("labelled_to"),
+    )
+
+
+def _read_fed(arrays: Mapping[str, Array], folder: str) -> Fed:
+    times = _vector(arrays, f"{folder}/times", np.float64)
+    hashes = _vector(arrays, f"{folder}/hashes", np.uint64)
+    require(len(times) == len(hashes), f"the arrays of {folder} differ in length")
+    return Fed(
+        tuple(_vector(arrays, f"{folder}/digests", np.uint64).tolist()), Marks(times, hashes)
+    )
 
 
 def _read_track(arrays: Mapping[str, Array], folder: str, rule: TrackRule) -> StoredTrack:
@@ -103,8 +118,8 @@ def _read_track(arrays: Mapping[str, Array], folder: str, rule: TrackRule) -> St
     return StoredTrack(keys, summaries, waiting)
 
 
-def _vector(arrays: Mapping[str, Array], name: str, dtype: type, is_finite: bool = True) -> Array:
+def _vector(arrays: Mapping[str, Array], name: str, dtype: type) -> Array:
     vector = arrays[name]
     require(vector.ndim == 1 and vector.dtype == dtype, f"{name} has the wrong type or shape")
-    require((np.isfinite(vector) if is_finite else vector == vector).all(), f"{name} is not finite")
+    require(np.isfinite(vector).all(), f"{name} is not finite")
     return vector

@@ -10,8 +10,8 @@ import numpy as np
 from rareclass._backend import select_backend
 from rareclass._core.on_disk import Out
 from rareclass._history.ledger import Call
+from rareclass._history.limits import Limits
 from rareclass._history.memory import Memory
-from rareclass._history.pace import Limits
 from rareclass._history.parts import Described, LogInParts, Stretch
 from rareclass._history.state import State
 from rareclass._sources import open_rows
@@ -43,7 +43,7 @@ def feed_files(
         data = Data(X, y, time=settings.time)
         runtime = Runtime("cpu", n_jobs, "auto")
         reader = stack.enter_context(open_rows(data, runtime, columns, in_order=True))
-        log = LogInParts.open(reader, settings, state.ledger, call, label_column)
+        log = LogInParts.open(reader, settings, limits, state.ledger, call, label_column)
         backend = select_backend("cpu", n_jobs)
         memory = Memory.restored(backend, settings, state.memory.stored_on_host(state.settled_by))
         ledger = log.ledger
@@ -52,7 +52,9 @@ def feed_files(
             nonlocal ledger
             batch = state.ledger.batch_of(stretch.rows, call, limits)
             ledger = ledger.after(batch, limits, state.ledger)
-            return stretch, memory.feed(backend, stretch.rows, call, limits.settled_by(ledger.pace))
+            return stretch, memory.feed(
+                backend, stretch.rows, call, limits.settled_by(ledger.pace.newest)
+            )
 
         described = log.stretches.shown("History").map(describe)
         if call.gives_columns:

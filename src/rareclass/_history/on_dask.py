@@ -6,6 +6,7 @@ merged into the memory that it starts from, so no worker waits for another's row
 
 from __future__ import annotations
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,8 +15,9 @@ import numpy as np
 from rareclass._backend import select_backend
 from rareclass._core.arrays import is_dask
 from rareclass._history.ledger import Batch, Call, Ledger
+from rareclass._history.limits import Limits
 from rareclass._history.memory import Memory
-from rareclass._history.pace import Limits
+from rareclass._history.pace import MAX_STRAYS
 from rareclass._history.parts import Described, LogInParts, Stretch
 from rareclass._history.settings import Settings
 from rareclass._history.state import State
@@ -52,7 +54,9 @@ def feed_dask(
 
     at_call, tracks = state.on_host()
     start = _Summary([], tracks, state.settled_by)
-    log = LogInParts.open(reader, settings, at_call, call, label_column, hold=lambda p: p.keep())
+    log = LogInParts.open(
+        reader, settings, limits, at_call, call, label_column, hold=lambda p: p.keep()
+    )
     summarise = partial(_summarise, settings, at_call, call, limits)
     whole = log.stretches.reduce(summarise, partial(_merged, settings, "cpu"))
     ledger = log.ledger
@@ -81,7 +85,11 @@ def _summarise(
     settings: Settings, at_call: Ledger, call: Call, limits: Limits, stretch: Stretch
 ) -> _Summary:
     batch = at_call.batch_of(stretch.rows, call, limits)
-    settled_by = limits.settled_by(limits.joined(at_call.pace, batch.pace))
+    latest = batch.step.latest
+    is_no_stray = len(latest) > MAX_STRAYS
+    settled_by = limits.settled_by(
+        max(at_call.pace.newest, latest[0] if is_no_stray else -math.inf)
+    )
     memory = Memory.restored(stretch.backend, settings)
     memory.feed(stretch.backend, stretch.rows, Call.FIT if call.brings_rows else call, settled_by)
     return _Summary([batch], memory.stored(settled_by), settled_by)

@@ -14,7 +14,8 @@ from rareclass._backend.cpu_track import CpuTrack
 from rareclass._features.record_encoder import read_number, read_time
 from rareclass._history.labels import Classes, label_name
 from rareclass._history.ledger import Call, Ledger
-from rareclass._history.pace import Limits, Pace
+from rareclass._history.limits import Limits
+from rareclass._history.pace import Step
 from rareclass._history.rows import joint_key
 from rareclass._history.settings import ColumnLabel
 from rareclass._history.state import State
@@ -44,8 +45,8 @@ def feed_record(
     if call.gives_columns and not record.keys().isdisjoint(settings.column_names):
         return None
 
-    pace = limits.followed(ledger.pace, _pace_of(ledger, call, limits, time, event))
-    settled_by = limits.settled_by(pace)
+    pace = limits.followed(ledger.pace, _step_of(ledger, call, limits, time, event))
+    settled_by = limits.settled_by(pace.newest)
     state.is_torn = is_remembered = call is not Call.TRANSFORM
     columns = []
     for plan, track in zip(settings.tracks, cast(Sequence[CpuTrack], state.memory.tracks)):  # noqa: B905
@@ -94,14 +95,15 @@ def _read_event(classes: Classes, label: Any) -> float:
         return math.nan
     if type(label) not in (str, int, float, bool):
         raise TypeError
-    return 1.0 - classes.index(label_name(label))
+    return {classes.event: 1.0, classes.other: 0.0}[label_name(label)]
 
 
-def _pace_of(ledger: Ledger, call: Call, limits: Limits, time: float, event: float) -> Pace:
-    """As `Ledger.batch_of` has it."""
+def _step_of(ledger: Ledger, call: Call, limits: Limits, time: float, event: float) -> Step:
     is_known = event == event
-    labelled_to = time if event == 0 else -math.inf
     if call is not Call.ADD_LABELS:
-        return Pace(time, time, 0, 1, is_known, labelled_to)
-    is_counted = is_known and ledger.pace.oldest <= time < limits.settled_by(ledger.pace)
-    return Pace(n_labels=is_counted, labelled_to=labelled_to)
+        return Step(time, (time,), (), 1, is_known, time if event == 0 else -math.inf)
+    start, end = ledger.counted_stretch(call, limits)
+    is_trusted = event == 0 and time <= limits.labels_horizon(ledger.pace.newest)
+    return Step(
+        n_labels=is_known and start <= time < end, labelled_to=time if is_trusted else -math.inf
+    )

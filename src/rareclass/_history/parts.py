@@ -19,6 +19,7 @@ from rareclass._backend import Backend, select_backend
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._history.labels import Classes, GivenLabels
 from rareclass._history.ledger import Call, Ledger
+from rareclass._history.limits import Limits
 from rareclass._history.memory import put_in_places
 from rareclass._history.rows import LogRows, column_of
 from rareclass._history.settings import Settings
@@ -30,6 +31,7 @@ from rareclass._tables.vectors import as_vector
 from rareclass._tables.widening import widened
 
 _N_SAMPLED_TIMES = 256  # of each part
+_LEAST_STRETCH_ROWS = 1 << 18  # since each stretch has a piece of every part
 _PART_SHIFT = 40  # a row's place holds its part's number above these bits
 
 
@@ -79,6 +81,7 @@ class LogInParts:
         cls,
         reader: Reader,
         settings: Settings,
+        limits: Limits,
         ledger: Ledger,
         call: Call,
         label_column: str | None,
@@ -88,7 +91,7 @@ class LogInParts:
         outlines = reader.parts("time", "y").map(_Outline.of).collect()
         labels = sum((outline.labels for outline in outlines), Counter[str]())
         for clock_kind in {outline.clock_kind for outline in outlines}:
-            ledger = ledger.reading(settings, clock_kind, labels)
+            ledger = ledger.reading(settings, limits, clock_kind, labels)
         n_parts = outlines[-1].number + 1 if outlines else 0
 
         parts = reader.parts("X") if label_column else reader.parts("X", "y")
@@ -135,11 +138,12 @@ def _own_table(names: tuple[str, ...], described: Described) -> Any:
 
 
 def _cuts(outlines: list[_Outline]) -> list[float]:
-    """Times between which there are about as many rows as in a part."""
+    """Times between which there are about as many rows as in a part, unless that is few."""
     times = np.concatenate([outline.sampled_times for outline in outlines])
     sizes = [len(outline.sampled_times) for outline in outlines]
     weights = np.repeat([outline.n_rows_a_sample for outline in outlines], sizes)
-    shares = np.arange(1, len(outlines)) / len(outlines)
+    n_stretches = min(len(outlines), -(-int(weights.sum()) // _LEAST_STRETCH_ROWS))
+    shares = np.arange(1, n_stretches) / n_stretches
     cuts = np.quantile(times, shares, method="inverted_cdf", weights=weights)
     return [-np.inf, *np.unique(cuts).tolist(), np.inf]
 

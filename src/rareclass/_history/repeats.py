@@ -1,24 +1,27 @@
-"""Recognising a batch that is fed twice, while it is too recent to be refused as late.
+"""Recognising rows or labels that are fed twice, where their times do not give them away.
 
-One record is never taken for a repeat, since real logs are full of equal rows.
+Real logs are full of equal rows, so one record is never taken for a repeat, and a batch only if
+chance cannot explain how well it matches what came before.
 """
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Sequence
+import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import betainc
 
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._core.random import Stream
 from rareclass._history.rows import LogRows
 
 _HASH = Stream(0)
-_N_MARKED_ROWS = 4096
+_N_MARKS = 4096
 _N_DIGESTS = 4096
-_LARGEST_CHANCE = 1e-6  # that new rows all happen to equal earlier ones
+_LARGEST_CHANCE = 1e-6
+_TWINS_MARGIN = 3  # times as often as so far, since twins come in bursts
+_UNSEEN_TWINS = 0.01  # that a log is credited with before it has shown any
 
 
 class Marks(NamedTuple):
@@ -28,104 +31,88 @@ class Marks(NamedTuple):
     hashes: Array = np.zeros(0, np.uint64)
 
     @classmethod
-    def of_latest(cls, rows: LogRows, numbers: Sequence[Array]) -> Marks:
+    def of(cls, rows: LogRows) -> Marks:
         xp = module_of(rows.times)
-        latest = slice(-_N_MARKED_ROWS, None)
-        floats = [each[latest].astype(np.float64) for each in (rows.times, *numbers)]
+        numbers = rows.values if rows.events is None else [rows.events]
+        floats = [each.astype(np.float64) for each in (rows.times, *numbers)]
         bits = [xp.where(each == each, each, np.nan).view(np.uint64) for each in floats]
-        matrix = xp.stack([*bits, *(keys[latest] for keys in rows.keys)], axis=1)
+        matrix = xp.stack([*bits, *rows.keys], axis=1)
         salts = xp.arange(matrix.shape[1], dtype=np.uint64) << np.uint64(56)
         return cls(floats[0], _HASH.hash(_HASH.hash(matrix + salts).sum(axis=1)))
-
-    def digest(self, *facts: object) -> tuple[int, ...]:
-        """One for the rows in their order, or none if they are all alike."""
-        hashes = self.hashes
-        if len(hashes) < 2 or not (hashes != hashes[0]).any():
-            return ()
-        ranks = module_of(hashes).arange(len(hashes), dtype=np.uint64)
-        text = repr((int(_HASH.hash(hashes + ranks).sum()), *facts))
-        return (int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]),)
 
 
 class Imprint(NamedTuple):
     """What one batch leaves, and is known by."""
 
-    row_digests: tuple[int, ...] = ()  # one or none, like the next
-    label_digests: tuple[int, ...] = ()
+    digest: int | None = None  # of its rows in their order, unless another batch might share that
     latest: Marks = Marks()
-    late: Marks = Marks()  # the latest of those that are older than the history's newest row
-
-    @classmethod
-    def of_rows(cls, rows: LogRows, newest_known: float) -> Imprint:
-        latest = Marks.of_latest(rows, rows.values)
-        late = Marks()
-        if n_late := rows.n_before(newest_known):
-            late_rows = rows.take(slice(n_late))
-            late = Marks.of_latest(late_rows, late_rows.values)
-        digests = latest.digest(len(rows), rows.sample)
-        return cls(digests, cls.of_labels(rows).label_digests, latest, late)
-
-    @classmethod
-    def of_labels(cls, rows: LogRows) -> Imprint:
-        if rows.events is None:
-            return cls()
-        known = module_of(rows.events).flatnonzero(rows.events == rows.events)
-        latest = rows.take(known[-_N_MARKED_ROWS:])
-        assert latest.events is not None
-        marks = Marks.of_latest(latest, [latest.events])
-        return cls(label_digests=marks.digest(len(known), rows.sample))
+    suspects: Marks = Marks()  # a sample of its rows whose times earlier batches have had
 
 
-class Repeats(NamedTuple):
-    """The imprints of a history's latest batches."""
+class Fed(NamedTuple):
+    """What a history keeps of the latest batches of rows, or of labels."""
 
-    row_digests: tuple[int, ...] = ()
-    label_digests: tuple[int, ...] = ()
+    digests: tuple[int, ...] = ()
     marks: Marks = Marks()
 
-    def check(self, batch: Imprint) -> None:
-        is_same = any(digest in self.row_digests for digest in batch.row_digests)
-        if is_same or self._has_all(batch.late):
-            raise ValueError(
-                "The history already has these rows, so this batch is being fed twice. Leave out "
-                "what was fed before. For the columns of past rows, use fit_transform on the "
-                "whole log."
-            )
-        if any(digest in self.label_digests for digest in batch.label_digests):
-            raise ValueError(
-                "The history already has these labels, so they are being fed twice. Give each "
-                "label once, either to add_labels or as y beside its row."
-            )
+    def imprint_of(self, rows: LogRows) -> Imprint:
+        """`rows` have events if they are labels, and then only known ones."""
+        latest = Marks.of(rows.take(slice(-_N_MARKS, None)))
+        suspects = Marks()
+        if len(times := self.marks.times):
+            start = rows.n_before(float(times.min()))
+            stop = rows.n_before(math.nextafter(float(times.max()), math.inf))
+            if stop - start > 1:
+                suspects = Marks.of(rows.take(slice(start, stop, (stop - start) // _N_MARKS + 1)))
+        return Imprint(_digest(latest), latest, suspects)
 
-    def including(self, batch: Imprint, settled_by: float) -> Repeats:
-        marks = self.marks
-        if len(batch.latest.times):
-            xp = module_of(batch.latest.times)
-            pairs = zip(marks, batch.latest, strict=True)
-            times, hashes = (xp.concatenate([move(old, xp), new]) for old, new in pairs)
-            kept = xp.flatnonzero(times >= settled_by)[-_N_MARKED_ROWS:]
-            marks = Marks(times[kept], hashes[kept])
-        return Repeats(
-            (self.row_digests + batch.row_digests)[-_N_DIGESTS:],
-            (self.label_digests + batch.label_digests)[-_N_DIGESTS:],
-            marks,
-        )
+    def has(self, batch: Imprint) -> bool:
+        return batch.digest in self.digests or self._overlaps(batch.suspects)
 
-    def on_host(self) -> Repeats:
+    def including(self, batch: Imprint) -> Fed:
+        if not len(batch.latest.times):
+            return self
+        xp = module_of(batch.latest.times)
+        pairs = zip(self.marks, batch.latest, strict=True)
+        marks = Marks._make(xp.concatenate([move(old, xp), new])[-_N_MARKS:] for old, new in pairs)
+        digests = self.digests if batch.digest is None else (*self.digests, batch.digest)
+        return Fed(digests[-_N_DIGESTS:], marks)
+
+    def on_host(self) -> Fed:
         return self._replace(marks=Marks._make(map(to_host, self.marks)))
 
-    def _has_all(self, late: Marks) -> bool:
-        """For a batch that overlaps earlier ones, as when a queue is read again."""
-        if len(late.times) < 2 or not len(self.marks.times):
+    def _overlaps(self, suspects: Marks) -> bool:
+        """After Good and Turing, a new row has a twin about as often as the known ones do."""
+        if not len(suspects.times):
             return False
-        xp = module_of(late.times)
-        times, hashes = (move(each, xp) for each in self.marks)
-        first = times.min()  # its own tie may be only partly marked, unless all rows are
-        is_comparable = late.times > first if len(times) == _N_MARKED_ROWS else late.times >= first
-        comparable = xp.unique(late.hashes[is_comparable])
-        if len(comparable) < 2 or not xp.isin(comparable, hashes).all():
-            return False
-        # Good and Turing: a new row has a twin about as often as the known ones do.
-        rising = xp.sort(hashes)
-        n_twins = 2 * int(xp.count_nonzero(rising[1:] == rising[:-1]))
-        return min(n_twins / len(hashes), 1) ** len(comparable) < _LARGEST_CHANCE
+        xp = module_of(suspects.times)
+        known = move(self.marks.hashes, xp)
+        distinct = xp.unique(suspects.hashes)
+        n_matches = int(xp.count_nonzero(xp.isin(distinct, known)))
+        sizes = _sizes_of_equal_sets(known)
+        n_twins = int(sizes[sizes > 1].sum())
+        by_chance = min(_TWINS_MARGIN * (n_twins + _UNSEEN_TWINS) / len(known), 1)
+        n_others = len(distinct) - n_matches
+        return n_matches > 1 and bool(betainc(n_matches, n_others + 1, by_chance) < _LARGEST_CHANCE)
+
+
+def _digest(marks: Marks) -> int | None:
+    """For logs with so many twins that only the order of a batch's rows tells it from another."""
+    times, hashes = marks
+    if len(hashes) < 2:
+        return None
+    sizes = _sizes_of_equal_sets(hashes)
+    is_a_roll_call = len(sizes) == len(hashes) and bool(times[0] == times[-1])  # as each job makes
+    same_in_one_place = float(((sizes / len(hashes)) ** 2).sum())
+    if is_a_roll_call or same_in_one_place ** len(hashes) > _LARGEST_CHANCE**2:
+        return None
+    return int(_HASH.hash(hashes + module_of(hashes).arange(len(hashes), dtype=np.uint64)).sum())
+
+
+def _sizes_of_equal_sets(hashes: Array) -> Array:
+    xp = module_of(hashes)
+    rising = xp.sort(hashes)
+    is_bound = xp.ones(len(rising) + 1, bool)
+    is_bound[1:-1] = rising[1:] != rising[:-1]
+    bounds = xp.flatnonzero(is_bound)
+    return bounds[1:] - bounds[:-1]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -11,22 +10,19 @@ from typing import Any
 import numpy as np
 
 from rareclass._backend import Backend
-from rareclass._backend.chunking import filled
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, Rows, module_of, move
 from rareclass._features.conversion import non_numbers, read_numbers, why_not_numbers
 from rareclass._history.settings import Settings, TrackPlan
 from rareclass._packed.tracks import NO_ENTITY, Entries, TrackKind
 from rareclass._tables.clock import Clock
-from rareclass._tables.columns import Column, Kind, values_at
-from rareclass._tables.containers import take_column, take_rows
-from rareclass._tables.level_keys import level_keys
+from rareclass._tables.columns import Column, Kind
+from rareclass._tables.containers import take_column
+from rareclass._tables.entities import entity_keys
 from rareclass._tables.table import describe
 from rareclass._tables.wrap import as_column
-from rareclass._tables.wrap_table import as_table
 
 _KEY_FACTOR = 0x5851F42D4C957F2D  # odd, so no key is lost in the product
-_N_SAMPLED_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -36,7 +32,6 @@ class LogRows:
     values: tuple[Array, ...]  # none for rows that only bring labels
     events: Array | None  # 1, 0, or NaN for a label that is not yet known
     places: Array | None = None  # of each row in its table, unless that is their present order
-    sample: str = ""  # of all the columns, for a batch of one time, which nothing else identifies
 
     @classmethod
     def read(
@@ -48,13 +43,14 @@ class LogRows:
         events: Array | None,
         with_values: bool,
     ) -> LogRows:
-        keys = {each: _read_keys(backend, X, each) for each in settings.entity_columns}
+        keys = {
+            each: entity_keys(backend, column_of(X, each), describe(each))
+            for each in settings.entity_columns
+        }
         values = [_read_values(backend, X, each) for each in settings.values if with_values]
-        by_entity = [_entity_keys([keys[each] for each in entity]) for entity in settings.entities]
+        by_entity = [_joint_keys([keys[each] for each in entity]) for entity in settings.entities]
         times = backend.xp.ascontiguousarray(clock.times)
-        rows = cls(times, tuple(by_entity), tuple(values), events).in_order()
-        has_one_time = len(rows) > 1 and bool(rows.times[0] == rows.times[-1])
-        return replace(rows, sample=_sample_of(X)) if has_one_time else rows
+        return cls(times, tuple(by_entity), tuple(values), events).in_order()
 
     @classmethod
     def join(cls, pieces: list[LogRows]) -> LogRows:
@@ -73,6 +69,14 @@ class LogRows:
         order = module_of(self.times).argsort(self.times)
         taken = self.take(order)
         return replace(taken, places=order) if self.places is None else taken
+
+    def labelled(self) -> LogRows | None:
+        """Those whose labels are known, without their values; or None if there are none."""
+        if self.events is None:
+            return None
+        bare = LogRows(self.times, self.keys, (), self.events)
+        is_known = self.events == self.events
+        return bare if is_known.all() else bare.take(self._xp.flatnonzero(is_known)) or None
 
     def n_before(self, time: float) -> int:
         return int(self._xp.searchsorted(self.times, move(np.array(time), self._xp)))
@@ -110,17 +114,7 @@ def _combined(pieces: list[LogRows], combine: Callable[[Sequence[Array]], Array]
     )
 
 
-def _read_keys(backend: Backend, X: Any, label: Any) -> Array:
-    column = column_of(X, label)
-
-    def hashed(chunk: slice) -> Array:
-        found = level_keys(column.take(chunk), describe(label))
-        return move(found.of_rows(found.keys, NO_ENTITY), backend.xp)
-
-    return filled(backend, len(column), np.uint64, hashed)
-
-
-def _entity_keys(by_column: list[Array]) -> Array:
+def _joint_keys(by_column: list[Array]) -> Array:
     """An entity is missing if any of its columns is."""
 
     def joined(first: Array, second: Array) -> Array:
@@ -142,13 +136,3 @@ def _read_values(backend: Backend, X: Any, label: Any) -> Array:
             "Convert it, or if it names entities, list it in by."
         ) from None
     return backend.xp.ascontiguousarray(move(numbers, backend.xp))
-
-
-def _sample_of(X: Any) -> str:
-    table = as_table(take_rows(X, slice(_N_SAMPLED_ROWS)), keep_types=True)
-    rows = table.xp.arange(table.n_rows)
-    by_column = []
-    for column in table.columns(slice(None)):
-        with suppress(TypeError):  # a history passes on columns that nothing else would read
-            by_column.append(values_at(column, rows))
-    return repr(by_column)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 from rareclass._core.messages import listed
 from rareclass._packed.tracks import TrackKind, TrackRule
-from rareclass._tables.time_lengths import HOUR, TimeLength
+from rareclass._tables.time_lengths import DAY, HOUR, TimeLength
 
 ColumnLabel: TypeAlias = str | int  # a name, or a position in an array
 
@@ -98,11 +98,23 @@ class Settings:
             if length is not None:
                 length.check_suits(are_dates)
 
+    def check_takes(self, y: Any) -> None:
+        if self.label_delay is None:
+            raise ValueError(
+                "label_delay is None, so this history takes no labels. Say how long after a row "
+                "its label is known, such as '7D', or 0 if it is known at once."
+            )
+        if isinstance(y, str) and (y in self.values or y in self.entity_columns):
+            raise ValueError(
+                f"{y!r} holds the labels, so it cannot be in values or in by: each row's columns "
+                "would give its own label away."
+            )
+
     def check_columns(self, present: Sequence[Any], with_values: bool, adds_columns: bool) -> None:
         if absent := [each for each in self.inputs(with_values) if each not in present]:
             raise ValueError(
                 f"X lacks columns that the history needs: {listed(absent)}. It has "
-                f"{listed(present)}."
+                f"{listed(present)}. Every record must have them all, and an index is no column."
             )
         if adds_columns and (taken := [name for name in self.column_names if name in present]):
             raise ValueError(
@@ -189,4 +201,8 @@ def _name(column: ColumnLabel) -> str:
 
 def _spelt(length: TimeLength) -> str:
     spelling = length.spelling
+    if isinstance(spelling, str) and spelling.endswith("s"):  # as a timedelta's does
+        for unit, seconds in ("D", DAY), ("h", HOUR), ("min", 60):
+            if length.length % seconds == 0:
+                return f"{length.length // seconds:.0f}{unit}"
     return spelling.replace(" ", "") if isinstance(spelling, str) else f"{spelling:.12g}"

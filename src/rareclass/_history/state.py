@@ -9,8 +9,8 @@ from typing import Any
 
 from rareclass._backend import select_backend
 from rareclass._history.ledger import Ledger
+from rareclass._history.limits import Limits
 from rareclass._history.memory import Memory
-from rareclass._history.pace import Limits
 from rareclass._history.settings import Settings
 from rareclass._packed.tracks import StoredTrack
 
@@ -41,12 +41,11 @@ class State:
 
     @property
     def settled_by(self) -> float:
-        return Limits(self.settings, None).settled_by(self.ledger.pace)
+        return Limits(self.settings, None).settled_by(self.ledger.pace.newest)
 
     def on_host(self) -> tuple[Ledger, list[StoredTrack]]:
         self.check_is_whole()
-        ledger = self.ledger._replace(repeats=self.ledger.repeats.on_host())
-        return ledger, self.memory.stored_on_host(self.settled_by)
+        return self.ledger.on_host(), self.memory.stored_on_host(self.settled_by)
 
     def check_is_whole(self) -> None:
         if self.is_torn:

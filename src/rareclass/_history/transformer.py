@@ -7,25 +7,29 @@ import threading
 from collections.abc import Sequence
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from rareclass._core.arrays import Array, is_dask
+from rareclass._core.arrays import Array, is_dask, is_on_gpu
+from rareclass._core.messages import check_choice, warn_user
 from rareclass._core.on_disk import Out, is_streamed
 from rareclass._files.archive import File, check_file
 from rareclass._history.file import write_history
 from rareclass._history.in_memory import feed_table
 from rareclass._history.labels import Classes, label_name
 from rareclass._history.ledger import Call, Ledger
+from rareclass._history.limits import Limits
 from rareclass._history.one_record import feed_record
-from rareclass._history.pace import Limits
 from rareclass._history.settings import Settings
 from rareclass._history.state import State
 from rareclass._tables.time_lengths import TimeLength
 
 
-class History(TransformerMixin, BaseEstimator):
+# scikit-learn's own `set_output` would rename columns by position, which later rows may not keep.
+class History(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Adds each entity's recent past to a log, with the same code in training and in service.
 
     A row gets its entities' counts of rows, their rates of events, and its values against their
@@ -53,7 +57,7 @@ class History(TransformerMixin, BaseEstimator):
         How much older than the newest row a later one may be. By default, the shortest half-life.
     max_gap : length of time, optional
         How far the rows or the labels may fall behind before new rows are refused. By default,
-        the longest half-life, or four times the log's longest pause if that is more. It can be
+        the longest half-life, or four times the log's usual pause if that is more. It can be
         changed on a fitted history.
     n_jobs : int, optional
         Threads to use. By default, every core that the process may use.
@@ -127,7 +131,10 @@ class History(TransformerMixin, BaseEstimator):
         table
             X with more columns, in its own type and order. For a path, that is `out`.
         """
-        return self._run(Call.UPDATE, X, y, out, is_anew=True)
+        result = self._run(Call.UPDATE, X, y, out, is_anew=True)
+        if y is None and self.label_delay is not None:
+            warn_user("Without y, every rate of events is 0. Pass y, or else label_delay=None.")
+        return self._as_configured(result)
 
     def update(self, X: Any, y: Any = None, *, out: Out = None) -> Any:
         """Give later rows their columns, and remember them. A refused call changes nothing.
@@ -168,7 +175,7 @@ class History(TransformerMixin, BaseEstimator):
             As in `update`.
         """
         self._fitted()
-        return self._run(Call.TRANSFORM, X, y, out)
+        return self._as_configured(self._run(Call.TRANSFORM, X, y, out))
 
     def add_labels(self, X: Any, y: Any) -> Self:
         """Take the labels of rows that came without them, whenever they arrive and in any order.
@@ -221,6 +228,24 @@ class History(TransformerMixin, BaseEstimator):
         names = [f"x{each}" if isinstance(each, int) else str(each) for each in own]
         return np.array([*names, *state.settings.column_names], object)
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose the library of the tables that `transform` and `fit_transform` give.
+
+        Parameters
+        ----------
+        transform : "default", "pandas" or "polars", optional
+            As in scikit-learn. It applies to frames and NumPy arrays in the host's memory.
+
+        Returns
+        -------
+        History
+            Itself.
+        """
+        if transform is not None:
+            check_choice("transform", transform, ("default", "pandas", "polars"))
+            self._sklearn_output_config = {"transform": transform}  # which `clone` keeps
+        return self
+
     @property
     def columns_(self) -> list[str]:
         """The names of the columns that it adds."""
@@ -241,6 +266,21 @@ class History(TransformerMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state | {"_lock": threading.Lock()})
 
+    def _as_configured(self, result: Any) -> Any:
+        if isinstance(result, dict):
+            return result
+        own = getattr(self, "_sklearn_output_config", {})
+        library = own.get("transform") or get_config()["transform_output"]
+        if library == "default" or is_on_gpu(result):
+            return result
+        if isinstance(result, np.ndarray) and result.ndim == 2:
+            names = self.get_feature_names_out().tolist()
+            return nw.from_numpy(result, names, backend=library).to_native()
+        frame = nw.from_native(result, pass_through=True)
+        if not isinstance(frame, nw.DataFrame):
+            return result
+        return frame.to_pandas() if library == "pandas" else frame.to_polars()
+
     def _fitted(self) -> State:
         if self._state is None:
             raise NotFittedError("This History has no rows yet. Call fit or update first.")
@@ -250,11 +290,8 @@ class History(TransformerMixin, BaseEstimator):
         with self._lock:
             state = self._new_state() if is_anew or self._state is None else self._state
             state.check_is_whole()
-            if y is not None and state.settings.label_delay is None:
-                raise ValueError(
-                    "label_delay is None, so this history takes no labels. Say how long after a "
-                    "row its label is known, such as '7D', or 0 if it is known at once."
-                )
+            if y is not None:
+                state.settings.check_takes(y)
             result = self._feed(state, call, self._limits(state.settings), X, y, out)
             self._state = state
             return result

@@ -21,6 +21,15 @@ from rareclass._tables.records import is_one_record, is_records
 from rareclass._tables.wrap import as_array
 
 
+def check_can_widen(table: Any) -> None:
+    matrix = as_array(table) if isinstance(table, list) else table
+    is_of_integers = getattr(getattr(matrix, "dtype", None), "kind", "") in ("i", "u")
+    if is_of_integers and matrix.size and max(int(matrix.max()), -int(matrix.min())) > 2**53:
+        raise ValueError(
+            "X has integers that would lose digits in one array with floats. Pass a data frame."
+        )
+
+
 def widened(table: Any, names: Sequence[str], columns: Array) -> Any:
     """`columns` has a row for each name. A frame shares its memory, and that of `table` too."""
     columns = move(columns, module_of(table))
@@ -80,10 +89,5 @@ def _structured(array: Array, names: Sequence[str], columns: Array) -> Array:
 def _matrix(matrix: Array, columns: Array) -> Array:
     is_numeric = matrix.dtype.kind in "biuf"
     dtype = np.result_type(matrix.dtype, columns.dtype) if is_numeric else np.dtype(object)
-    is_of_integers = matrix.dtype.kind in "iu" and matrix.size
-    if is_of_integers and max(int(matrix.max()), -int(matrix.min())) > 2**53:
-        raise ValueError(
-            "X has integers that would lose digits in one array with floats. Pass a data frame."
-        )
     pieces = [matrix.astype(dtype, copy=False), columns.T.astype(dtype, copy=False)]
     return module_of(matrix).concatenate(pieces, axis=1)
