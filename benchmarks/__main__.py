@@ -30,6 +30,7 @@ BENCHMARKS = {
     "promises": ("studies.promises", "what a fit on a log promises, beside what later rows give"),
     "history": ("studies.history", "History's columns, beside LightGBM on exact windows"),
     "history-speed": ("studies.history_speed", "History, beside polars' rolling windows"),
+    "backtest": ("studies.backtest", "what a backtest adds to its fits, and its intervals' cover"),
     "guarantees": ("studies.guarantees", "how often a promised bound fails on new rows"),
     "gpu-job": ("gpu.job", "the main job on a GPU, checked against the CPU"),
     "gpu-cudf": ("gpu.payments", "a large cuDF frame with two identifiers and a clock"),

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
         log_loss as log_loss,
         reliability as reliability,
     )
+    from rareclass._backtest.replay import backtest as backtest
+    from rareclass._backtest.result import Backtest as Backtest
+    from rareclass._evaluation.entities import Entities as Entities
+    from rareclass._evaluation.money import Money as Money
     from rareclass._costs.costs import Costs as Costs
     from rareclass._ensemble import RareClassEnsemble as RareClassEnsemble
     from rareclass._history import History as History
@@ -62,13 +66,17 @@ if TYPE_CHECKING:
 
 # Each is imported on first use, so a program pays only for the parts that it calls.
 _NAMES_BY_MODULE = {
+    "_backtest.replay": ["backtest"],
+    "_backtest.result": ["Backtest"],
     "_calibration.calibrator": ["Calibrator", "adjust_prevalence"],
     "_calibration.reliability": ["Reliability", "brier_score", "log_loss", "reliability"],
     "_costs.costs": ["Costs"],
     "_ensemble": ["RareClassEnsemble"],
     "_evaluation.breakdown": ["Breakdown"],
+    "_evaluation.entities": ["Entities"],
     "_evaluation.evaluate": ["evaluate"],
     "_evaluation.experiments": ["compare", "cross_validate"],
+    "_evaluation.money": ["Money"],
     "_evaluation.report": ["Report"],
     "_evaluation.results": ["Difference", "Experiment"],
     "_evaluation.rounds_curve": ["RoundsCurve", "rounds_curve"],

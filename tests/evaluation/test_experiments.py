@@ -253,3 +253,14 @@ def test_holdout_takes_the_labels_by_name():
     for own, other in zip(found[:2], expected[:2], strict=True):
         assert own.equals(other)
     assert [own.tolist() for own in found[2:]] == [other.tolist() for other in expected[2:]]
+
+
+def test_average_precision_can_be_the_headline():
+    X, y = rare(1500)
+    models = {"ours": quick(), "one round": quick(n_estimators=1)}
+    plain = rc.compare(models, X, y, 2, random_state=0)
+    result = rc.compare(models, X, y, 2, metric="average_precision", random_state=0)
+    assert result.differences() == plain.differences("average_precision")
+    assert list(result.values("f1")) == list(plain.values("f1"))
+    assert "ceiling" not in str(result)
+    assert rc.cross_validate(quick(), X, y, 2, metric="average_precision").metric == result.metric

@@ -17,6 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import confusion_matrix, log_loss
 
 import rareclass as rc
+from logs import steady
 from rareclass._core import svg
 from rareclass._core.chart import Chart, Line
 from support import CPU_ONLY, mixed, quick, rare
@@ -178,3 +179,21 @@ def test_a_pages_chart_puts_a_value_at_its_tick(is_log):
         across, up = (each.attrib for each in drawing.iter() if each.text == name)
         assert dot["cx"] == across["x"]
         assert float(dot["cy"]) == pytest.approx(float(up["y"]) - 4)  # the text's baseline
+
+
+def test_a_report_opens_in_a_committees_words(tmp_path):
+    X, y = steady(np.random.default_rng(0))
+    budget = rc.Objective("recall", max_alerts=3, per="1D")
+    quick(threshold=budget).fit(X[:4000], y[:4000], time="at").save(tmp_path / "model")
+    report = rc.evaluate(rc.load(tmp_path / "model"), X[4000:], y[4000:], time="at")
+    in_order = [
+        f"2025-01-01 to {X['at'][3999].date()}",
+        f"4,000, with {y[:4000].sum()} events",
+        "the most events caught, with at most 3 alerts per day",
+        "Verdict",
+        "Average precision",
+        "uniform sampling",
+    ]
+    for page in str(report), report.to_html():
+        places = list(map(page.index, in_order))
+        assert places == sorted(places)

@@ -135,7 +135,7 @@ def test_labels_long_overdue_count_from_their_rows_time():
     expected = added(history, history.fit_transform(log, "y"))[len(head) :]
     history.fit(head)
     for share in 2, 0, 1:
-        history.add_labels(head[share::3], "y")
+        history = reloaded(history.add_labels(head[share::3], "y"))
     assert_same_columns(added(history, history.update(tail, "y")), expected)
 
 

@@ -13,10 +13,12 @@ Limits: TypeAlias = tuple[float | None, float | None]
 
 
 class Line(NamedTuple):
+    """An "echo" is dashed, in the colour of the line before it."""
+
     x: Array
     y: Array  # NaN leaves a gap
     label: str
-    style: Literal["line", "dots", "line and dots", "guide", "chosen"] = "line"
+    style: Literal["line", "dots", "line and dots", "echo", "guide", "chosen"] = "line"
     interval: tuple[Array, Array] | None = None  # of each y
 
 

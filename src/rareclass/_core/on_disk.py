@@ -1,6 +1,10 @@
-"""Recognises a table that is read from disk, a part at a time."""
+"""A table that is read from disk, a part at a time."""
+
+from __future__ import annotations
 
 import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from rareclass._core.libraries import by_type, is_arrow_dataset, is_polars_lazy_frame
@@ -9,8 +13,21 @@ Out: TypeAlias = str | os.PathLike[str] | None
 """Where a result is to be written, if anywhere."""
 
 
+@dataclass(frozen=True)
+class TableOnDisk:
+    """One that has been opened. `batches` gives some columns as Arrow's, in the rows' order."""
+
+    name: str  # for messages
+    schema: Any
+    n_rows: int | None  # if it is known without a reading
+    batches: Callable[[list[str]], Iterator[Any]]
+    # If it can skip rows: each batch that holds some of a range of them, after its first row.
+    batches_around: Callable[[list[str], range], Iterator[tuple[int, Any]]] | None = None
+
+
 @by_type
 def is_streamed(table: Any) -> bool:
-    """Whether it is a path, a pyarrow dataset or a polars lazy frame."""
+    """Whether it is a path, a pyarrow dataset or a polars lazy frame, or is opened from one."""
     is_path = isinstance(table, str) or hasattr(type(table), "__fspath__")
-    return is_path or is_arrow_dataset(table) or is_polars_lazy_frame(table)
+    is_lazy = is_arrow_dataset(table) or is_polars_lazy_frame(table)
+    return is_path or is_lazy or isinstance(table, TableOnDisk)

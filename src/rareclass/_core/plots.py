@@ -18,6 +18,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "line": {},
     "dots": {"marker": "o", "linestyle": ""},
     "line and dots": {"marker": "o", "markersize": 4},
+    "echo": {"linestyle": "--", "linewidth": 1.2},
     "guide": _GUIDE,
     "chosen": {"color": "black", "marker": "o", "linestyle": "", "zorder": 5},
 }
@@ -42,7 +43,10 @@ def draw(chart: Chart, ax: Any) -> Any:
     n_rows = len(chart.x_names) if chart.is_sideways else 0
     ax = axes(ax, (5.5, max(4, 1 + 0.2 * n_rows)))
     for line in chart.lines:
-        (drawn,) = ax.plot(*_placed(chart, line.x, line.y), label=line.label, **_STYLES[line.style])
+        style = _STYLES[line.style]
+        if line.style == "echo":
+            style = style | {"color": ax.lines[-1].get_color()}
+        (drawn,) = ax.plot(*_placed(chart, line.x, line.y), label=line.label, **style)
         if line.interval is not None:
             bars = ax.hlines if chart.is_sideways else ax.vlines
             bars(line.x, *line.interval, color=drawn.get_color(), alpha=0.5)

@@ -140,7 +140,7 @@ def _pens(chart: Chart) -> list[_Pen]:
         else:
             colour, dashes = next(series)
             has_line = line.style != "dots"
-            has_dots = not has_line or (line.style != "line" and len(line.x) <= _MAX_DOTS)
+            has_dots = not has_line or (line.style == "line and dots" and len(line.x) <= _MAX_DOTS)
             pens.append(_Pen(colour, dashes, 1.7, has_line, has_dots, is_hollow=dashes != "none"))
     return pens + [guide if level.is_guide else _Pen(_INK, "5 3", 1) for level in chart.levels]
 

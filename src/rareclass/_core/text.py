@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 
 def number(value: float) -> str:
     if math.isnan(value):
@@ -26,6 +28,22 @@ def counted(count: int, noun: str) -> str:
 
 def percent(share: float) -> str:
     return f"{number(100 * share)}%"
+
+
+def length_of_time(length: float, is_in_seconds: bool) -> str:
+    if not is_in_seconds:
+        return f"{length:.6g}"
+    for unit, seconds in ("days", 86_400), ("hours", 3600), ("minutes", 60):
+        if length >= 2 * seconds:
+            return f"{roughly(length / seconds)} {unit}"
+    return f"{roughly(length)} seconds"
+
+
+def moment(time: float, is_date: bool, unit: str = "s") -> str:
+    """A date is in seconds since 1970, and is shown to one of NumPy's units."""
+    if not is_date:
+        return f"{time:.12g}"
+    return str(np.datetime64(math.floor(time), "s").astype(f"M8[{unit}]")).replace("T", " ")
 
 
 def printable(value: Any) -> str:

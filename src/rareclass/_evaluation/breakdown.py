@@ -13,10 +13,12 @@ from rareclass._core.chart import Chart, Line
 from rareclass._core.messages import check_choice
 from rareclass._core.plots import draw
 from rareclass._core.text import number, percent
+from rareclass._evaluation.clusters import Cells
 from rareclass._evaluation.group_counts import GroupCounts
-from rareclass._evaluation.grouping import Grouping
+from rareclass._evaluation.grouping import ByPeriod, Grouping
 from rareclass._evaluation.page import Estimate, PageTable
 from rareclass._sweep.intervals import (
+    INDEPENDENT,
     average_precision,
     average_precision_interval,
     share_interval,
@@ -47,7 +49,9 @@ class Breakdown:
         of weights, and "cost" is there if there are costs. "precision", "recall",
         "average_precision" and the "observed" rate of events each come with a 95% interval, such
         as "recall_low" and "recall_high", which is NaN with weights. "predicted" is the mean
-        probability. "too_small" marks those with fewer than 10 events.
+        probability. "too_small" marks those with fewer than 10 events. In a backtest,
+        "promised_precision", "promised_recall" and "promised_average_precision" are what the
+        `validation_` of the model in service said.
     n_pooled : int
         Segments beyond the 50 largest share the last entry. This is how many do.
     """
@@ -56,6 +60,7 @@ class Breakdown:
     names: list[Any]
     columns: dict[str, Array]
     n_pooled: int
+    _starts: Array | None = None  # of periods, on the clock
 
     @classmethod
     def _of(cls, grouping: Grouping, counts: GroupCounts) -> Breakdown:
@@ -68,24 +73,34 @@ class Breakdown:
             low, high = np.full((2, len(rows)), np.nan) if is_weighted else interval
             columns.update({name: np.array(values), f"{name}_low": low, f"{name}_high": high})
 
-        def add_share(name: str, part: Array, whole: Array) -> None:
-            add(name, _ratio(part, whole), share_interval(part, whole))
+        def add_share(name: str, part: Array, whole: Array, if_clustered: Any) -> None:
+            interval: Any = share_interval(part, whole)
+            if counts.by_lot is not None:
+                interval = np.transpose(list(map(if_clustered, counts.by_lot)))
+            add(name, _ratio(part, whole), interval)
 
-        add_share("precision", tp, tp + fp)
-        add_share("recall", tp, tp + fn)
+        add_share("precision", tp, tp + fp, Cells.precision_interval)
+        add_share("recall", tp, tp + fn, Cells.recall_interval)
         if counts.cost is not None:
             columns["cost"] = counts.cost
         areas = [average_precision(*curve) for curve in counts.curves]
-        intervals = [average_precision_interval(*curve) for curve in counts.curves]
+        clusters = [INDEPENDENT] * len(rows)
+        if counts.by_lot is not None and counts.area_variances is not None:
+            clusters = list(map(Cells.of_area, counts.by_lot, counts.area_variances))
+        intervals = [
+            average_precision_interval(*curve, clustered)
+            for curve, clustered in zip(counts.curves, clusters, strict=True)
+        ]
         add("average_precision", areas, np.transpose(intervals))
         columns["predicted"] = _ratio(counts.predicted, rows)
-        add_share("observed", tp + fn, rows)
+        add_share("observed", tp + fn, rows, Cells.observed_interval)
         columns["too_small"] = counts.n_event_rows < MIN_EVENTS
 
         has_rows = rows > 0
         names = list(compress(grouping.names, has_rows))
         kept = {name: values[has_rows] for name, values in columns.items()}
-        return cls(grouping.kind, names, kept, grouping.n_pooled)
+        starts = grouping.periods.start_times[has_rows] if isinstance(grouping, ByPeriod) else None
+        return cls(grouping.kind, names, kept, grouping.n_pooled, starts)
 
     def to_frame(self) -> Any:
         """The results as a table.
@@ -183,6 +198,8 @@ class Breakdown:
             lines.append(line(self.columns["predicted"], "predicted"))
         elif baseline is not None:
             lines.append(line(baseline.columns[column], "baseline"))
+        if (promised := self.columns.get(f"promised_{column}")) is not None:
+            lines.append(Line(places, promised[is_shown], "as its fit promised", "echo"))
         heading = "Rate of events" if column == "observed" else _ESTIMATES[column]
         return Chart(
             f"{heading} by {self.kind}",

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from narwhals.dependencies import get_polars
 
-from rareclass._core.arrays import Array, device_of, move, to_host
+from rareclass._core.arrays import Array, device_of, module_of, move, to_host
 from rareclass._core.libraries import is_polars_lazy_frame
 from rareclass._core.on_disk import is_streamed
 from rareclass._costs.costs import Costs
 from rareclass._ensemble import RareClassEnsemble
-from rareclass._evaluation.decisions import decides_by_row
+from rareclass._evaluation.decisions import own_threshold
 from rareclass._evaluation.outputs import as_decider_gets, ensemble_in, event_flags, event_scores
 from rareclass._model.own_rows import Matches
 from rareclass._model.predictions import event_probabilities, own_row_matches
@@ -47,21 +47,26 @@ class Contender:
         threshold: float | None = None,
     ) -> Contender:
         if (ensemble := ensemble_in(model)) is not None and threshold is None:
-            fitted = ensemble._fitted()
-            threshold = math.nan if decides_by_row(fitted, costs) else fitted.threshold
+            threshold = own_threshold(ensemble._fitted(), costs)
         if isinstance(model, RareClassEnsemble):
             return cls(model._fitted(), labels, threshold, None)
-        return cls(model, labels, threshold, _container_for(model, X), X if is_records(X) else None)
+        return cls(model, labels, threshold, container_for(model, X), X if is_records(X) else None)
 
     @property
     def columns(self) -> Sequence[str] | None:
         """The only ones that it reads, if that is certain."""
-        return self.model.predictor.schema.names if isinstance(self.model, Model) else None
+        names = self.model.predictor.schema.names if isinstance(self.model, Model) else None
+        if names is None or self.threshold is not None:
+            return names
+        return list(dict.fromkeys([*names, *self.model.rule._columns.values()]))
 
     def outputs(self, part: Part) -> tuple[Array, Array | None]:
         """The event's probabilities; and the flags, if only the model can tell them."""
         if isinstance(self.model, Model):
-            return event_probabilities(self.model, part), None
+            chances = event_probabilities(self.model, part)
+            if self.threshold is not None:
+                return chances, None
+            return chances, self.model.rule._read_from(part.data.X).decide(chances)  # type: ignore[union-attr]
         _, event = self.labels
         X = self._features(part.data.X) if self.records is None else self.records
         scores = event_scores(self.model, X, event)
@@ -80,24 +85,20 @@ class Contender:
         X = self._features(part.data.X) if self.records is None else self.records
         return own_row_matches(ensemble._fitted(), as_decider_gets(self.model, X), rows)
 
-    def flags(self, rows: Scored, predicted: Array | None) -> Array:
+    def flags(self, chances: Array, costs: Costs | None, predicted: Array | None) -> Array:
         if self.threshold is None:
-            return move(predicted, rows.backend.xp)
+            return move(predicted, module_of(chances))
         if math.isnan(self.threshold):
-            assert rows.costs is not None
-            return move(rows.costs.decide(rows.scores), rows.backend.xp)
-        return rows.scores >= np.float64(self.threshold)
+            assert costs is not None
+            return move(costs.decide(chances), module_of(chances))
+        return chances >= np.float64(self.threshold)
 
     def _features(self, X: Any) -> Any:
         """Without columns that it was not fitted on, such as one that only names segments."""
         positions = _positions(list(getattr(self.model, "feature_names_in_", ())), X)
         if positions and len(positions) < len(column_labels(X)):
             X = take_columns(X, positions)
-        if self.container == "polars":
-            return get_polars().from_arrow(X)
-        if self.container == "pandas":
-            return X.to_pandas()
-        return np.column_stack(X.columns) if self.container == "array" else X
+        return in_container(X, self.container)
 
 
 def other_and_event(model: Any, pos_label: Any, argument: str) -> tuple[Any, Any]:
@@ -126,7 +127,16 @@ def _positions(names: list[str], X: Any) -> list[int] | None:
     return [found[name] for name in names] if found.keys() >= set(names) else None
 
 
-def _container_for(model: Any, X: Any) -> str | None:
+def in_container(X: Any, container: str | None) -> Any:
+    """An Arrow table as what `container_for` gave."""
+    if container == "polars":
+        return get_polars().from_arrow(X)
+    if container == "pandas":
+        return X.to_pandas()
+    return np.column_stack(X.columns) if container == "array" else X
+
+
+def container_for(model: Any, X: Any) -> str | None:
     if not is_streamed(X):
         return None
     if hasattr(model, "n_features_in_") and not hasattr(model, "feature_names_in_"):

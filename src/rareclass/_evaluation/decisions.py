@@ -13,6 +13,7 @@ from rareclass._core.arrays import Array, Rows, device_of, module_of
 from rareclass._costs.costs import Costs
 from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.outputs import decider_in, event_flags
+from rareclass._model.policy import named_costs
 from rareclass._model.state import Model
 from rareclass._sweep.counting import count
 from rareclass._sweep.curve import Sweep
@@ -82,13 +83,21 @@ def decides_by_row(fitted: Model, costs: Costs | None) -> bool:
     return has_row_costs(costs) and takes_them and not has_bounds(fitted.rule)
 
 
+def own_threshold(fitted: Model, costs: Costs | None) -> float | None:
+    """NaN if these costs decide each row, and None if the model's own do."""
+    if decides_by_row(fitted, costs):
+        return math.nan
+    return None if named_costs(fitted.rule) else fitted.threshold
+
+
 def ensemble_point(
     ensemble: RareClassEnsemble, parts: Parts, costs: Costs | None
-) -> OperatingPoint:
-    fitted = ensemble._fitted()
-    if decides_by_row(fitted, costs):
-        return least_loss_point(parts)
-    return threshold_point(parts, fitted.threshold)
+) -> OperatingPoint | None:
+    """None if only its `predict` can tell."""
+    threshold = own_threshold(ensemble._fitted(), costs)
+    if threshold is None:
+        return None
+    return least_loss_point(parts) if math.isnan(threshold) else threshold_point(parts, threshold)
 
 
 def threshold_point(parts: Parts, threshold: float) -> OperatingPoint:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from time import perf_counter
@@ -30,17 +29,18 @@ from rareclass._evaluation.decisions import (
     predicted_point,
 )
 from rareclass._evaluation.outputs import ensemble_in, event_scores
-from rareclass._evaluation.results import Experiment
+from rareclass._evaluation.results import RANKING_METRICS, Experiment
 from rareclass._evaluation.schedule import Schedule
 from rareclass._evaluation.training import (
     as_given_to,
     checked,
+    naming,
     some_rows,
     timed_fit,
     times_for,
     with_ignore_settled,
 )
-from rareclass._model.policy import needs_row_costs, needs_time
+from rareclass._model.policy import named_costs, needs_row_costs, needs_time
 from rareclass._sources.arguments import Data
 from rareclass._sources.census import Census, PartLabels
 from rareclass._sources.interface import Part
@@ -102,6 +102,7 @@ def cross_validate(
         How many times to draw those folds afresh. Other splits are made once.
     metric : str, callable, Costs or Objective, optional
         The headline, which also gets a ceiling: its best value at any threshold on the test labels.
+        It may also be "average_precision" or "roc_auc", which judge the ranking alone.
         By default the cost if there are costs per row, or else what the model's threshold is tuned
         for, or else "f1".
     time : array, series or str, optional
@@ -177,6 +178,7 @@ def compare(
         Folds to use in place of holdouts, as in `cross_validate`.
     metric : str, callable, Costs or Objective, optional
         The headline, which also gets a ceiling: its best value at any threshold on the test labels.
+        It may also be "average_precision" or "roc_auc", which judge the ranking alone.
         By default the cost if there are costs per row, or else what the first ensemble's threshold
         is tuned for, or else "f1".
     time : array, series or str, optional
@@ -253,6 +255,7 @@ class _Contest:
     event: Any
     stream: Stream
     tunes_peers: bool
+    ranking_metric: str | None  # if one is the headline; the decisions then keep their own goal
 
     @classmethod
     def of(
@@ -268,6 +271,12 @@ class _Contest:
         first = next(filter(None, map(ensemble_in, models)), None)
         if pos_label is None and first is not None:
             pos_label = first.pos_label
+        ranking_metric = metric if isinstance(metric, str) and metric in RANKING_METRICS else None
+        metric = None if ranking_metric else metric
+        own_costs = first and named_costs(first.threshold) if data.costs is None else None
+        if by_column := named_costs(metric) or own_costs:
+            data = data._replace(costs=by_column._read_from(data.X))
+            metric = "cost" if metric is by_column else metric
         goal = Objective._of(metric or _own_goal(first, check_costs(data.costs)))
         if isinstance(goal.metric, Costs):
             if metric or data.costs is None:
@@ -279,10 +288,14 @@ class _Contest:
             part = Part(data.only("X", "y", "sample_weight"), backend)
             census = Census.take(in_memory(backend, PartLabels.read(part)))
         _, event = census.other_and_event(pos_label, is_tuned=True)
-        return cls(data, goal, event, stream, tunes_peers)
+        return cls(data, goal, event, stream, tunes_peers, ranking_metric)
 
     @property
     def headline(self) -> str:
+        return self.ranking_metric or self._goal_name
+
+    @property
+    def _goal_name(self) -> str:
         return self.goal.metric if isinstance(self.goal.metric, str) else "metric"
 
     def run(self, models: Mapping[str, Any], schedule: Schedule, verbose: Verbose) -> Experiment:
@@ -301,7 +314,7 @@ class _Contest:
                     train = some_rows(inputs[name], train_rows)
                     test = some_rows(inputs[name], test_rows)
                     fresh = seeded(model, seed, always=False)
-                    with _naming(name):
+                    with naming(name):
                         fit_seconds = timed_fit(fresh, train, self.event, schedule.label_delay)
                         measures = self._trial(backend, fresh, train, test)
                     measures["fit_seconds"] = fit_seconds
@@ -319,7 +332,9 @@ class _Contest:
         ensemble = ensemble_in(model)
         with given.open() as parts:
             if ensemble is not None and ensemble.pos_label_ == self.event:
-                point = ensemble_point(ensemble, parts, test.costs)
+                point = ensemble_point(ensemble, parts, test.costs) or predicted_point(
+                    model, test.X, given
+                )
             elif self.tunes_peers and not peers.has_own_cutoff(model, train.X, self.event):
                 stream = self.stream.child(_TUNING)
                 point = peers.tune(backend, model, train, self.event, self.goal, stream).point(
@@ -340,26 +355,19 @@ class _Contest:
         names = _USUAL_METRICS if point.cost is None else (*_USUAL_METRICS, "cost", "savings")
         with warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning):  # NaN tells
             return {
-                self.headline: point.metric(self.goal.metric),
-                f"{self.headline}_ceiling": ceiling(counts, point, self.goal),
+                self._goal_name: point.metric(self.goal.metric),
+                f"{self._goal_name}_ceiling": ceiling(counts, point, self.goal),
                 **{name: point.metric(name) for name in names},
                 "average_precision": counts.average_precision,
                 "roc_auc": counts.roc_auc,
             }
 
 
-@contextmanager
-def _naming(model: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        error.add_note(f"This came from the model {model!r}, which gets X and y as you gave them.")
-        raise
-
-
 def _own_goal(ensemble: RareClassEnsemble | None, costs: Costs | None) -> Goal:
     """What the decisions aim at."""
     rule: Any = None if ensemble is None else ensemble.threshold
     goal: Goal = "f1" if isinstance(rule, Real | None) else rule
+    if named_costs(rule):
+        return "cost"
     keeps_goal = not has_row_costs(costs) or needs_row_costs(goal) or has_bounds(goal)
     return goal if keeps_goal else "cost"

@@ -8,6 +8,7 @@ The keys are made a chunk of rows at a time, and are never held for all rows.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import pairwise
@@ -17,14 +18,22 @@ import numpy as np
 
 from rareclass._backend.chunking import row_chunks
 from rareclass._backend.vector_kernels import sum_by_bin
-from rareclass._core.arrays import Array, module_of, move, to_host
+from rareclass._core.arrays import Array, Rows, module_of, move, to_host
 from rareclass._costs.costs import Costs
+from rareclass._evaluation.clusters import (
+    Cells,
+    RowInfluence,
+    Scatter,
+    cells_by_group,
+    outcome_numbers,
+)
 from rareclass._evaluation.decisions import Decided
 from rareclass._evaluation.grouping import Grouping
 from rareclass._evaluation.judged import Judged
 from rareclass._packed.gaps import GapTable
 from rareclass._sources.interface import Source
 from rareclass._sweep.counting import Survey, assemble, merge_surveys, survey_of
+from rareclass._sweep.intervals import Influence, average_precision_influence
 from rareclass._sweep.metrics import Counts
 from rareclass._sweep.periods import Periods
 
@@ -37,6 +46,8 @@ class GroupCounts(NamedTuple):
     predicted: Array  # the sum of the probabilities
     cost: Array | None
     curves: list[tuple[Array, Array]]  # tp and fp, from nobody flagged, at each event's score
+    by_lot: list[Cells] | None = None  # if the rows cluster, like the next
+    area_variances: Array | None = None  # of the average precision
 
 
 class _GroupSums(NamedTuple):
@@ -88,6 +99,20 @@ class _Grouper:
         by_chunk = backend.map(of_chunk, row_chunks(backend.xp, len(decided.rows)))
         return reduce(lambda *two: _added(list(two)), by_chunk)
 
+    def influences(
+        self, influence: RowInfluence, part: Judged
+    ) -> Callable[[Rows], tuple[Array, Array]]:
+        """See `Terms`."""
+        scored = part.by_contender[self.contender].rows
+        groups_of = self.grouping.reader(part)
+        of_keys = influence.beside(scored.scores)
+
+        def of_rows(rows: Rows) -> tuple[Array, Array]:
+            groups = groups_of(rows)
+            return groups, of_keys(self._keys(scored.scores[rows], groups), scored.is_event[rows])
+
+        return of_rows
+
     def _keys(self, probabilities: Array, groups: Array) -> Array:
         xp = module_of(groups)
         keys = xp.sqrt(probabilities.astype(np.float64, copy=False))
@@ -102,7 +127,11 @@ def _added(parts: list[tuple[Array, _GroupSums]]) -> tuple[Array, _GroupSums]:
 
 
 def count_groups(
-    parts: Source[Judged], contender: int, grouping: Grouping, fixed_costs: Costs | None
+    parts: Source[Judged],
+    contender: int,
+    grouping: Grouping,
+    fixed_costs: Costs | None,
+    has_clusters: bool,
 ) -> GroupCounts:
     xp = parts.backend.xp
     n_groups = len(grouping.names)
@@ -127,7 +156,18 @@ def count_groups(
         cost = fixed_costs._of_counts(*cells)
     elif len(sums.row_costs):
         cost = to_host(sums.row_costs)
-    return GroupCounts(cells, n_event_rows, to_host(sums.predicted), cost, curves)
+    counts = GroupCounts(cells, n_event_rows, to_host(sums.predicted), cost, curves)
+    if not has_clusters:
+        return counts
+
+    by_step = np.zeros((2, len(keys.thresholds) - 1))
+    for (last, first), curve in zip(pairwise(borders), curves, strict=True):
+        by_step[:, first:last] = np.nan_to_num(average_precision_influence(*curve))
+    terms = partial(grouper.influences, RowInfluence(keys.thresholds, Influence(*by_step)))
+    return counts._replace(
+        by_lot=cells_by_group(parts, contender, grouping.reader, n_groups),
+        area_variances=Scatter.of(parts, terms, n_groups).variances,
+    )
 
 
 def alerts_by_period(periods: Periods, decided: Decided) -> Array:
@@ -144,7 +184,7 @@ def _sums(decided: Decided, groups: Array, n_groups: int) -> _GroupSums:
     rows = decided.rows
     xp = rows.backend.xp
     cells = 4 * groups
-    cells += 2 * rows.is_event.view(np.uint8) + decided.flags.view(np.uint8)
+    cells += outcome_numbers(decided)
     n_rows = sum_by_bin(cells, None, 4 * n_groups)
     weights = n_rows
     expected = rows.scores.astype(np.float64, copy=False)

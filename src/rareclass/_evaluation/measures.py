@@ -15,10 +15,18 @@ from rareclass._calibration.reliability import Reliability
 from rareclass._core.arrays import Array
 from rareclass._evaluation.breakdown import Breakdown
 from rareclass._evaluation.decisions import ceiling
+from rareclass._evaluation.entities import Entities
+from rareclass._evaluation.money import Money
+from rareclass._evaluation.results import Difference
 from rareclass._inspection.explain import Importance
 from rareclass._sweep.bootstrap import Bootstrap
 from rareclass._sweep.curve import Sweep
-from rareclass._sweep.intervals import average_precision_interval, roc_auc_interval
+from rareclass._sweep.intervals import (
+    INDEPENDENT,
+    Clustered,
+    average_precision_interval,
+    roc_auc_interval,
+)
 from rareclass._sweep.objective import Objective
 from rareclass._sweep.point import OperatingPoint
 from rareclass._sweep.workload import Workload
@@ -45,6 +53,20 @@ class Disagreement(NamedTuple):
     only_baseline: float
 
 
+class Outlook(NamedTuple):
+    """What the probabilities of some rows foretold, and what happened."""
+
+    n_rows: float
+    expected: float
+    n_events: float
+
+
+class Clustering(NamedTuple):
+    event_cluster: float  # the events of a typical event's entity
+    average_precision: Clustered = INDEPENDENT
+    roc_auc: Clustered = INDEPENDENT
+
+
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Measures:
     title: str
@@ -61,8 +83,18 @@ class Measures:
     segments: Breakdown | None
     periods: Breakdown | None
     workload: Workload | None
+    entities: Entities | None
+    money: Money | None
     baseline: Measures | None = None
+    differences: dict[str, Difference] | None = None
     _disagreement: Disagreement | None = None
+    _clustering: Clustering | None
+    _among_alerts: Outlook
+    _near_threshold: Outlook
+
+    @property
+    def _event_cluster(self) -> float:
+        return 1 if self._clustering is None else self._clustering.event_cluster
 
     @cached_property
     def _metrics(self) -> dict[str, Figure]:
@@ -77,8 +109,11 @@ class Measures:
         fp = self.sweep.fp
         roc_auc, average_precision = map(Figure, self.sweep.areas)
         if self.intervals is not None:
-            roc_auc = Figure(roc_auc.value, *roc_auc_interval(tp, fp, roc_auc.value))
-            average_precision = Figure(average_precision.value, *average_precision_interval(tp, fp))
+            clustering = self._clustering or Clustering(1)
+            interval = roc_auc_interval(tp, fp, roc_auc.value, clustering.roc_auc)
+            roc_auc = Figure(roc_auc.value, *interval)
+            interval = average_precision_interval(tp, fp, clustering.average_precision)
+            average_precision = Figure(average_precision.value, *interval)
         has_both = not math.isnan(roc_auc.value)
         return {
             "average_precision": average_precision,

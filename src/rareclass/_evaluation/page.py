@@ -24,6 +24,7 @@ _STYLE = """
 .rareclass h2 { font-size: 1.2em; margin: 1.6em 0 .6em; padding-top: .6em;
   border-top: 1px solid #c9ced4; break-after: avoid }
 .rareclass .facts { columns: 23em; column-gap: 32px }
+.rareclass section + .facts { margin-top: 1.6em }
 .rareclass .facts > div { break-inside: avoid; padding-bottom: .8em }
 .rareclass .facts h2 { font-size: 1em; margin-top: 0 }
 .rareclass dl { display: grid; grid-template-columns: 6.2em 1fr; gap: 2px 8px; margin: 0;
@@ -111,25 +112,35 @@ class Facts(NamedTuple):
     heading: str
     by_name: dict[str, str]
 
+    def as_text(self) -> str:
+        lines = [
+            _wrapped(line, f"  {name if not number else '':<13}")
+            for name, text in self.by_name.items()
+            for number, line in enumerate(text.splitlines())
+        ]
+        return "\n".join([self.heading, *lines])
+
 
 class Page(NamedTuple):
+    """In the order in which it is read."""
+
     title: str
-    facts: Sequence[Facts]
-    summary: Sequence[str]
+    cautions: Sequence[str]
+    opening: Sequence[Facts]
+    verdict: Sequence[str]
+    details: Sequence[str]
     sections: Sequence[Section]
-    cautions: Sequence[str] = ()  # they come before all else
+    closing: Sequence[Facts]
 
     def as_text(self) -> str:
-        blocks = [_wrapped(self.title), *map(_wrapped, self.cautions)]
-        for heading, by_name in self.facts:
-            lines = [
-                _wrapped(line, f"  {name if not number else '':<13}")
-                for name, text in by_name.items()
-                for number, line in enumerate(text.splitlines())
-            ]
-            blocks.append("\n".join([heading, *lines]))
-        blocks += map(_wrapped, self.summary)
-        blocks += [each.as_text() for section in self.sections for each in section.tables]
+        blocks = [
+            *map(_wrapped, [self.title, *self.cautions]),
+            *map(Facts.as_text, self.opening),
+            "Verdict\n" + "\n\n".join(map(_wrapped, self.verdict)),
+            "In more detail\n" + "\n\n".join(map(_wrapped, self.details)),
+            *(each.as_text() for section in self.sections for each in section.tables),
+            *map(Facts.as_text, self.closing),
+        ]
         return "\n\n".join(blocks)
 
     def as_fragment(self) -> str:
@@ -137,10 +148,9 @@ class Page(NamedTuple):
         # The two classes stop Jupyter from reading dollar signs as mathematics.
         return (
             f'<div class="rareclass tex2jax_ignore mathjax_ignore"><style>{_STYLE}</style>'
-            f"<h1>{escape(self.title)}</h1>{cautions}\n"
-            f'<div class="facts">{"".join(map(_facts, self.facts))}</div>\n'
-            f"<h2>Summary</h2>{''.join(f'<p>{escape(text)}</p>' for text in self.summary)}\n"
-            f"{''.join(map(_section, self.sections))}</div>"
+            f"<h1>{escape(self.title)}</h1>{cautions}\n{_facts(self.opening)}\n"
+            f"{_paragraphs('Verdict', self.verdict)}{_paragraphs('In more detail', self.details)}"
+            f"{''.join(map(_section, self.sections))}{_facts(self.closing)}</div>"
         )
 
     def as_document(self) -> str:
@@ -167,9 +177,16 @@ def _wrapped(text: str, indent: str = "") -> str:
     )
 
 
-def _facts(facts: Facts) -> str:
-    items = (f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in facts.by_name.items())
-    return f"<div><h2>{facts.heading}</h2><dl>{''.join(items)}</dl></div>"
+def _facts(blocks: Sequence[Facts]) -> str:
+    def block(facts: Facts) -> str:
+        items = (f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in facts.by_name.items())
+        return f"<div><h2>{facts.heading}</h2><dl>{''.join(items)}</dl></div>"
+
+    return f'<div class="facts">{"".join(map(block, blocks))}</div>'
+
+
+def _paragraphs(heading: str, texts: Sequence[str]) -> str:
+    return f"<h2>{heading}</h2>{''.join(f'<p>{escape(text)}</p>' for text in texts)}\n"
 
 
 def _section(section: Section) -> str:

@@ -20,11 +20,24 @@ from rareclass._ensemble import RareClassEnsemble
 from rareclass._evaluation.outputs import ensemble_in, is_pipeline
 from rareclass._files.group_file import write_group
 from rareclass._files.schema_file import write_schema
-from rareclass._model.state import Model
+from rareclass._model.state import Model, TrainedOn
 from rareclass._scoring.objects import Objects
-from rareclass._sweep.objective import Rule
+from rareclass._sweep.objective import Objective, Rule
+from rareclass._sweep.periods import time_name
+from rareclass._sweep.span import Span
 
 _FINGERPRINT_DIGITS = 16
+_AIMS = {
+    "recall": "the most events caught",
+    "precision": "the highest share of right alerts",
+    "f1": "the best balance of events caught and right alerts (F1)",
+}
+_BOUNDS = {
+    "min_precision": "at least {} of the alerts right",
+    "min_recall": "at least {} of the events caught",
+    "max_fpr": "at most {} of the other rows flagged",
+    "max_alert_rate": "at most {} of the rows flagged",
+}
 
 
 def model_facts(model: Any) -> dict[str, Any]:
@@ -36,6 +49,7 @@ def model_facts(model: Any) -> dict[str, Any]:
         "plan": origin and origin.plan.to_dict(),
         "version": origin and origin.version,
         "fitted_on": origin and origin.fitted_on.isoformat(),
+        "trained_on": origin and origin.trained_on and _training_facts(origin.trained_on),
         "n_columns": getattr(model, "n_features_in_", None),
         "fingerprint": _fingerprint(model),
     }
@@ -47,20 +61,48 @@ def policy_facts(
     """`threshold` is as in `Contender`. Without `decided_by`, the decisions are the model's own."""
     ensemble = ensemble_in(model)
     bands = None if ensemble is None else ensemble.bands_
-    goal = None
+    rule = None
     if ensemble is None or threshold is None:
         own = "the model's own predict"
     elif math.isnan(threshold):
         own = "each row's expected cost"
     else:
         own = "the model's threshold"
-        goal = None if decided_by else _goal_name(ensemble._fitted().rule)
+        rule = None if decided_by else ensemble._fitted().rule
     return {
         "decided_by": decided_by or own,
-        "goal": goal,
+        "goal": None if rule is None else _goal_name(rule),
+        "aim": None if rule is None else aim_of(rule),
         "costs": None if costs is None else _cells(costs),
         "bands": bands and {"names": list(bands.names), "cutoffs": list(bands.cutoffs)},
     }
+
+
+def aim_of(rule: Rule) -> str | None:
+    """In plain words."""
+    if isinstance(rule, Real):
+        return None
+    goal = Objective("cost") if isinstance(rule, Costs) else Objective._of(rule)  # type: ignore[arg-type]
+    metric = goal.metric if isinstance(goal.metric, str) else _goal_name(goal.metric)
+    aim = "the lowest cost" if goal._is_cost else _AIMS.get(str(metric), f"the best {metric}")
+    bounds = []
+    for name, level in goal.bounds.items():
+        if name != "max_alerts":
+            bounds.append(_BOUNDS[name].format(f"{100 * level:g}%"))
+        elif (period := goal._period) is not None:
+            bounds.append(f"at most {level:,g} alerts per {period.noun}, on average")
+        else:
+            bounds.append(f"at most {level:,g} alerts among the rows that it was tuned on")
+    return f"{aim}, with {' and '.join(bounds)}" if bounds else aim
+
+
+def _training_facts(trained_on: TrainedOn) -> dict[str, Any]:
+    n_rows, n_events, first, last, are_dates = trained_on
+    facts: dict[str, Any] = {"n_rows": n_rows, "n_events": n_events}
+    if first is None or last is None:
+        return facts | {"first_time": None, "last_time": None}
+    span = Span(np.unique([first, last]), are_dates)
+    return facts | {"first_time": time_name(first, span), "last_time": time_name(last, span)}
 
 
 def _type_name(model: Any) -> str:
@@ -77,7 +119,8 @@ def _goal_name(rule: Rule) -> str | None:
 
 def _cells(costs: Costs) -> dict[str, float | str]:
     pairs = zip(CELLS, costs._cells, strict=True)
-    return {name: cell if isinstance(cell, float) else "per row" for name, cell in pairs}
+    cells = {name: cell if isinstance(cell, float) else "per row" for name, cell in pairs}
+    return cells | {name: f"the row's {column}" for name, column in costs._columns.items()}
 
 
 def _fingerprint(model: Any) -> str | None:

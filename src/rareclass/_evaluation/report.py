@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rareclass._core.atomic import write_atomically
-from rareclass._evaluation import sections, summary
+from rareclass._evaluation import facts, sections, summary
 from rareclass._evaluation.measures import Measures
 from rareclass._evaluation.page import Page
 from rareclass._sweep.workload import Workload
@@ -19,7 +19,7 @@ from rareclass._sweep.workload import Workload
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Report(Measures):
-    """How a fitted model does on some labelled rows. Made by `evaluate`.
+    """How a fitted model does on some labelled rows. Made by `evaluate` and by `backtest`.
 
     It holds counts, not rows. Print it, display it or save it.
 
@@ -27,15 +27,17 @@ class Report(Measures):
     ----------
     title : str
     model : dict
-        Its "type", "plan", "version", "fitted_on", "n_columns" and "fingerprint". What a model does
-        not record is None.
+        Its "type", "plan", "version", "fitted_on", "n_columns" and "fingerprint", and the "n_rows",
+        "n_events", "first_time" and "last_time" that it was "trained_on". What a model does not
+        record is None.
     data : dict
         Its "source" if that is a path, "n_rows", "is_weighted", "first_time", "last_time", the
-        length of a "period" in words, "n_stray_times" beyond those, and the name of the column
-        "by". "share_trained_on" estimates how many of the rows the model trained on, or is None if
-        it cannot tell.
+        length of a "period" in words, "n_stray_times" beyond those, and the names of the columns
+        "by", "entity" and "amount". "share_trained_on" estimates how many of the rows the model
+        trained on, or is None if it cannot tell.
     policy : dict
-        What the rows were "decided_by", the "goal" of the threshold, the "costs" and the "bands".
+        What the rows were "decided_by", the "goal" of the threshold and that "aim" in words, the
+        "costs" and the "bands". A backtest adds how its "refits" were made.
     labels : tuple
         The other class, and the event.
     point : OperatingPoint
@@ -54,8 +56,15 @@ class Report(Measures):
         The results for each value of `by`, and for each period of `time`.
     workload : Workload or None
         With `time`, the alerts of each day, or of each period of the model's budget.
+    entities : Entities or None
+        With `entity`, how many were caught, and how early.
+    money : Money or None
+        With `amount`, how much was caught, and how much good money was stopped.
     baseline : Report or None
         That of the other model, on the same rows.
+    differences : dict of Difference, or None
+        The model's "precision", "recall", "f1", "cost", "average_precision" and "roc_auc", less the
+        baseline's, with 95% intervals.
     """
 
     def to_dict(self) -> dict[str, Any]:
@@ -66,7 +75,8 @@ class Report(Measures):
         dict
             With the keys "title", "model", "data", "policy", "summary", "counts", "metrics",
             "ranking", "gains", "probabilities", "reliability", "bands", "importance", "segments",
-            "periods", "workload" and "baseline". What is undefined, infinite or absent is None.
+            "periods", "workload", "entities", "money", "baseline" and "differences". What is
+            undefined, infinite or absent is None.
         """
         return _plain(_figures(self))
 
@@ -96,13 +106,14 @@ class Report(Measures):
         return self._page().as_fragment()
 
     def _page(self) -> Page:
-        shown = list(sections.sections(self))
         return Page(
             self.title,
-            sections.facts(self),
-            summary.paragraphs(self),
-            shown,
             summary.cautions(self),
+            facts.opening(self),
+            summary.verdict(self),
+            summary.details(self),
+            list(sections.sections(self)),
+            facts.closing(self),
         )
 
 
@@ -128,7 +139,7 @@ def _figures(report: Measures) -> dict[str, Any]:
         "model": report.model,
         "data": report.data | {"event": event, "other": other},
         "policy": report.policy | {"threshold": report.point.threshold},
-        "summary": summary.cautions(report) + summary.paragraphs(report),
+        "summary": summary.cautions(report) + summary.verdict(report) + summary.details(report),
         "counts": {name: getattr(report.point, name) for name in ("tp", "fp", "fn", "tn")},
         "metrics": {name: figure._asdict() for name, figure in report._metrics.items()},
         "ranking": {
@@ -143,8 +154,16 @@ def _figures(report: Measures) -> dict[str, Any]:
         "segments": report.segments and _records(report.segments._all_columns),
         "periods": report.periods and _records(report.periods._all_columns),
         "workload": report.workload and _workload(report.workload),
+        "entities": report.entities and _public_fields(report.entities),
+        "money": report.money and _public_fields(report.money),
         "baseline": baseline,
+        "differences": report.differences
+        and {name: gap._asdict() for name, gap in report.differences.items()},
     }
+
+
+def _public_fields(result: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(result).items() if not name.startswith("_")}
 
 
 def _workload(workload: Workload) -> dict[str, Any]:

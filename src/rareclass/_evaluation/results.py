@@ -15,16 +15,18 @@ from rareclass._core.messages import check_choice
 from rareclass._core.text import counted, number, table
 from rareclass._sweep.objective import check_confidence
 
+RANKING_METRICS = ("average_precision", "roc_auc")
+
 
 class Difference(NamedTuple):
-    """How far one model is ahead of another. Made by `Experiment.differences`.
+    """How far one model is ahead of another. Made by `Experiment.differences`, and by `evaluate`.
 
     Attributes
     ----------
     mean : float
-        Over the splits.
+        Over the splits; or in a report, on its rows.
     low, high : float
-        Its confidence interval; NaN if there is only one split.
+        Its confidence interval; NaN if there is only one split, or in a report with weights.
     """
 
     mean: float
@@ -41,7 +43,8 @@ class Experiment:
     records : list of dict
         One for each model and split.
     metric : str
-        The headline. Its column has a ceiling beside it, such as "f1_ceiling".
+        The headline. Its column has a ceiling beside it, such as "f1_ceiling", unless it is one of
+        the ranking, which no threshold changes.
     how_split : str
         "at random", "in time", "by group" or "by cv".
     """
@@ -142,25 +145,26 @@ class Experiment:
         return plots.distributions(values, column or self.metric, ax)
 
     def __repr__(self) -> str:
-        columns = list(dict.fromkeys([self.metric, "average_precision", "roc_auc"]))
-        columns.insert(1, f"{self.metric}_ceiling")
+        columns = list(dict.fromkeys([self.metric, *RANKING_METRICS]))
+        note = "Means, and standard deviations in brackets."
+        if self.metric not in RANKING_METRICS:
+            columns.insert(1, f"{self.metric}_ceiling")
+            note += " The ceiling is the best that any\n"
+            note += "threshold gives on the test labels, in hindsight."
         rows = [
             [column, *(self._spread(column, name) for name in self.models)] for column in columns
         ]
         for column in "fit_seconds", "score_seconds":
             rows.append([column, *(f"{self.values(column, m).mean():.3f}" for m in self.models)])
-        parts = [
-            table([f"{counted(len(self.values()), 'split')} {self.how_split}", *self.models], rows)
-            + "\nMeans, and standard deviations in brackets. The ceiling is the best that any"
-            + "\nthreshold gives on the test labels, in hindsight."
-        ]
+        header = [f"{counted(len(self.values()), 'split')} {self.how_split}", *self.models]
+        parts = [f"{table(header, rows)}\n{note}"]
         if len(self.models) > 1:
-            by_column = [self.differences(column) for column in (self.metric, "average_precision")]
+            compared = list(dict.fromkeys([self.metric, "average_precision"]))
+            by_column = list(map(self.differences, compared))
             rows = [
-                [name, *(_written(each[name]) for each in by_column)] for name in self.models[1:]
+                [name, *(written(each[name]) for each in by_column)] for name in self.models[1:]
             ]
-            header = [f"{self.models[0]} less (95% interval)", self.metric, "average_precision"]
-            parts.append(table(header, rows))
+            parts.append(table([f"{self.models[0]} less (95% interval)", *compared], rows))
         return "\n\n".join(parts)
 
     def _spread(self, column: str, model: str) -> str:
@@ -169,6 +173,6 @@ class Experiment:
         return f"{mean} ({number(values.std(ddof=1))})" if len(values) > 1 else mean
 
 
-def _written(difference: Difference) -> str:
+def written(difference: Difference) -> str:
     mean, low, high = map(number, difference)
     return mean if math.isnan(difference.low) else f"{mean} ({low} to {high})"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from rareclass._costs.costs import Costs
 from rareclass._evaluation.decisions import decides_by_row, stated_cutoff
 from rareclass._evaluation.outputs import ensemble_in
-from rareclass._model.policy import needs_counts, with_rule
+from rareclass._model.policy import named_costs, needs_counts, with_rule
 from rareclass._sweep.curve import Sweep
 from rareclass._sweep.objective import Objective
 from rareclass._sweep.point import OperatingPoint
@@ -50,6 +50,8 @@ def baseline_terms(model: Any, baseline: Any, costs: Costs | None) -> Terms:
         can_follow = theirs is None or (theirs.calibration and not theirs.knows_row_costs)
         return Terms(math.nan, "each row's expected cost") if can_follow else Terms()
 
+    if named_costs(ours.rule):  # while other costs price the decisions
+        return Terms()
     has_probabilities = ours.calibration is not None and (
         theirs is None or theirs.calibration is not None
     )

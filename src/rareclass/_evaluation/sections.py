@@ -13,14 +13,15 @@ import numpy as np
 from rareclass._core.chart import Chart, Line
 from rareclass._core.text import number, percent
 from rareclass._evaluation.breakdown import Breakdown
+from rareclass._evaluation.entities import Entities
 from rareclass._evaluation.measures import Figure, Measures
-from rareclass._evaluation.page import Estimate, Facts, PageTable, Section
+from rareclass._evaluation.money import Money
+from rareclass._evaluation.page import Estimate, PageTable, Section
+from rareclass._evaluation.results import written
 from rareclass._sweep.plots import curve
 from rareclass._sweep.workload import Workload
 
-_NOT_RECORDED = "not recorded"
 _MAX_COLUMNS = 10
-_CELL_NAMES = {"fn": "a miss", "fp": "a false alarm", "tp": "a hit", "tn": "a right pass"}
 _COMPARED = ("precision", "recall", "f1", "cost", "average precision", "ROC AUC")
 _RANKING_NAMES = {
     "average_precision": "average precision",
@@ -30,15 +31,12 @@ _RANKING_NAMES = {
 }
 
 
-def facts(report: Measures) -> list[Facts]:
-    found = [Facts("Model", _model(report.model)), _data(report), _policy(report)]
-    if (baseline := report.baseline) is not None:
-        found.append(Facts("Baseline", _model(baseline.model) | _decisions_made(baseline)))
-    return found
-
-
 def sections(report: Measures) -> Iterator[Section]:
     yield _decisions(report)
+    if report.entities is not None:
+        yield _entities(report, report.entities)
+    if report.money is not None:
+        yield _money(report.money)
     baseline = report.baseline
     if baseline is not None:
         yield _beside_baseline(report, baseline)
@@ -56,68 +54,6 @@ def sections(report: Measures) -> Iterator[Section]:
     yield _reliability(report)
     if report.importance:
         yield _importance(report)
-
-
-def _model(model: dict[str, Any]) -> dict[str, str]:
-    shown = {"Type": model["type"]}
-    if model["n_columns"] is not None:
-        shown["Type"] += f", on {model['n_columns']:,} columns"
-    if model["plan"] is not None:
-        shown["Plan"] = "\n".join(_plan(model["plan"]))
-    shown["Fitted"] = _NOT_RECORDED
-    if model["fitted_on"] is not None:
-        shown["Fitted"] = f"{model['fitted_on']}, by rareclass {model['version']}"
-    shown["Fingerprint"] = model["fingerprint"] or "none, since it cannot be pickled"
-    return shown
-
-
-def _plan(plan: dict[str, Any]) -> Iterator[str]:
-    sampling = "all rows" if plan["sampler"] in (None, "None") else f"{plan['sampler']} sampling"
-    if ratio := plan["sampling_strategy"]:
-        sampling += f" at 1:{1 / ratio:.3g}"
-    rounds = "round" if plan["n_estimators"] == 1 else "rounds"
-    yield f"{plan['n_estimators']:,} {plan['estimator']} {rounds}, with {sampling}"
-    for trial in plan["trials"]:
-        if trial["n_rounds"]:
-            yield f"{trial['n_rounds']} with {trial['params']}"
-
-
-def _data(report: Measures) -> Facts:
-    data = report.data
-    other, event = report.labels
-    shown = {"Source": data["source"]} if data["source"] else {}
-    shown["Rows"] = f"{data['n_rows']:,}{', with weights' if data['is_weighted'] else ''}"
-    shown["Event"] = f"{event!r}, against {other!r}"
-    shown["Period"] = "not given"
-    if data["period"] is not None:
-        shown["Period"] = f"{data['first_time']} to {data['last_time']}, by {data['period']}"
-    if data["by"] is not None:
-        shown["Segments"] = f"by {data['by']}"
-    return Facts("Data", shown)
-
-
-def _policy(report: Measures) -> Facts:
-    policy = report.policy
-    shown = _decisions_made(report)
-    shown["Costs"] = "not given"
-    if (costs := policy["costs"]) is not None:
-        amounts = {k: v if isinstance(v, str) else f"{v:,.10g}" for k, v in costs.items()}
-        shown["Costs"] = "; ".join(f"{name}: {amounts[k]}" for k, name in _CELL_NAMES.items())
-    if (bands := policy["bands"]) is not None:
-        lowest, *higher = bands["names"]
-        steps = (f"{name} from {c:.4g}" for name, c in zip(higher, bands["cutoffs"], strict=True))
-        shown["Bands"] = "; ".join([lowest, *steps])
-    return Facts("Policy", shown)
-
-
-def _decisions_made(report: Measures) -> dict[str, str]:
-    shown = {"Decided by": report.policy["decided_by"]}
-    if report._has_threshold:
-        threshold = report.point.threshold
-        shown["Threshold"] = "flags nobody" if threshold == math.inf else f"{threshold:.6g}"
-    if report.policy["goal"]:
-        shown["Tuned for"] = report.policy["goal"]
-    return shown
 
 
 def _curves(report: Measures, *kinds: str) -> list[Chart]:
@@ -146,11 +82,41 @@ def _decisions(report: Measures) -> Section:
     note = "A ceiling is the best that any threshold gives on these labels, in hindsight."
     if not report._has_threshold:
         note += " Where the decisions beat every threshold, it is their own value."
-    if report.intervals is not None:
-        note += " Intervals treat the rows as independent, so events that cluster are less certain."
+    if report._clustering is not None:
+        note += " All intervals allow for events that cluster by entity."
+    elif report.intervals is not None:
+        note += " Intervals treat the rows as independent; if events cluster, pass entity=."
     metrics = PageTable(["Metric", "Value", "95% interval", "Ceiling"], rows, note)
     kinds = ["metrics"] if point.cost is None else ["metrics", "cost"]
     return Section("The decisions", [confusion, metrics], _curves(report, *kinds))
+
+
+def _entities(report: Measures, entities: Entities) -> Section:
+    tables = [PageTable(["Entities", "Value"], entities._rows())]
+    if not entities.top_precision:
+        return Section("By entity", tables, [])
+    where = "" if report.data["period"] is None else f" per {report.data['period']}"
+    rows = [[size, percent(share)] for size, share in entities.top_precision.items()]
+    tables.append(PageTable([f"Top entities{where}", "Share with an event"], rows))
+    shares = np.array(list(entities.top_precision.values()))
+    chart = Chart(
+        f"Precision among the top entities{where}",
+        lines=[Line(np.arange(len(shares)), shares, "share with an event", "line and dots")],
+        x_names=list(map(str, entities.top_precision)),
+        y_limits=(0, None),
+    )
+    return Section("By entity", tables, [chart])
+
+
+def _money(money: Money) -> Section:
+    caught = Estimate(money.share_caught, *money.share_caught_interval, is_percent=True)
+    stopped = Estimate(money.share_stopped, math.nan, math.nan, is_percent=True)
+    rows = [
+        ["events", number(money.caught), number(money.missed), caught],
+        ["other rows", number(money.good_stopped), number(money.good_passed), stopped],
+    ]
+    table = PageTable(["Money of", "Flagged", "Passed", "Share flagged"], rows)
+    return Section("By the money", [table], [])
 
 
 def _beside_baseline(report: Measures, baseline: Measures) -> Section:
@@ -166,9 +132,9 @@ def _beside_baseline(report: Measures, baseline: Measures) -> Section:
 
     ours = column(report)
     theirs = column(baseline)
-    table = PageTable(
-        ["", "Model", "Baseline"], [[name, ours[name], theirs[name]] for name in ours]
-    )
+    gaps = {_RANKING_NAMES.get(k, k): written(gap) for k, gap in (report.differences or {}).items()}
+    rows = [[name, ours[name], theirs[name], gaps.get(name, "")] for name in ours]
+    table = PageTable(["", "Model", "Baseline", "Difference (95% interval)"], rows)
     charts = []
     pairs = zip(
         _curves(report, "precision_recall"), _curves(baseline, "precision_recall"), strict=True
@@ -199,6 +165,8 @@ def _workload(workload: Workload) -> Section:
 
 def _breakdown(breakdown: Breakdown, baseline: Breakdown | None) -> Section:
     charts = [breakdown._chart("recall", baseline), breakdown._chart("observed")]
+    if "promised_average_precision" in breakdown.columns:
+        charts.insert(0, breakdown._chart("average_precision"))
     return Section(f"By {breakdown.kind}", [breakdown._table(baseline)], charts, is_wide=True)
 
 

@@ -6,15 +6,14 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.special import betainc
 
 from rareclass._core.arrays import Array
 from rareclass._core.text import counted, number, percent
 from rareclass._evaluation.breakdown import MIN_EVENTS, Breakdown
+from rareclass._evaluation.concerns import RISK, at_most, concerns, surprise
 from rareclass._evaluation.measures import Measures
 from rareclass._model.own_rows import in_words
 
-_RISK = 0.05  # of calling a difference real by chance, over all the groups of a breakdown
 _MIN_MISJUDGEMENT = 1.5  # the ratio of predicted to observed events that is worth a sentence
 
 
@@ -30,10 +29,21 @@ def cautions(report: Measures) -> list[str]:
     return found
 
 
-def paragraphs(report: Measures) -> list[str]:
-    found = [f"{_rows(report)} {_catches(report)}", _costs(report), _beside_baseline(report)]
-    if report.workload is not None:
-        found.append(str(report.workload))
+def verdict(report: Measures) -> list[str]:
+    """What the decisions achieve, and what should worry those who approve them."""
+    found = [
+        f"{_rows(report)} {_catches(report)}",
+        *(repr(each) for each in (report.entities, report.money) if each is not None),
+        _costs(report),
+        _beside_baseline(report),
+        _promise(report),
+        *concerns(report),
+    ]
+    return list(filter(None, found))
+
+
+def details(report: Measures) -> list[str]:
+    found = [] if report.workload is None else [str(report.workload)]
     if n_strays := report.data["n_stray_times"]:
         found.append(
             f"The times of {counted(n_strays, 'row')} lie far from all others. They are counted in "
@@ -52,6 +62,8 @@ def _rows(report: Measures) -> str:
     n_flagged = point.tp + point.fp
     n_rows = n_events + point.fp + point.tn
     how = f"At threshold {point.threshold:.4g}" if report._has_threshold else "Row by row,"
+    if "refits" in report.policy:
+        how = "Replayed,"
     rows = "weighted rows" if report.data["is_weighted"] else "rows"
     return (
         f"Of {number(n_rows)} {rows}, {number(n_events)} ({percent(n_events / n_rows)}) have the "
@@ -101,7 +113,35 @@ def _beside_baseline(report: Measures) -> str:
     return (
         f"The baseline flags {number(point.tp + point.fp)} and catches {number(point.tp)}{cost}. "
         f"Only the model catches {number(only_model)} of the events, and only the baseline "
-        f"{number(only_baseline)}."
+        f"{number(only_baseline)}.{_ranking_beside_baseline(report)}"
+    )
+
+
+def _ranking_beside_baseline(report: Measures) -> str:
+    gap = (report.differences or {}).get("average_precision")
+    if gap is None or math.isnan(gap.low):
+        return ""
+    finding = "Chance could explain the gap in how well they rank"
+    if gap.low > 0 or gap.high < 0:
+        finding = f"The model ranks {'better' if gap.low > 0 else 'worse'}, beyond chance"
+    return (
+        f" {finding}: its average precision differs by {gap.mean:+.3f} (95% interval "
+        f"{gap.low:+.3f} to {gap.high:+.3f})."
+    )
+
+
+def _promise(report: Measures) -> str:
+    columns = {} if report.periods is None else report.periods.columns
+    if "promised_average_precision" not in columns or not report.sweep.tp[-1]:
+        return ""
+    events = columns["events"]
+    promised, delivered = (
+        float(np.average(columns[name][events > 0], weights=events[events > 0]))
+        for name in ("promised_average_precision", "average_precision")
+    )
+    return (
+        f"Its fits promised an average precision of {number(promised)}, and their periods gave "
+        f"{number(delivered)}."
     )
 
 
@@ -122,7 +162,7 @@ def _weaknesses(report: Measures, breakdown: Breakdown) -> Iterator[str]:
     if is_judged.sum() > 1 and report.point.tp:
         yield _lowest_recall(report, breakdown, np.flatnonzero(is_judged))
     if not report.data["is_weighted"]:
-        yield from _misjudged(breakdown)
+        yield from _misjudged(breakdown, report._event_cluster)
     if n_small:
         verb = "has" if n_small == 1 else "have"
         yield (
@@ -137,8 +177,11 @@ def _lowest_recall(report: Measures, breakdown: Breakdown, judged: Array) -> str
     overall = report._metrics["recall"].value
     verdict = "."
     if not report.data["is_weighted"]:
-        chances = _at_most(columns["hits"][judged], columns["events"][judged], overall)
-        is_real = chances < _RISK / len(judged)
+        hits, events = (
+            columns[name][judged] / report._event_cluster for name in ("hits", "events")
+        )
+        chances = at_most(hits, events, overall)
+        is_real = chances < RISK / len(judged)
         if is_real.any():
             judged = judged[is_real]
         else:
@@ -151,17 +194,15 @@ def _lowest_recall(report: Measures, breakdown: Breakdown, judged: Array) -> str
     )
 
 
-def _misjudged(breakdown: Breakdown) -> Iterator[str]:
+def _misjudged(breakdown: Breakdown, cluster_size: float) -> Iterator[str]:
     """The group whose probabilities are furthest off, of those that are so beyond chance."""
     columns = breakdown.columns
     rows = columns["rows"]
     events = columns["events"]
     predicted = columns["predicted"].clip(0, 1)
-    so_few = _at_most(events, rows, predicted)
-    so_many = _at_most(rows - events, rows, 1 - predicted)
-    chances = 2 * np.minimum(so_few, so_many)
+    chances = surprise(events, rows, predicted, cluster_size)
     log_ratios = np.abs(np.log((events + 1) / (rows * predicted + 1)))
-    log_ratios[(chances >= _RISK / len(rows)) | columns["too_small"]] = 0
+    log_ratios[(chances >= RISK / len(rows)) | columns["too_small"]] = 0
     worst = int(log_ratios.argmax())
     if log_ratios[worst] >= math.log(_MIN_MISJUDGEMENT):
         yield (
@@ -169,10 +210,6 @@ def _misjudged(breakdown: Breakdown) -> Iterator[str]:
             f"a rate of {percent(predicted[worst])}, and {percent(columns['observed'][worst])} "
             "was observed."
         )
-
-
-def _at_most(n_heads: Array, n_tosses: Array, chance: Array | float) -> Array:
-    return np.where(n_heads < n_tosses, betainc(n_tosses - n_heads, n_heads + 1, 1 - chance), 1)
 
 
 def _named(breakdown: Breakdown, position: int) -> str:

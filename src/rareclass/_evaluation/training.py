@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from time import perf_counter
 from typing import Any
 
@@ -40,13 +42,16 @@ def check_in_memory(data: Data) -> None:
         )
 
 
-def with_ignore_settled(model: Any, given: Data) -> Any:
-    """`checked` takes some columns out of X, so an ensemble must no longer look for those."""
+def with_ignore_settled(model: Any, given: Data, labels: Sequence[Any] | None = None) -> Any:
+    """`checked` takes some columns out of X, so an ensemble must no longer look for those.
+
+    `labels` are those of X's columns, if it is not in memory.
+    """
     if ensemble_in(model) is None or not given.not_features:
         return model
     copy = clone(model)
     if (ensemble := ensemble_in(copy)) is not None and ensemble.ignore is not None:
-        ensemble.ignore = given.still_to_ignore(column_labels(given.X), ensemble.ignore)
+        ensemble.ignore = given.still_to_ignore(labels or column_labels(given.X), ensemble.ignore)
     return copy
 
 
@@ -128,3 +133,12 @@ def _fit_arguments(model: Any, data: Data, label_delay: Any) -> dict[str, Any]:
         if needs_row_costs(model.threshold) or model.class_weight == "costs":
             arguments["costs"] = data.costs
     return {name: value for name, value in arguments.items() if value is not None}
+
+
+@contextmanager
+def naming(model: Any) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"This came from the model {model!r}, which gets X and y as you gave them.")
+        raise

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from rareclass._core.messages import warn_user
-from rareclass._core.text import counted, roughly
+from rareclass._core.text import counted, length_of_time, moment
 from rareclass._history.pace import MAX_STRAYS, N_PAUSES, Pace, Step
 from rareclass._history.settings import Settings
-from rareclass._tables.time_lengths import DAY, HOUR, TimeLength
+from rareclass._tables.time_lengths import TimeLength
 
 _PAUSE_MARGIN = 4  # times the log's usual pause, which is then no sign of missing rows
 _WARNED_SHARE = 1 / 4  # of the longest half-life
@@ -119,14 +117,7 @@ class Limits:
         )
 
     def _time(self, time: float) -> str:
-        if not self._are_dates:
-            return f"{time:.15g}"
-        return str(np.datetime64(math.floor(time), "s")).replace("T", " ")
+        return moment(time, self._are_dates)
 
     def _length(self, length: float) -> str:
-        if not self._are_dates:
-            return f"{length:.6g}"
-        for unit, seconds in ("days", DAY), ("hours", HOUR), ("minutes", 60):
-            if length >= 2 * seconds:
-                return f"{roughly(length / seconds)} {unit}"
-        return f"{roughly(length)} seconds"
+        return length_of_time(length, self._are_dates)

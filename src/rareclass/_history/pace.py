@@ -30,7 +30,7 @@ class Pace(NamedTuple):
 
     def pauses_until(self, step: Step) -> tuple[float, ...]:
         """The longest that the step brings."""
-        if not self.n_rows or step.oldest <= self.newest:
+        if not self.n_rows or not step.n_rows or step.oldest <= self.newest:
             return step.pauses
         previous = max([self.newest, *(time for time in self.strays if time <= step.oldest)])
         return (step.oldest - previous, *step.pauses) if step.oldest > previous else step.pauses

@@ -21,7 +21,6 @@ _N_MARKS = 4096
 _N_DIGESTS = 4096
 _LARGEST_CHANCE = 1e-6
 _TWINS_MARGIN = 3  # times as often as so far, since twins come in bursts
-_UNSEEN_TWINS = 0.01  # that a log is credited with before it has shown any
 
 
 class Marks(NamedTuple):
@@ -64,7 +63,7 @@ class Fed(NamedTuple):
             stop = rows.n_before(math.nextafter(float(times.max()), math.inf))
             if stop - start > 1:
                 suspects = Marks.of(rows.take(slice(start, stop, (stop - start) // _N_MARKS + 1)))
-        return Imprint(_digest(latest), latest, suspects)
+        return Imprint(_digest(latest, are_labels=rows.events is not None), latest, suspects)
 
     def has(self, batch: Imprint) -> bool:
         return batch.digest in self.digests or self._overlaps(batch.suspects)
@@ -89,22 +88,31 @@ class Fed(NamedTuple):
         known = move(self.marks.hashes, xp)
         distinct = xp.unique(suspects.hashes)
         n_matches = int(xp.count_nonzero(xp.isin(distinct, known)))
-        sizes = _sizes_of_equal_sets(known)
-        n_twins = int(sizes[sizes > 1].sum())
-        by_chance = min(_TWINS_MARGIN * (n_twins + _UNSEEN_TWINS) / len(known), 1)
+        share = max(_share_of_twins(known), _share_of_twins(suspects.hashes, n_unseen=0))
+        by_chance = min(_TWINS_MARGIN * share, 1)
         n_others = len(distinct) - n_matches
         return n_matches > 1 and bool(betainc(n_matches, n_others + 1, by_chance) < _LARGEST_CHANCE)
 
 
-def _digest(marks: Marks) -> int | None:
-    """For logs with so many twins that only the order of a batch's rows tells it from another."""
+def _share_of_twins(hashes: Array, n_unseen: int = 1) -> float:
+    sizes = _sizes_of_equal_sets(hashes)
+    return (int(sizes[sizes > 1].sum()) + n_unseen) / len(hashes)
+
+
+def _digest(marks: Marks, are_labels: bool) -> int | None:
+    """None if a new batch might well be the same, row for row."""
     times, hashes = marks
     if len(hashes) < 2:
         return None
     sizes = _sizes_of_equal_sets(hashes)
-    is_a_roll_call = len(sizes) == len(hashes) and bool(times[0] == times[-1])  # as each job makes
+    has_one_time = bool(times[0] == times[-1])
     same_in_one_place = float(((sizes / len(hashes)) ** 2).sum())
-    if is_a_roll_call or same_in_one_place ** len(hashes) > _LARGEST_CHANCE**2:
+    may_recur = same_in_one_place ** len(hashes) > _LARGEST_CHANCE**2
+    if len(sizes) == len(hashes) and has_one_time:
+        may_recur = True  # each of several jobs may call the same roll
+    elif len(sizes) == len(hashes) and not are_labels:
+        may_recur = False  # rows move on in time, which labels need not do
+    if may_recur:
         return None
     return int(_HASH.hash(hashes + module_of(hashes).arange(len(hashes), dtype=np.uint64)).sum())
 

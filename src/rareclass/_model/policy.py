@@ -43,6 +43,12 @@ def check_rule(rule: Any, *, has_held_out_rows: bool = False) -> None:
         )
 
 
+def costs_of(rule: Any) -> Costs | None:
+    """Those that the rule aims to lower."""
+    metric = rule.metric if isinstance(rule, Objective) else rule
+    return metric if isinstance(metric, Costs) else None
+
+
 def named_costs(rule: Any) -> Costs | None:
     """The rule, if it is costs that name a column. Each row then has a threshold of its own."""
     return rule if isinstance(rule, Costs) and rule._columns else None

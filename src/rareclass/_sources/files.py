@@ -13,14 +13,15 @@ from typing import Any
 from rareclass._backend import Backend, select_backend
 from rareclass._backend.cpu import CpuBackend
 from rareclass._core.libraries import is_polars_lazy_frame
+from rareclass._core.on_disk import TableOnDisk
 from rareclass._sources.arguments import Data, check_has_columns, check_is_column
 from rareclass._sources.interface import Part, Runtime, Source
 from rareclass._sources.stream import Spill, StreamSource
-from rareclass._sources.tables_on_disk import TableOnDisk, Wanted, in_parts, open_table
+from rareclass._sources.tables_on_disk import Wanted, in_parts, open_table
 from rareclass._tables.containers import length, take_rows
 from rareclass._tables.layout import as_list
 
-_PART_VALUES = 1 << 24
+PART_VALUES = 1 << 24
 _MAX_PART_ROWS = 1 << 20
 
 
@@ -32,15 +33,23 @@ def open_files(
     with ExitStack() as stack:
         beside = data._replace(X=None, **dict.fromkeys(data.column_names)).arrays
         backend = stack.enter_context(select_backend(runtime.device, runtime.n_jobs, *beside))
-        X = data.X
-        if in_order and is_polars_lazy_frame(X):  # a join orders its rows anew each time
-            X = Path(stack.enter_context(tempfile.TemporaryDirectory()), "rows.parquet")
-            data.X.sink_parquet(X, compression="lz4")
+        X = stack.enter_context(in_one_order(data.X)) if in_order else data.X
         named = data.named_columns
         unread = [column for column in as_list(ignore, "ignore") if column not in named]
         wanted = Wanted(None if columns is None else [*columns, *named], unread)
         spill = Spill(stack.enter_context(tempfile.TemporaryFile()), backend)
         yield FileReader(open_table(X, wanted), data, columns, ignore, backend, spill, runtime)
+
+
+@contextmanager
+def in_one_order(X: Any) -> Iterator[Any]:
+    """A table that gives its rows alike at every reading, as a lazy frame with a join does not."""
+    if not is_polars_lazy_frame(X):
+        yield X
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        X.sink_parquet(path := Path(folder, "rows.parquet"), compression="lz4")
+        yield path
 
 
 class FileReader:
@@ -64,11 +73,11 @@ class FileReader:
         if data.costs is not None:
             data.costs._check_columns(table.schema.names)
         check_has_columns(table.schema.names, columns)
-        names = columns or _column_names(table.schema)
+        names = columns or table_columns(table.schema)
         self.layout, ignored = data.layout(names, ignore)
         left_out = () if columns else (*data.not_features, *ignored)
         self._features = [name for name in names if name not in left_out]
-        self._part_rows = min(_MAX_PART_ROWS, _PART_VALUES // max(len(self._features), 1) + 1)
+        self._part_rows = min(_MAX_PART_ROWS, PART_VALUES // max(len(self._features), 1) + 1)
         self._table = table
         self._data = data
         self._backend = backend
@@ -117,7 +126,7 @@ class FileReader:
                 )
 
 
-def _column_names(schema: Any) -> list[str]:
+def table_columns(schema: Any) -> list[str]:
     """An index that pandas wrote is no feature, as it is none when pandas reads it."""
     index = (schema.pandas_metadata or {}).get("index_columns", [])
     return [name for name in schema.names if name not in index]

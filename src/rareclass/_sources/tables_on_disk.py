@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from rareclass._core.arrays import Array
 from rareclass._core.messages import listed
+from rareclass._core.on_disk import TableOnDisk
 
 try:
     import pyarrow as pa
@@ -23,13 +28,6 @@ _BATCH_ROWS = 1 << 17
 _READ_BUFFER_BYTES = 1 << 20
 
 
-class TableOnDisk(NamedTuple):
-    name: str  # for messages
-    schema: Any
-    n_rows: int | None  # if it is known without a reading
-    batches: Callable[[list[str]], Iterator[Any]]  # of some columns, in the rows' order
-
-
 class Wanted(NamedTuple):
     """The columns that will be read, which every file must have."""
 
@@ -41,6 +39,8 @@ class Wanted(NamedTuple):
 
 
 def open_table(X: Any, wanted: Wanted) -> TableOnDisk:
+    if isinstance(X, TableOnDisk):
+        return X
     if isinstance(X, str | os.PathLike):
         return _from_files(os.fspath(X), _find_files(Path(X).expanduser()), wanted, unify=True)
     if not isinstance(X, ds.Dataset):
@@ -52,6 +52,32 @@ def open_table(X: Any, wanted: Wanted) -> TableOnDisk:
     if isinstance(X, ds.FileSystemDataset):
         return _from_files("The dataset", X, wanted, unify=False)
     return _from_dataset(X)
+
+
+def some_of(table: TableOnDisk, rows: Array, columns: list[str]) -> TableOnDisk:
+    """With these rows, which are rising positions, and these columns."""
+    span = range(int(rows[0]), int(rows[-1]) + 1)
+
+    def batches(wanted: list[str]) -> Iterator[Any]:
+        if table.batches_around is None:
+            placed = _with_first_rows(table.batches(wanted), 0)
+        else:
+            placed = table.batches_around(wanted, span)
+        for first, batch in placed:
+            start, stop = np.searchsorted(rows, [first, first + len(batch)])
+            own = rows[start:stop] - first
+            if len(own):
+                is_a_run = own[-1] - own[0] + 1 == len(own)
+                yield batch.slice(own[0], len(own)) if is_a_run else batch.take(own)
+
+    schema = pa.schema(map(table.schema.field, columns))
+    return TableOnDisk(table.name, schema, len(rows), batches)
+
+
+def read_whole(table: TableOnDisk, columns: list[str]) -> Any:
+    """As an Arrow table."""
+    batches = list(table.batches(columns))
+    return pa.Table.from_batches(batches) if batches else table.schema.empty_table().select(columns)
 
 
 def in_parts(batches: Iterable[Any], part_rows: int) -> Iterator[Any]:
@@ -91,11 +117,11 @@ def _from_files(name: str, dataset: Any, wanted: Wanted, unify: bool) -> TableOn
     fragments = list(dataset.get_fragments())
     stamps = [_stamp(fragment) for fragment in fragments]
     schema = dataset.schema
-    n_rows = 0
+    starts = [0]
     for fragment in fragments:
         with _naming(fragment.path):
             own = fragment.physical_schema
-            n_rows += fragment.count_rows()
+            starts.append(starts[-1] + fragment.count_rows())
         from_folders = ds.get_partition_keys(fragment.partition_expression)
         found = wanted.among([*own.names, *from_folders])
         _check_columns(fragment.path, found, wanted.among(dataset.schema.names))
@@ -110,14 +136,38 @@ def _from_files(name: str, dataset: Any, wanted: Wanted, unify: bool) -> TableOn
             pre_buffer=False, use_buffered_stream=True, buffer_size=_READ_BUFFER_BYTES
         )
 
-    def batches(columns: list[str]) -> Iterator[Any]:
-        for fragment, stamp in zip(fragments, stamps, strict=True):
+    def batches_around(columns: list[str], rows: range) -> Iterator[tuple[int, Any]]:
+        for fragment, stamp, (start, stop) in zip(fragments, stamps, pairwise(starts), strict=True):
+            if stop <= rows.start or start >= rows.stop:
+                continue
             _check_unchanged(fragment, stamp)
             with _naming(fragment.path):
-                yield from fragment.to_batches(columns=columns, **options)
+                first, piece = _row_groups_around(fragment, start, rows)
+                yield from _with_first_rows(piece.to_batches(columns=columns, **options), first)
             _check_unchanged(fragment, stamp)
 
-    return TableOnDisk(name, schema, n_rows, batches)
+    def batches(columns: list[str]) -> Iterator[Any]:
+        return (batch for _, batch in batches_around(columns, range(starts[-1])))
+
+    return TableOnDisk(name, schema, starts[-1], batches, batches_around)
+
+
+def _row_groups_around(fragment: Any, first_row: int, rows: range) -> tuple[int, Any]:
+    """As much of a file as holds some of these rows of its table, after that piece's first row."""
+    if not isinstance(fragment, ds.ParquetFileFragment):
+        return first_row, fragment
+    groups = fragment.row_groups
+    starts = first_row + np.cumsum([0, *(group.num_rows for group in groups)])
+    wanted = np.flatnonzero((starts[1:] > rows.start) & (starts[:-1] < rows.stop))
+    if len(wanted) in (0, len(groups)):
+        return first_row, fragment
+    return int(starts[wanted[0]]), fragment.subset(row_group_ids=[groups[k].id for k in wanted])
+
+
+def _with_first_rows(batches: Iterable[Any], first_row: int) -> Iterator[tuple[int, Any]]:
+    for batch in batches:
+        yield first_row, batch
+        first_row += len(batch)
 
 
 def _from_dataset(dataset: Any) -> TableOnDisk:

@@ -72,7 +72,7 @@ class Bootstrap:
     counts: Array
     confidence: float
     costs: Costs | None
-    _extra_share: Array = field(kw_only=True)  # the weight of one more row, in each resample
+    _extra_share: Array = field(kw_only=True)  # of one more row or cluster, by cell and resample
 
     def metric(self, metric: Metric | Costs) -> Interval:
         """The interval of a metric's true value at `point.threshold`.
@@ -87,11 +87,12 @@ class Bootstrap:
         -------
         Interval
         """
-        others = self.counts * (1 - self._extra_share)
-        extra_row = self.counts.sum(axis=0) * self._extra_share
+        n_rows = self.counts.sum(axis=0)
         by_cell = [
-            self._values(metric, Counts(*(others + np.outer(cell, extra_row))))
-            for cell in np.eye(4)
+            self._values(
+                metric, Counts(*(self.counts * (1 - share) + np.outer(cell, n_rows * share)))
+            )
+            for cell, share in zip(np.eye(4), self._extra_share, strict=True)
         ]
         pessimistic = _percentiles(np.fmin.reduce(by_cell), self.confidence)
         optimistic = _percentiles(np.fmax.reduce(by_cell), self.confidence)
@@ -188,16 +189,43 @@ def bootstrap_point(
     observed = np.ravel(point._counts)
     fair = np.maximum(observed - optimism, 0)
     weights = rng.standard_gamma(fair[:, None], (4, n_resamples))
-    extra_weight = rng.standard_exponential(n_resamples)
+    return _of_weights(point, costs, weights, np.ones(4), rng, confidence)
+
+
+def bootstrap_clusters(
+    point: OperatingPoint,
+    costs: Costs | None,
+    rng: np.random.Generator,
+    by_cluster: Array,
+    sizes: Array,
+) -> Bootstrap:
+    """Whole clusters get the weights. `by_cluster` has a row for each of the four counts.
+
+    `sizes` has, for each count, the rows of the one more cluster that may go there.
+    """
+    weights = by_cluster @ rng.standard_exponential((by_cluster.shape[1], 1000))
+    return _of_weights(point, costs, weights, sizes, rng, 0.95)
+
+
+def _of_weights(
+    point: OperatingPoint,
+    costs: Costs | None,
+    weights: Array,
+    extra_sizes: Array,
+    rng: np.random.Generator,
+    confidence: float,
+) -> Bootstrap:
+    n_resamples = weights.shape[1]
+    extra_weights = np.outer(extra_sizes, rng.standard_exponential(n_resamples))
     total = weights.sum(axis=0)
     return Bootstrap(
         point=point,
         threshold=Interval(point.threshold, point.threshold),
         thresholds=np.full(n_resamples, point.threshold),
-        counts=observed.sum() * weights / total,
+        counts=np.sum(point._counts) * weights / total,
         confidence=confidence,
         costs=costs,
-        _extra_share=extra_weight / (total + extra_weight),
+        _extra_share=extra_weights / (total + extra_weights),
     )
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rareclass._core.arrays import Array, module_of, move
+from rareclass._core.text import moment
 from rareclass._sweep.span import Span
 from rareclass._tables.time_lengths import DAY, HOUR, WEEK, TimeLength
 
@@ -67,11 +68,12 @@ class Periods:
 
     period: Period
     span: Span
+    anchor: float | None = None  # a time at which one begins, in place of the calendar's choice
 
     @classmethod
-    def of(cls, period: Period, span: Span, most: int) -> Periods:
+    def of(cls, period: Period, span: Span, most: int, anchor: float | None = None) -> Periods:
         period.check_suits(span.are_dates)
-        periods = cls(period, span)
+        periods = cls(period, span, None if period.n_months else anchor)
         if period.times_in(span) > 2 * most or len(periods) > most:
             raise ValueError(
                 f"{period.argument}={period.spelling!r} cuts the time from "
@@ -103,6 +105,12 @@ class Periods:
         return starts.astype(np.int64).astype("M8[s]") if self.span.are_dates else starts
 
     @property
+    def start_times(self) -> Array:
+        """`starts`, on the clock."""
+        starts = self.starts
+        return starts.astype(np.int64).astype(np.float64) if self.span.are_dates else starts
+
+    @property
     def names(self) -> list[str]:
         """Each one's start, as precisely as is needed."""
         if not self.span.are_dates:
@@ -114,11 +122,14 @@ class Periods:
         if self.period.n_months:
             unit = "M" if self.period.n_months % 12 else "Y"
         else:
-            unit = "s" if self.period.length % 60 else "m" if self.period.length % DAY else "D"
+            step = math.gcd(int(self.period.length), int(self._origin))
+            unit = "s" if step % 60 else "m" if step % DAY else "D"
         return [str(start).replace("T", " ") for start in starts.astype(f"M8[{unit}]")]
 
     @property
-    def _origin(self) -> int:
+    def _origin(self) -> float:
+        if self.anchor is not None:
+            return self.anchor
         is_weeks = self.span.are_dates and not self.period.n_months
         return _FIRST_MONDAY if is_weeks and self.period.length % WEEK == 0 else 0
 
@@ -151,7 +162,5 @@ def read_freq(freq: Any, time: Any) -> Period | None:
 
 def time_name(time: float, span: Span) -> str:
     """One of a span's times, for people to read."""
-    if not span.are_dates:
-        return f"{time:.12g}"
     unit = "D" if span.length >= 3 * DAY or time % DAY == 0 else "m"
-    return str(np.datetime64(math.floor(time), "s").astype(f"M8[{unit}]")).replace("T", " ")
+    return moment(time, span.are_dates, unit)

@@ -13,25 +13,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, beside, move
 from rareclass._core.messages import warn_user
+from rareclass._packed.tracks import NO_ENTITY
 from rareclass._sources import open_rows
 from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Part, Runtime
+from rareclass._sweep.ranking import top_rows
 from rareclass._sweep.segments import Segments
 from rareclass._tables.containers import length
-from rareclass._tables.vectors import check_aligned, read_scores
+from rareclass._tables.entities import entity_keys
+from rareclass._tables.vectors import as_vector, check_aligned, read_scores
 from rareclass._tables.wrap import as_array
 
-_STRIDE = 61  # of the sample that bounds each segment's cutoff; a prime, so as to miss cycles
 _MAX_PLAUSIBLE_MOMENTS = 100
 
 
-def top_alerts(y_score: Any, n: int, by: Any = None) -> Any:
+def top_alerts(y_score: Any, n: int, by: Any = None, entity: Any = None) -> Any:
     """Flag the `n` highest scores, in all or for each value of `by`.
 
-    The cap is never passed, and always used in full. Among equal scores, earlier rows win.
+    The cap is never passed, and always used as far as it can be. Among equal scores, earlier rows
+    win.
 
     Parameters
     ----------
@@ -42,6 +44,9 @@ def top_alerts(y_score: Any, n: int, by: Any = None) -> Any:
     by : array or series, optional
         Each row's day, team or other segment, which then has a cap of its own. Rows with a missing
         value share one.
+    entity : array or series, optional
+        Each row's card, machine or other entity. The places then go to distinct entities, each
+        flagged on its highest row in the segment. A row without one stands for itself.
 
     Returns
     -------
@@ -54,13 +59,18 @@ def top_alerts(y_score: Any, n: int, by: Any = None) -> Any:
     [True, True, False, False, False]
     >>> top_alerts([0.9, 0.5, 0.5, 0.1, 0.2], 1, by=["Mon", "Mon", "Mon", "Tue", "Tue"]).tolist()
     [True, False, False, False, True]
+    >>> top_alerts([0.8, 0.9, 0.5, 0.1], 2, entity=["a", "a", "b", "c"]).tolist()
+    [False, True, True, False]
     """
     if not isinstance(n, Integral) or isinstance(n, bool) or n < 0:
         raise ValueError(f"n must be a whole number of rows, 0 or more, not {n!r}.")
-    if isinstance(by, str | Integral):
-        raise TypeError(f"by must have a value for each row, not {by!r}. Pass the column itself.")
+    for name, values in ("by", by), ("entity", entity):
+        if isinstance(values, str | Integral):
+            raise TypeError(
+                f"{name} must have a value for each row, not {values!r}. Pass the column itself."
+            )
     y_score = as_array(y_score) if isinstance(y_score, list | tuple) else y_score
-    with open_rows(Data(y_score, by=by), Runtime()) as reader:
+    with open_rows(Data(y_score, by=by, entity=entity), Runtime()) as reader:
         parts = reader.parts()
         leaders = parts.reduce(partial(_Leaders.of, int(n)), partial(_Leaders.merged, int(n)))
         return parts.concatenate(partial(_flags, leaders), bool)
@@ -72,13 +82,14 @@ class _Leaders(NamedTuple):
     parts: Array
     rows: Array  # positions in their parts
     scores: Array
-    segments: Array  # their keys
+    segments: Array  # their keys, like the next
+    entities: Array
 
     @classmethod
     def of(cls, n: int, part: Part) -> _Leaders:
         backend = part.backend
         xp = backend.xp
-        check_aligned(y_score=part.data.X, by=part.data.by)
+        check_aligned(y_score=part.data.X, by=part.data.by, entity=part.data.entity)
         scores = backend.comparable(read_scores(xp, part.data.X, "y_score"))
         codes = xp.zeros(len(scores), np.int8)
         keys = xp.zeros(1, np.uint64)
@@ -87,14 +98,24 @@ class _Leaders(NamedTuple):
             _check_are_not_moments(segments)
             codes = segments.codes
             keys = segments.keys
-        rows = _top_rows(xp, scores, codes, len(keys), n)
-        return cls(xp.full(len(rows), part.number), rows, scores[rows], keys[codes[rows]])
+        entities = None
+        if part.data.entity is not None:
+            column = as_vector(part.data.entity, "entity", len(scores))
+            entities = entity_keys(backend, column, "entity")
+        rows = top_rows(scores, codes, len(keys), n, entities)
+        return cls(
+            xp.full(len(rows), part.number),
+            rows,
+            scores[rows],
+            keys[codes[rows]],
+            xp.full(len(rows), NO_ENTITY, np.uint64) if entities is None else entities[rows],
+        )
 
     @classmethod
     def merged(cls, n: int, pieces: list[_Leaders]) -> _Leaders:
         joined = cls._make(map(np.concatenate, zip(*pieces, strict=True)))
         keys, codes = np.unique(joined.segments, return_inverse=True)
-        kept = _top_rows(NUMPY, joined.scores, codes, len(keys), n)
+        kept = top_rows(joined.scores, codes, len(keys), n, joined.entities)
         return cls._make(values[kept] for values in joined)
 
 
@@ -112,32 +133,4 @@ def _flags(leaders: _Leaders, part: Part) -> Any:
     xp = part.backend.xp
     flags = xp.zeros(length(part.data.X), bool)
     flags[move(leaders.rows[leaders.parts == part.number], xp)] = True
-    return beside(flags, part.data.X, part.data.by)
-
-
-def _top_rows(xp: ArrayModule, scores: Array, segments: Array, n_segments: int, n: int) -> Array:
-    """The positions of each segment's `n` highest scores, rising."""
-    if not n or not len(scores):
-        return xp.zeros(0, np.int64)
-    rows = _candidates(xp, scores, segments, n_segments, n)
-    order, places = _ranked(xp, scores[rows], segments[rows])
-    return xp.sort(rows[order[places < n]])
-
-
-def _candidates(xp: ArrayModule, scores: Array, segments: Array, n_segments: int, n: int) -> Array:
-    """Few rows need sorting, since the `n`th highest of a sample is no higher than that of all."""
-    if len(scores) < 2 * _STRIDE * n:
-        return xp.arange(len(scores))
-    sample = _STRIDE * _top_rows(xp, scores[::_STRIDE], segments[::_STRIDE], n_segments, n)
-    order, places = _ranked(xp, scores[sample], segments[sample])
-    last = sample[order[places == n - 1]]
-    bounds = xp.full(n_segments, -np.inf, scores.dtype)
-    bounds[segments[last]] = scores[last]
-    return xp.flatnonzero(scores >= (bounds[segments] if n_segments > 1 else bounds[0]))
-
-
-def _ranked(xp: ArrayModule, scores: Array, segments: Array) -> tuple[Array, Array]:
-    """A stable order by segment and falling score, and each of its rows' place in its segment."""
-    order = xp.lexsort(xp.stack([-scores.astype(np.float64), segments.astype(np.float64)]))
-    in_order = segments[order]
-    return order, xp.arange(len(order)) - xp.searchsorted(in_order, in_order)
+    return beside(flags, part.data.X, part.data.by, part.data.entity)

@@ -1,0 +1,1 @@
+"""Replays a log: refitting as time passes, with only the labels that were known by then."""
