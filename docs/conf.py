@@ -38,7 +38,14 @@ html_show_copyright = False
 
 SIDEBAR = {
     "Fitting": ["ensemble", "tables", "history", "learners", "sampling", "calibration"],
-    "Deciding and judging": ["sweep", "decisions", "validation", "reports", "explanations"],
+    "Deciding and judging": [
+        "sweep",
+        "decisions",
+        "validation",
+        "backtest",
+        "reports",
+        "explanations",
+    ],
     "Scale and production": ["files", "dask", "gpu", "deployment", "model-file"],
     "Look-up": ["glossary", "reference", "performance", "quality", "architecture"],
 }

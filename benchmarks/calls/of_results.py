@@ -21,7 +21,7 @@ from sklearn.metrics import ConfusionMatrixDisplay, PrecisionRecallDisplay
 import rareclass as rc
 from benchmarks.calls.call import Call, of, with_each_booster
 from benchmarks.calls.containers import ONE
-from benchmarks.calls.of_splits import two_models
+from benchmarks.calls.of_splits import replayed, two_models
 
 _ROWS = 100_000
 _without_rows = partial(
@@ -190,6 +190,7 @@ CALLS = [
         to_frame=(),
         plot=(),
     ),
+    *methods("Backtest", replayed, plot=()),
     *methods("Report", report, to_dict=(), to_html=()),
     *methods("Breakdown", lambda g: g.kept(report).segments, to_frame=(), plot=()),
     *methods("Workload", lambda g: g.kept(report).workload, to_frame=(), plot=()),

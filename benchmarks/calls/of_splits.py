@@ -17,7 +17,7 @@ from sklearn.utils import _safe_indexing  # public in scikit-learn's docs, despi
 
 import rareclass as rc
 from benchmarks.calls.call import Call, of
-from benchmarks.calls.containers import IN_MEMORY
+from benchmarks.calls.containers import FRAMES, IN_MEMORY, SOURCES
 from benchmarks.calls.inputs import new_model
 from benchmarks.common import BARE
 
@@ -94,6 +94,11 @@ def sampler_calls(name, *settings):
         yield Call(f"{name}.{method}", partial(ours, method), peers, takes, least_rows=1000)
 
 
+def replayed(given):
+    options = {"time": "time", "every": "1q", "entity": "identifier", "amount": "amount"}
+    return rc.backtest(light_model(), given.X, given.y, **options, verbose=False)
+
+
 def two_models():
     return {"one round": light_model(1), "two rounds": light_model(2)}
 
@@ -136,6 +141,14 @@ CALLS = [
         "compare",
         of(lambda g: rc.compare(two_models(), g.X, g.y, 2, random_state=0, verbose=False)),
         {"scikit-learn": of(lambda g: validated(g, two_models().values(), _TWO_SPLITS))},
+        most_rows=1_000_000,
+    ),
+    Call(
+        "backtest",
+        of(replayed),
+        takes=FRAMES | {name: SOURCES[name] for name in ("parquet", "dataset", "lazyframe")},
+        kinds=("mixed",),
+        least_rows=1000,
         most_rows=1_000_000,
     ),
     *sampler_calls("RandomUnderSampler"),

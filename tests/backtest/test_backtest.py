@@ -130,7 +130,7 @@ def test_parquet_gives_what_memory_gives(form, tmp_path, monkeypatch):
     frame[:2000].to_parquet(tmp_path / "a.parquet", row_group_size=300)
     frame[2000:].to_parquet(tmp_path / "b.parquet", row_group_size=700)
     if form == "streamed":
-        monkeypatch.setattr("rareclass._sources.files.PART_VALUES", 2000)
+        monkeypatch.setattr("rareclass._backtest.logs._MAX_HELD_VALUES", 2000)
     source = pytest.importorskip("polars").scan_parquet(tmp_path) if "lazy" in form else tmp_path
     models = {"ours": quick(ignore=["card"]), "line": ONE_LINE}
     options = TIMING | {"entity": "card", "costs": rc.Costs(fp=5, fn="amount")}

@@ -16,6 +16,8 @@ from rareclass._evaluation.training import checked
 from rareclass._sources.arguments import Data, check_is_column
 from rareclass._tables.containers import take_rows
 
+_MAX_HELD_VALUES = 1 << 26
+
 
 @dataclass(frozen=True)
 class Log:
@@ -30,16 +32,15 @@ class Log:
         return self.columns is not None
 
     def features(self, rows: Rows, model: Any, can_stream: bool) -> Any:
-        """A window that is no larger than a part is read once, and not at each pass of a fit."""
+        """A small window is read once, and not at each pass of a fit."""
         if self.columns is None:
             return take_rows(self.data.X, rows)
 
-        from rareclass._sources.files import PART_VALUES
         from rareclass._sources.tables_on_disk import read_whole, some_of
 
         positions = np.arange(rows.start, rows.stop) if isinstance(rows, slice) else to_host(rows)
         window = some_of(self.data.X, positions, self.columns)
-        if can_stream and len(positions) * len(self.columns) > PART_VALUES:
+        if can_stream and len(positions) * len(self.columns) > _MAX_HELD_VALUES:
             return window
         table = read_whole(window, self.columns)
         return table if can_stream else in_container(table, container_for(model, self.given.X))

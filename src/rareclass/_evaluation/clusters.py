@@ -59,7 +59,8 @@ class Cells(NamedTuple):
 
     @property
     def alarm_cluster(self) -> float:
-        return cluster_size(self.fp)
+        """A rare, large one may well be unseen, and would be like those of the events."""
+        return max(cluster_size(self.fp), self.event_cluster)
 
     def precision_interval(self) -> tuple[float, float]:
         return _share_interval(self.tp, self.fp, self.event_cluster, self.alarm_cluster)

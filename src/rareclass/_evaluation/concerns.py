@@ -9,13 +9,13 @@ import numpy as np
 from scipy.special import betainc, ndtri
 
 from rareclass._core.arrays import Array
-from rareclass._core.text import counted, number, percent
+from rareclass._core.text import number, percent
 from rareclass._evaluation.breakdown import Breakdown
 from rareclass._evaluation.measures import Measures, Outlook
 
 RISK = 0.05  # of calling a difference real by chance, over all that one sentence looked at
 _MIN_ODDS_RATIO = 1.5
-_MIN_RATE_RATIO = 1.2  # or else 97% against 95% would count
+_MIN_RATE_RATIO = 1.3  # or else 97% against 95% would count
 _MIN_FALL = 0.15  # of the earlier value
 _Z = 1.959964
 
@@ -88,8 +88,8 @@ def _falls(periods: Breakdown) -> Iterator[str]:
         if clarity[last] > -ndtri(RISK / 2 / len(clarity)):
             yield (
                 f"Its quality falls over time. Its {name.replace('_', ' ')} averages "
-                f"{shown(before[last])} in the first {counted(last + 1, 'period')} with events, "
-                f"and {shown(after[last])} from {periods.names[judged[last + 1]]} on."
+                f"{shown(before[last])} in the earlier periods, and {shown(after[last])} from "
+                f"{periods.names[judged[last + 1]]} on."
             )
 
 

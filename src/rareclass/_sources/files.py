@@ -21,7 +21,7 @@ from rareclass._sources.tables_on_disk import Wanted, in_parts, open_table
 from rareclass._tables.containers import length, take_rows
 from rareclass._tables.layout import as_list
 
-PART_VALUES = 1 << 24
+_PART_VALUES = 1 << 24
 _MAX_PART_ROWS = 1 << 20
 
 
@@ -77,7 +77,7 @@ class FileReader:
         self.layout, ignored = data.layout(names, ignore)
         left_out = () if columns else (*data.not_features, *ignored)
         self._features = [name for name in names if name not in left_out]
-        self._part_rows = min(_MAX_PART_ROWS, PART_VALUES // max(len(self._features), 1) + 1)
+        self._part_rows = min(_MAX_PART_ROWS, _PART_VALUES // max(len(self._features), 1) + 1)
         self._table = table
         self._data = data
         self._backend = backend
