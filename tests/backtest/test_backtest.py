@@ -7,7 +7,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import rareclass as rc
 from logs import START, steady
@@ -183,3 +185,50 @@ def test_it_shows_progress(capsys):
 def test_what_cannot_be_replayed_is_refused(change, message):
     with pytest.raises((ValueError, TypeError), match=message):
         rc.backtest(**{"model": ONE_LINE, "X": X, "y": Y} | TIMING | change)
+
+
+def test_one_models_costs_price_the_others_decisions_and_change_none():
+    models = {
+        "f1": quick(),
+        "dear alarms": quick(threshold=rc.Costs(fp=100, fn="amount")),
+        "cheap alarms": quick(threshold=rc.Costs(fp=2, fn="amount")),
+    }
+    together = rc.backtest(models, X, Y, **TIMING)
+    assert list(together) == list(models)
+    for name, model in models.items():
+        assert_array_equal(together.flags[name], rc.backtest(model, X, Y, **TIMING).flags)
+        assert together.report[name].point.cost > 0
+
+    others = dict(reversed(models.items()))
+    compared = rc.compare(others, X.drop(columns="at"), Y, cv=2, random_state=0)
+    alarms = {record["model"]: record["fp"] for record in compared.records}
+    assert alarms["cheap alarms"] > alarms["f1"] > alarms["dear alarms"]
+
+
+def test_a_report_has_the_decisions_of_a_pipeline_that_changes_the_costs_column():
+    shrink = FunctionTransformer(lambda table: table.assign(amount=table["amount"] / 20))
+    table = X.drop(columns="at")
+    pipeline = make_pipeline(shrink, quick(threshold=rc.Costs(fp=1, fn="amount"))).fit(table, Y)
+    point = rc.evaluate(pipeline, table, Y).point
+    assert point.tp + point.fp == pipeline.predict(table).sum()
+
+
+def test_a_model_with_costs_can_be_shown_in_a_notebook():
+    assert "Costs" in quick(threshold=rc.Costs(fp=5, fn=50))._repr_html_()
+
+
+def test_a_search_over_numbers_is_replayed():
+    search = GridSearchCV(ONE_LINE, {"C": [1, 2]}, cv=2)
+    assert rc.backtest(search, X, Y, **TIMING).report.model["fingerprint"]
+
+
+def test_a_window_of_weightless_rows_is_too_thin():
+    weights = (X["at"] > START + pd.Timedelta("22D")) * 1.0
+    with pytest.warns(UserWarning, match="At 1 step"):
+        result = rc.backtest(ONE_LINE, X, Y, sample_weight=weights, **TIMING)
+    assert result.fits[0]["n_train"] == weights[X["at"] < START + pd.Timedelta("35D")].sum()
+
+
+def test_a_short_first_month_is_named_by_its_real_start():
+    result = rc.backtest(ONE_LINE, X, Y, **TIMING | {"every": "1mo"})
+    assert result.report.periods.names[0] == str(FIRST.date())

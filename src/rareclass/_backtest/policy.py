@@ -34,13 +34,20 @@ class Replay:
     """`probabilities` and `flags` fill up as it goes."""
 
     def __init__(
-        self, backend: Backend, template: Any, log: Log, labels: tuple[Any, Any], n_rows: int
+        self,
+        backend: Backend,
+        template: Any,
+        log: Log,
+        labels: tuple[Any, Any],
+        n_rows: int,
+        costs_only_price: bool,
     ) -> None:
         _check_can_replay(template)
         self._backend = backend
         self._template = with_ignore_settled(template, log.given, log.columns)
         self._log = log
         self._labels = labels
+        self._deciding_costs = None if costs_only_price else log.data.costs
         self._can_stream = isinstance(template, RareClassEnsemble)
         self._clock: _ClockUse | None = None
         self.model: Any = None  # the one in service
@@ -59,7 +66,7 @@ class Replay:
         xp = self._backend.xp
         _, event = self._labels
         data = self._some(rows)
-        contender = Contender.of(self.model, self._labels, data.X, data.costs)
+        contender = self.contender
         start = perf_counter()
         scores = finished(event_scores(self.model, data.X, event))
         predicted = None
@@ -71,6 +78,11 @@ class Replay:
         self.probabilities[rows] = chances
         self.flags[rows] = move(contender.flags(chances, data.costs, predicted), xp)
         return seconds
+
+    @property
+    def contender(self) -> Contender:
+        """The model in service, with its way of deciding."""
+        return Contender.of(self.model, self._labels, None, self._deciding_costs)
 
     @property
     def threshold(self) -> float:

@@ -31,7 +31,7 @@ from rareclass._sweep.scored import Scored
 from rareclass._sweep.span import Span, read_span
 from rareclass._tables.clock import Clock
 from rareclass._tables.columns import Kind
-from rareclass._tables.vectors import as_vector
+from rareclass._tables.vectors import as_vector, read_weights
 
 _LEAST_OF_A_CLASS = 5  # in a window, so that each of five folds can have one
 
@@ -83,7 +83,7 @@ def backtest(
         For the report, as in `evaluate`.
     costs : Costs, optional
         They price the decisions, and an ensemble decides by costs per row, as in `evaluate`. By
-        default, any that the first ensemble has as its threshold.
+        default, the first that an ensemble has as its threshold price them all, and change none.
     freq : str, timedelta or float, optional
         The length of the report's periods. By default `every`.
     sample_weight : array, series or str, optional
@@ -108,16 +108,18 @@ def backtest(
     timing = Timing.read(every, train, label_delay, start)
     period = timing.every if freq is None else Period.read(freq, "freq")
     stream = Stream(read_seed(random_state))
-    first = next(filter(None, map(ensemble_in, models.values())), None)
-    if first is not None:
-        pos_label = first.pos_label if pos_label is None else pos_label
-        costs = costs_of(first.threshold) if costs is None else costs
+    ensembles = list(filter(None, map(ensemble_in, models.values())))
+    if ensembles and pos_label is None:
+        pos_label = ensembles[0].pos_label
+    costs_only_price = costs is None
+    if costs is None:
+        costs = next(filter(None, (costs_of(each.threshold) for each in ensembles)), None)
     given = Data(X, y, sample_weight, None, check_costs(costs), time, None, by, entity, amount)
 
     with open_log(given) as log, select_backend("auto", None, *_in_memory(log)) as backend:
         course = _Course.of(backend, log, timing, pos_label)
         replays = {
-            name: Replay(backend, each, log, course.labels, len(course.is_event))
+            name: Replay(backend, each, log, course.labels, len(course.is_event), costs_only_price)
             for name, each in models.items()
         }
         fits = course.run(replays, stream, verbose)
@@ -140,6 +142,7 @@ class _Course:
     timing: Timing
     labels: tuple[Any, Any]  # the other class, and the event
     is_event: Array
+    is_counted: Array  # a row of weight 0 is not
     span: Span
     rows: RowsByTime
     steps: list[Step]  # from the first whose window can be fitted
@@ -160,11 +163,13 @@ class _Course:
             raise TypeError("time holds durations; give datetimes, or numbers.")
         span = read_span(in_memory(backend, Scored(backend, is_event, is_event, clock=clock)))
         rows = RowsByTime(clock.times)
+        weights = read_weights(backend.xp, data.sample_weight, len(is_event))
+        is_counted = backend.xp.ones(len(is_event), bool) if weights is None else weights > 0
 
         def can_be_fitted(step: Step) -> bool:
-            window = is_event[rows.between(step.train_start, step.train_end)]
-            n_events = int(window.sum())
-            return min(n_events, len(window) - n_events) >= _LEAST_OF_A_CLASS
+            window = rows.between(step.train_start, step.train_end)
+            n_rows, n_events = _sizes(is_event[window], is_counted[window])
+            return min(n_events, n_rows - n_events) >= _LEAST_OF_A_CLASS
 
         steps = [
             step for step in timing.steps(clock, span) if len(is_event[rows.between(*step[2:])])
@@ -172,7 +177,8 @@ class _Course:
         are_refitted = list(map(can_be_fitted, steps))
         _warn_of_thin_windows(steps, are_refitted, span)
         first = are_refitted.index(True)
-        return cls(log, timing, labels, is_event, span, rows, steps[first:], are_refitted[first:])
+        served = steps[first:], are_refitted[first:]
+        return cls(log, timing, labels, is_event, is_counted, span, rows, *served)
 
     def run(
         self, replays: Mapping[Any, Replay], stream: Stream, verbose: Verbose
@@ -199,8 +205,7 @@ class _Course:
             for step, is_refitted in zip(self.steps, self.are_refitted, strict=True)
             if is_refitted
         ]
-        ends = max(fitted[0].train_start, self.span.first), fitted[-1].train_end
-        refits = self.timing.described(len(fits), *(time_name(end, self.span) for end in ends))
+        refits = self.timing.described(fitted, self.span)
         start = fitted[0].start
         decided = self.rows.between(start, self.steps[-1].end)
         anchor = start if anchored and period is not None else None
@@ -213,16 +218,21 @@ class _Course:
         window = self.rows.between(step.train_start, step.train_end)
         delay = self.timing.delay
         seconds = replay.refit(window, delay.spelling if delay.length else None, seed)
-        is_event = self.is_event[window]
+        n_rows, n_events = _sizes(self.is_event[window], self.is_counted[window])
         return {
             "start": time_name(step.start, self.span),
-            "n_train": len(is_event),
-            "n_events": int(is_event.sum()),
+            "n_train": n_rows,
+            "n_events": n_events,
             "threshold": replay.threshold,
             **{f"promised_{name}": value for name, value in replay.promise._asdict().items()},
             "fit_seconds": seconds,
             "score_seconds": 0.0,
         }
+
+
+def _sizes(is_event: Array, is_counted: Array) -> tuple[int, int]:
+    """The rows and the events of a window."""
+    return int(is_counted.sum()), int((is_event & is_counted).sum())
 
 
 def _warn_of_thin_windows(steps: list[Step], are_refitted: list[bool], span: Span) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -53,12 +54,13 @@ def report_on(
     data = Data(replay.probabilities[decided], costs=costs, **beside)
     recorded = _Recorded(None, labels, None, None, replay.flags[decided])
 
-    last = Contender.of(replay.model, labels, None, whole.costs)
-    policy = policy_facts(replay.model, None, last.threshold, log.given.costs)
-    if policy["decided_by"] == "the model's threshold":
-        policy["decided_by"] = "each fit's own threshold"
+    policy = policy_facts(replay.model, None, replay.contender.threshold, log.given.costs)
     ensemble = ensemble_in(replay.model)
     rule = ensemble and ensemble._fitted().rule
+    if policy["decided_by"] == "the model's threshold":
+        is_steady = isinstance(rule, Real) or "Last fit" not in refits
+        steady = f"a threshold of {replay.threshold:.6g}"
+        policy["decided_by"] = steady if is_steady else "each fit's own threshold"
     subject = Subject(
         title=f"Backtest of a model that flags {labels[1]!r}",
         labels=labels,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -49,10 +49,18 @@ class Backtest:
         fields = cls.__dataclass_fields__
         return cls(*({name: getattr(one, f) for name, one in by_name.items()} for f in fields))
 
+    def __iter__(self) -> Iterator[Any]:
+        """The models' names."""
+        self._check_is_of_several()
+        return iter(self.report)
+
     def __getitem__(self, name: Any) -> Backtest:
+        self._check_is_of_several()
+        return Backtest(*(values[name] for values in vars(self).values()))
+
+    def _check_is_of_several(self) -> None:
         if not isinstance(self.report, dict):
             raise TypeError("This backtest is of one model. Use its attributes.")
-        return Backtest(*(values[name] for values in vars(self).values()))
 
     def plot(self, column: str = "average_precision", ax: Any = None) -> Any:
         """Draw the quality of each period, beside what its fit promised. Needs matplotlib.

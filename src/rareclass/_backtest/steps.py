@@ -67,18 +67,32 @@ class Timing:
             starts += periods.start_times[1:].tolist()
         return [self._step(*ends) for ends in pairwise([*starts, math.inf])]
 
-    def described(self, n_fits: int, first: str, last: str) -> dict[str, str]:
-        """For a report. `first` and `last` are the ends of all the rows that were trained on."""
-        refits = "never" if self.every is None else f"every {self.every.noun}, {n_fits:,} in all"
-        window = "all earlier rows" if self.train is None else f"the latest {self.train.spelling}"
-        late = f"known after {self.delay.spelling}" if self.delay.length else "known at once"
-        return {"Period": f"{first} to {last}", "Refits": refits, "Window": window, "Labels": late}
+    def described(self, fitted: list[Step], span: Span) -> dict[str, str]:
+        """For a report."""
+
+        def rows_of(step: Step) -> str:
+            start = max(step.train_start, span.first)
+            return f"{time_name(start, span)} to {time_name(step.train_end, span)}"
+
+        shown = {"Period": rows_of(fitted[0])}
+        if len(fitted) > 1:
+            shown = {"First fit": rows_of(fitted[0]), "Last fit": rows_of(fitted[-1])}
+        every = self.every
+        return shown | {
+            "Refits": "never" if every is None else f"every {every.noun}, {len(fitted):,} in all",
+            "Window": f"the latest {self.train.spelling}" if self.train else "all earlier rows",
+            "Labels": f"known after {self.delay.spelling}"
+            if self.delay.length
+            else "known at once",
+        }
 
     def _usual_start(self, span: Span) -> float:
         """With a window of days, each step begins at midnight."""
         window = _FIRST_WINDOW_SHARE * span.length if self.train is None else self.train.length
         if not span.are_dates:
-            return span.first + window + self.delay.length
+            unit = 10.0 ** (math.floor(math.log10(window or 1)) - 1)  # which gives a round number
+            start = span.first + window + self.delay.length
+            return start if self.train is not None else math.ceil(start / unit) * unit
         unit = DAY if window >= DAY else 1
         return math.ceil((span.first // unit * unit + window + self.delay.length) / unit) * unit
 

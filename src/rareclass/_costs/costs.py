@@ -337,6 +337,11 @@ class Costs:
         return xp.where(is_event, fn, tn) * scale, xp.where(is_event, tp, fp) * scale
 
     def _fixed(self, purpose: str) -> Self:
+        if self._columns:
+            raise ValueError(
+                f"Costs that name a column cannot be applied to {purpose}. They may be a model's "
+                "threshold on their own, or price its decisions as evaluate(costs=)."
+            )
         if self.is_per_row:
             raise ValueError(
                 f"Costs per row cannot be applied to {purpose}. Pass them with the rows, as "
@@ -388,6 +393,12 @@ class Costs:
 
     def __len__(self) -> int:
         return next((len(cell) for cell in self._cells if not isinstance(cell, float | str)), 1)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        """One object. NumPy would otherwise take it for a sequence, and ask for rows for ever."""
+        holder = np.empty((), object)
+        holder[()] = self
+        return holder
 
     def __getitem__(self, rows: Any) -> Costs:
         rows = rows[0] if isinstance(rows, tuple) else rows

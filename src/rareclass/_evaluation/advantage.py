@@ -41,7 +41,9 @@ def differences(
         reach = math.nan
         if model.intervals is not None:
             reach = _Z * math.sqrt(_variance(parts, name, gap, model, baseline))
-        found[name] = Difference(gap, gap - reach, gap + reach)
+        limit = math.inf if name == "cost" else 1.0
+        low, high = np.clip([gap - reach, gap + reach], -limit, limit).tolist()
+        found[name] = Difference(gap, low, high)
     return found
 
 

@@ -69,7 +69,9 @@ class Entities:
         found = parts.reduce(partial(_Notable.of, contender, periods), _Notable.merged)
         n_with_events, missed_before, waits = _catches(found.events, periods is not None)
         n_caught = len(waits)
-        has_waits = n_caught and periods is not None
+        median_wait = longest_wait = math.nan
+        if n_caught and periods is not None:
+            median_wait, longest_wait = np.quantile(to_host(waits), [0.5, 1]).tolist()
         low, high = share_interval(np.array(n_caught), np.array(n_with_events))
         return cls(
             n_with_events=n_with_events,
@@ -78,10 +80,8 @@ class Entities:
             share_caught_interval=Interval(float(low), float(high)),
             n_caught_at_once=int((missed_before == 0).sum()),
             events_before_caught=float(missed_before.sum()) / (n_caught or math.nan),
-            median_wait=float(module_of(waits).sort(waits)[n_caught // 2])
-            if has_waits
-            else math.nan,
-            longest_wait=float(waits.max()) if has_waits else math.nan,
+            median_wait=median_wait,
+            longest_wait=longest_wait,
             n_alerted=len(found.alerted),
             top_precision=_top_precision(found),
             _are_dates=periods is not None and periods.periods.span.are_dates,
@@ -98,11 +98,14 @@ class Entities:
         )
         if not (n_later := self.n_caught - self.n_caught_at_once):
             return f"{text}, each at its first event." if self.n_caught else f"{text}."
-        missed = self.events_before_caught * self.n_caught / n_later
         return (
-            f"{text}: {self.n_caught_at_once:,} at their first event, and {n_later:,} after "
-            f"missing {number(missed)} on average."
+            f"{text}: {self.n_caught_at_once:,} at their first event, and {n_later:,} later, "
+            f"with {number(self._missed_if_caught_later)} events missed on average."
         )
+
+    @property
+    def _missed_if_caught_later(self) -> float:
+        return self.events_before_caught * self.n_caught / (self.n_caught - self.n_caught_at_once)
 
     def _rows(self) -> list[list[str]]:
         rows = [
@@ -111,10 +114,11 @@ class Entities:
             ["caught", f"{self.n_caught:,}"],
             ["caught at their first event", f"{self.n_caught_at_once:,}"],
         ]
-        if self.n_caught:
-            rows.append(["mean events missed before that", number(self.events_before_caught)])
+        if self.n_caught > self.n_caught_at_once:
+            rows.append(["caught later", f"{self.n_caught - self.n_caught_at_once:,}"])
+            rows.append(["mean events missed until then", number(self._missed_if_caught_later)])
         for name, wait in ("median", self.median_wait), ("longest", self.longest_wait):
-            if not math.isnan(wait):
+            if wait > 0:
                 rows.append([f"{name} wait until caught", length_of_time(wait, self._are_dates)])
         return rows
 

@@ -105,10 +105,10 @@ def evaluate(
     model = snapshot(model)
     labels = other_and_event(model, pos_label, "model")
     ensemble = ensemble_in(model)
-    if check_costs(costs) is None and ensemble is not None:
-        costs = costs_of(ensemble._fitted().rule)
     terms = theirs = given_terms(threshold)
-    contenders = [Contender.of(model, labels, X, costs, threshold)]
+    contenders = [Contender.of(model, labels, X, check_costs(costs), threshold)]
+    if costs is None and ensemble is not None:  # its own only price what it decides
+        costs = costs_of(ensemble._fitted().rule)
     if baseline is not None:
         baseline = snapshot(baseline)
         _check_labels(baseline, labels)

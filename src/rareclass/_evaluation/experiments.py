@@ -256,6 +256,7 @@ class _Contest:
     stream: Stream
     tunes_peers: bool
     ranking_metric: str | None  # if one is the headline; the decisions then keep their own goal
+    costs_only_price: bool  # since they are one ensemble's, and the others have their own policies
 
     @classmethod
     def of(
@@ -274,6 +275,7 @@ class _Contest:
         ranking_metric = metric if isinstance(metric, str) and metric in RANKING_METRICS else None
         metric = None if ranking_metric else metric
         own_costs = first and named_costs(first.threshold) if data.costs is None else None
+        costs_only_price = own_costs is not None and named_costs(metric) is None
         if by_column := named_costs(metric) or own_costs:
             data = data._replace(costs=by_column._read_from(data.X))
             metric = "cost" if metric is by_column else metric
@@ -288,7 +290,7 @@ class _Contest:
             part = Part(data.only("X", "y", "sample_weight"), backend)
             census = Census.take(in_memory(backend, PartLabels.read(part)))
         _, event = census.other_and_event(pos_label, is_tuned=True)
-        return cls(data, goal, event, stream, tunes_peers, ranking_metric)
+        return cls(data, goal, event, stream, tunes_peers, ranking_metric, costs_only_price)
 
     @property
     def headline(self) -> str:
@@ -332,9 +334,9 @@ class _Contest:
         ensemble = ensemble_in(model)
         with given.open() as parts:
             if ensemble is not None and ensemble.pos_label_ == self.event:
-                point = ensemble_point(ensemble, parts, test.costs) or predicted_point(
-                    model, test.X, given
-                )
+                deciding = None if self.costs_only_price else test.costs
+                point = ensemble_point(ensemble, parts, deciding)
+                point = point or predicted_point(model, test.X, given)
             elif self.tunes_peers and not peers.has_own_cutoff(model, train.X, self.event):
                 stream = self.stream.child(_TUNING)
                 point = peers.tune(backend, model, train, self.event, self.goal, stream).point(

@@ -64,9 +64,9 @@ class Money:
         low, high = self.share_caught_interval
         interval = "" if math.isnan(low) else f"; 95% interval {percent(low)} to {percent(high)}"
         return (
-            f"It catches {number(self.caught)} of the {number(self.caught + self.missed)} that the "
-            f"events amount to ({percent(self.share_caught)}{interval}). Its false alarms stop "
-            f"{stopped}."
+            f"The events' money comes to {number(self.caught + self.missed)}, and it catches "
+            f"{number(self.caught)} of that ({percent(self.share_caught)}{interval}). Its false "
+            f"alarms stop {stopped}."
         )
 
 

@@ -62,10 +62,11 @@ def policy_facts(
     ensemble = ensemble_in(model)
     bands = None if ensemble is None else ensemble.bands_
     rule = None
-    if ensemble is None or threshold is None:
+    if ensemble is None:
         own = "the model's own predict"
-    elif math.isnan(threshold):
+    elif threshold is None or math.isnan(threshold):
         own = "each row's expected cost"
+        rule = ensemble._fitted().rule if threshold is None else None
     else:
         own = "the model's threshold"
         rule = None if decided_by else ensemble._fitted().rule
@@ -129,7 +130,7 @@ def _fingerprint(model: Any) -> str | None:
     try:
         for piece in _pieces(model):
             digest.update(piece)
-    except (pickle.PicklingError, TypeError, AttributeError):  # another library's, with a lambda
+    except (pickle.PicklingError, TypeError, AttributeError, ValueError):  # another library's
         if isinstance(model, RareClassEnsemble) and not _has_objects(model._fitted()):
             raise
         return None
@@ -144,6 +145,8 @@ def _pieces(model: Any) -> Iterator[bytes]:
     if is_pipeline(model):
         for _, step in model.steps:
             yield from _pieces(step)
+    elif hasattr(model, "best_estimator_"):
+        yield from _pieces(model.best_estimator_)
     elif isinstance(model, RareClassEnsemble):
         fitted = model._fitted()
         columns, tables = write_schema(fitted.predictor.schema)

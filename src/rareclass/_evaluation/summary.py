@@ -139,9 +139,20 @@ def _promise(report: Measures) -> str:
         float(np.average(columns[name][events > 0], weights=events[events > 0]))
         for name in ("promised_average_precision", "average_precision")
     )
+    text = (
+        f"Period by period, an average precision of {number(promised)} was promised, and "
+        f"{number(delivered)} was reached."
+    )
+    alerts = np.where(np.isfinite(columns.get("promised_precision", np.nan)), columns["alerts"], 0)
+    if not alerts.any():
+        return text
+    promised, delivered = (
+        float(np.average(columns[name][alerts > 0], weights=alerts[alerts > 0]))
+        for name in ("promised_precision", "precision")
+    )
     return (
-        f"Its fits promised an average precision of {number(promised)}, and their periods gave "
-        f"{number(delivered)}."
+        f"{text} Of the alerts, {percent(promised)} were to be right, "
+        f"and {percent(delivered)} were."
     )
 
 

@@ -68,12 +68,13 @@ class Periods:
 
     period: Period
     span: Span
-    anchor: float | None = None  # a time at which one begins, in place of the calendar's choice
+    # When the first begins. Months still follow the calendar, so their first may be short.
+    anchor: float | None = None
 
     @classmethod
     def of(cls, period: Period, span: Span, most: int, anchor: float | None = None) -> Periods:
         period.check_suits(span.are_dates)
-        periods = cls(period, span, None if period.n_months else anchor)
+        periods = cls(period, span, anchor)
         if period.times_in(span) > 2 * most or len(periods) > most:
             raise ValueError(
                 f"{period.argument}={period.spelling!r} cuts the time from "
@@ -113,6 +114,12 @@ class Periods:
     @property
     def names(self) -> list[str]:
         """Each one's start, as precisely as is needed."""
+        names = self._calendar_names()
+        if self.anchor is not None and self.period.n_months and self.anchor > self.start_times[0]:
+            names[0] = time_name(self.anchor, self.span)
+        return names
+
+    def _calendar_names(self) -> list[str]:
         if not self.span.are_dates:
             return [f"{start:.12g}" for start in self.starts]
         starts = self.starts
@@ -128,7 +135,7 @@ class Periods:
 
     @property
     def _origin(self) -> float:
-        if self.anchor is not None:
+        if self.anchor is not None and not self.period.n_months:
             return self.anchor
         is_weeks = self.span.are_dates and not self.period.n_months
         return _FIRST_MONDAY if is_weeks and self.period.length % WEEK == 0 else 0

@@ -94,7 +94,7 @@ class Workload:
             f"{number(self.busiest)}."
         )
         if (share := self.share_over_budget) is not None:
-            text += f" The budget of {self.budget:g} is exceeded in {percent(share)} of them."
+            text += f" The budget of {self.budget:g} is exceeded in {percent(share)} of {plural}."
         return text
 
     @property
