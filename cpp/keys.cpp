@@ -1,6 +1,7 @@
 // The keys of a column's values, read where they lie, and a table that finds keys among known ones.
 #include <algorithm>
 #include <cstring>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -22,8 +23,24 @@ uint64_t key_of_str(nb::handle text) {
     return key_of(encoded.c_str(), encoded.size());
 }
 
-// False if some value is neither a plain str, None nor NaN.
-bool hash_objects(const nb::list& values, const Keys& keys, const Mask& is_missing) {
+// Of the text in lower case and stripped. False unless it is printable ASCII.
+bool fold_and_hash(std::string_view text, std::string& scratch, uint64_t& key) {
+    while (!text.empty() && text.front() == ' ') text.remove_prefix(1);
+    while (!text.empty() && text.back() == ' ') text.remove_suffix(1);
+    scratch.assign(text);
+    bool is_plain = true;
+    for (char& character : scratch) {
+        is_plain &= character >= ' ' && character <= '~';
+        if (character >= 'A' && character <= 'Z') character += 'a' - 'A';
+    }
+    key = key_of(scratch.data(), scratch.size());
+    return is_plain;
+}
+
+// False if some value is neither a plain str, None nor NaN. Here and in `hash_arrow`, a text that
+// is to be folded and cannot be counts as missing.
+bool hash_objects(const nb::list& values, const Keys& keys, const Mask& is_missing, bool folds) {
+    std::string scratch;
     require(values.size() == keys.size() && keys.size() == is_missing.size(), "lengths differ");
     size_t row = 0;
     for (nb::handle value : values) {
@@ -33,8 +50,15 @@ bool hash_objects(const nb::list& values, const Keys& keys, const Mask& is_missi
             const double number = PyFloat_AsDouble(value.ptr());
             if (number == number) return false;
         }
-        keys(row) = is_text ? key_of_str(value) : 0;
-        is_missing(row++) = !is_text;
+        bool has_key = is_text;
+        keys(row) = is_text && !folds ? key_of_str(value) : 0;
+        if (is_text && folds) {
+            Py_ssize_t size;
+            const char* bytes = PyUnicode_AsUTF8AndSize(value.ptr(), &size);
+            if (!bytes) PyErr_Clear();
+            has_key = bytes && fold_and_hash({bytes, size_t(size)}, scratch, keys(row));
+        }
+        is_missing(row++) = !has_key;
     }
     return true;
 }
@@ -62,18 +86,23 @@ std::string_view text_by_view(const arrow::Array& chunk, int64_t slot) {
 }
 
 template <auto text_at>
-void hash_chunk(const arrow::Array& chunk, uint64_t* keys, bool* is_missing) {
+void hash_chunk(const arrow::Array& chunk, uint64_t* keys, bool* is_missing, bool folds) {
+    std::string scratch;
     const auto* is_valid = static_cast<const uint8_t*>(chunk.buffers[0]);
     for (int64_t row = 0; row < chunk.length; ++row) {
         const int64_t slot = chunk.offset + row;
         is_missing[row] = is_valid && !(is_valid[slot / 8] >> slot % 8 & 1);
         const std::string_view text = is_missing[row] ? "" : text_at(chunk, slot);
-        keys[row] = key_of(text.data(), text.size());
+        if (folds) {
+            is_missing[row] |= !fold_and_hash(text, scratch, keys[row]);
+        } else {
+            keys[row] = key_of(text.data(), text.size());
+        }
     }
 }
 
 // False if the stream holds something other than text.
-bool hash_arrow(const nb::capsule& capsule, const Keys& keys, const Mask& is_missing) {
+bool hash_arrow(const nb::capsule& capsule, const Keys& keys, const Mask& is_missing, bool folds) {
     auto* stream = static_cast<arrow::Stream*>(PyCapsule_GetPointer(capsule.ptr(), "arrow_array_stream"));
     if (!stream) throw nb::python_error();
     require(keys.size() == is_missing.size(), "lengths differ");
@@ -91,7 +120,7 @@ bool hash_arrow(const nb::capsule& capsule, const Keys& keys, const Mask& is_mis
         require(stream->get_next(stream, &chunk) == 0 && chunk.release, "the Arrow stream ended early");
         require(size_t(chunk.length) <= keys.size() - n_done, "the Arrow stream is too long");
         nb::gil_scoped_release release;
-        hash(chunk, keys.data() + n_done, is_missing.data() + n_done);
+        hash(chunk, keys.data() + n_done, is_missing.data() + n_done, folds);
         n_done += chunk.length;
     }
     return true;
@@ -149,9 +178,11 @@ private:
 
 void bind_keys(nb::module_& m) {
     m.def("key_of", [](const nb::str& name) { return key_of_str(name); });
-    m.def("hash_objects", &hash_objects, "values"_a, "keys"_a.noconvert(), "is_missing"_a.noconvert());
+    m.def("hash_objects", &hash_objects, "values"_a, "keys"_a.noconvert(), "is_missing"_a.noconvert(),
+          "folds"_a = false);
     m.def("hash_integers", &hash_integers, "bits"_a.noconvert(), "is_signed"_a, "keys"_a.noconvert());
-    m.def("hash_arrow", &hash_arrow, "stream"_a, "keys"_a.noconvert(), "is_missing"_a.noconvert());
+    m.def("hash_arrow", &hash_arrow, "stream"_a, "keys"_a.noconvert(), "is_missing"_a.noconvert(),
+          "folds"_a = false);
     nb::class_<KeyIndex>(m, "KeyIndex")
         .def(nb::init<const Vector<const uint64_t>&>(), "keys"_a.noconvert())
         .def("position", &KeyIndex::position)

@@ -15,7 +15,7 @@ from learnt import CONTAINERS, learn, to_cudf
 from rareclass._features.ops import ArrayOps
 from rareclass._features.times import DayOfMonth, Month
 from rareclass._tables.columns import ArrayColumn, Kind
-from rareclass._tables.iso_dates import read_dates
+from rareclass._tables.text_dates import read_dates
 from support import quick
 
 START = pd.Timestamp("2023-01-01")

@@ -57,11 +57,12 @@ def open_log(given: Data) -> Iterator[Log]:
         yield Log(data._replace(time=given.only("X", "time").resolved().time), given)
         return
 
-    from rareclass._sources.files import in_one_order, table_columns
-    from rareclass._sources.tables_on_disk import Wanted, open_table, read_whole
+    from rareclass._sources.files import check_pairs_by_name, in_one_order, table_columns
+    from rareclass._sources.tables_on_disk import open_table, read_whole
 
     with in_one_order(given.X) as X:
-        table = open_table(X, Wanted(None, ()))
+        table = open_table(X)
+        check_pairs_by_name(table, given)
         for argument, name in given.column_names.items():
             check_is_column(argument, name, table.schema.names)
         if given.costs is not None:

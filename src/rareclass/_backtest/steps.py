@@ -15,7 +15,7 @@ from rareclass._sweep.periods import MAX_REPORTED, Period, Periods, time_name
 from rareclass._sweep.span import Span
 from rareclass._tables.clock import Clock
 from rareclass._tables.columns import ArrayColumn, Kind
-from rareclass._tables.iso_dates import read_times
+from rareclass._tables.text_dates import read_times
 from rareclass._tables.time_lengths import DAY, TimeLength
 
 _FIRST_WINDOW_SHARE = 1 / 3  # of the log's time, if the window grows

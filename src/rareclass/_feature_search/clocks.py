@@ -23,8 +23,8 @@ from rareclass._feature_search.sorted_numbers import (
 )
 from rareclass._feature_search.time_effects import are_in_step, rank_correlation
 from rareclass._tables.columns import Kind
-from rareclass._tables.iso_dates import read_times
 from rareclass._tables.table import Table
+from rareclass._tables.text_dates import read_times
 
 _COLUMNS_AT_ONCE = 256
 _GLANCE_ROWS = 64
@@ -53,7 +53,7 @@ def find_clocks(
     xp = sample.xp
     is_event = move(is_event, xp)
     dates = {
-        j: read_times(sample.whole_column(j), column.name)[0]
+        j: read_times(sample.whole_column(j), column.name, column.day_order)[0]
         for j, column in enumerate(stats)
         if column.holds_dates
     }

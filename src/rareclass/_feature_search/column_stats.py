@@ -19,9 +19,10 @@ from rareclass._feature_search.target_encoder import target_encoded
 from rareclass._features.conversion import non_numbers
 from rareclass._tables.columns import ArrayColumn, Column, Kind
 from rareclass._tables.cudf_column import CudfColumn
-from rareclass._tables.iso_dates import read_dates
+from rareclass._tables.date_spellings import DayOrder
 from rareclass._tables.level_names import level_names
 from rareclass._tables.table import MatrixTable, Table, describe
+from rareclass._tables.text_dates import ANY_ORDER, Orders, read_in_any_order, settled_order
 
 _GLANCE = slice(0, 64)
 
@@ -39,6 +40,7 @@ class ColumnStats:
     non_numbers: tuple[str, ...] = ()  # a few examples, if there are any
     non_dates: tuple[str, ...] = ()  # likewise; blanks are not among them
     date_kinds: frozenset[Kind] = frozenset()
+    day_orders: Orders = ANY_ORDER  # in which all its dates can be read
     has_untallied_dates: bool = False
 
     @classmethod
@@ -88,11 +90,15 @@ class ColumnStats:
 
     @property
     def holds_dates(self) -> bool:
-        return self.kind.is_time or self.holds_iso_dates
+        return self.kind.is_time or self.holds_text_dates
 
     @property
-    def holds_iso_dates(self) -> bool:
+    def holds_text_dates(self) -> bool:
         return bool(self.date_kinds) and not self.non_dates and not self.is_declared
+
+    @property
+    def day_order(self) -> DayOrder | None:
+        return settled_order(self.day_orders, self.name) if self.holds_text_dates else None
 
 
 def _of_numbers(column: Column, name: str) -> ColumnStats:
@@ -114,7 +120,7 @@ def _of_levels(column: Column, name: str, strata: Strata, is_listed: bool) -> Co
     else:
         stats = _as_dates(column, name)
     # A short column of dates may yet prove to be a few levels of some other text.
-    if stats.holds_iso_dates and len(column) > MAX_NAMES:
+    if stats.holds_text_dates and len(column) > MAX_NAMES:
         return replace(stats, has_untallied_dates=True)
 
     tally, is_text = tally_column(column, name, strata)
@@ -134,8 +140,11 @@ def _as_dates(column: Column, name: str) -> ColumnStats:
     """What text shows when it is read as dates. A glance tells for most."""
 
     def of_rows(rows: slice) -> ColumnStats:
-        dates = read_dates(column.take(rows), name)
-        return ColumnStats(name, Kind.TEXT, date_kinds=dates.kinds, non_dates=tuple(dates.strays))
+        dates, orders = read_in_any_order(column.take(rows), name)
+        strays = tuple(dates.strays)
+        return ColumnStats(
+            name, Kind.TEXT, non_dates=strays, date_kinds=dates.kinds, day_orders=orders
+        )
 
     at_a_glance = of_rows(_GLANCE)
     if at_a_glance.non_dates and not at_a_glance.date_kinds:
@@ -180,6 +189,7 @@ def _added(pieces: Sequence[ColumnStats]) -> ColumnStats:
         non_numbers=_examples([piece.non_numbers for piece in pieces]),
         non_dates=_examples([piece.non_dates for piece in pieces]),
         date_kinds=frozenset(chain.from_iterable(piece.date_kinds for piece in pieces)),
+        day_orders=ANY_ORDER.intersection(*(piece.day_orders for piece in pieces)),
         has_untallied_dates=any(piece.has_untallied_dates for piece in pieces),
     )
 

@@ -10,8 +10,9 @@ from rareclass._core.arrays import Array, Rows, move, to_host
 from rareclass._core.messages import warn_user
 from rareclass._feature_search.clocks import Clocks
 from rareclass._feature_search.column_stats import ColumnStats
-from rareclass._feature_search.misread import check_not_numbers, dates_as_text, looks_like_dates
+from rareclass._feature_search.misread import dates_as_text, kind_of_digits, looks_like_dates
 from rareclass._feature_search.offsets import columns_with_close_values, learn_offset
+from rareclass._feature_search.spellings import category_vocabulary, identifier_vocabulary
 from rareclass._feature_search.tally import LevelTally
 from rareclass._feature_search.times import time_features
 from rareclass._features.conversion import read_numbers
@@ -21,12 +22,12 @@ from rareclass._features.plain import AlwaysMissing, Category, IsMissing, Number
 from rareclass._features.schema import Schema
 from rareclass._features.target_encodings import TargetEncoding
 from rareclass._features.times import Hour
-from rareclass._features.vocabulary import Vocabulary
 from rareclass._tables.columns import Column, Kind
-from rareclass._tables.iso_dates import kind_of_dates, read_dates
+from rareclass._tables.durations import TIME_OF_DAY
 from rareclass._tables.layout import Layout
-from rareclass._tables.level_names import TRUTH_OF_TEXT, keys_of, loose_name
+from rareclass._tables.level_names import TRUTH_OF_TEXT
 from rareclass._tables.table import MatrixTable, Table
+from rareclass._tables.text_dates import kind_of_dates, read_dates
 from rareclass._tables.zones import Zone
 
 MAX_CATEGORIES = 64  # a column with more levels is an identifier
@@ -73,13 +74,7 @@ def learn_schema(
 
 
 def as_identifier(kind: Kind, tally: LevelTally) -> InputColumn:
-    """Spelling is loose if all names are at hand, and none differ only in it."""
-    kept = tally.kept
-    loose_keys = None
-    if len(kept.names) == kept.n_levels:
-        loose = list(map(loose_name, kept.names.values()))
-        loose_keys = keys_of(loose) if len(set(loose)) == len(loose) else None
-    vocabulary = Vocabulary.from_keys(kept.keys, loose_keys, kind)
+    vocabulary = identifier_vocabulary(tally.kept, kind)
     return InputColumn(kind, vocabulary, tally.unseen_share(tally.min_kept_rows))
 
 
@@ -108,19 +103,21 @@ def _dense_columns(
     kinds = list(map(_kind_read, stats))
 
     def numbers(j: int) -> Array:
-        return read_numbers(columns[j], kinds[j], stats[j].name)
+        return read_numbers(columns[j], kinds[j], stats[j].name, stats[j].day_order)
 
     times = {j: numbers(j) for j, kind in enumerate(kinds) if kind.is_time}
     zones = {
-        j: Zone.from_column(columns[j], stats[j].name) for j in times if kinds[j] is Kind.ZONED
+        j: Zone.from_column(columns[j], stats[j].name, stats[j].day_order)
+        for j in times
+        if kinds[j] is Kind.ZONED
     }
     of_times = time_features(times, kinds, zones, clocks.columns, is_event)
     for j, zone in zones.items():
         if zone is None and Hour(j) in of_times[j]:
-            _warn_if_offsets_are_lost(columns[j], stats[j].name)
+            _warn_if_offsets_are_lost(columns[j], stats[j])
 
     def learn(j: int) -> _Learnt:
-        plain = InputColumn(kinds[j])
+        plain = InputColumn(kinds[j], day_order=stats[j].day_order)
         if kinds[j] is Kind.EMPTY:
             return _Learnt(plain, [AlwaysMissing(j)])
         if kinds[j].has_levels:
@@ -132,8 +129,12 @@ def _dense_columns(
     return list(map(learn, range(len(stats))))
 
 
-def _warn_if_offsets_are_lost(column: Column, name: str) -> None:
-    if column.kind.has_levels and (read_dates(column, name).offsets ** 2 > 0).any():
+def _warn_if_offsets_are_lost(column: Column, stats: ColumnStats) -> None:
+    name = stats.name
+    if (
+        column.kind.has_levels
+        and (read_dates(column, name, stats.day_order).offsets ** 2 > 0).any()
+    ):
         warn_user(
             f"The offsets from UTC in {name} do not tell its time zone. Its hours are read in UTC, "
             "and may slip at a change to summer time. Convert it to datetimes in its own zone."
@@ -159,21 +160,20 @@ def _category(position: int, kind: Kind, tally: LevelTally, has_missing: bool) -
     positive but few negatives, merely having a known level would give the label away.
     """
     sums = to_host(tally.by_level(tally.weights))
-    weights = zip(tally.names.values(), sums, to_host(tally.level_sizes), strict=True)
-    weight_of = {level: weight for level, weight, size in weights if size >= _MIN_CATEGORY_ROWS}
-    levels = tuple(sorted(weight_of))
+    weight_of = dict(zip(tally.names.values(), sums, strict=True))
+    sizes = zip(tally.names.values(), to_host(tally.level_sizes), strict=True)
+    vocabulary = category_vocabulary({name: n for name, n in sizes if n >= _MIN_CATEGORY_ROWS})
+    levels = vocabulary.names or ()
     # Trees learn the risk of a missing value where there are some, and that is not a new level's.
     commonest = max(levels, key=weight_of.__getitem__) if levels and has_missing else None
     stand_in = None if commonest is None else levels.index(commonest)
-    column = InputColumn(
-        kind, Vocabulary.from_names(levels), tally.unseen_share(_MIN_CATEGORY_ROWS)
-    )
+    column = InputColumn(kind, vocabulary, tally.unseen_share(_MIN_CATEGORY_ROWS))
     return _Learnt(column, [Category(position, len(levels), stand_in)])
 
 
 def _kind_read(stats: ColumnStats) -> Kind:
-    """What the column is taken to hold. Text may spell dates or booleans, or be refused."""
-    if stats.holds_iso_dates:
+    """What the column is taken to hold. Text may spell other kinds of value, or be refused."""
+    if stats.holds_text_dates:
         return kind_of_dates(stats.date_kinds, stats.name)
     if stats.has_untallied_dates:
         if stats.is_declared:
@@ -192,5 +192,7 @@ def _kind_read(stats: ColumnStats) -> Kind:
         return Kind.NUMBER  # Dask makes text of booleans that have nulls
     if looks_like_dates(levels):
         raise dates_as_text(stats.non_dates, stats.name)
-    check_not_numbers(levels, stats.non_numbers, stats.name)
-    return stats.kind
+    if all(map(TIME_OF_DAY.fullmatch, levels)):
+        return Kind.DURATION
+    is_identifier = stats.tally.n_levels > MAX_CATEGORIES
+    return kind_of_digits(levels, stats.non_numbers, is_identifier, stats.name) or stats.kind

@@ -70,6 +70,7 @@ class LevelTally:
     n_event_rows: Array  # of length 1, so that adding them up waits for no GPU
     # Of the `MAX_NAMES` lowest keys: all the levels, or a fair sample.
     names: dict[int, str] = field(default_factory=dict)
+    folded_keys: Array | None = None  # of the levels' `folded` names, if those differ
 
     @classmethod
     def from_keys(cls, keys: Array, strata: Strata) -> LevelTally:
@@ -137,8 +138,13 @@ class LevelTally:
         n_rows = added("n_rows")
         is_unweighted = all(tally.weights is tally.n_rows for tally in tallies)
         names = {key: name for tally in tallies for key, name in tally.names.items()}
+        respelt = [tally for tally in tallies if tally.folded_keys is not None]
+        folded_keys: Any = keys.copy() if respelt else None
+        for tally in respelt:
+            folded_keys[xp.searchsorted(keys, tally.keys)] = tally.folded_keys
         return entries.tally(
             keys,
+            folded_keys=folded_keys,
             n_rows=n_rows,
             weights=n_rows if is_unweighted else added("weights"),
             outcomes=added("outcomes"),
@@ -210,12 +216,13 @@ class LevelTally:
             weights=n_rows if self.weights is self.n_rows else self.weights[entries],
             outcomes=self.outcomes[entries],
             names={},
+            folded_keys=None if self.folded_keys is None else self.folded_keys[is_kept],
         )
 
     def _moved(self, xp: ArrayModule) -> LevelTally:
         arrays = {each.name: getattr(self, each.name) for each in fields(self)}
         del arrays["n_subfolds"], arrays["names"]
-        moved = {name: move(array, xp) for name, array in arrays.items()}
+        moved = {name: move(array, xp) for name, array in arrays.items() if array is not None}
         if self.weights is self.n_rows:
             moved["weights"] = moved["n_rows"]
         return LevelTally(**moved, n_subfolds=self.n_subfolds, names=self.names)

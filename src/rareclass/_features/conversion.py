@@ -11,19 +11,21 @@ import numpy as np
 from rareclass._core.arrays import Array, module_of, move
 from rareclass._core.messages import listed
 from rareclass._tables.columns import Column, Kind
-from rareclass._tables.iso_dates import read_times
-from rareclass._tables.iso_durations import seconds_of_duration
+from rareclass._tables.date_spellings import DayOrder
+from rareclass._tables.durations import seconds_of_duration
+from rareclass._tables.level_keys import is_blank
 from rareclass._tables.level_names import TRUTH_OF_TEXT
+from rareclass._tables.text_dates import read_times
 
 _N_EXAMPLES = 3
 
 
-def read_numbers(column: Column, kind: Kind, name: str) -> Array:
+def read_numbers(column: Column, kind: Kind, name: str, order: DayOrder | None = None) -> Array:
     """The numbers of a column that must hold `kind`, or text that plainly spells it."""
     if column.kind is kind:
         return column.numbers()
     if kind.is_time and column.kind.has_levels:
-        seconds, found = read_times(column, name)
+        seconds, found = read_times(column, name, order)
         if found not in (kind, Kind.EMPTY):
             raise changed_kind(name, kind, found)
         return seconds
@@ -33,17 +35,22 @@ def read_numbers(column: Column, kind: Kind, name: str) -> Array:
     strays = non_numbers(values) if kind is Kind.NUMBER else []
     is_spelt = kind is Kind.NUMBER and column.kind.has_levels and not strays
     # Readers guess the type of a column with no values, so its type says nothing.
-    if values and not is_spelt:
+    if not is_spelt and not all(map(_is_blank, values)):
         raise changed_kind(name, kind, column.kind, why_not_numbers(strays))
     return _decoded(codes, list(map(as_number, values)))
 
 
 def _spelt_durations(values: list[Any], name: str) -> list[float | None]:
     seconds = list(map(seconds_of_duration, values))
-    if None in seconds:
-        why = f"Values such as {values[seconds.index(None)]!r} are not ISO durations (P2DT3H). "
+    pairs = zip(values, seconds, strict=True)
+    if strays := [value for value, length in pairs if length is None and not _is_blank(value)]:
+        why = f"Values such as {strays[0]!r} are not ISO durations (P2DT3H). "
         raise changed_kind(name, Kind.DURATION, Kind.TEXT, why)
     return seconds
+
+
+def _is_blank(value: Any) -> bool:
+    return isinstance(value, str) and is_blank(value)
 
 
 def check_is_text(values: Iterable[Any], name: str) -> None:
@@ -68,7 +75,8 @@ def as_number(value: Any) -> float | None:
 
 def non_numbers(values: Iterable[Any]) -> list[Any]:
     """The first few values that keep a column from being read as numbers."""
-    return list(islice((value for value in values if as_number(value) is None), _N_EXAMPLES))
+    strays = (value for value in values if as_number(value) is None and not _is_blank(value))
+    return list(islice(strays, _N_EXAMPLES))
 
 
 def why_not_numbers(strays: Sequence[Any]) -> str:

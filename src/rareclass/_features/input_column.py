@@ -9,7 +9,8 @@ from rareclass._core.arrays import Array, module_of
 from rareclass._features.conversion import read_numbers
 from rareclass._features.vocabulary import Vocabulary
 from rareclass._tables.columns import Column, Kind
-from rareclass._tables.level_keys import number_keys
+from rareclass._tables.date_spellings import DayOrder
+from rareclass._tables.level_keys import level_keys, number_keys
 
 
 class Reading(StrEnum):
@@ -23,6 +24,7 @@ class InputColumn:
     kind: Kind  # of the values that it held at fit
     vocabulary: Vocabulary | None = None  # if some feature tells its levels apart, even of numbers
     unseen: float = 0.0  # the share of new values that can be expected to be unknown levels
+    day_order: DayOrder | None = None  # if it held dates that were spelt like 01/02/2024
 
     @property
     def n_levels(self) -> int:
@@ -52,6 +54,13 @@ class InputColumn:
                 )
             return self.vocabulary.positions(column, self.kind, name)
         if self.kind.has_levels:
-            return column.is_missing()
-        numbers = read_numbers(column, self.kind, name)
+            return _lacks_level(column, name)
+        numbers = read_numbers(column, self.kind, name, self.day_order)
         return numbers if reading is Reading.NUMBER else module_of(numbers).isnan(numbers)
+
+
+def _lacks_level(column: Column, name: str) -> Array:
+    if not column.kind.has_levels:
+        return column.is_missing()
+    keys = level_keys(column, name)
+    return keys.of_rows(keys.is_missing, True)

@@ -23,15 +23,15 @@ from rareclass._features.input_column import InputColumn, Reading
 from rareclass._features.ops import ScalarOps
 from rareclass._features.vocabulary import Vocabulary
 from rareclass._tables.columns import EPOCHS, MICROSECOND, Kind, is_missing_value, seconds_from
-from rareclass._tables.iso_durations import seconds_of_duration
+from rareclass._tables.durations import seconds_of_duration
 from rareclass._tables.key_index import MISSING
-from rareclass._tables.level_keys import LARGEST_LEVEL
+from rareclass._tables.level_keys import LARGEST_LEVEL, is_blank
 from rareclass._tables.level_names import level_names
 from rareclass._tables.table import FewRows
 
 _OPS = ScalarOps()
 
-# The spellings that `fromisoformat` and iso_dates.py both take, and read alike.
+# The spellings that `fromisoformat` and text_dates.py both take, and read alike.
 _USUAL_ISO = re.compile(
     r"\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,9})?)?(Z|[-+]\d\d:[0-5]\d)?)?", re.ASCII
 )
@@ -120,7 +120,9 @@ def _read_number_as_level(vocabulary: Vocabulary, value: Any) -> float:
 
 
 def _read_lacks_level(value: Any) -> float:
-    return type(value) not in (str, int, bool) and _if_missing(value, True)
+    if type(value) is str:
+        return is_blank(value)
+    return type(value) not in (int, bool) and _if_missing(value, True)
 
 
 def read_time(epoch: dt.datetime, value: Any) -> float:

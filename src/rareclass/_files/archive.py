@@ -26,6 +26,8 @@ MAX_BYTES = 4 << 30  # packed or unpacked
 MAX_MANIFEST_BYTES = 256 << 20
 _DIGEST_BYTES = 64
 _MANIFEST = "manifest.json"
+_ZIP_SIGNATURE = b"PK\x03\x04"
+_OPENING_BYTES = 30 + len(_MANIFEST)  # the first member's header, and its name
 
 # What a file with a good checksum but bad contents can raise on its way in.
 _MALFORMED = (
@@ -65,8 +67,16 @@ def write_file(file: File, data: bytes) -> None:
     """A path is written atomically. A file object is written where it stands, and left open."""
     if isinstance(file, str | os.PathLike):
         write_atomically(Path(file), data)
-    else:
+        return
+    # Without a buffer, one write may take only some of the bytes, and tell only by its result.
+    while isinstance(file, io.RawIOBase) and data:
+        if not (n_written := file.write(data)):
+            raise OSError(f"{name_of(file)} took only a part of the bytes.")
+        data = data[n_written:]
+    if data:
         file.write(data)
+    if hasattr(file, "flush"):
+        file.flush()
 
 
 def check_file(file: Any, method: str) -> None:
@@ -107,9 +117,7 @@ def opened(file: File, versions: Mapping[str, int]) -> Iterator[tuple[Any, dict[
 
 def read_archive(file: File) -> tuple[Any, dict[str, Array]]:
     path = name_of(file)
-    data = _contents(file)
-    if data is None:
-        raise ModelFileError(f"{path} is over the limit of 4 GiB for a rareclass model.")
+    data = _contents(file, path)
     if _digest(data[:-_DIGEST_BYTES]) != data[-_DIGEST_BYTES:]:
         raise ModelFileError(
             f"{path} fails its checksum: it is truncated, altered, or not a rareclass model. "
@@ -128,15 +136,26 @@ def read_archive(file: File) -> tuple[Any, dict[str, Array]]:
         return json.loads(archive.read(_MANIFEST)), arrays
 
 
-def _contents(file: File) -> bytes | None:
-    """None if they are too large. A file object need not be able to seek."""
+def _contents(file: File, path: str) -> bytes:
+    """A file object need not be able to seek."""
+    too_large = ModelFileError(f"{path} is over the limit of 4 GiB for a rareclass model.")
     if isinstance(file, str | os.PathLike):
-        return Path(file).read_bytes() if Path(file).stat().st_size <= MAX_BYTES else None
+        if Path(file).stat().st_size > MAX_BYTES:
+            raise too_large
+        with Path(file).open("rb") as stream:
+            return _contents(stream, path)
+
+    opening = b""
+    while len(opening) < _OPENING_BYTES and (piece := file.read(_OPENING_BYTES - len(opening))):
+        opening += piece
+    if not (opening.startswith(_ZIP_SIGNATURE) and opening.endswith(_MANIFEST.encode())):
+        raise ModelFileError(f"{path} is not a rareclass model, by its first bytes.")
     contents = io.BytesIO()
+    contents.write(opening)
     while piece := file.read(1 << 24):
         contents.write(piece)
         if contents.tell() > MAX_BYTES:
-            return None
+            raise too_large
     return contents.getvalue()
 
 

@@ -43,9 +43,8 @@ def _plan(facts: Any, schema: Schema) -> Plan:
     )
     ratio = facts["sampling_strategy"]
     remarks = dict(facts.get("remarks", {}))
-    require(
-        remarks.keys() <= set(schema.labels) and {*remarks.values()} <= REMARKS.keys(), "bad plan"
-    )
+    labels = schema.layout.with_ignored(schema.labels)
+    require(remarks.keys() <= set(labels) and {*remarks.values()} <= REMARKS.keys(), "bad plan")
     return Plan(
         estimator=str(facts["estimator"]),
         sampler=str(facts["sampler"]),

@@ -18,6 +18,7 @@ from rareclass._features.vocabulary import Vocabulary
 from rareclass._files.archive import finite, require
 from rareclass._files.earlier_schemas import upgraded
 from rareclass._tables.columns import Kind
+from rareclass._tables.date_spellings import DayOrder
 from rareclass._tables.key_index import KeyIndex
 from rareclass._tables.layout import Layout
 from rareclass._tables.zones import Zone
@@ -79,10 +80,16 @@ def _layout(entries: list[Any], n_kept: int) -> Layout:
 
 def _column_entry(column: InputColumn) -> Entry:
     entry: Entry = {"kind": column.kind}
+    if column.day_order is not None:
+        entry["day_order"] = column.day_order
     if (vocabulary := column.vocabulary) is None:
         return entry
     entry["unseen"] = column.unseen
+    if vocabulary.only_folds:
+        entry["only_folds"] = True
     if vocabulary.names is not None:
+        if vocabulary.loose_keys is not None and vocabulary.has_stray_spellings:
+            entry["loose_keys"] = vocabulary.loose_keys.original
         return entry | {
             "levels": vocabulary.names,
             "has_format1_names": vocabulary.has_format1_names,
@@ -95,17 +102,18 @@ def _column_entry(column: InputColumn) -> Entry:
 
 def _column(entry: Entry) -> InputColumn:
     kind = Kind(entry["kind"])
+    loose = entry.get("loose_keys")
     if "levels" in entry:
-        vocabulary = Vocabulary.from_names(
-            _texts(entry["levels"]), bool(entry["has_format1_names"])
-        )
+        names = _texts(entry["levels"])
+        vocabulary = Vocabulary.from_names(names, bool(entry["has_format1_names"]), loose)
     elif "keys" in entry:
-        keys = _keys(entry["keys"])
-        loose = entry.get("loose_keys")
-        require(loose is None or (loose.dtype, loose.shape) == (keys.dtype, keys.shape), "bad keys")
-        vocabulary = Vocabulary.from_keys(keys, loose, kind)
+        only_folds = bool(entry.get("only_folds"))
+        vocabulary = Vocabulary.from_keys(_keys(entry["keys"]), loose, kind, only_folds)
     else:
-        return InputColumn(kind)
+        day_order = DayOrder(entry["day_order"]) if "day_order" in entry else None
+        return InputColumn(kind, day_order=day_order)
+    is_aligned = loose is None or (loose.dtype, loose.shape) == (np.uint64, (len(vocabulary.keys),))
+    require(is_aligned, "bad keys")
     is_hashed_number = kind is Kind.NUMBER and vocabulary.names is None
     require(kind.has_levels or is_hashed_number, "bad column kind")
     return InputColumn(kind, vocabulary, finite(entry["unseen"]))

@@ -20,8 +20,10 @@ from rareclass._selection.draws import Pool, Redraw, RoundRows
 from rareclass._tables.time_lengths import TimeLength
 
 
-def origin_of(config: FitConfig, surveyed: Surveyed, rounds: AllRounds) -> Origin:
-    plan = _plan(config, surveyed, rounds)
+def origin_of(
+    config: FitConfig, surveyed: Surveyed, rounds: AllRounds, nested: list[Any]
+) -> Origin:
+    plan = _plan(config, surveyed, rounds, nested)
     return Origin(plan, datetime.now(UTC).date(), version("rareclass"), _trained_on(surveyed.rows))
 
 
@@ -55,12 +57,13 @@ def _pool_of(rows: PartRows) -> Pool:
     return Pool.of(rows.backend.xp, *rows.classes)
 
 
-def _plan(config: FitConfig, surveyed: Surveyed, rounds: AllRounds) -> Plan:
+def _plan(config: FitConfig, surveyed: Surveyed, rounds: AllRounds, nested: list[Any]) -> Plan:
     rows = surveyed.rows
     n_smaller = rows.n_smaller
     verdict = rounds.verdict
     schema = rounds.deployed.predictor.schema
     remarks = {schema.labels[j]: remark for j, remark in sorted(surveyed.remarks.items())}
+    remarks |= dict.fromkeys(map(str, nested), "nested")
     estimator = config.learner(rows.reader.device)
     ratio = config.ratio(n_smaller)
     n_rounds = config.n_rounds(n_smaller)

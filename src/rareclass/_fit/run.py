@@ -10,6 +10,7 @@ from rareclass._fit.config import FitConfig
 from rareclass._fit.features.search import search_features
 from rareclass._fit.finish import calibrate_and_choose_threshold
 from rareclass._fit.held_out.cross_fit import cross_fit
+from rareclass._fit.left_out import columns_left_out
 from rareclass._fit.rounds import train_rounds
 from rareclass._fit.rows.count import count_rows
 from rareclass._fit.rows.fold_maker import with_splitter_column
@@ -32,7 +33,8 @@ def fit_model(config: FitConfig, data: Data, runtime: Runtime) -> Fitted:
     data = with_splitter_column(config, data)
     if data.costs is None:  # so that a column that the threshold names is checked now
         data = data._replace(costs=named_costs(config.threshold))
-    with open_rows(data, runtime, in_order=True, ignore=config.ignore) as reader:
+    left_out = columns_left_out(data, config.ignore)
+    with open_rows(data, runtime, in_order=True, ignore=left_out.ignore) as reader:
         config.check_suits(reader)
 
         surveyed = survey_rows(config, data, count_rows(config, reader))
@@ -40,7 +42,7 @@ def fit_model(config: FitConfig, data: Data, runtime: Runtime) -> Fitted:
         encoder = search_features(config, rows, survey)
         rounds = train_rounds(config, rows, survey, encoder)
         scores = cross_fit(config, rows, survey, encoder, rounds)
-        origin = origin_of(config, surveyed, rounds)
+        origin = origin_of(config, surveyed, rounds, left_out.nested)
         model = calibrate_and_choose_threshold(config, rows, survey, rounds, scores, origin)
 
         used = rows_of_rounds(rows, survey, rounds.deployed)

@@ -17,7 +17,7 @@ from rareclass._history.state import State
 from rareclass._sources import open_rows
 from rareclass._sources.arguments import Data
 from rareclass._sources.interface import Runtime
-from rareclass._sources.tables_on_disk import Wanted, open_table
+from rareclass._sources.tables_on_disk import open_table
 from rareclass._sources.writing import ResultOnDisk
 from rareclass._tables.widening import widened
 
@@ -29,7 +29,7 @@ def feed_files(
     settings = state.settings
     label_column = y if isinstance(y, str) else None
     needed = [*map(str, settings.inputs(call.brings_rows)), *filter(None, [label_column])]
-    schema = open_table(X, Wanted(None if call.gives_columns else needed, ())).schema
+    schema = open_table(X).schema
     settings.check_columns(schema.names, call.brings_rows, call.gives_columns)
     state.input_labels = state.input_labels or schema.names
     columns = schema.names if call.gives_columns else list(dict.fromkeys(needed))

@@ -22,6 +22,7 @@ from rareclass._history.state import State
 from rareclass._kernels import key_of
 from rareclass._packed.tracks import NO_ENTITY, TrackKind
 from rareclass._tables.columns import EPOCHS
+from rareclass._tables.level_keys import is_blank
 from rareclass._tables.level_names import level_names
 
 _KEY_BITS = (1 << 64) - 1
@@ -86,6 +87,8 @@ def _entity_key(record: dict[Any, Any], columns: tuple[ColumnLabel, ...]) -> int
             if type(value) not in (int, float, bool):
                 raise TypeError
             value = str(value) if type(value) is int else level_names([value], "")[0]
+        if is_blank(value):
+            return NO_ENTITY
         key = joint_key(key, key_of(value)) & _KEY_BITS
     return key
 

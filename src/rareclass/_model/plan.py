@@ -22,12 +22,13 @@ _HEADINGS = {
     "ignored": "Ignored",
 }
 
-Remark: TypeAlias = Literal["clock", "counter", "entity", "leak"]
+Remark: TypeAlias = Literal["clock", "counter", "entity", "leak", "nested"]
 REMARKS: dict[Remark, tuple[str, str]] = {
     "clock": ("Taken for the clock", "since the rows are sorted by it"),
     "counter": ("Taken for counters", "since they only number the rows"),
     "entity": ("Taken for groups", "since the rows of each share one label"),
     "leak": ("Suspected leaks", "since they give the label away"),
+    "nested": ("Left out", "since they hold lists or structs"),
 }
 
 
@@ -82,7 +83,8 @@ class Plan:
         How the folds were formed. A file in format 2 does not record it.
     remarks : dict
         What the fit noticed about some columns: the "clock" that it found, a "counter" such as a
-        row number, an "entity" that it took for `groups`, or a suspected "leak".
+        row number, an "entity" that it took for `groups`, a suspected "leak", or a "nested" column
+        that it left out.
     """
 
     estimator: str

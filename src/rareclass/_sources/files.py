@@ -17,9 +17,9 @@ from rareclass._core.on_disk import TableOnDisk
 from rareclass._sources.arguments import Data, check_has_columns, check_is_column
 from rareclass._sources.interface import Part, Runtime, Source
 from rareclass._sources.stream import Spill, StreamSource
-from rareclass._sources.tables_on_disk import Wanted, in_parts, open_table
+from rareclass._sources.tables_on_disk import in_parts, open_table
 from rareclass._tables.containers import length, take_rows
-from rareclass._tables.layout import as_list
+from rareclass._tables.left_out import saved_index
 
 _PART_VALUES = 1 << 24
 _MAX_PART_ROWS = 1 << 20
@@ -34,11 +34,8 @@ def open_files(
         beside = data._replace(X=None, **dict.fromkeys(data.column_names)).arrays
         backend = stack.enter_context(select_backend(runtime.device, runtime.n_jobs, *beside))
         X = stack.enter_context(in_one_order(data.X)) if in_order else data.X
-        named = data.named_columns
-        unread = [column for column in as_list(ignore, "ignore") if column not in named]
-        wanted = Wanted(None if columns is None else [*columns, *named], unread)
         spill = Spill(stack.enter_context(tempfile.TemporaryFile()), backend)
-        yield FileReader(open_table(X, wanted), data, columns, ignore, backend, spill, runtime)
+        yield FileReader(open_table(X, in_order), data, columns, ignore, backend, spill, runtime)
 
 
 @contextmanager
@@ -72,6 +69,7 @@ class FileReader:
             check_is_column(argument, name, table.schema.names)
         if data.costs is not None:
             data.costs._check_columns(table.schema.names)
+        check_pairs_by_name(table, data)
         check_has_columns(table.schema.names, columns)
         names = columns or table_columns(table.schema)
         self.layout, ignored = data.layout(names, ignore)
@@ -95,7 +93,15 @@ class FileReader:
         n_parts = None if n_rows is None else -(-n_rows // self._part_rows)
         read = partial(self._read, self._data.only(*arguments) if arguments else self._data)
         host = CpuBackend(self._runtime.n_jobs)
-        return StreamSource(host, read, n_parts, self._spill, self.verbose)
+        return StreamSource(host, read, n_parts, self._spill, self.verbose, self._warning_of_order)
+
+    @property
+    def _warning_of_order(self) -> str | None:
+        doubt = self._table.doubt_of_order
+        return doubt and (
+            f"The results follow the files of {self._table.name} in the order of their paths, but "
+            f"{doubt}. To settle the order, pass a list of the files."
+        )
 
     def _read(self, data: Data) -> Iterator[Part]:
         features = [] if data.X is None else self._features
@@ -113,12 +119,7 @@ class FileReader:
         self._check_lengths(n_read)
 
     def _check_lengths(self, n_rows: int, is_total: bool = True) -> None:
-        in_memory = dict(self._data.beside_X)
-        if self._data.costs is not None and not self._data.costs._is_general:
-            in_memory["costs"] = self._data.costs
-        for name, values in in_memory.items():
-            if values is None or name in self._data.column_names:
-                continue
+        for name, values in _in_memory(self._data).items():
             if length(values) < n_rows or (is_total and length(values) > n_rows):
                 raise ValueError(
                     f"{name} has {length(values):,} values for {'' if is_total else 'at least '}"
@@ -126,10 +127,26 @@ class FileReader:
                 )
 
 
+def check_pairs_by_name(table: TableOnDisk, data: Data) -> None:
+    """If the order of its rows is in doubt."""
+    if table.doubt_of_order and (by_position := list(_in_memory(data))):
+        raise ValueError(
+            f"{by_position[0]} pairs with the rows by position, but the order of {table.name} is "
+            f"ambiguous: {table.doubt_of_order}. Name a column, or list the files in their order."
+        )
+
+
 def table_columns(schema: Any) -> list[str]:
-    """An index that pandas wrote is no feature, as it is none when pandas reads it."""
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = saved_index(schema.names, schema)
     return [name for name in schema.names if name not in index]
+
+
+def _in_memory(data: Data) -> dict[str, Any]:
+    """The arguments that have a value for each row, and are no column."""
+    found = {name: values for name, values in data.beside_X.items() if values is not None}
+    if data.costs is not None and not data.costs._is_general:
+        found["costs"] = data.costs
+    return {name: values for name, values in found.items() if name not in data.column_names}
 
 
 def _rows_of(argument: Any, table: Any, rows: slice) -> Any:

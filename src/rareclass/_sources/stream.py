@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from rareclass._backend import Backend
 from rareclass._backend.cuda import CudaBackend
 from rareclass._core.arrays import is_on_gpu, module_of, move, to_host
+from rareclass._core.messages import warn_user
 from rareclass._core.progress import Verbose, progress
 from rareclass._sources.interface import (
     FAN_IN,
@@ -73,6 +74,7 @@ class StreamSource(Generic[Item]):
     _n_items: int | None  # if it is known beforehand
     _spill: Spill
     _verbose: Verbose
+    _warning_of_order: str | None = None  # for results that have a value for each row
 
     def map(self, work: Callable[..., Any], *beside: Any) -> StreamSource[Any]:
         def read() -> Iterator[Any]:
@@ -120,6 +122,8 @@ class StreamSource(Generic[Item]):
 
     def concatenate(self, work: Callable[[Item], Any], dtype: DTypeLike, *width: int) -> Any:
         """Grown in place, so that the result is never held twice."""
+        if self._warning_of_order:
+            warn_user(self._warning_of_order)
         result = np.empty((0, *width), dtype)
         for piece in self.map(work)._present():
             start = len(result)

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from rareclass._core.arrays import Array
-from rareclass._core.messages import listed
+from rareclass._core.libraries import is_polars_lazy_frame
 from rareclass._core.on_disk import TableOnDisk
 
 try:
@@ -24,33 +22,27 @@ except ImportError as error:
         "Reading files needs pyarrow, which is rareclass's parquet extra.", name="pyarrow"
     ) from error
 
+from rareclass._sources.file_columns import File, naming, shared_schema, with_whole_range
+from rareclass._sources.folders import PARQUET, Listing, list_files
+
 _BATCH_ROWS = 1 << 17
 _READ_BUFFER_BYTES = 1 << 20
 
 
-class Wanted(NamedTuple):
-    """The columns that will be read, which every file must have."""
-
-    only: Sequence[str] | None  # None for all
-    but: Collection[Any]
-
-    def among(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if name in (self.only or [name]) and name not in self.but]
-
-
-def open_table(X: Any, wanted: Wanted) -> TableOnDisk:
+def open_table(X: Any, by_number: bool = False) -> TableOnDisk:
+    """`by_number` is as in `list_files`."""
     if isinstance(X, TableOnDisk):
         return X
-    if isinstance(X, str | os.PathLike):
-        return _from_files(os.fspath(X), _find_files(Path(X).expanduser()), wanted, unify=True)
-    if not isinstance(X, ds.Dataset):
+    if is_polars_lazy_frame(X):
         return _from_lazy_frame(X)
+    if not isinstance(X, ds.Dataset):
+        return _from_listing(list_files(X, by_number))
     try:
-        X.get_fragments()
+        fragments = list(X.get_fragments())
     except ValueError:  # it has a filter, which its files know nothing of
         return _from_dataset(X)
-    if isinstance(X, ds.FileSystemDataset):
-        return _from_files("The dataset", X, wanted, unify=False)
+    if isinstance(X, ds.FileSystemDataset) and fragments:
+        return _from_dataset_files(X.schema, fragments)
     return _from_dataset(X)
 
 
@@ -96,55 +88,56 @@ def in_parts(batches: Iterable[Any], part_rows: int) -> Iterator[Any]:
         yield pa.Table.from_batches(waiting)
 
 
-def _find_files(path: Path) -> Any:
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist. X may name a Parquet file or a folder.")
-    if path.suffix.lower() in (".csv", ".tsv"):
-        raise ValueError(
-            f"{path} is text, and X may name only Parquet. Read it first, as with "
-            "pandas.read_csv; or if it is large, pass polars.scan_csv(path)."
-        )
-    partitioning = ds.HivePartitioning.discover(infer_dictionary=True)  # as in pandas
-    with _naming(str(path)):
-        dataset = ds.dataset(path, format="parquet", partitioning=partitioning)
-    if not dataset.files:
-        raise FileNotFoundError(f"The folder {path} has no Parquet files.")
-    return dataset
+def _from_listing(listing: Listing) -> TableOnDisk:
+    local = pyarrow.fs.LocalFileSystem()
+    files = [
+        File.open(PARQUET.make_fragment(str(path), local), partition)
+        for path, partition in zip(listing.paths, listing.partitions, strict=True)
+    ]
+    table = _from_files(listing.name, files, *shared_schema(files))
+    return replace(table, doubt_of_order=listing.doubt)
 
 
-def _from_files(name: str, dataset: Any, wanted: Wanted, unify: bool) -> TableOnDisk:
-    """With `unify`, a column's type is the narrowest that holds every file's."""
-    fragments = list(dataset.get_fragments())
-    stamps = [_stamp(fragment) for fragment in fragments]
-    schema = dataset.schema
-    starts = [0]
+def _from_dataset_files(schema: Any, fragments: list[Any]) -> TableOnDisk:
+    files = []
     for fragment in fragments:
-        with _naming(fragment.path):
-            own = fragment.physical_schema
-            starts.append(starts[-1] + fragment.count_rows())
-        from_folders = ds.get_partition_keys(fragment.partition_expression)
-        found = wanted.among([*own.names, *from_folders])
-        _check_columns(fragment.path, found, wanted.among(dataset.schema.names))
-        if unify and not own.equals(schema):
-            shared = list(map(own.field, wanted.among(own.names)))
-            with _naming(fragment.path):
-                schema = pa.unify_schemas([schema, pa.schema(shared)], promote_options="permissive")
+        partition = ds.get_partition_keys(fragment.partition_expression)
+        with naming(fragment.path):
+            own_schema = with_whole_range(fragment.physical_schema, fragment)
+            if own_schema != fragment.physical_schema:
+                schema = with_whole_range(schema, fragment)
+                groups = [group.id for group in fragment.row_groups]
+                fragment = PARQUET.make_fragment(fragment.path, fragment.filesystem, None, groups)
+        files.append(File.open(fragment, partition))
+    return _from_files("The dataset", files, schema, {})
 
-    options = {"schema": schema, "batch_size": _BATCH_ROWS, "batch_readahead": 1}
-    if isinstance(dataset.format, ds.ParquetFileFormat):  # or else a whole file may be held
+
+def _from_files(name: str, files: list[File], schema: Any, faults: dict[str, str]) -> TableOnDisk:
+    stamps = [_stamp(file.fragment) for file in files]
+    starts = [0]
+    for file in files:
+        with naming(file.fragment.path):
+            starts.append(starts[-1] + file.fragment.count_rows())
+
+    options: dict[str, Any] = {"batch_size": _BATCH_ROWS, "batch_readahead": 1}
+    if isinstance(files[0].fragment, ds.ParquetFileFragment):  # or else a whole file may be held
         options["fragment_scan_options"] = ds.ParquetFragmentScanOptions(
             pre_buffer=False, use_buffered_stream=True, buffer_size=_READ_BUFFER_BYTES
         )
 
     def batches_around(columns: list[str], rows: range) -> Iterator[tuple[int, Any]]:
-        for fragment, stamp, (start, stop) in zip(fragments, stamps, pairwise(starts), strict=True):
+        if unreadable := [faults[column] for column in columns if column in faults]:
+            raise ValueError(unreadable[0])
+        wanted = pa.schema(map(schema.field, columns), schema.metadata)
+        for file, stamp, (start, stop) in zip(files, stamps, pairwise(starts), strict=True):
             if stop <= rows.start or start >= rows.stop:
                 continue
-            _check_unchanged(fragment, stamp)
-            with _naming(fragment.path):
-                first, piece = _row_groups_around(fragment, start, rows)
-                yield from _with_first_rows(piece.to_batches(columns=columns, **options), first)
-            _check_unchanged(fragment, stamp)
+            _check_unchanged(file.fragment, stamp)
+            with naming(file.fragment.path):
+                first, piece = _row_groups_around(file.fragment, start, rows)
+                own = piece.to_batches(columns=[c for c in columns if c in file.types], **options)
+                yield from _with_first_rows((file.conformed(each, wanted) for each in own), first)
+            _check_unchanged(file.fragment, stamp)
 
     def batches(columns: list[str]) -> Iterator[Any]:
         return (batch for _, batch in batches_around(columns, range(starts[-1])))
@@ -172,7 +165,7 @@ def _with_first_rows(batches: Iterable[Any], first_row: int) -> Iterator[tuple[i
 
 def _from_dataset(dataset: Any) -> TableOnDisk:
     def batches(columns: list[str]) -> Iterator[Any]:
-        with _naming("The dataset"):
+        with naming("The dataset"):
             yield from dataset.to_batches(
                 columns=columns, batch_size=_BATCH_ROWS, batch_readahead=1, fragment_readahead=1
             )
@@ -192,13 +185,6 @@ def _from_lazy_frame(frame: Any) -> TableOnDisk:
     return TableOnDisk("The lazy frame", schema, None, batches)
 
 
-def _check_columns(path: str, found: list[str], expected: list[str]) -> None:
-    if lacking := [name for name in expected if name not in found]:
-        raise ValueError(f"{path} lacks columns that other files have: {listed(lacking)}.")
-    if extra := [name for name in found if name not in expected]:
-        raise ValueError(f"{path} has columns that other files lack: {listed(extra)}.")
-
-
 def _stamp(fragment: Any) -> tuple[int, int | None]:
     info = fragment.filesystem.get_file_info(fragment.path)
     if info.type == pyarrow.fs.FileType.NotFound:
@@ -209,14 +195,3 @@ def _stamp(fragment: Any) -> tuple[int, int | None]:
 def _check_unchanged(fragment: Any, stamp: tuple[int, int | None]) -> None:
     if _stamp(fragment) != stamp:
         raise RuntimeError(f"{fragment.path} changed while it was being read. Use a stable copy.")
-
-
-@contextmanager
-def _naming(name: str) -> Iterator[None]:
-    """Arrow's errors often leave out the file."""
-    try:
-        yield
-    except (MemoryError, FileNotFoundError, PermissionError):
-        raise
-    except (pa.ArrowException, OSError) as error:
-        raise ValueError(f"{name} cannot be read as part of X: {error}") from error

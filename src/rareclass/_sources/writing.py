@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from narwhals.dependencies import get_polars
 
 from rareclass._core.libraries import is_arrow_dataset, is_polars_lazy_frame
-from rareclass._core.on_disk import Out
+from rareclass._core.on_disk import Out, is_list_of_files
 
 
 class ResultOnDisk:
@@ -33,7 +33,7 @@ class ResultOnDisk:
         if self._out is not None:
             with _parquet_writer(self._out, schema) as write:
                 yield write
-        elif isinstance(self._X, str | os.PathLike):
+        elif isinstance(self._X, str | os.PathLike) or is_list_of_files(self._X):
             raise TypeError("X is a path, so name a file or a folder for the result, with out=.")
         else:
             yield self._tables.append

@@ -1,4 +1,4 @@
-"""Two things that Arrow's own columns do badly."""
+"""What Arrow's own columns do badly."""
 
 from __future__ import annotations
 
@@ -21,6 +21,19 @@ def without_string_views(values: Any) -> Any:
     if pa.types.is_dictionary(values.type) and values.type.value_type == pa.string_view():
         return values.cast(pa.dictionary(values.type.index_type, pa.large_string()))
     return values
+
+
+def with_plain_type(values: Any) -> Any:
+    """UUIDs become bytes, JSON becomes text, and a time of day is the time since midnight."""
+    pa = get_pyarrow()
+    if getattr(values.type, "extension_name", "") in ("arrow.uuid", "arrow.json", "arrow.bool8"):
+        values = values.cast(values.type.storage_type)
+    if pa.types.is_fixed_size_binary(values.type) or values.type == pa.binary_view():
+        return values.cast(pa.large_binary())
+    if pa.types.is_time(values.type):
+        ticks = values.cast(pa.time64("ns")).cast(pa.int64())
+        return ticks.cast(pa.duration("ns"))
+    return without_string_views(values)
 
 
 def take_from_chunks(column: Any, rows: Array) -> Any:

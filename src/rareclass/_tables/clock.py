@@ -13,7 +13,8 @@ from rareclass._backend.chunking import filled, row_chunks
 from rareclass._core.arrays import Array, Rows, module_of, move
 from rareclass._tables.columns import ArrayColumn, Column, Kind, SeriesColumn
 from rareclass._tables.cudf_column import CudfColumn
-from rareclass._tables.iso_dates import kind_of_dates, read_times
+from rareclass._tables.date_spellings import DayOrder
+from rareclass._tables.text_dates import find_order, kind_of_dates, read_times
 from rareclass._tables.vectors import as_vector
 
 
@@ -38,16 +39,19 @@ class Clock:
         is_whole: bool = False,
         is_local: bool = False,
         may_have_gaps: bool = False,
+        finds_order: bool = True,
     ) -> Clock:
         """With `is_local`, a time with a zone is what that zone's clocks show, and not UTC.
 
         `is_whole` says that the column is the user's own, and so may be read again. With
-        `may_have_gaps`, a missing time is NaN, and is not refused.
+        `may_have_gaps`, a missing time is NaN, and is not refused. Without `finds_order`, dates
+        such as 13/02/2024 are refused, as they must be if a later batch might not tell theirs.
         """
         n_rows = len(column)
         clock = cls(column, backend, column.kind, is_local)
         if column.kind.has_levels:
-            clock = cls._of_text(backend, column, is_local)
+            order = find_order(column, "time") if finds_order else None
+            clock = cls._of_text(backend, column, order, is_local)
         elif not is_whole or len(row_chunks(backend.xp, n_rows)) == 1:
             times = filled(backend, n_rows, np.float64, lambda chunk: clock[chunk].times)
             clock = cls._holding(backend, times, column.kind)
@@ -66,11 +70,13 @@ class Clock:
         return cls(ArrayColumn(times, "time"), backend, kind)
 
     @classmethod
-    def _of_text(cls, backend: Backend, column: Column, is_local: bool) -> Clock:
+    def _of_text(
+        cls, backend: Backend, column: Column, order: DayOrder | None, is_local: bool
+    ) -> Clock:
         kinds = set()
 
         def parse(chunk: slice) -> Array:
-            seconds, kind = read_times(column.take(chunk), "time", as_written=is_local)
+            seconds, kind = read_times(column.take(chunk), "time", order, as_written=is_local)
             kinds.add(kind)
             return move(seconds, backend.xp)
 

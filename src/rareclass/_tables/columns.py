@@ -11,6 +11,7 @@ from enum import Enum, StrEnum
 from functools import cached_property, partial
 from numbers import Real
 from typing import Any, Protocol
+from uuid import UUID
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -20,6 +21,7 @@ from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, Rows, module_of, to_host
 from rareclass._core.libraries import is_arrow_column, is_polars_series
 from rareclass._tables.arrow import take_from_chunks
+from rareclass._tables.durations import as_timedelta, is_duration
 
 
 class Kind(StrEnum):
@@ -117,10 +119,10 @@ class ArrayColumn:
         codes, distinct = self._factors
         if self.kind is Kind.ZONED:
             distinct = [value.astimezone(dt.UTC).replace(tzinfo=None) for value in distinct]
-        if self.kind in (Kind.DATETIME, Kind.ZONED, Kind.DURATION):
-            numbers = _seconds(
-                np.array(distinct, "m8[us]" if self.kind is Kind.DURATION else "M8[us]")
-            )
+        if self.kind.is_time:
+            numbers = _seconds(np.array(distinct, "M8[us]"))
+        elif self.kind is Kind.DURATION:
+            numbers = _seconds(np.array(list(map(as_timedelta, distinct)), "m8[us]"))
         else:
             numbers = np.array(list(map(_within_floats, distinct)), np.float64)
         return np.append(numbers, np.nan)[codes]
@@ -163,11 +165,11 @@ class ArrayColumn:
             return Kind.TEXT
         if isinstance(value, dt.date | np.datetime64):
             return Kind.ZONED if getattr(value, "tzinfo", None) else Kind.DATETIME
-        if isinstance(value, dt.timedelta | np.timedelta64):
+        if is_duration(value):
             return Kind.DURATION
         if isinstance(value, Real | Decimal | np.bool_):
             return Kind.NUMBER
-        if isinstance(value, bytes | Enum):
+        if isinstance(value, bytes | Enum | UUID):
             return Kind.CATEGORY
         raise unsupported(self._name, f"{type(value).__name__} objects")
 

@@ -12,7 +12,7 @@ from narwhals.dependencies import get_cudf
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, Rows, module_of, to_host
 from rareclass._tables.columns import ArrayColumn, Kind, unsupported
-from rareclass._tables.level_names import HASH_SEEDS, MORE_THAN_FOLDING, joined_halves, keys_of
+from rareclass._tables.level_names import HASH_SEEDS, joined_halves, keys_of
 
 _MICROSECONDS = {"s": 10**6, "ms": 10**3, "us": 1}
 
@@ -102,13 +102,21 @@ class CudfColumn:
         can_hash = self.kind is Kind.TEXT and _hashes_plainly(get_cudf())
         return _keys(self._series) if can_hash else None
 
+    def decoded(self) -> CudfColumn:
+        """Without nulls. A categorical column gives its values."""
+        if self.kind is not Kind.CATEGORY:
+            return self
+        codes, categories = self.dictionary()
+        return categories.take(codes)
+
     def folded(self) -> tuple[CudfColumn, Array]:
-        """Text in lower case and stripped, and a mask of where `loose_name` may do more to it."""
+        """Text in lower case and stripped, and a mask of where Unicode may have more to it."""
         texts = self._series.fillna("")
         is_unusual = texts.str.contains("[^ -~]").values
-        folded = texts.str.strip().str.lower()
-        is_special = folded.str.contains(MORE_THAN_FOLDING).values
-        return CudfColumn(folded, self._name), is_unusual | is_special
+        return CudfColumn(texts.str.strip().str.lower(), self._name), is_unusual
+
+    def matches(self, pattern: str) -> Array:
+        return self._series.str.contains(pattern).values
 
     def spells_no_float(self) -> Array:
         """A mask of the rows with text that cuDF does not read as a number."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from rareclass import _kernels
 from rareclass._core.array_module import NUMPY
-from rareclass._core.arrays import Array, find_sorted, is_on_gpu, module_of
+from rareclass._core.arrays import Array, find_sorted, module_of
 from rareclass._core.mirrored import Mirrored
 
 UNKNOWN = -1
@@ -18,10 +18,7 @@ MISSING = -2
 
 
 class KeyIndex:
-    """Distinct uint64 keys. The host finds them by a hash table, and a GPU by bisection.
-
-    Keys that lie on a GPU must be rising.
-    """
+    """Distinct uint64 keys. The host finds them by a hash table, and a GPU by bisection."""
 
     def __init__(self, keys: Array) -> None:
         self._keys = Mirrored(keys)
@@ -72,10 +69,11 @@ class KeyIndex:
     @cached_property
     def _sorted(self) -> tuple[Mirrored, Mirrored | None]:
         """The keys in rising order, and their positions if those differ."""
-        if is_on_gpu(self.original) or (self.on_host[1:] > self.on_host[:-1]).all():
+        keys = self.original
+        if (keys[1:] > keys[:-1]).all():
             return self._keys, None
-        order = np.argsort(self.on_host)
-        return Mirrored(self.on_host[order]), Mirrored(order)
+        order = module_of(keys).argsort(keys)
+        return Mirrored(keys[order]), Mirrored(order)
 
 
 def distinct(values: Array) -> Array:

@@ -16,9 +16,12 @@ from rareclass._core.libraries import is_arrow_column, is_pandas_series, is_pola
 from rareclass._tables.columns import ArrayColumn, Column, Kind, PandasLevels, SeriesColumn
 from rareclass._tables.cudf_column import CudfColumn
 from rareclass._tables.key_index import MISSING, KeyIndex, distinct
-from rareclass._tables.level_names import keys_of, level_names
+from rareclass._tables.level_names import folded, keys_of, level_names
 
 LARGEST_LEVEL = float(2**63 - 1024)  # the last float64 that an int64 holds
+
+_WIDEST_BLANK = 255  # spaces, with which a database pads a column of fixed width
+_BLANKS = KeyIndex(keys_of([" " * width for width in range(_WIDEST_BLANK + 1)]))
 
 
 class LevelKeys(NamedTuple):
@@ -28,6 +31,11 @@ class LevelKeys(NamedTuple):
     is_missing: Array
     are_text: bool = True
     codes: Array | None = None  # each row's entry
+
+    @property
+    def are_blank(self) -> Array:
+        """For each of `keys`."""
+        return _BLANKS.find(self.keys) >= 0
 
     def as_dictionary(self, codes: Array) -> LevelKeys:
         """For rows that have these positions among the keys, or -1 for a missing value."""
@@ -52,13 +60,42 @@ class LevelKeys(NamedTuple):
 
 
 def level_keys(column: Column, name: str) -> LevelKeys:
-    """Of any column. `name` is how messages refer to it."""
-    if (keys := hashed_in_place(column)) is not None:
-        return keys
+    """Of any column. Blank text is missing. `name` is how messages refer to the column."""
+    keys = hashed_in_place(column) or _hashed_by_name(column, name)
+    return keys._replace(is_missing=keys.is_missing | keys.are_blank) if keys.are_text else keys
+
+
+def is_blank(text: str) -> bool:
+    return len(text) <= _WIDEST_BLANK and not text.strip(" ")
+
+
+def folded_keys(column: Column, name: str) -> Array:
+    """For each row of text that has no nulls, the key of its `folded` form."""
+    if isinstance(column, CudfColumn):
+        lowered, is_open = column.decoded().folded()
+        keys = lowered.text_keys
+    elif (hashed := hashed_in_place(column, folds=True)) is not None:
+        keys, is_open = hashed.of_rows(hashed.keys, 0), hashed.of_rows(hashed.is_missing, True)
+    else:
+        keys = None
+    if keys is None:
+        return _folded_by_name(column, name)
+    if len(rows := module_of(keys).flatnonzero(is_open)):
+        keys[rows] = _folded_by_name(column.take(rows), name)
+    return keys
+
+
+def _folded_by_name(column: Column, name: str) -> Array:
+    codes, values = column.factorize()
+    return move(keys_of(list(map(folded, level_names(values, name)))), module_of(codes))[codes]
+
+
+def _hashed_by_name(column: Column, name: str) -> LevelKeys:
     codes, values = column.factorize()
     are_text = all(issubclass(each, str) for each in set(map(type, values)))
-    keys_of_values = keys_of(level_names(values, name))
-    return LevelKeys(keys_of_values, np.zeros(len(values), bool), are_text).as_dictionary(codes)
+    names = level_names(values, name)
+    are_blank = np.fromiter(map(is_blank, names), bool, len(names))
+    return LevelKeys(keys_of(names), are_blank, are_text).as_dictionary(codes)
 
 
 def number_keys(numbers: Array) -> LevelKeys:
@@ -73,20 +110,23 @@ def whole_parts(numbers: Array) -> Array:
     return xp.where(values == values, values, 0).astype(np.int64)
 
 
-def hashed_in_place(column: Column) -> LevelKeys | None:
-    """None unless the column holds plain text or whole numbers, or categories of those."""
+def hashed_in_place(column: Column, folds: bool = False) -> LevelKeys | None:
+    """None unless the column holds plain text or whole numbers, or categories of those.
+
+    With `folds`, which is for the host, text is `folded` first, or else counts as missing.
+    """
     if isinstance(column, ArrayColumn):
-        return _of_array(column.values)
+        return _of_array(column.values, folds)
     if isinstance(column, PandasLevels):
-        return _of_pandas(column.array)
+        return _of_pandas(column.array, folds)
     if isinstance(column, SeriesColumn):
-        return _of_series(column)
+        return _of_series(column, folds)
     return _of_cudf(column) if isinstance(column, CudfColumn) else None
 
 
-def _of_array(values: Array) -> LevelKeys | None:
+def _of_array(values: Array, folds: bool) -> LevelKeys | None:
     if values.dtype.kind in "OU":
-        return _hashed(_kernels.hash_objects, values.tolist(), len(values))
+        return _hashed(_kernels.hash_objects, values.tolist(), len(values), folds)
     if values.dtype.kind in "biu":
         return LevelKeys(hash_integers(values), module_of(values).zeros(len(values), bool), False)
     return _of_whole_floats(values) if values.dtype.kind == "f" else None
@@ -115,7 +155,7 @@ def _of_cudf(column: CudfColumn) -> LevelKeys | None:
     return None if column.text_keys is None else LevelKeys(column.text_keys, column.is_missing())
 
 
-def _of_series(column: SeriesColumn) -> LevelKeys | None:
+def _of_series(column: SeriesColumn, folds: bool) -> LevelKeys | None:
     native = column.native
     if column.dtype.is_integer() and column.dtype not in (nw.Int128, nw.UInt128):
         series = column.series
@@ -124,35 +164,37 @@ def _of_series(column: SeriesColumn) -> LevelKeys | None:
     if column.dtype not in (nw.String, nw.Categorical, nw.Enum):
         return None
     if is_polars_series(native):
-        return _of_arrow(native if column.dtype == nw.String else native.cast(str))
+        return _of_arrow(native if column.dtype == nw.String else native.cast(str), folds)
     if is_arrow_column(native):
         is_encoded = get_pyarrow().types.is_dictionary(native.type)
-        return _of_arrow_dictionary(native) if is_encoded else _of_arrow(native)
-    return _of_pandas(native.array) if is_pandas_series(native) else None
+        return _of_arrow_dictionary(native, folds) if is_encoded else _of_arrow(native, folds)
+    return _of_pandas(native.array, folds) if is_pandas_series(native) else None
 
 
-def _of_pandas(array: Any) -> LevelKeys | None:
+def _of_pandas(array: Any, folds: bool) -> LevelKeys | None:
     pd = get_pandas()
     if isinstance(array, pd.arrays.ArrowExtensionArray):
-        return _of_arrow(array.__arrow_array__())
+        return _of_arrow(array.__arrow_array__(), folds)
     if isinstance(array, pd.arrays.StringArray):
-        return _of_array(array.to_numpy(object, na_value=None))
+        return _of_array(array.to_numpy(object, na_value=None), folds)
     if not isinstance(array, pd.Categorical):
-        return _of_array(np.asarray(array))
+        return _of_array(np.asarray(array), folds)
     categories = array.categories.array
     if len(categories) <= len(array):
-        keys = _of_pandas(categories)
+        keys = _of_pandas(categories, folds)
         return keys and keys.as_dictionary(array.codes)
-    keys = _of_pandas(categories.take(np.maximum(array.codes, 0)))
-    return keys and keys._replace(is_missing=array.codes < 0)
+    keys = _of_pandas(categories.take(np.maximum(array.codes, 0)), folds)
+    return keys and keys._replace(is_missing=keys.is_missing | (array.codes < 0))
 
 
-def _of_arrow_dictionary(chunks: Any) -> LevelKeys | None:
+def _of_arrow_dictionary(chunks: Any, folds: bool) -> LevelKeys | None:
     """Each level is hashed once, unless the levels outnumber the rows."""
     sizes = [len(chunk.dictionary) for chunk in chunks.chunks]
     if not 0 < sum(sizes) <= len(chunks):
-        return _of_arrow(chunks.cast(chunks.type.value_type))
-    keys = _of_arrow(get_pyarrow().chunked_array([chunk.dictionary for chunk in chunks.chunks]))
+        return _of_arrow(chunks.cast(chunks.type.value_type), folds)
+    keys = _of_arrow(
+        get_pyarrow().chunked_array([chunk.dictionary for chunk in chunks.chunks]), folds
+    )
     codes = []
     for chunk, start in zip(chunks.chunks, np.cumsum([0, *sizes[:-1]]), strict=True):
         within = chunk.indices.cast("int64").fill_null(-1).to_numpy()
@@ -160,10 +202,10 @@ def _of_arrow_dictionary(chunks: Any) -> LevelKeys | None:
     return keys and keys.as_dictionary(np.concatenate(codes))
 
 
-def _of_arrow(chunks: Any) -> LevelKeys | None:
-    return _hashed(_kernels.hash_arrow, chunks.__arrow_c_stream__(), len(chunks))
+def _of_arrow(chunks: Any, folds: bool) -> LevelKeys | None:
+    return _hashed(_kernels.hash_arrow, chunks.__arrow_c_stream__(), len(chunks), folds)
 
 
-def _hashed(kernel: Callable[..., bool], values: Any, n_rows: int) -> LevelKeys | None:
+def _hashed(kernel: Callable[..., bool], values: Any, n_rows: int, folds: bool) -> LevelKeys | None:
     hashed = LevelKeys(np.empty(n_rows, np.uint64), np.empty(n_rows, bool))
-    return hashed if kernel(values, hashed.keys, hashed.is_missing) else None
+    return hashed if kernel(values, hashed.keys, hashed.is_missing, folds) else None

@@ -10,6 +10,7 @@ from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -24,6 +25,7 @@ TRUTH_OF_TEXT = {"false": 0, "true": 1}
 MORE_THAN_FOLDING = r"^(?:true$|false$|[-+0][0-9]+$|[-+]?[0-9]+\.|[0-9]{4}-[0-9]{2}-[0-9]{2})"
 """Folded ASCII text that this does not match is its own `loose_name`. cuDF can run it too."""
 
+_UUID_BYTES = 16
 _WHOLE = re.compile(r"([-+]?\d{1,40})(\.0*)?")
 _LONG_FRACTION = re.compile(r"-?(?=[\d.]{9})\d+\.\d+(e-\d+)?")
 _ISO_START = re.compile(r"\d{4}-\d\d-\d\d")
@@ -42,6 +44,16 @@ def format1_name(value: Any) -> str:
     if isinstance(value, float | np.floating) and value.is_integer():
         return str(int(value))
     return str(value)
+
+
+def is_uuid(value: Any) -> bool:
+    """Some libraries give one as its 16 bytes, which are hardly ever text."""
+    is_long_enough = isinstance(value, bytes) and len(value) == _UUID_BYTES
+    return is_long_enough and not value.decode("utf-8", "surrogateescape").isprintable()
+
+
+def decoded(value: bytes) -> str:
+    return value.decode("utf-8", "backslashreplace")
 
 
 def folded(text: str) -> str:
@@ -80,7 +92,7 @@ def _level_name(value: Any, name: str) -> str:
     if isinstance(value, Enum):
         return _level_name(value.value, name)
     if isinstance(value, bytes):
-        return value.decode("utf-8", "backslashreplace")
+        return str(UUID(bytes=value)) if is_uuid(value) else decoded(value)
     if isinstance(value, dt.date | np.datetime64):
         return _time_name(value)
     if isinstance(value, dt.timedelta | np.timedelta64):

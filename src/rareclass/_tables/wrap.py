@@ -6,10 +6,11 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from narwhals.dependencies import get_polars, get_pyarrow
 
 from rareclass._core.arrays import Array, is_cudf, is_on_gpu, module_of
 from rareclass._core.libraries import is_arrow_column, is_pandas_series, is_polars_series
-from rareclass._tables.arrow import without_string_views
+from rareclass._tables.arrow import with_plain_type
 from rareclass._tables.columns import ArrayColumn, Column, PandasLevels, SeriesColumn
 from rareclass._tables.cudf_column import CudfColumn
 
@@ -31,11 +32,15 @@ def as_column(values: Any, name: str) -> Column:
         if values.dtype.name in ("category", "str", "string"):
             return PandasLevels(values.array)
     if is_arrow_column(values):
-        values = without_string_views(values)
+        values = with_plain_type(values)
+        if get_pyarrow().types.is_interval(values.type):
+            return ArrayColumn(np.fromiter(values.to_pylist(), object, len(values)), name)
+    if is_polars_series(values) and values.dtype == get_polars().Time:
+        values = values.cast(get_polars().Duration("ns"))
     if _is_like_an_array(values):
         return ArrayColumn(values.to_numpy(), name)
     series = nw.from_native(values, series_only=True)
-    if (dtype := series.dtype) in (nw.Unknown, nw.Object):
+    if (dtype := series.dtype) in (nw.Unknown, nw.Object, nw.Time):
         return ArrayColumn(series.to_numpy(), name)
     return SeriesColumn(values, dtype, name)
 

@@ -14,7 +14,8 @@ import numpy as np
 from rareclass._core.arrays import module_of
 from rareclass._tables.columns import Column, SeriesColumn
 from rareclass._tables.cudf_column import CudfColumn
-from rareclass._tables.iso_dates import read_dates
+from rareclass._tables.date_spellings import DayOrder
+from rareclass._tables.text_dates import read_dates
 from rareclass._tables.time_lengths import WEEK
 
 _WEEKS = range(0, int(dt.datetime(2100, 1, 1, tzinfo=dt.UTC).timestamp()), WEEK)
@@ -28,9 +29,9 @@ class Zone(NamedTuple):
     offsets: tuple[float, ...]  # seconds ahead of UTC; there is one more, for after the last end
 
     @classmethod
-    def from_column(cls, column: Column, name: str) -> Self | None:
+    def from_column(cls, column: Column, name: str, order: DayOrder | None = None) -> Self | None:
         """Of datetimes with a zone. None if they are in UTC, or if no one zone is theirs."""
-        zone = _zone_of_text(column, name) if column.kind.has_levels else _zone_of(column)
+        zone = _zone_of_text(column, name, order) if column.kind.has_levels else _zone_of(column)
         if zone is None:
             return None
         offset_at = partial(_offset_at, zone)
@@ -66,12 +67,12 @@ def _zone_of(column: Column) -> dt.tzinfo | None:
     return zones[0] if len(zones) == 1 else None
 
 
-def _zone_of_text(column: Column, name: str) -> dt.tzinfo | None:
+def _zone_of_text(column: Column, name: str, order: DayOrder | None) -> dt.tzinfo | None:
     """Text has only offsets. They tell enough if all zones that had them will agree from now on.
 
     That takes a change to or from summer time among the rows, or an offset that never has one.
     """
-    dates = read_dates(column, name)
+    dates = read_dates(column, name, order)
     xp = module_of(dates.seconds)
     known = xp.flatnonzero((dates.seconds > _WEEKS[0]) & (dates.seconds < _WEEKS[-1]))
     if not dates.offsets[known].any():

@@ -15,7 +15,7 @@ from rareclass._kernels import LARGEST_VALUE
 from rareclass._tables.columns import Kind
 from rareclass._tables.key_index import MISSING, UNKNOWN, KeyIndex
 from rareclass._tables.level_keys import LARGEST_LEVEL
-from rareclass._tables.level_names import HASH_SEEDS, keys_of
+from rareclass._tables.level_names import HASH_SEEDS, TRUTH_OF_TEXT, folded, keys_of
 
 # ONNX has no null text. The last three are what ONNX Runtime makes of Python's and pandas' nulls.
 _NO_TEXT = ("", "None", "nan", "<NA>")
@@ -109,6 +109,33 @@ def _read(column: InputColumn, reading: Reading, given: Tensor) -> Tensor:
 
 
 def _positions(column: InputColumn, texts: Tensor) -> Tensor:
+    """`Vocabulary.position`, in a graph, which can fold only the letters of ASCII."""
+    found = _exact_positions(column, texts)
+    is_blank = texts.graph.add("RegexFullMatch", bool, texts, pattern=" *")
+    vocabulary = column.vocabulary
+    if vocabulary is not None and vocabulary.loose_keys is not None:
+        if column.is_category:
+            spellings = list(dict.fromkeys([*map(folded, column.level_names), *TRUTH_OF_TEXT]))
+            positions = np.array(list(map(vocabulary.position, spellings)))
+            loosely = _folded(texts).mapped(np.array(spellings, object), positions, UNKNOWN)
+        else:
+            loosely = GraphOps().find(vocabulary.loose_keys, _keys(_folded(texts)))
+        found = found.replaced(found.equals(UNKNOWN), loosely)
+    return found.replaced(is_blank, found.replaced(found.equals(UNKNOWN), MISSING))
+
+
+def _folded(texts: Tensor) -> Tensor:
+    graph = texts.graph
+    start, stop, last, axis = (graph.constant([value], np.int64) for value in (0, 1, -1, 1))
+    # Neither operator takes an empty batch, nor gives a column for a batch of blanks.
+    padded = texts.apply("Concat", graph.constant(["."], object), axis=0)
+    pieces = graph.add("StringSplit", object, padded, n_outputs=2, maxsplit=0)
+    stripped = pieces.apply("Slice", start, stop, axis).apply("Reshape", last)
+    lowered = stripped.apply("StringNormalizer", case_change_action="LOWER", locale="C")
+    return lowered.apply("Slice", start, last)
+
+
+def _exact_positions(column: InputColumn, texts: Tensor) -> Tensor:
     """A level that happens to be spelt like a null is a level."""
     vocabulary = column.vocabulary
     if vocabulary is None or column.is_category:

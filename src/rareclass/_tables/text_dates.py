@@ -1,8 +1,9 @@
-"""ISO 8601 dates in text. One parser of arrays serves every container, on its own device."""
+"""Dates in text. One parser of ISO 8601 serves every container, on its own device."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -11,12 +12,17 @@ from rareclass._core.arrays import Array, module_of, move
 from rareclass._core.messages import listed
 from rareclass._tables.columns import Column, Kind
 from rareclass._tables.cudf_column import CudfColumn
+from rareclass._tables.date_spellings import DayOrder, as_iso, looks_like_a_date
 from rareclass._tables.level_names import level_names
 
 _WIDTH = 40  # the longest date has 36 characters, and the parser looks a little past its end
 _HOST_CHUNK_ROWS = 1 << 15
 _DEVICE_CHUNK_ROWS = 1 << 20
 _N_STRAYS = 3
+_N_GLANCED = 64
+
+Orders: TypeAlias = frozenset[DayOrder | None]
+ANY_ORDER: Orders = frozenset([None, *DayOrder])  # None if the dates need none
 
 
 @dataclass(frozen=True)
@@ -29,24 +35,62 @@ class TextDates:
     strays: list[str]  # a few of the values that are neither dates nor blank
 
 
-def read_dates(column: Column, name: str) -> TextDates:
-    """Of a column of text or categories."""
+def read_dates(column: Column, name: str, order: DayOrder | None = None) -> TextDates:
+    """Of a column of text or categories. Without an `order`, 01/02/2024 is a stray."""
     if isinstance(column, CudfColumn) and column.kind is Kind.TEXT:
         pieces = (
             column.take(chunk).characters(_WIDTH)
             for chunk in chunks(len(column), _DEVICE_CHUNK_ROWS)
         )
         seconds, offsets, kinds, stray_rows = _joined([_parse(*piece) for piece in pieces])
-        return TextDates(seconds, offsets, kinds, column.take(stray_rows).factorize()[1])
+        strays = column.take(stray_rows).factorize()[1]
+        if not any(map(looks_like_a_date, strays)):
+            return TextDates(seconds, offsets, kinds, strays)
 
     codes, values = column.factorize()
     texts = level_names(values, name)
-    pieces = (_characters(texts[chunk]) for chunk in chunks(len(texts), _HOST_CHUNK_ROWS))
-    *of_texts, kinds, stray_codes = _joined([_parse(*piece) for piece in pieces])
+    *of_texts, kinds, stray_codes = _parse_texts(texts)
+    if any(looks_like_a_date(texts[code]) for code in stray_codes):
+        *of_texts, kinds, stray_codes = _parse_texts([as_iso(order, text) for text in texts])
     seconds, offsets = (
         move(np.append(np.nan, each), module_of(codes))[codes + 1] for each in of_texts
     )
     return TextDates(seconds, offsets, kinds, [texts[code] for code in stray_codes])
+
+
+def read_in_any_order(column: Column, name: str) -> tuple[TextDates, Orders]:
+    """One reading, and the orders that leave no strays. Those of separate rows intersect."""
+    dates = read_dates(column, name)
+    if not any(map(looks_like_a_date, dates.strays)):
+        return dates, ANY_ORDER
+    by_order = {order: read_dates(column, name, order) for order in DayOrder}
+    fullest = max(by_order.values(), key=lambda each: int((each.seconds == each.seconds).sum()))
+    return fullest, frozenset(order for order, each in by_order.items() if not each.strays)
+
+
+def settled_order(orders: Orders, name: str) -> DayOrder | None:
+    if None in orders:
+        return None
+    if len(orders) != 1:
+        why = "no day is above 12" if orders else "some have one order and some the other"
+        raise TypeError(
+            f"{name} holds dates as text, in which either the day or the month may come first, "
+            f"since {why}. Convert it to datetimes, or to ISO dates such as 2024-03-31."
+        )
+    return next(iter(orders))
+
+
+def find_order(column: Column, name: str) -> DayOrder | None:
+    """The column is read only as far as is needed."""
+    orders = ANY_ORDER
+    for chunk in slice(0, _N_GLANCED), *chunks(len(column), _HOST_CHUNK_ROWS):
+        dates, own = read_in_any_order(column.take(chunk), name)
+        orders &= own
+        if not orders or dates.strays or (None in orders and dates.kinds):
+            return None
+        if len(orders) == 1:
+            break
+    return settled_order(orders, name)
 
 
 def kind_of_dates(kinds: frozenset[Kind], name: str) -> Kind:
@@ -56,18 +100,21 @@ def kind_of_dates(kinds: frozenset[Kind], name: str) -> Kind:
     return next(iter(kinds), Kind.EMPTY)
 
 
-def read_times(column: Column, name: str, as_written: bool = False) -> tuple[Array, Kind]:
-    """The column's numbers and their kind. Text must be ISO dates, which become seconds.
+def read_times(
+    column: Column, name: str, order: DayOrder | None = None, as_written: bool = False
+) -> tuple[Array, Kind]:
+    """The column's numbers and their kind. Text must be dates, which become seconds.
 
     Those are in UTC if the text has an offset, unless they are wanted `as_written`.
     """
     if not column.kind.has_levels:
         return column.numbers(), column.kind
-    dates = read_dates(column, name)
+    dates = read_dates(column, name, order)
     if dates.strays:
+        nor = "" if order is None else f", nor dates with the {order}"
         raise TypeError(
             f"{name} must hold datetimes, but values such as {listed(dates.strays)} are not ISO "
-            "dates (2024-03-31, or 2024-03-31T18:05:00). Convert it to datetimes."
+            f"dates (2024-03-31, or 2024-03-31T18:05:00){nor}. Convert it to datetimes."
         )
     seconds = dates.seconds + dates.offsets if as_written else dates.seconds
     return seconds, kind_of_dates(dates.kinds, name)
@@ -108,6 +155,11 @@ class _Texts:
         if isinstance(place, int):
             return self._by_place[place, :]
         return self._by_place[place, self._rows]
+
+
+def _parse_texts(texts: list[str]) -> tuple[Array, Array, frozenset[Kind], Array]:
+    pieces = (_characters(texts[chunk]) for chunk in chunks(len(texts), _HOST_CHUNK_ROWS))
+    return _joined([_parse(*piece) for piece in pieces])
 
 
 def _characters(texts: list[str]) -> tuple[Array, Array]:
