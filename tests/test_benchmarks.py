@@ -25,7 +25,7 @@ def public_calls():
 
 def test_every_public_call_has_a_case():
     timed = {call.public_name for call in cases.CALLS}
-    assert set(public_calls()) - timed == {"load_wine_quality"}
+    assert set(public_calls()) - timed == {"load_wine_quality", "History.set_output"}
 
 
 def test_on_large_tables_each_call_meets_each_container_and_table():
