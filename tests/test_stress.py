@@ -182,7 +182,7 @@ def test_a_category_in_another_case_or_with_spaces_is_matched_unless_those_matte
 
 
 def test_whole_numbers_as_text_may_be_codes():
-    with pytest.warns(UserWarning, match="'age' of X holds numbers as text.*'unknown'"):
+    with pytest.raises(TypeError, match=r"'age' of X holds numbers as text.*'unknown'"):
         quick().fit(through_csv(TABLE.assign(age=TABLE["age"].mask(X[:, 3] > 2, "unknown"))), Y)
     versions = (TABLE["age"] / 10).astype(str).astype("category")
     for codes in TABLE["age"].astype(str), versions:

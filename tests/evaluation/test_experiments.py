@@ -82,7 +82,7 @@ def test_an_out_of_population_holdout(seed):
         (FRAME["user"] == 3, {"groups": "user"}, "would lack"),
         (Y, {"test_size": 30}, "test_size"),
         (Y, {"time": "when"}, "time='when' is not a column"),
-        (Y, {"time": FRAME["day"].dt.strftime("%d/%m/%Y")}, "time must hold datetimes"),
+        (Y, {"time": FRAME["day"].dt.strftime("%d/%m/%y")}, "time must hold datetimes"),
         (Y, {"time": FRAME["day"].shift()}, "1 missing"),
         (Y, {"time": "day", "gap": 7}, "gap must be a length of time"),
         (Y, {"time": "day", "label_delay": "soon"}, "label_delay must be a length of time"),

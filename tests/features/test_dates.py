@@ -67,8 +67,8 @@ def test_every_spelling_of_a_zone_and_blanks():
 @pytest.mark.parametrize(
     "text",
     [
-        *("2023-02-29", "2023-13-01", "0000-00-00", "2023-1-01", "2023-01-011", "2023-01-01T"),
-        *("2023-01-01T24:00", "2023-01-01 10:00 PM", "2023-01-01T10:00:00.", "2023-01-01-A7"),
+        *("2023-02-29", "2023-13-01", "0000-00-00", "2023-01-011", "2023-01-01T"),
+        *("2023-01-01T24:00", "2023-01-01 13:00 PM", "2023-01-01T10:00:00.", "2023-01-01-A7"),
         *("2023-01-01T10:00+2", "2023-01-01T10:00:00.1234567890", "2023-01-01T10:00Z" + "x" * 50),
     ],
 )
@@ -112,16 +112,13 @@ def test_cudf_reads_and_judges_dates_on_the_gpu(rng, device):
 
 @pytest.mark.parametrize(
     "spelling",
-    [
-        *("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y %H:%M", "%Y/%m/%d", "%Y%m%d", "%Y-%m", "%d-%b-%y"),
-        *("%B %d, %Y", "%a, %d %b %Y %H:%M:%S GMT", "%a %b %d %H:%M:%S %Y", "%m/%d/%Y %I:%M %p"),
-    ],
+    ["%m/%d/%y", "%d-%b-%y", "%a %b %d %H:%M:%S %Y", "%Y%m%d%H%M%S", "%Y%m%dT%H%M%SZ"],
 )
 def test_dates_in_another_spelling_are_refused_by_name(rng, spelling):
     times = times_of(rng.uniform(0, 300, 500))
     text = pd.DataFrame({"day": times.strftime(spelling)})
     y = np.arange(500) < 50
-    refusal = "column 'day' of X.*are not ISO dates"
+    refusal = "column 'day' of X.*are not .*ISO dates"
     with pytest.raises(TypeError, match=refusal):
         learn(text, y)
     with pytest.raises(TypeError, match=refusal):

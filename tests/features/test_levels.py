@@ -60,7 +60,10 @@ FAMILIES = {
         st.integers(-(10**8), 10**8).map(lambda n: dt.timedelta(milliseconds=n)),
         typed(object, "m8[ms]", "m8[ns]"),
     ),
-    "text": (st.text("aZé 東", max_size=3), typed(object, "string", "string[pyarrow]")),
+    "text": (
+        st.text("aZé 東", max_size=3).filter(str.strip),
+        typed(object, "string", "string[pyarrow]"),
+    ),
 }
 
 

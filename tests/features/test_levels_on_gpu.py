@@ -119,7 +119,7 @@ def test_what_is_not_left_to_python_needs_only_folding(text):
 @pytest.mark.devices
 def test_one_word_among_many_numbers_is_found(device):
     X = pd.DataFrame({"amount": [*map(str, range(50_000)), "n/a"]})
-    with pytest.warns(UserWarning, match="'n/a' are not plain numbers"):
+    with pytest.raises(TypeError, match="'n/a' are not plain numbers"):
         learn(X if device == "cpu" else to_cudf(X), np.arange(len(X)) % 50 == 0)
 
 

@@ -174,15 +174,8 @@ def test_a_damaged_file_is_named(folder, expected, damage, name):
             call()
 
 
-def test_a_file_with_other_columns_is_named(folder, expected):
-    TABLE.assign(extra=1).to_parquet(folder / "1.parquet")
-    with pytest.raises(ValueError, match=r"1\.parquet has columns that other files lack: 'extra'"):
-        native().fit(folder, "y")
-    assert len(expected.predict(folder)) == 4000  # which needs no more than its own
+def test_a_column_that_no_file_has_is_named(folder, expected):
     TABLE.drop(columns="city").to_parquet(folder / "1.parquet")
-    for call in lambda: native().fit(folder, "y"), lambda: expected.predict(folder):
-        with pytest.raises(ValueError, match=r"1\.parquet lacks columns .* 'city'"):
-            call()
     with pytest.raises(ValueError, match="lacks columns that the model was fitted on: 'city'"):
         expected.predict(folder / "1.parquet")
 

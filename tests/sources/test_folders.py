@@ -108,8 +108,9 @@ def test_numbered_files_pair_by_position_only_as_a_list(tmp_path):
     assert_array_equal(model.event_probability(list(map(str, paths))), expected)
     assert rc.evaluate(model, paths, ROWS["y"]).point == rc.evaluate(model, X, ROWS["y"]).point
     assert_array_equal(quick().fit(tmp_path, "y").event_probability(X), expected)
-    with pytest.raises(ValueError, match=r"part\.10\.parquet comes before part\.2\.parquet"):
-        rc.evaluate(model, tmp_path, ROWS["y"])
+    for folder in tmp_path, ds.dataset(tmp_path):
+        with pytest.raises(ValueError, match=r"part\.10\.parquet comes before part\.2\.parquet"):
+            rc.evaluate(model, folder, ROWS["y"])
     with pytest.warns(UserWarning, match="order of their paths"):
         model.predict(tmp_path)
 
@@ -128,6 +129,8 @@ def test_a_delta_table_is_refused_with_a_line_that_opens_it(named, tmp_path):
     write(tmp_path / "table", ROWS, mode="overwrite")
     with pytest.raises(ValueError, match="Delta") as refusal:
         quick().fit(tmp_path / named, "y")
+    with pytest.raises(ValueError, match="Delta"):
+        quick().fit(ds.dataset(tmp_path / named), "y")
     line = str(refusal.value).partition("so pass ")[2].removesuffix(" as X.")
     report = rc.evaluate(quick().fit(ROWS, "y"), eval(line, {"polars": polars}), "y")
     assert (report.data["n_rows"], report.point.tp + report.point.fn) == (N_ROWS, ROWS["y"].sum())
@@ -153,3 +156,23 @@ def test_sparks_timestamps_reach_the_year_9999(opened, tmp_path):
     model = quick().fit(table, ROWS["y"])
     assert "ends (position)" in model.plan_.features
     assert_array_equal(model.event_probability(opened(path)), model.event_probability(table))
+
+
+def test_a_categorical_partition_stays_one(tmp_path):
+    ROWS.astype({"pick": "category"}).to_parquet(tmp_path, partition_cols=["pick"])
+    assert quick().fit(tmp_path, "y").plan_.columns["pick"] == "category"
+
+
+def test_a_column_that_may_have_been_renamed_draws_a_warning(tmp_path):
+    ROWS.to_parquet(tmp_path / "1.parquet")
+    ROWS.rename(columns={"x": "x_eur"}).to_parquet(tmp_path / "2.parquet")
+    with pytest.warns(UserWarning, match="renamed"):
+        quick().fit(tmp_path, "y")
+
+
+def test_an_index_that_only_later_files_store_is_no_feature(tmp_path):
+    (folder := tmp_path / "run=7").mkdir()
+    ROWS.rename_axis("id").to_parquet(folder / "1.parquet")
+    ROWS.rename_axis("id").sample(frac=1, random_state=0).to_parquet(folder / "2.parquet")
+    for source in folder, sorted(folder.iterdir()):
+        assert list(quick().fit(source, "y").plan_.columns) == ["x", "pick"]

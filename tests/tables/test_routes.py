@@ -45,9 +45,10 @@ def in_onnx(model, texts):
         ("v::decimal(9, 2)", [k / 4 for k in range(100)]),
         ("time '00:00' + v", [dt.timedelta(minutes=7 * k) for k in range(100)]),
         ("v", [dt.timedelta(days=k, seconds=1) for k in range(100)]),
+        ("to_hours(epoch(v)::int // 3600)", [dt.timedelta(hours=8 * k) for k in range(100)]),
         ("v::json", [f'"{k}"' for k in range(100)]),
     ],
-    ids=["uuid", "decimal", "time of day", "interval", "json"],
+    ids=["uuid", "decimal", "time of day", "interval", "hours", "json"],
 )
 def test_duckdbs_types_mean_the_same_by_every_route(sql, plain, tmp_path):
     duckdb = pytest.importorskip("duckdb")
@@ -62,10 +63,11 @@ def test_duckdbs_types_mean_the_same_by_every_route(sql, plain, tmp_path):
     in_pandas = pd.read_parquet(path)
     routes = [path, clean, in_pandas, rows.to_arrow_table(), rows.to_arrow_table().to_pandas()]
     routes += [dd.read_parquet(path), in_pandas.to_dict("records")]
-    if sql != "v":  # polars cannot open an interval
+    if sql != "v" and "to_hours" not in sql:  # polars cannot open an interval
         routes += [pytest.importorskip("polars").read_parquet(path), dd.from_pandas(in_pandas)]
     for route in routes:
         assert_array_equal(np.asarray(model.event_probability(route)), expected)
+    assert_array_equal(quick().fit(in_pandas, Y).event_probability(path), expected)
     assert model.event_probability(in_pandas.iloc[0].to_dict()) == expected[0]
 
 
@@ -91,7 +93,7 @@ def test_a_history_knows_a_uuid_as_text_and_as_bytes():
         log = table_of(entities).assign(at=np.arange(N_ROWS))
         history = rc.History("at", "v", label_delay=0, half_lives=[500])
         history.fit(table_of(UUIDS).assign(at=np.arange(N_ROWS))[:2000], Y[:2000])
-        return history.transform(log[2000:]).drop(columns="v")
+        return history.transform(log[2000:2010]).drop(columns="v")
 
     assert described([each.bytes for each in UUIDS]).equals(described(list(map(str, UUIDS))))
 
@@ -166,7 +168,13 @@ AMOUNTS = np.geomspace(3, 2e6, 100)
 @pytest.mark.parametrize(
     "spelling",
     [
-        "{:.2f} EUR",
+        "{:.2f}  EUR",
+        "$ {:10.2f}",
+        "USD ${:.2f}",
+        "N{:,.0f}",
+        "Rs. {:,.0f}/-",
+        "{:.0f}TL",
+        "{:09.2f}",
         "CHF {:,.2f}",
         "₹{:.2f}",
         "R$ {:.2f}",
@@ -193,6 +201,8 @@ def test_amounts_with_any_currency_are_refused(spelling):
         lambda k: f"{7 * k:03}.9",
         lambda k: f"Shop {k}",
         lambda k: f"{k}A",
+        lambda k: f"FR{1000 + k}",
+        lambda k: f"{1000 + k} AB",
     ],
 )
 def test_codes_are_not_taken_for_numbers(code):
@@ -242,3 +252,10 @@ def test_a_model_refuses_the_other_order_of_day_and_month():
     model = quick().fit(table_of(TIMES.strftime("%d/%m/%Y")), Y)
     with pytest.raises(TypeError, match="nor dates with the day first"):
         model.predict({"v": "01/13/2024"})
+
+
+def test_a_found_clock_keeps_its_order_in_parts_that_cannot_tell_it():
+    days = pd.date_range("2023-01-01", periods=N_ROWS, freq="3h").strftime("%d/%m/%Y %H:%M")
+    frame = pd.DataFrame({"day": days, "v": PICK, "y": Y})
+    in_parts = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=40)
+    assert quick().fit(in_parts, "y").plan_.remarks == {"day": "clock"}

@@ -1,6 +1,5 @@
 """Tables as users have them."""
 
-import datetime as dt
 import tracemalloc
 from decimal import Decimal
 
@@ -177,11 +176,10 @@ def test_a_table_that_does_not_match_is_refused(model, change, message):
         model.predict(change(FRAME))
 
 
-@pytest.mark.parametrize("wrap", [pd.DataFrame, polars_frame, pa.table])
-@pytest.mark.parametrize("value", [[1, 2], {"a": 1}, dt.time(9)])
-def test_a_column_of_no_usable_type_is_refused_by_name(wrap, value):
+@pytest.mark.parametrize("value", [pd.Period("2024-01"), pd.Interval(0, 1), object()])
+def test_a_column_of_no_usable_type_is_refused_by_name(value):
     with pytest.raises(TypeError, match=r"column 'odd' of X holds.*drop it"):
-        quick().fit(wrap({"x": range(20), "odd": [value] * 20}), [0, 0, 0, 1] * 5)
+        quick().fit(pd.DataFrame({"x": range(20), "odd": [value] * 20}), [0, 0, 0, 1] * 5)
 
 
 def test_categories_are_learnt_as_sets_and_matched_by_value(rng):

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from rareclass._backend.chunking import row_chunks
 from rareclass._core.arrays import Array, module_of, to_host
 from rareclass._feature_search.tally import MAX_NAMES, LevelTally, RunningTally, Strata
 from rareclass._tables.columns import Column, values_at
 from rareclass._tables.level_keys import folded_keys, level_keys
 from rareclass._tables.level_names import level_names
+from rareclass._tables.vectors import first_rows
 
 
 def tally_column(column: Column, name: str, strata: Strata) -> tuple[LevelTally, bool]:
@@ -25,7 +24,8 @@ def tally_column(column: Column, name: str, strata: Strata) -> tuple[LevelTally,
         of_chunk = level_keys(column.take(chunk), name)
         codes, keys = of_chunk.factorize()
         tally = LevelTally.from_codes(codes, keys, strata.take(chunk))
-        rows = _a_row_of_each(codes, len(keys))[xp.searchsorted(keys, tally.keys)] + chunk.start
+        wanted = xp.searchsorted(keys, tally.keys if of_chunk.are_text else tally.keys[:MAX_NAMES])
+        rows = _rows_with(wanted, codes, len(keys)) + chunk.start
         if of_chunk.are_text and tally.n_levels:
             folded = folded_keys(column.take(rows), name)
             tally = tally if (folded == tally.keys).all() else replace(tally, folded_keys=folded)
@@ -40,9 +40,9 @@ def tally_column(column: Column, name: str, strata: Strata) -> tuple[LevelTally,
     return replace(running.total(), names=names), is_text
 
 
-def _a_row_of_each(codes: Array, n_codes: int) -> Array:
-    """Any will do. The two places after the last code are for the rows that have none."""
-    xp = module_of(codes)
-    rows = xp.zeros(n_codes + 2, np.int64)
-    rows[codes] = xp.arange(len(codes))
-    return rows
+def _rows_with(wanted: Array, codes: Array, n_codes: int) -> Array:
+    """A row for each of some rising codes, which all occur."""
+    if not len(wanted):
+        return wanted
+    rows = module_of(codes).flatnonzero((codes >= 0) & (codes <= wanted[-1]))
+    return rows[first_rows(codes[rows], n_codes)[wanted]]

@@ -14,27 +14,30 @@ from rareclass._tables.date_spellings import looks_like_a_date
 
 _MIN_NUMBERS = 20  # fewer distinct ones do as well as categories
 _MOST = 0.8  # of the levels, like the next
+_MANY = 0.1
 _SOME = 0.01
+_MAX_MAJOR_VERSIONS = 30
 
 _WHOLE = re.compile(r"\s*[-+]?\d+\s*")
 _DECIMAL = re.compile(r"\s*[-+]?(?:0|[1-9]\d*)(?:\.(?P<fraction>\d+))?(?:[eE][-+]?\d+)?\s*")
 _MARK = r"[,. '\u2019\xa0\u202f]"  # between thousands, or lakhs
 _DIGITS = rf"(?:\d+|\d{{1,3}}(?:{_MARK}\d{{2,3}})*?{_MARK}\d{{3}})"
 _NUMBER = re.compile(
-    rf"\s*[-+(]?(?P<before>[^\d\s+(.,-]{{1,4}}\.?\s?)?[-+]?{_DIGITS}?(?P<fraction>[.,]\d+)?"
-    r"(?:[eE][-+]?\d+)?(?P<after>\s?[^\d\s)]{1,7})?\)?\s*"
+    rf"(?P<before>\D{{0,10}}?)[-+]?(?P<whole>{_DIGITS})(?P<fraction>[.,]\d+)?(?:[eE][-+]?\d+)?"
+    r"(?P<after>\D{0,12})"
 )
+_WORD = re.compile(r"[^\s()+.,/-]+")
 _ADDRESS = re.compile(r"\s*(?:(?:25[0-5]|2[0-4]\d|1?\d?\d)(?:\.|\s*$)){4}")
 _LETTERED_CODE = re.compile(r"\s*[A-Za-z]\d+(?:\.\d+)?\s*")  # such as the diagnosis V45.81
 _VERSION = re.compile(r"\s*\d+(?:\.\d+){2,}\s*")
-_PADDED = re.compile(r"\s*0\d")
+_PADDED = re.compile(r"\s*0\d(?!\d\d+\.\d)")  # a long padded decimal is from a fixed-width file
 
 # A word before a whole number is mostly an identifier's, unless it is one of these.
 _CURRENCIES = frozenset(
-    """aed afn amd ars aud bdt bgn brl byn cad chf clp cny cop crc czk dkk dzd egp etb eur fr ft gbp
-    ghs hkd huf idr ils inr iqd irr isk jpy kes khr kr krw ksh kwd kzt lak lbp lkr mad mmk mnt mxn
-    myr ngn nok npr nzd pen php pkr pln pyg qar rm rmb ron rp rs rsd rub rwf sar sek sgd thb try
-    twd tzs uah ugx usd uzs vnd xaf xof zar zł""".split()  # noqa: SIM905
+    """aed afn amd ars aud bdt bgn bhd brl byn cad chf clp cny cop crc czk dkk dollars dzd egp etb
+    eur euros fr ft gbp ghs hkd huf idr ils inr iqd irr isk jod jpy kč kes khr kr krw ksh kwd kzt
+    lak lbp lei lkr mad mmk mnt mxn myr ngn nok npr nzd omr pen php pkr pln pyg qar rm rmb ron rp rs
+    rsd rub rwf sar sek sgd thb tl try twd tzs uah ugx usd uzs vnd xaf xof zar zł""".split()  # noqa: SIM905
 )
 
 
@@ -47,12 +50,21 @@ def kind_of_digits(
     """
     if _are_codes(levels) or (not strays and _have_uneven_places(levels)):
         return None
+    if (
+        strays
+        and _share(_WHOLE.fullmatch, levels) >= _MOST
+        and all(map(_LETTERED_CODE.fullmatch, strays))
+    ):
+        return None
     are_whole = _share(_WHOLE.fullmatch, levels) == 1
     if not strays and not are_whole and _share(_DECIMAL.fullmatch, levels) == 1:
         # A few may be versions, unless all have two places or more, as a decimal type gives them.
         is_decimal_type = len(places := set(map(_n_places, levels))) == 1 and min(places) >= 2
         return Kind.NUMBER if len(levels) >= _MIN_NUMBERS or is_decimal_type else Kind.CATEGORY
     numbers = [text for text in levels if _is_number(text, is_identifier)]
+    if len(numbers) >= _MANY * len(levels):  # N1,200 shows that N950 is an amount too
+        marks = set(map(_without_digits, numbers))
+        numbers = [text for text in levels if _without_digits(text) in marks]
     if len(levels) < _MIN_NUMBERS or len(numbers) < _MOST * len(levels):
         return None
     if not strays and 10 * _share(_WHOLE.fullmatch, numbers) >= 9:
@@ -80,6 +92,11 @@ def _share(holds: Callable[[str], Any], levels: Sequence[str]) -> float:
     return sum(bool(holds(level)) for level in levels) / max(len(levels), 1)
 
 
+def _without_digits(text: str) -> tuple[str, ...] | None:
+    match = _NUMBER.fullmatch(text)
+    return match.group("before", "after") if match else None
+
+
 def _n_places(text: str) -> int:
     match = _DECIMAL.fullmatch(text)
     return len(match["fraction"] or "") if match else 0
@@ -90,7 +107,9 @@ def _are_codes(levels: Sequence[str]) -> bool:
     if _share(_ADDRESS.fullmatch, levels) >= _MOST or _share(_PADDED.match, levels) >= _SOME:
         return True
     letters = {level.strip()[0] for level in levels if _LETTERED_CODE.fullmatch(level)}
-    if letters - {"R"} and _share(_LETTERED_CODE.fullmatch, levels) >= _SOME:  # R is the rand's
+    lettered = _share(_LETTERED_CODE.fullmatch, levels)
+    may_be_a_currency = len(letters) == 1 and lettered >= _MOST and not letters & {"v", "V"}
+    if lettered >= _SOME and not may_be_a_currency:
         return True
     versions = [text for text in levels if _VERSION.fullmatch(text) and not _NUMBER.fullmatch(text)]
     return len(versions) >= _SOME * len(levels)
@@ -100,21 +119,31 @@ def _have_uneven_places(levels: Sequence[str]) -> bool:
     """Numbers have a fixed count of places, or no needless zeros. Versions have 3.9 and 3.10."""
     places = {level: n_places for level in levels if (n_places := _n_places(level))}
     has_needless_zero = any(n > 1 and level.rstrip().endswith("0") for level, n in places.items())
-    return has_needless_zero and len(set(places.values())) > 1 and max(places.values()) <= 3
+    n_majors = len({level.partition(".")[0] for level in levels})
+    return has_needless_zero and len(set(places.values())) > 1 and n_majors <= _MAX_MAJOR_VERSIONS
 
 
 def _is_number(text: str, is_identifier: bool) -> bool:
     """A few levels with a word, such as "36 months", do well as categories."""
     match = _NUMBER.fullmatch(text)
-    if match is None or not any(map(str.isdigit, text)):
+    if match is None:
         return False
-    before, after = match["before"] or "", match["after"] or ""
-    words = [word for word in (before.strip(" .").lower(), after.strip(" .").lower()) if word]
-    if all(word == "%" or word in _CURRENCIES or _has_currency_sign(word) for word in words):
-        return not _PADDED.match(text[match.end("before") :] if before else text)
-    is_unit = after[:1].isspace() or not after.isascii()
+    before, after = match["before"], match["after"]
+    words = _WORD.findall(f"{before} {after}".lower())
+    if not words or words == ["%"] or any(map(_has_currency_sign, words)):
+        return True
+    is_short_prefix = before.isalpha() and len(before) <= len("FR")  # as a flight's number has
+    if not is_short_prefix and not _CURRENCIES.isdisjoint(words):
+        return not _PADDED.match(match["whole"])
     has_cents = len(match["fraction"] or "") == len(".00")
-    return is_identifier and len(words) == 1 and (has_cents or is_unit)
+    return is_identifier and (
+        has_cents or "," in match["whole"] or (not before and _is_sign(after))
+    )
+
+
+def _is_sign(text: str) -> bool:
+    """Such as the yen's, in a script that has one character for it."""
+    return len(text.strip()) == 1 and not text.isascii()
 
 
 def _has_currency_sign(word: str) -> bool:

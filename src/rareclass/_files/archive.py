@@ -149,7 +149,9 @@ def _contents(file: File, path: str) -> bytes:
     while len(opening) < _OPENING_BYTES and (piece := file.read(_OPENING_BYTES - len(opening))):
         opening += piece
     if not (opening.startswith(_ZIP_SIGNATURE) and opening.endswith(_MANIFEST.encode())):
-        raise ModelFileError(f"{path} is not a rareclass model, by its first bytes.")
+        raise ModelFileError(
+            f"By its first bytes, {path} is truncated, altered, or not a rareclass model."
+        )
     contents = io.BytesIO()
     contents.write(opening)
     while piece := file.read(1 << 24):

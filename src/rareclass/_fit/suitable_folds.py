@@ -28,6 +28,7 @@ from rareclass._model.plan import Remark
 from rareclass._selection.splits import TooFewToFoldError
 from rareclass._sources.arguments import Data
 from rareclass._tables.clock import Clock
+from rareclass._tables.date_spellings import DayOrder
 from rareclass._tables.wrap_table import as_table
 
 _MIN_PIECES = 3  # so that a split trains on two, each with rates from the other
@@ -80,8 +81,9 @@ class _Surveyor:
         delay = self._config.label_delay
         found = self.survey.clocks.found
         if not self._maker.has_clock and found is not None:
-            delay.check_suits(self.survey.schema.columns[found].kind.is_time)
-            clocks = self.survey.parts.map(partial(_read_clock, found)).keep()
+            column = self.survey.schema.columns[found]
+            delay.check_suits(column.kind.is_time)
+            clocks = self.survey.parts.map(partial(_read_clock, found, column.day_order)).keep()
             if self._try(self._maker.with_clock(clocks)):
                 self.remarks[found] = "clock"
         if delay.length and not self._maker.has_clock:
@@ -164,9 +166,11 @@ class _Surveyor:
         return True
 
 
-def _read_clock(position: int, part: FitPart) -> Clock:
+def _read_clock(position: int, order: DayOrder | None, part: FitPart) -> Clock:
     column = as_table(part.X, keep_types=True).whole_column(position)
-    return Clock.read(part.backend, column, part.is_whole, is_local=True, may_have_gaps=True)
+    return Clock.read(
+        part.backend, column, part.is_whole, is_local=True, may_have_gaps=True, order=order
+    )
 
 
 def _would_mind_copies(survey: Survey) -> bool:

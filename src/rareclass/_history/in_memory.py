@@ -32,7 +32,7 @@ def feed_table(
     y = _labels_of(X, y, state.input_labels)
     with select_backend("auto", n_jobs, X, y) as backend:
         at_call = state.ledger
-        clock = Clock.read(backend, column_of(table, state.settings.time), finds_order=False)
+        clock = Clock.read(backend, column_of(table, state.settings.time), order=None)
         labels = None if y is None else GivenLabels.read(backend.xp, y, len(clock))
         if not len(clock):
             return _without_rows(backend, state, call, X)

@@ -58,7 +58,7 @@ class _Outline(NamedTuple):
 
     @classmethod
     def of(cls, part: Part) -> _Outline:
-        clock = Clock.read(part.backend, as_vector(part.data.time, "time"), finds_order=False)
+        clock = Clock.read(part.backend, as_vector(part.data.time, "time"), order=None)
         times = clock.times
         y = part.data.y
         labels = Counter() if y is None else GivenLabels.read(part.backend.xp, y, len(clock)).counts
@@ -122,7 +122,7 @@ def _read(
     X = part.data.X
     backend = part.backend
     y = take_column(X, label_column) if label_column else part.data.y
-    clock = Clock.read(backend, column_of(X, settings.time), finds_order=False)
+    clock = Clock.read(backend, column_of(X, settings.time), order=None)
     events = None if y is None else GivenLabels.read(backend.xp, y, len(clock)).events(classes)
     rows = LogRows.read(backend, settings, X, clock, events, call.brings_rows)
     return Stretch(rows, backend, part)

@@ -13,10 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset as ds
 
-from rareclass._core.messages import listed
+from rareclass._core.messages import listed, warn_user
 from rareclass._tables.durations import INTERVAL_BYTES, microseconds_of_intervals
+from rareclass._tables.left_out import saved_index
 
-_PADDED_OR_SIGNED = re.compile(r"^(?:-?0[0-9]|\+)")  # which makes a code of digits
+_NEEDLESS_MARK = re.compile(r"^-?0\d|^\+|^\d+\.\d+0$")  # such as 007 and 1.10 have, and no number
 _LONGEST_FLOAT = 17  # digits; more are a code's
 _PARTITION_TYPES = (
     pa.int64(),
@@ -68,28 +69,32 @@ class File:
 
 def shared_schema(files: Sequence[File]) -> tuple[Any, dict[str, str]]:
     """The table's schema; and why some of its columns cannot be read, by their names."""
-    _check_are_one_table(files)
-    metadata = files[0].fragment.physical_schema
+    faults = _check_are_one_table(files)
     types = {}
-    faults = {}
     for name in dict.fromkeys(name for file in files for name in file.types):
         holders = [file for file in files if name in file.types]
+        if len({file.types[name] for file in holders}) > 1:
+            holders = _without_empty(holders, name)
         types[name] = _type_for_all(holders, name)
-        if types[name] is None:
-            # A writer guesses the type of a column that has no values, so it says nothing.
-            empty = [file for file in holders[::-1] if file.has_no_values(name)][: len(holders) - 1]
-            for file in empty:
-                del file.types[name]
-            holders = [file for file in holders if name in file.types]
-            types[name] = _type_for_all(holders, name)
         if types[name] is None:
             types[name] = holders[0].types[name]
             faults[name] = _conflict(holders, name)
+    # pandas stores an index only in the files where it is no plain range.
+    schemas = [file.fragment.physical_schema for file in files]
+    described = next((each for each in schemas if saved_index(each.names, each)), schemas[0])
     for name in dict.fromkeys(name for file in files for name in file.partition):
         if name not in types:
             texts = [text for file in files if (text := file.partition.get(name)) is not None]
-            types[name] = _partition_type(texts, _is_pandas_text(metadata, name))
-    return pa.schema(types.items(), metadata.metadata), faults
+            types[name] = _partition_type(texts, _pandas_types(described, name))
+    return pa.schema(types.items(), described.metadata), faults
+
+
+def with_intervals(schema: Any, file: File) -> Any:
+    """The schema, with durations where it has the bytes of this file's intervals."""
+    for place, column in enumerate(schema):
+        if column.type == pa.binary(INTERVAL_BYTES) and column.name in file.types:
+            schema = schema.set(place, column.with_type(file.types[column.name]))
+    return schema
 
 
 def with_whole_range(schema: Any, fragment: Any) -> Any:
@@ -150,34 +155,55 @@ def _conflict(holders: Sequence[File], name: str) -> str:
     )
 
 
-def _check_are_one_table(files: Sequence[File]) -> None:
-    """Columns come and go over time, but most stay."""
+def _without_empty(holders: list[File], name: str) -> list[File]:
+    """A writer guesses the type of a column that has no values, so it is not read there."""
+    empty = [file for file in holders if file.has_no_values(name)]
+    for file in empty[len(empty) == len(holders) :]:
+        del file.types[name]
+    return [file for file in holders if name in file.types]
+
+
+def _check_are_one_table(files: Sequence[File]) -> dict[str, str]:
+    """Columns come and go over time, but most stay. Gives the faults of those with two names."""
     known = set(files[0].types)
+    faults: dict[str, str] = {}
     for file in files[1:]:
         own = set(file.types)
-        new = own - known
-        by_case = {name.lower() for name in known - own}
-        is_renamed = any(name.lower() in by_case for name in new)
-        if is_renamed or 2 * len(own & known) <= min(len(own), len(known)):
-            raise ValueError(
-                f"{file.fragment.path} has the columns {listed(sorted(new))} where other files "
-                f"have {listed(sorted(known - own))}. Rename them, or list the files of one table."
-            )
-        known |= new
+        new = sorted(own - known)
+        gone = sorted(known - own)
+        change = (
+            f"{file.fragment.path} has the columns {listed(new)} where other files have "
+            f"{listed(gone)}."
+        )
+        if 2 * len(own & known) <= min(len(own), len(known)):
+            raise ValueError(f"{change} List the files of one table.")
+        if twins := {name.lower() for name in new} & {name.lower() for name in gone}:
+            renamed = [name for name in (*new, *gone) if name.lower() in twins]
+            faults |= dict.fromkeys(renamed, f"{change} Give them one name, or ignore them.")
+        elif set(new) - set(saved_index(new)) and set(gone) - set(saved_index(gone)):
+            warn_user(f"{change} Each is missing where it is absent. Was one renamed?")
+        known |= own
+    return faults
 
 
-def _is_pandas_text(schema: Any, name: str) -> bool:
+def _pandas_types(schema: Any, name: str) -> set[str]:
+    """What pandas called the column's type, if it wrote the files."""
     columns = (schema.pandas_metadata or {}).get("columns", [])
-    types = [(each["pandas_type"], each["numpy_type"]) for each in columns if each["name"] == name]
-    return any(kind == "unicode" or dtype in ("str", "string") for kind, dtype in types)
+    own = [each for each in columns if each["name"] == name]
+    return {each[key] for each in own for key in ("pandas_type", "numpy_type")}
 
 
-def _partition_type(texts: list[str], is_text: bool) -> Any:
+def _partition_type(texts: list[str], pandas_types: set[str]) -> Any:
+    plain = pa.string() if pandas_types & {"unicode", "str", "string"} else _type_spelt(texts)
+    return pa.dictionary(pa.int32(), plain) if "categorical" in pandas_types else plain
+
+
+def _type_spelt(texts: list[str]) -> Any:
     """The first that reads all the folders' names, and tells them all apart."""
     distinct = pa.array(sorted(set(texts)), pa.string())
-    are_codes = any(_PADDED_OR_SIGNED.match(text) for text in texts)
+    are_codes = any(_NEEDLESS_MARK.search(text) for text in texts)
     are_long = any(text.isdigit() and len(text) > _LONGEST_FLOAT for text in texts)
-    for candidate in () if is_text or are_codes else _PARTITION_TYPES:
+    for candidate in () if are_codes else _PARTITION_TYPES:
         if candidate == pa.float64() and (are_long or "e" in "".join(texts).lower()):
             continue
         with suppress(pa.ArrowException):

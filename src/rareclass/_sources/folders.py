@@ -44,28 +44,33 @@ def list_files(X: Any, by_number: bool) -> Listing:
         paths = list(map(_existing, X))
         if folders := [path for path in paths if path.is_dir()]:
             raise ValueError(f"X lists the folder {folders[0]}. List files, or name one folder.")
-        return Listing("The list of files", paths, [_partition(path) for path in paths])
+        return Listing("The list of files", paths, _partitions_below_their_root(paths))
 
     root = _existing(X)
     if not root.is_dir():
         return Listing(str(X), [root], [{}])
     found = ds.dataset(root, pa.schema([]), PARQUET).files  # with a schema, none is opened
     by_path = [Path(name) for name in found]
-    _check_is_plain(root, by_path)
+    check_is_plain([root, *(path.parent for path in by_path)])
     if not by_path:
         raise FileNotFoundError(f"The folder {root} has no Parquet files.")
-    numbered = sorted(by_path, key=_with_numbers)
-    paths = numbered if by_number else by_path
+    paths = sorted(by_path, key=_with_numbers) if by_number else by_path
     partitions = [_partition(path.relative_to(root)) for path in paths]
-    doubt = None
-    if any(partition != partitions[0] for partition in partitions):
-        doubt = "its rows were regrouped into partitions"
-    elif len({_RANDOM_NAME.sub("", str(path)) for path in paths}) < len(paths):
-        doubt = "its files have random names"
-    elif misplaced := [(a, b) for a, b in zip(by_path, numbered, strict=True) if a != b]:
-        by_name, by_its_number = (path.relative_to(root) for path in misplaced[0])
-        doubt = f"{by_name} comes before {by_its_number} by name, and after it by number"
-    return Listing(str(X), paths, partitions, doubt)
+    return Listing(str(X), paths, partitions, doubt_of_order(by_path))
+
+
+def doubt_of_order(by_path: list[Path]) -> str | None:
+    """Of files that were found in a folder."""
+    first, *others = _partitions_below_their_root(by_path)
+    if any(partition != first for partition in others):
+        return "its rows were regrouped into partitions"
+    if len({_RANDOM_NAME.sub("", str(path)) for path in by_path}) < len(by_path):
+        return "its files have random names"
+    for early, by_number in zip(by_path, sorted(by_path, key=_with_numbers), strict=True):
+        if early != by_number:
+            names = (path.relative_to(os.path.commonpath(by_path)) for path in (early, by_number))
+            return "{} comes before {} by name, and after it by number".format(*names)
+    return None
 
 
 def _existing(given: str | os.PathLike[str]) -> Path:
@@ -80,19 +85,20 @@ def _existing(given: str | os.PathLike[str]) -> Path:
     return path
 
 
-def _check_is_plain(root: Path, files: Sequence[Path]) -> None:
-    """The folder may be a table's root, lie inside one, or hold one."""
-    above_files = {
-        folder for parent in {file.parent for file in files} for folder in parent.parents
-    }
-    folders = {root, *root.parents, *above_files, *(file.parent for file in files)}
-    for folder in sorted(folders):
+def check_is_plain(holding: Sequence[Path]) -> None:
+    """Refuses folders that are a table's root in some format, or lie inside one."""
+    for folder in sorted({above for each in set(holding) for above in (each, *each.parents)}):
         for mark, (name, opening) in _TABLE_FORMATS.items():
             if any(folder.glob(mark)):
                 raise ValueError(
                     f"{folder} holds a table in the {name} format. Only its log says which files "
                     f"and rows are current, so pass {opening.format(root=str(folder))} as X."
                 )
+
+
+def _partitions_below_their_root(paths: list[Path]) -> list[dict[str, str | None]]:
+    root = os.path.commonpath([path.parent for path in paths])
+    return [_partition(path.relative_to(root)) for path in paths]
 
 
 def _partition(path: Path) -> dict[str, str | None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,14 @@ except ImportError as error:
         "Reading files needs pyarrow, which is rareclass's parquet extra.", name="pyarrow"
     ) from error
 
-from rareclass._sources.file_columns import File, naming, shared_schema, with_whole_range
-from rareclass._sources.folders import PARQUET, Listing, list_files
+from rareclass._sources.file_columns import (
+    File,
+    naming,
+    shared_schema,
+    with_intervals,
+    with_whole_range,
+)
+from rareclass._sources.folders import PARQUET, Listing, check_is_plain, doubt_of_order, list_files
 
 _BATCH_ROWS = 1 << 17
 _READ_BUFFER_BYTES = 1 << 20
@@ -37,12 +44,13 @@ def open_table(X: Any, by_number: bool = False) -> TableOnDisk:
         return _from_lazy_frame(X)
     if not isinstance(X, ds.Dataset):
         return _from_listing(list_files(X, by_number))
+    check_is_plain([path.parent for path in _local_paths(X)])
     try:
         fragments = list(X.get_fragments())
     except ValueError:  # it has a filter, which its files know nothing of
         return _from_dataset(X)
     if isinstance(X, ds.FileSystemDataset) and fragments:
-        return _from_dataset_files(X.schema, fragments)
+        return replace(_from_dataset_files(X.schema, fragments), doubt_of_order=_doubt_of(X))
     return _from_dataset(X)
 
 
@@ -98,6 +106,17 @@ def _from_listing(listing: Listing) -> TableOnDisk:
     return replace(table, doubt_of_order=listing.doubt)
 
 
+def _local_paths(dataset: Any) -> list[Path]:
+    is_local = isinstance(getattr(dataset, "filesystem", None), pyarrow.fs.LocalFileSystem)
+    return [Path(name).absolute() for name in dataset.files] if is_local else []
+
+
+def _doubt_of(dataset: Any) -> str | None:
+    """Files in another order than their paths' were listed by the user."""
+    paths = _local_paths(dataset)
+    return doubt_of_order(paths) if paths and paths == sorted(paths, key=str) else None
+
+
 def _from_dataset_files(schema: Any, fragments: list[Any]) -> TableOnDisk:
     files = []
     for fragment in fragments:
@@ -109,7 +128,7 @@ def _from_dataset_files(schema: Any, fragments: list[Any]) -> TableOnDisk:
                 groups = [group.id for group in fragment.row_groups]
                 fragment = PARQUET.make_fragment(fragment.path, fragment.filesystem, None, groups)
         files.append(File.open(fragment, partition))
-    return _from_files("The dataset", files, schema, {})
+    return _from_files("The dataset", files, with_intervals(schema, files[0]), {})
 
 
 def _from_files(name: str, files: list[File], schema: Any, faults: dict[str, str]) -> TableOnDisk:

@@ -9,6 +9,7 @@ import numpy as np
 from narwhals.dependencies import get_pyarrow
 
 from rareclass._core.arrays import Array
+from rareclass._tables.durations import INTERVAL_BYTES, is_packed_interval
 
 _ROWS_WORTH_A_CALL = 1 << 13  # which Arrow copies in the time that Python takes to call it
 
@@ -21,6 +22,13 @@ def without_string_views(values: Any) -> Any:
     if pa.types.is_dictionary(values.type) and values.type.value_type == pa.string_view():
         return values.cast(pa.dictionary(values.type.index_type, pa.large_string()))
     return values
+
+
+def holds_intervals(values: Any) -> bool:
+    pa = get_pyarrow()
+    if values.type == pa.binary(INTERVAL_BYTES):
+        return any(map(is_packed_interval, values.drop_null()[:1].to_pylist()))
+    return bool(pa.types.is_interval(values.type))
 
 
 def with_plain_type(values: Any) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -39,19 +40,19 @@ class Clock:
         is_whole: bool = False,
         is_local: bool = False,
         may_have_gaps: bool = False,
-        finds_order: bool = True,
+        order: DayOrder | Literal["as found"] | None = "as found",
     ) -> Clock:
         """With `is_local`, a time with a zone is what that zone's clocks show, and not UTC.
 
         `is_whole` says that the column is the user's own, and so may be read again. With
-        `may_have_gaps`, a missing time is NaN, and is not refused. Without `finds_order`, dates
+        `may_have_gaps`, a missing time is NaN, and is not refused. With no `order`, dates
         such as 13/02/2024 are refused, as they must be if a later batch might not tell theirs.
         """
         n_rows = len(column)
         clock = cls(column, backend, column.kind, is_local)
         if column.kind.has_levels:
-            order = find_order(column, "time") if finds_order else None
-            clock = cls._of_text(backend, column, order, is_local)
+            known = find_order(column, "time") if order == "as found" else order
+            clock = cls._of_text(backend, column, known, is_local)
         elif not is_whole or len(row_chunks(backend.xp, n_rows)) == 1:
             times = filled(backend, n_rows, np.float64, lambda chunk: clock[chunk].times)
             clock = cls._holding(backend, times, column.kind)

@@ -28,9 +28,7 @@ _SECONDS = {"W": 7 * 86_400, "D": 86_400, "H": 3600, "M": 60, "S": 1}
 
 
 def seconds_of_duration(value: Any) -> float | None:
-    """To the microsecond; or None if the value is no such text, nor an interval's bytes."""
-    if isinstance(value, bytes) and len(value) == INTERVAL_BYTES:
-        return int(microseconds_of_intervals(value)[0]) / 1e6
+    """To the microsecond; or None if the value is no such text."""
     if isinstance(value, str) and TIME_OF_DAY.fullmatch(value):
         return as_timedelta(dt.time.fromisoformat(value)).total_seconds()
     if not isinstance(value, str) or not (match := _DURATION.fullmatch(value)):
@@ -41,20 +39,29 @@ def seconds_of_duration(value: Any) -> float | None:
 
 
 def microseconds_of_intervals(packed: Any) -> Array:
-    months, days, milliseconds = np.frombuffer(packed, "<i4").reshape(-1, 3).astype(np.int64).T
+    months, days, milliseconds = np.frombuffer(packed, "<u4").reshape(-1, 3).astype(np.int64).T
     return ((_DAYS_IN_A_MONTH * months + days) * 86_400_000 + milliseconds) * 1000
 
 
 def is_duration(value: Any) -> bool:
     """Arrow gives an interval as a MonthDayNano, and pandas as a DateOffset."""
     is_interval = type(value).__name__ in ("MonthDayNano", "DateOffset")
-    return is_interval or isinstance(value, dt.timedelta | np.timedelta64 | dt.time)
+    is_plain = isinstance(value, dt.timedelta | np.timedelta64 | dt.time)
+    return is_plain or is_interval or is_packed_interval(value)
+
+
+def is_packed_interval(value: Any) -> bool:
+    """pandas gives Parquet's as bytes. Unlike an identifier's, their highest ones are zero."""
+    is_long_enough = isinstance(value, bytes) and len(value) == INTERVAL_BYTES
+    return is_long_enough and not any(value[2:4] + value[7:8])
 
 
 def as_timedelta(value: Any) -> Any:
     """Of what `is_duration`. A time of day is the time since midnight."""
     if isinstance(value, dt.timedelta | np.timedelta64):
         return value
+    if isinstance(value, bytes):
+        return np.timedelta64(int(microseconds_of_intervals(value)[0]), "us")
     if isinstance(value, dt.time):
         return dt.datetime.combine(dt.date.min, value, tzinfo=None) - dt.datetime.min
     parts = dict(getattr(value, "kwds", None) or zip(_OF_ARROW, value, strict=True))

@@ -72,7 +72,11 @@ def settled_order(orders: Orders, name: str) -> DayOrder | None:
     if None in orders:
         return None
     if len(orders) != 1:
-        why = "no day is above 12" if orders else "some have one order and some the other"
+        why = (
+            "no day is above 12 in the rows at hand"
+            if orders
+            else "some have one order and some the other"
+        )
         raise TypeError(
             f"{name} holds dates as text, in which either the day or the month may come first, "
             f"since {why}. Convert it to datetimes, or to ISO dates such as 2024-03-31."

@@ -6,11 +6,11 @@ from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from narwhals.dependencies import get_polars, get_pyarrow
+from narwhals.dependencies import get_polars
 
 from rareclass._core.arrays import Array, is_cudf, is_on_gpu, module_of
 from rareclass._core.libraries import is_arrow_column, is_pandas_series, is_polars_series
-from rareclass._tables.arrow import with_plain_type
+from rareclass._tables.arrow import holds_intervals, with_plain_type
 from rareclass._tables.columns import ArrayColumn, Column, PandasLevels, SeriesColumn
 from rareclass._tables.cudf_column import CudfColumn
 
@@ -32,9 +32,9 @@ def as_column(values: Any, name: str) -> Column:
         if values.dtype.name in ("category", "str", "string"):
             return PandasLevels(values.array)
     if is_arrow_column(values):
-        values = with_plain_type(values)
-        if get_pyarrow().types.is_interval(values.type):
+        if holds_intervals(values):
             return ArrayColumn(np.fromiter(values.to_pylist(), object, len(values)), name)
+        values = with_plain_type(values)
     if is_polars_series(values) and values.dtype == get_polars().Time:
         values = values.cast(get_polars().Duration("ns"))
     if _is_like_an_array(values):
