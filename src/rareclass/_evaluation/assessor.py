@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rareclass._backend.chunking import row_chunks
 from rareclass._calibration.reliability import Reliability, tabulate
-from rareclass._core.arrays import Array, Rows, n_reached
+from rareclass._core.arrays import Array, Rows, n_reached, to_host
 from rareclass._costs.costs import Costs
 from rareclass._evaluation.breakdown import Breakdown
 from rareclass._evaluation.clusters import RowInfluence, Scatter, cells_by_group
@@ -217,16 +218,17 @@ def _workload(goal: Objective | None, decided: Source[Decided], span: Span) -> W
 
 def _outlooks(threshold: float, decided: Decided) -> Array:
     """The `Outlook` of the alerts, and that of the rows near the threshold."""
-    rows = decided.rows
-    positions = rows.backend.positions
-    near = positions(rows.scores >= np.float64(threshold / _NEAR))
-    near = near[rows.scores[near] <= np.float64(threshold * _NEAR)]
-    return np.array(
-        [
-            [len(own), float(rows.scores[own].sum()), int(rows.is_event[own].sum())]
-            for own in (positions(decided.flags), near)
-        ]
-    )
+    backend = decided.rows.backend
+    xp = backend.xp
+
+    def of_chunk(chunk: slice) -> Array:
+        scores = decided.rows.scores[chunk].astype(np.float64, copy=False)
+        is_near = (scores >= threshold / _NEAR) & (scores <= threshold * _NEAR)
+        masks = xp.stack([decided.flags[chunk], is_near])
+        events = masks & decided.rows.is_event[chunk]
+        return xp.stack([masks.sum(axis=1), (masks * scores).sum(axis=1), events.sum(axis=1)])
+
+    return to_host(sum(backend.map(of_chunk, row_chunks(xp, len(decided.rows))))).T
 
 
 def _bin_reader(number: int, cuts: Array, part: Judged) -> Callable[[Rows], Array]:

@@ -107,9 +107,9 @@ def _are_codes(levels: Sequence[str]) -> bool:
     if _share(_ADDRESS.fullmatch, levels) >= _MOST or _share(_PADDED.match, levels) >= _SOME:
         return True
     letters = {level.strip()[0] for level in levels if _LETTERED_CODE.fullmatch(level)}
-    lettered = _share(_LETTERED_CODE.fullmatch, levels)
-    may_be_a_currency = len(letters) == 1 and lettered >= _MOST and not letters & {"v", "V"}
-    if lettered >= _SOME and not may_be_a_currency:
+    all_begin_alike = len({level.strip()[:1] for level in levels}) == 1
+    may_be_a_currency = all_begin_alike and letters.isdisjoint("vV")
+    if _share(_LETTERED_CODE.fullmatch, levels) >= _SOME and not may_be_a_currency:
         return True
     versions = [text for text in levels if _VERSION.fullmatch(text) and not _NUMBER.fullmatch(text)]
     return len(versions) >= _SOME * len(levels)
@@ -136,9 +136,8 @@ def _is_number(text: str, is_identifier: bool) -> bool:
     if not is_short_prefix and not _CURRENCIES.isdisjoint(words):
         return not _PADDED.match(match["whole"])
     has_cents = len(match["fraction"] or "") == len(".00")
-    return is_identifier and (
-        has_cents or "," in match["whole"] or (not before and _is_sign(after))
-    )
+    has_comma = "," in text[match.start("whole") : match.start("after")]
+    return is_identifier and (has_cents or has_comma or (not before and _is_sign(after)))
 
 
 def _is_sign(text: str) -> bool:
