@@ -176,3 +176,12 @@ def test_an_index_that_only_later_files_store_is_no_feature(tmp_path):
     ROWS.rename_axis("id").sample(frac=1, random_state=0).to_parquet(folder / "2.parquet")
     for source in folder, sorted(folder.iterdir()):
         assert list(quick().fit(source, "y").plan_.columns) == ["x", "pick"]
+
+
+@pytest.mark.filterwarnings("ignore:The results follow")
+def test_a_partition_of_text_is_scored_although_this_folders_are_all_digits(tmp_path):
+    frame = ROWS.assign(key=np.array(["A1", "60", "75"])[ROWS["pick"]]).drop(columns="pick")
+    model = quick().fit(frame, "y")
+    by_pyarrow(in_digits := frame[frame["key"] != "A1"], tmp_path)
+    expected = np.sort(model.event_probability(in_digits))
+    assert_array_equal(np.sort(model.event_probability(tmp_path)), expected)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -67,7 +67,7 @@ class File:
         return values.dictionary_encode().cast(wanted) if wanted != values.type else values
 
 
-def shared_schema(files: Sequence[File]) -> tuple[Any, dict[str, str]]:
+def shared_schema(files: Sequence[File], as_text: Collection[str]) -> tuple[Any, dict[str, str]]:
     """The table's schema; and why some of its columns cannot be read, by their names."""
     faults = _check_are_one_table(files)
     types = {}
@@ -85,7 +85,8 @@ def shared_schema(files: Sequence[File]) -> tuple[Any, dict[str, str]]:
     for name in dict.fromkeys(name for file in files for name in file.partition):
         if name not in types:
             texts = [text for file in files if (text := file.partition.get(name)) is not None]
-            types[name] = _partition_type(texts, _pandas_types(described, name))
+            own = _partition_type(texts, _pandas_types(described, name))
+            types[name] = pa.string() if name in as_text else own
     return pa.schema(types.items(), described.metadata), faults
 
 

@@ -34,8 +34,11 @@ def open_files(
         beside = data._replace(X=None, **dict.fromkeys(data.column_names)).arrays
         backend = stack.enter_context(select_backend(runtime.device, runtime.n_jobs, *beside))
         X = stack.enter_context(in_one_order(data.X)) if in_order else data.X
+        # A model reads text as the kind that it knows, which one folder's names may not show.
+        as_text = set() if in_order else set(columns or ()) - set(data.named_columns)
+        table = open_table(X, by_number=in_order, as_text=as_text)
         spill = Spill(stack.enter_context(tempfile.TemporaryFile()), backend)
-        yield FileReader(open_table(X, in_order), data, columns, ignore, backend, spill, runtime)
+        yield FileReader(table, data, columns, ignore, backend, spill, runtime)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -36,14 +36,14 @@ _BATCH_ROWS = 1 << 17
 _READ_BUFFER_BYTES = 1 << 20
 
 
-def open_table(X: Any, by_number: bool = False) -> TableOnDisk:
-    """`by_number` is as in `list_files`."""
+def open_table(X: Any, by_number: bool = False, as_text: Collection[str] = ()) -> TableOnDisk:
+    """`by_number` is as in `list_files`. Partitions among `as_text` are given as they are spelt."""
     if isinstance(X, TableOnDisk):
         return X
     if is_polars_lazy_frame(X):
         return _from_lazy_frame(X)
     if not isinstance(X, ds.Dataset):
-        return _from_listing(list_files(X, by_number))
+        return _from_listing(list_files(X, by_number), as_text)
     check_is_plain([path.parent for path in _local_paths(X)])
     try:
         fragments = list(X.get_fragments())
@@ -96,13 +96,13 @@ def in_parts(batches: Iterable[Any], part_rows: int) -> Iterator[Any]:
         yield pa.Table.from_batches(waiting)
 
 
-def _from_listing(listing: Listing) -> TableOnDisk:
+def _from_listing(listing: Listing, as_text: Collection[str]) -> TableOnDisk:
     local = pyarrow.fs.LocalFileSystem()
     files = [
         File.open(PARQUET.make_fragment(str(path), local), partition)
         for path, partition in zip(listing.paths, listing.partitions, strict=True)
     ]
-    table = _from_files(listing.name, files, *shared_schema(files))
+    table = _from_files(listing.name, files, *shared_schema(files, as_text))
     return replace(table, doubt_of_order=listing.doubt)
 
 
