@@ -201,6 +201,7 @@ def test_amounts_with_any_currency_are_refused(spelling):
         lambda k: f"{7 * k:03}.9",
         lambda k: f"Shop {k}",
         lambda k: f"{k}A",
+        lambda k: f"{84900 + k}" + "S" * (k % 9 == 0) if k else "POST",
         lambda k: f"FR{1000 + k}",
         lambda k: f"{1000 + k} AB",
     ],

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rareclass._core.messages import listed
+from rareclass._core.messages import listed, warn_user
 from rareclass._features.conversion import why_not_numbers
 from rareclass._tables.columns import Kind
 from rareclass._tables.date_spellings import looks_like_a_date
@@ -50,12 +50,6 @@ def kind_of_digits(
     """
     if _are_codes(levels) or (not strays and _have_uneven_places(levels)):
         return None
-    if (
-        strays
-        and _share(_WHOLE.fullmatch, levels) >= _MOST
-        and all(map(_LETTERED_CODE.fullmatch, strays))
-    ):
-        return None
     are_whole = _share(_WHOLE.fullmatch, levels) == 1
     if not strays and not are_whole and _share(_DECIMAL.fullmatch, levels) == 1:
         # A few may be versions, unless all have two places or more, as a decimal type gives them.
@@ -67,12 +61,16 @@ def kind_of_digits(
         numbers = [text for text in levels if _without_digits(text) in marks]
     if len(levels) < _MIN_NUMBERS or len(numbers) < _MOST * len(levels):
         return None
-    if not strays and 10 * _share(_WHOLE.fullmatch, numbers) >= 9:
-        return None  # someone chose to read these as text
-    raise TypeError(
+    message = (
         f"{name} holds numbers as text, such as {listed(numbers[:2])}. {why_not_numbers(strays)}"
         "Convert it to numbers, or if its values are codes, to a categorical type."
     )
+    codes = [text for text in (*levels, *strays) if _is_code(text)]
+    if _share(_WHOLE.fullmatch, numbers) < 1 - _MANY or (strays and not codes):
+        raise TypeError(message)
+    if strays and len(codes) < _SOME * len(levels):  # without any, someone chose to read text
+        warn_user(message)
+    return None
 
 
 def looks_like_dates(levels: Sequence[str]) -> bool:
@@ -100,6 +98,12 @@ def _without_digits(text: str) -> tuple[str, ...] | None:
 def _n_places(text: str) -> int:
     match = _DECIMAL.fullmatch(text)
     return len(match["fraction"] or "") if match else 0
+
+
+def _is_code(text: str) -> bool:
+    """Such as 85123A. A mark for a missing value has no digits."""
+    has_both = any(map(str.isalpha, text)) and any(map(str.isdigit, text))
+    return has_both and not _is_number(text, is_identifier=True)
 
 
 def _are_codes(levels: Sequence[str]) -> bool:
