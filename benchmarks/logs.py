@@ -55,3 +55,37 @@ def card_payments(seed, n_rows=500_000, n_days=100, n_cards=4000, n_shops=5000):
         "amount": np.exp(log_amounts).round(2),
     }
     return pd.DataFrame(columns), is_breached | is_theft
+
+
+def wide_payments(n_rows, prevalence=0.0008, seed=0):
+    """A year of payments with 17 numbers, a country, a clock, and a card and a shop as text.
+
+    There is a card for every ten rows and a shop for every hundred, and a few shops are busy.
+    The risk depends on some of the numbers, on the shop, on the country and on the night.
+    """
+    rng = np.random.default_rng(seed)
+    n_cards = n_rows // 10
+    n_shops = n_rows // 100
+    cards = rng.integers(n_cards, size=n_rows)
+    shops = (n_shops * rng.random(n_rows) ** 3).astype(np.int64)
+    countries = (40 * rng.random(n_rows) ** 2).astype(np.int64)
+    seconds = np.sort(rng.integers(365 * 86_400, size=n_rows))
+    numbers = rng.standard_normal((16, n_rows), dtype=np.float32)
+    surprise = rng.standard_normal(n_rows)  # of the amount, for its card
+
+    risk = numbers[0] + numbers[1] * numbers[2] + 0.3 * numbers[3:8].sum(axis=0) + 0.7 * surprise
+    risk += rng.normal(0, 1, n_shops)[shops] + rng.normal(0, 0.5, 40)[countries]
+    risk += (seconds % 86_400 < 5 * 3600) + rng.logistic(size=n_rows)
+
+    def named(prefix, codes, n_levels):
+        return pd.array([f"{prefix}{level:07}" for level in range(n_levels)], "str").take(codes)
+
+    columns = {
+        "paid_at": np.datetime64("2025-01-01") + seconds.astype("m8[s]"),
+        "card": named("C", cards, n_cards),
+        "shop": named("S", shops, n_shops),
+        "country": named("K", countries, 40),
+        "amount": np.exp(rng.normal(3.5, 0.8, n_cards)[cards] + 0.5 * surprise).round(2),
+        **{f"x{j}": values for j, values in enumerate(numbers)},
+    }
+    return pd.DataFrame(columns), (risk > np.quantile(risk, 1 - prevalence)).astype(np.int8)

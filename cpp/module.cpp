@@ -1,4 +1,4 @@
-// The Python module, and its bindings for scoring, calibrating and sweeping.
+// The Python module, and its bindings for scoring, calibrating, sweeping and summing.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
@@ -7,6 +7,7 @@
 #include "bindings.hpp"
 #include "bitsliced.hpp"
 #include "calibration.hpp"
+#include "row_products.hpp"
 #include "sweep.hpp"
 #include "walk.hpp"
 
@@ -92,6 +93,28 @@ void calibrate_all(const Vector<const float>& scores, nb::handle source, const V
     }
 }
 
+template <class T>
+using RowMajor = nb::ndarray<const T, nb::ndim<2>, nb::c_contig, nb::device::cpu>;
+
+void row_products(const RowMajor<float>& values, const Vector<const int32_t>& rows,
+                  const RowMajor<double>& factors, const Vector<const int32_t>& factors_rows,
+                  const Vector<double>& products) {
+    constexpr int64_t kAhead = 16;  // rows, whose memory is asked for early
+    const int64_t n_rows = rows.size(), width = values.shape(1);
+    require(factors.shape(1) == values.shape(1), "the matrices differ in width");
+    require(factors_rows.size() == rows.size() && products.size() == rows.size(), "lengths differ");
+    nb::gil_scoped_release release;
+    for (int64_t i = 0; i < n_rows; ++i) {
+        if (i + kAhead < n_rows && rows(i + kAhead) >= 0) {
+            const float* coming = values.data() + rows(i + kAhead) * width;
+            __builtin_prefetch(coming);
+            __builtin_prefetch(coming + width - 1);
+        }
+        require(rows(i) < int64_t(values.shape(0)) && size_t(factors_rows(i)) < factors.shape(0), "no such row");
+        products(i) = row_product(values.data(), rows(i), factors.data(), factors_rows(i), width);
+    }
+}
+
 }  // namespace
 }  // namespace rareclass
 
@@ -120,6 +143,8 @@ NB_MODULE(_compiled, m) {
         .def("score", &Scorer::score, "x"_a.noconvert(), "out"_a.noconvert());
 
     m.def("calibrate", &calibrate_all, "scores"_a.noconvert(), "calibration"_a, "out"_a.noconvert());
+    m.def("row_products", &row_products, "values"_a.noconvert(), "rows"_a.noconvert(), "factors"_a.noconvert(),
+          "factors_rows"_a.noconvert(), "products"_a.noconvert());
     def_bin_negatives<float, int64_t>(m);
     def_bin_negatives<float, double>(m);
     def_bin_negatives<double, int64_t>(m);

@@ -5,7 +5,6 @@ CHUNK_ROWS = 4096
 _SHRUNK = {
     "_backend.cuda._CHUNK_VALUES": 16 * CHUNK_ROWS,
     "_backend.chunking._GPU_ROWS": 8 * CHUNK_ROWS,
-    "_feature_search.level_sums._GPU_CELLS": 8 * CHUNK_ROWS,
     "_feature_search.column_tally.MAX_NAMES": 100,
     "_feature_search.out_of_fold._MAX_KEPT_CELLS": 256,
     "_fit.held_out.score._ROWS_FOR_EACH_STRETCH": 200,

@@ -51,3 +51,27 @@ def sum_by_bin(bins: Array, weights: Array | None, n_bins: int) -> Array:
         sums=sums,
     )
     return sums
+
+
+def row_products(values: Array, rows: Array, factors: Array, factors_rows: Array) -> Array:
+    """``(values[rows] * factors[factors_rows]).sum(axis=1)``, and 0 where a row is negative.
+
+    The matrices are float32 and float64, and the rows int32. Neither matrix is gathered.
+    """
+    xp = module_of(rows)
+    products = xp.empty(len(rows))
+    if xp is NUMPY:
+        _kernels.row_products(values, rows, factors, factors_rows, products)
+    else:
+        stride_through(
+            cast(CuPy, xp),
+            "row_products.cu:row_products",
+            len(rows),
+            values=values,
+            rows=rows,
+            factors=factors,
+            factors_rows=factors_rows,
+            width=factors.shape[1],
+            products=products,
+        )
+    return products

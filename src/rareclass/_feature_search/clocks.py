@@ -23,11 +23,12 @@ from rareclass._feature_search.sorted_numbers import (
 )
 from rareclass._feature_search.time_effects import are_in_step, rank_correlation
 from rareclass._tables.columns import Kind
-from rareclass._tables.table import Table
+from rareclass._tables.table import MatrixTable, Table
 from rareclass._tables.text_dates import read_times
 
 _COLUMNS_AT_ONCE = 256
 _GLANCE_ROWS = 64
+_GUESSED_ROWS = 1000
 _CLOSELY = 0.98  # a rank correlation that a column of five equal steps just misses
 _NEARLY_ALL = 0.95
 _MIN_STEPS = 50
@@ -86,6 +87,18 @@ def find_clocks(
     # A table of nothing else, such as a range of numbers, is meant as it is.
     is_bare = named is None and not dates and len(clocks.moving_on) == len(stats)
     return Clocks() if is_bare else clocks
+
+
+def likely_clock(table: Table) -> int | None:
+    """A guess at the clock that `find_clocks` will find, from a glance at the table's datetimes."""
+    if isinstance(table, MatrixTable):
+        return None
+    glance = table.xp.arange(0, table.n_rows, table.n_rows // _GUESSED_ROWS + 1)
+    for j in range(table.n_columns):
+        column = table.whole_column(j)
+        if column.kind.is_time and _follow_the_rows(column.take(glance).numbers()):
+            return j
+    return None
 
 
 def _numbers_worth_a_look(

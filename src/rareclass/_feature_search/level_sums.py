@@ -7,19 +7,12 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from rareclass._backend import chunks
-from rareclass._backend.vector_kernels import sum_by_bin
-from rareclass._core.array_module import NUMPY
+from rareclass._backend.vector_kernels import row_products, sum_by_bin
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._core.mirrored import Mirrored
 from rareclass._feature_search.tally import LevelTally
 from rareclass._features.level_table import LevelTable
-from rareclass._tables.containers import take_rows
 from rareclass._tables.key_index import MISSING
-
-# Rows by subfolds, at a time: so few that they stay in a cache, or enough to fill a GPU.
-_HOST_CELLS = 1 << 17
-_GPU_CELLS = 1 << 25
 
 
 class SubfoldTotals(NamedTuple):
@@ -143,34 +136,27 @@ class SubfoldSums:
     def look_up(self, levels: Array, subfolds: Array, known: Array) -> list[Array]:
         """Each statistic for each row. `known[s]` has the subfolds that those of `s` count on."""
         xp = module_of(levels)
-        counts_on = move(known.astype(np.float64), xp)
-        on_host = known @ (self.totals.weights / self.totals.weights.sum())
-        if_unseen = np.array(list(map(self.statistic.if_unseen, on_host.round(6))), np.float32)
-        shares = move(on_host, xp)
-        found = [move(by_subfold.copy(), xp)[subfolds] for by_subfold in if_unseen.T]
+        subfolds = subfolds.astype(np.int32)
+        shares = known @ (self.totals.weights / self.totals.weights.sum())
+        if_unseen = np.array(list(map(self.statistic.if_unseen, shares.round(6))), np.float32)
         places = self.places.beside(levels)[levels]
-        held = xp.flatnonzero(places >= 0)
-        n_cells = _HOST_CELLS if xp is NUMPY else _GPU_CELLS
-        for chunk in chunks(len(held), max(1, n_cells // len(known))):
-            rows = held[chunk]
-            of_rows = subfolds[rows]
-            seen = self._seen(places[rows], take_rows(counts_on, of_rows), shares[of_rows])
-            statistics = self.statistic.compute(seen)
-            for out, values in zip(found, statistics, strict=True):
-                out[rows] = xp.where(seen.n_rows > 0, values, out[rows])
-        return [xp.where(levels == MISSING, np.nan, values) for values in found]
 
-    def _seen(self, places: Array, counts_on: Array, share: Array) -> Seen:
-        xp = module_of(places)
-        ones = xp.ones(counts_on.shape[1])
+        def summed(sums: Mirrored, factors: Array | float = 1.0) -> Array:
+            on_device = move(np.ascontiguousarray(known * factors), xp)
+            return row_products(sums.beside(levels), places, on_device, subfolds)
 
-        def visible(sums: Mirrored) -> Array:
-            by_subfold: Array = take_rows(sums.beside(places), places).astype(np.float64)
-            by_subfold *= counts_on
-            return by_subfold
-
-        weights = visible(self.weights)
-        total_weight = weights @ ones
-        n_rows = total_weight if self.weights is self.n_rows else visible(self.n_rows) @ ones
-        expected = weights @ move(self.totals.means, xp)
-        return Seen(n_rows, total_weight, visible(self.outcomes) @ ones, expected, share)
+        weights = summed(self.weights)
+        seen = Seen(
+            n_rows=weights if self.weights is self.n_rows else summed(self.n_rows),
+            weights=weights,
+            expected=summed(self.weights, self.totals.means),
+            outcomes=summed(self.outcomes),
+            share=move(shares, xp).take(subfolds),
+        )
+        unseen = xp.flatnonzero(seen.n_rows == 0)
+        is_missing = levels[unseen] == MISSING
+        found = [values.astype(np.float32) for values in self.statistic.compute(seen)]
+        for values, by_subfold in zip(found, if_unseen.T, strict=True):
+            stand_ins = move(by_subfold.copy(), xp)[subfolds[unseen]]
+            values[unseen] = xp.where(is_missing, np.nan, stand_ins)
+        return found

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rareclass._core.arrays import Array, module_of, move
+from rareclass._backend import Backend
+from rareclass._core.arrays import Array, Rows, module_of, move
 from rareclass._feature_search.column_stats import ColumnStats
 from rareclass._feature_search.known_subfolds import KnownSubfolds
 from rareclass._feature_search.level_sums import SubfoldSums
@@ -17,10 +18,11 @@ from rareclass._feature_search.staleness import goes_stale
 from rareclass._features.feature import Feature
 from rareclass._features.input_column import InputColumn
 from rareclass._features.level_table import LevelTable
+from rareclass._features.read_rows import ReadRows
 from rareclass._features.schema import Schema
 from rareclass._features.target_encodings import TargetEncoding
 from rareclass._tables.key_index import UNKNOWN
-from rareclass._tables.table import Table, TrainingTable
+from rareclass._tables.table import MatrixTable, Table, TrainingTable
 from rareclass._tables.wrap_table import as_table
 
 _MAX_KEPT_CELLS = 1 << 18  # levels by subfolds; a larger table is worked out row by row
@@ -79,6 +81,23 @@ class OutOfFoldEncoder:
 
     def plain_table(self, X: Any) -> Table:
         return self.schema.match(as_table(X))
+
+    def read_once(self, backend: Backend, plain: Table, rows: Rows) -> Table:
+        """To stand for a matched table, when these rising rows are to be encoded several times."""
+        if isinstance(plain, MatrixTable) and (self.schema.is_verbatim or plain.is_sparse):
+            return plain
+        read = partial(self.schema.read, plain, counted=self.sums)
+        if isinstance(rows, slice):
+            return ReadRows(plain, rows, read(rows))
+        reads = read(rows[:1]).with_room_for(len(rows))
+
+        def fill(chunk: slice) -> None:
+            reads.put(chunk, read(rows[chunk]))
+
+        list(
+            backend.map(fill, backend.chunks(len(rows), plain.n_columns, plain.least_gathered_rows))
+        )
+        return ReadRows(plain, rows, reads)
 
     def training_table(self, plain: Table, subfolds: Array, used: Array | None = None) -> Table:
         """A view of a matched table, whose rows are in `subfolds`.

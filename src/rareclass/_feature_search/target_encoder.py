@@ -13,8 +13,9 @@ from rareclass._feature_search.level_sums import CountedLevels, Seen, SubfoldTot
 from rareclass._feature_search.tally import LevelTally
 
 # Rates and counts are rounded to steps of 9%, so that no last digit tells a row's subfold.
-_STEPS = 2.0 ** (np.arange(-20 * 8, 44 * 8) / 8)
-_STEP_EDGES = np.sqrt(_STEPS[1:] * _STEPS[:-1])
+_STEPS_IN_A_DOUBLING = 8
+_LOWEST_STEP = -20 * _STEPS_IN_A_DOUBLING
+_STEPS = 2.0 ** (np.arange(_LOWEST_STEP, 44 * _STEPS_IN_A_DOUBLING) / _STEPS_IN_A_DOUBLING)
 MIN_PRIOR_EVENTS = 0.1  # that the prior counts for
 _MAX_PRIOR_EVENTS = 20.0
 _SURE = 3.0  # standard errors
@@ -106,7 +107,10 @@ def _share_to_be_new(tally: LevelTally) -> float:
 
 def _stepped(values: Array) -> Array:
     xp = module_of(values)
-    return move(_STEPS, xp)[xp.searchsorted(move(_STEP_EDGES, xp), values)]
+    steps = xp.log(values.clip(_STEPS[0], _STEPS[-1]))
+    steps *= _STEPS_IN_A_DOUBLING / math.log(2)
+    steps += 0.5 - _LOWEST_STEP  # so that dropping the fraction gives the nearest one's position
+    return move(_STEPS, xp)[steps.astype(np.int64)]
 
 
 def _smoothing(tally: LevelTally, expected: Array) -> float | None:

@@ -11,7 +11,7 @@ from rareclass._features.input_column import InputColumn
 from rareclass._tables.columns import Kind
 from rareclass._tables.layout import Layout
 from rareclass._tables.records import Records, is_records
-from rareclass._tables.table import MatrixTable, Table, TrainingTable, describe, selected
+from rareclass._tables.table import MatrixTable, Table, TableView, describe, selected
 from rareclass._tables.wrap_table import as_table
 
 
@@ -35,8 +35,10 @@ class Matcher:
         )
 
     def match(self, table: Table) -> Table:
+        if isinstance(table, TableView):
+            return table
         source, positions = table.source
-        if positions is None and not isinstance(table, TrainingTable):  # or it is matched already
+        if positions is None:  # or it is matched already
             if isinstance(source, Records) or is_records(source):
                 return self._of_records(table)
             # A small frame is read as one float64 matrix, which does not hold every level exactly.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -18,10 +18,12 @@ from rareclass._features.input_column import InputColumn, Reading
 from rareclass._features.matching import Matcher
 from rareclass._features.ops import ArrayOps, Value
 from rareclass._features.plain import AlwaysMissing, Number
+from rareclass._features.read_rows import ByInput, ReadRows, Reads
 from rareclass._features.record_encoder import RecordEncoder
 from rareclass._tables.columns import Kind
 from rareclass._tables.layout import Layout
 from rareclass._tables.table import (
+    NO_COLUMNS,
     FewRows,
     LazyColumns,
     LookUps,
@@ -134,20 +136,39 @@ class Schema:
         if isinstance(table, TrainingTable):
             out_of_fold = table.look_ups(rows)
             table = table.plain
-        if isinstance(table, MatrixTable):
-            return self._encode_matrix(table, rows, out_of_fold)
+        if isinstance(table, ReadRows):
+            return self._encode_read(table, rows, out_of_fold)
         if isinstance(table, FewRows) and isinstance(rows, slice) and not out_of_fold:
             encoded = self._record_encoder.encode(table, rows)
             if encoded is not None:
                 return encoded
+        return self._encode(table, rows, out_of_fold)
+
+    def read(self, table: Table, rows: Rows, counted: Collection[int]) -> Reads:
+        """For `ReadRows`. The features at the `counted` positions are left to be looked up."""
+        inputs = self.inputs(table, rows)
+        wanted = (each for position in counted for each in self.features[position].inputs)
+        read = {(column, reading): inputs.read(column, reading) for column, reading, _ in wanted}
+        return Reads(self._encode(table, rows, {}, skipped=counted), read)
+
+    def _encode_read(self, table: ReadRows, rows: Rows, out_of_fold: LookUps) -> Array:
+        encoded, read = table.reads_of(rows)
+        inputs = Inputs(self, NO_COLUMNS, read)
+        return fill(encoded, self._outputs(out_of_fold, inputs, table, out_of_fold))
+
+    def _encode(
+        self, table: Table, rows: Rows, out_of_fold: LookUps, skipped: Collection[int] = ()
+    ) -> Array:
+        if isinstance(table, MatrixTable):
+            return self._encode_matrix(table, rows, out_of_fold, skipped)
         n_rows = len(range(table.n_rows)[rows] if isinstance(rows, slice) else rows)
         encoded = table.xp.empty((n_rows, self.n_outputs), np.float32, order="F")
-        every_feature = range(len(self.computed))
-        return fill(
-            encoded, self._outputs(every_feature, self.inputs(table, rows), table, out_of_fold)
-        )
+        due = (j for j in range(len(self.computed)) if j not in skipped)
+        return fill(encoded, self._outputs(due, self.inputs(table, rows), table, out_of_fold))
 
-    def _encode_matrix(self, table: MatrixTable, rows: Rows, out_of_fold: LookUps) -> Array:
+    def _encode_matrix(
+        self, table: MatrixTable, rows: Rows, out_of_fold: LookUps, skipped: Collection[int]
+    ) -> Array:
         """The plain numbers are copied all at once, since there may be thousands of columns."""
         matrix = table.matrix(rows)
         if self.is_verbatim:
@@ -159,7 +180,8 @@ class Schema:
             encoded = matrix[:, move(self.column_of_output, table.xp)].astype(
                 np.float32, copy=False
             )
-        return fill(encoded, self._outputs(self._not_copied, inputs, table, out_of_fold))
+        due = (j for j in self._not_copied if j not in skipped)
+        return fill(encoded, self._outputs(due, inputs, table, out_of_fold))
 
     def _outputs(
         self, positions: Iterable[int], inputs: Inputs, table: Table, out_of_fold: LookUps
@@ -202,10 +224,10 @@ class Schema:
 class Inputs:
     """Some rows' columns, as features read them. Each is read once, when it is first asked for."""
 
-    def __init__(self, schema: Schema, columns: LazyColumns) -> None:
+    def __init__(self, schema: Schema, columns: LazyColumns, read: ByInput | None = None) -> None:
         self.columns = columns
         self._schema = schema
-        self._read: dict[tuple[int, Reading], Array] = {}
+        self._read = read or {}
 
     def read(self, column: int, reading: Reading) -> Array:
         if (column, reading) not in self._read:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from rareclass._core.messages import warn_user
 from rareclass._core.text import capitalised
+from rareclass._feature_search.clocks import likely_clock
 from rareclass._fit.config import PIECES, FitConfig
 from rareclass._fit.rows.copies import find_copies
 from rareclass._fit.rows.count import TrainingRows, count_rows
@@ -19,7 +20,6 @@ from rareclass._fit.rows.counts import PieceReader, are_counts
 from rareclass._fit.rows.entities import find_entity, read_entities
 from rareclass._fit.rows.fold_maker import USUAL_FOLDS, FoldMaker
 from rareclass._fit.rows.folds import Folds
-from rareclass._fit.rows.gather import FitPart
 from rareclass._fit.rows.leaks import find_leaks
 from rareclass._fit.rows.order import is_sorted_by_category
 from rareclass._fit.rows.weighting import Weighting
@@ -27,6 +27,7 @@ from rareclass._fit.survey import Survey, survey_with
 from rareclass._model.plan import Remark
 from rareclass._selection.splits import TooFewToFoldError
 from rareclass._sources.arguments import Data
+from rareclass._sources.interface import Part
 from rareclass._tables.clock import Clock
 from rareclass._tables.date_spellings import DayOrder
 from rareclass._tables.wrap_table import as_table
@@ -42,8 +43,8 @@ class Surveyed(NamedTuple):
 
 def survey_rows(config: FitConfig, data: Data, rows: TrainingRows) -> Surveyed:
     surveyor = _Surveyor(config, data, rows)
+    surveyor.survey_by_the_clock()
     surveyor.name_leaks_and_counters()
-    surveyor.heed_the_clock()
     surveyor.heed_order_and_copies()
     surveyor.heed_entities()
     surveyor.heed_counts()
@@ -53,14 +54,33 @@ def survey_rows(config: FitConfig, data: Data, rows: TrainingRows) -> Surveyed:
 class _Surveyor:
     """Holds the latest survey, and what made its folds."""
 
+    survey: Survey
+
     def __init__(self, config: FitConfig, data: Data, rows: TrainingRows) -> None:
         self._config = config
         self._data = data
         self._weighting = Weighting.read(config, data.costs, rows)
         self._maker = FoldMaker(config, rows, data)
         self.rows = rows
-        self.survey = self._survey_with(self._maker.make())
         self.remarks: dict[int, Remark] = {}
+
+    def survey_by_the_clock(self) -> None:
+        """The first survey. A right guess at an unnamed clock saves making it twice."""
+        plain = self._maker
+        guess = None if plain.has_clock else self._guess_at_the_clock()
+        if guess is None or not self._try_clock(guess, None) or self.survey.clocks.found != guess:
+            self._maker = plain
+            self.survey = self._survey_with(plain.make())
+            if not plain.has_clock and (found := self.survey.clocks.found) is not None:
+                self._try_clock(found, self.survey.schema.columns[found].day_order)
+
+        delay = self._config.label_delay
+        if not plain.has_clock and (found := self.survey.clocks.found) is not None:
+            delay.check_suits(self.survey.schema.columns[found].kind.is_time)
+            if self._maker.has_clock:
+                self.remarks[found] = "clock"
+        if delay.length and not self._maker.has_clock:
+            raise ValueError("label_delay needs to know when each row happened. Pass time= too.")
 
     def name_leaks_and_counters(self) -> None:
         survey = self.survey
@@ -76,18 +96,6 @@ class _Surveyor:
                 f"{capitalised(survey.schema.described[j])} is taken for {taken_for}, and gives no "
                 f"feature, though risk varies with it. If it is a quantity, {cure}."
             )
-
-    def heed_the_clock(self) -> None:
-        delay = self._config.label_delay
-        found = self.survey.clocks.found
-        if not self._maker.has_clock and found is not None:
-            column = self.survey.schema.columns[found]
-            delay.check_suits(column.kind.is_time)
-            clocks = self.survey.parts.map(partial(_read_clock, found, column.day_order)).keep()
-            if self._try(self._maker.with_clock(clocks)):
-                self.remarks[found] = "clock"
-        if delay.length and not self._maker.has_clock:
-            raise ValueError("label_delay needs to know when each row happened. Pass time= too.")
 
     def heed_order_and_copies(self) -> None:
         if not self._maker.has_free_hand:
@@ -152,6 +160,14 @@ class _Surveyor:
         self._maker = FoldMaker(config, self.rows, self._data)
         self.survey = self._survey_with(self._maker.make())
 
+    def _guess_at_the_clock(self) -> int | None:
+        guesses = self.rows.reader.parts("X").first().map(_likely_clock).collect()
+        return next(iter(guesses), None)
+
+    def _try_clock(self, position: int, order: DayOrder | None) -> bool:
+        clocks = self.rows.reader.parts("X").map(partial(_read_clock, position, order)).keep()
+        return self._try(self._maker.with_clock(clocks))
+
     def _survey_with(self, folds: Folds, may_align: bool = True) -> Survey:
         return survey_with(self._config, self.rows, self._weighting, folds, may_align)
 
@@ -166,8 +182,12 @@ class _Surveyor:
         return True
 
 
-def _read_clock(position: int, order: DayOrder | None, part: FitPart) -> Clock:
-    column = as_table(part.X, keep_types=True).whole_column(position)
+def _likely_clock(part: Part) -> int | None:
+    return likely_clock(as_table(part.data.X, keep_types=True))
+
+
+def _read_clock(position: int, order: DayOrder | None, part: Part) -> Clock:
+    column = as_table(part.data.X, keep_types=True).whole_column(position)
     return Clock.read(
         part.backend, column, part.is_whole, is_local=True, may_have_gaps=True, order=order
     )

@@ -28,6 +28,13 @@ def validate_forest(forest: Forest) -> None: ...
 def calibrate(
     scores: NDArray[np.float32], calibration: Calibration, out: NDArray[np.float64]
 ) -> None: ...
+def row_products(
+    values: NDArray[np.float32],
+    rows: NDArray[np.int32],
+    factors: NDArray[np.float64],
+    factors_rows: NDArray[np.int32],
+    products: NDArray[np.float64],
+) -> None: ...
 def bin_negatives(
     table: GapTable,
     scores: NDArray[np.floating],

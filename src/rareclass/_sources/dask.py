@@ -153,6 +153,9 @@ class DaskSource(Generic[Item]):
         items = dask.compute(*self.map(brought_to_host)._tasks)
         return [item for item in items if item is not None]
 
+    def first(self) -> Self:
+        return replace(self, _tasks=self._tasks[:1])
+
     def regroup(self, picks: Sequence[Callable[[Item], Any]]) -> list[Source[Any]]:
         """Nearby partitions' pieces are joined first, or there would be a task for each piece."""
         pieces = self.map(partial(_pick_all, picks))._tasks

@@ -67,6 +67,9 @@ class Source(Protocol[Item]):
     def collect(self) -> Sequence[Item]:
         """The items themselves, which must be small."""
 
+    def first(self) -> Source[Item]:
+        """The first item alone. It depends on the parts' sizes, so it must decide no result."""
+
     def regroup(self, picks: Sequence[Callable[[Item], Joinable | None]]) -> list[Source[Any]]:
         """Where rows meet. For each pick, a source of one item: the join of what it takes from
         every part. All the picks share one reading.

@@ -88,6 +88,9 @@ class MemorySource(Generic[Item]):
     def collect(self) -> list[Item]:
         return [make() for make in self._makers]
 
+    def first(self) -> MemorySource[Item]:
+        return MemorySource(self.backend, self._makers[:1])
+
     def regroup(self, picks: Sequence[Callable[[Item], Any]]) -> list[Source[Any]]:
         """Each pick waits until it is needed, so only one batch's rows are held at a time."""
         kept = self.keep()

@@ -6,6 +6,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from typing import IO, Any, Generic
 
 import numpy as np
@@ -94,6 +95,9 @@ class StreamSource(Generic[Item]):
 
     def collect(self) -> list[Item]:
         return list(map(brought_to_host, self._present()))
+
+    def first(self) -> StreamSource[Item]:
+        return replace(self, _read=lambda: islice(self._read(), 1), _n_items=1)
 
     def regroup(self, picks: Sequence[Callable[[Item], Any]]) -> list[Source[Any]]:
         offsets: list[list[int]] = [[] for _ in picks]

@@ -38,6 +38,9 @@ class LazyColumns:
         return map(self.__getitem__, range(self._n_columns))
 
 
+NO_COLUMNS = LazyColumns(0, [].__getitem__)
+
+
 class MatrixTable:
     """A dense or sparse matrix of real numbers. A sparse matrix's absent entries are zeros."""
 
@@ -155,23 +158,30 @@ class FewRows(ColumnTable):
         )
 
 
-class TrainingTable(ColumnTable):
-    """A view of training rows, for which what is known of a level depends on the row's subfold."""
+class TableView(ColumnTable):
+    """Stands for a table that has been matched to a schema."""
 
-    def __init__(self, plain: Table, subfolds: Array, look_ups: LookUps) -> None:
-        """Each of the `look_ups` takes the rows' subfolds, and then their levels."""
+    def __init__(self, plain: Table) -> None:
         self.plain = plain
         self.source = plain.source
         self.xp = plain.xp
         self.names = plain.names
         self.n_rows = plain.n_rows
         self.n_columns = plain.n_columns
-        self._subfolds = subfolds
-        self._look_ups = look_ups
 
     @cached_property
     def _columns(self) -> list[Column]:  # type: ignore[override]
         return list(self.plain.columns(slice(None)))
+
+
+class TrainingTable(TableView):
+    """A view of training rows, for which what is known of a level depends on the row's subfold."""
+
+    def __init__(self, plain: Table, subfolds: Array, look_ups: LookUps) -> None:
+        """Each of the `look_ups` takes the rows' subfolds, and then their levels."""
+        super().__init__(plain)
+        self._subfolds = subfolds
+        self._look_ups = look_ups
 
     def look_ups(self, rows: Rows) -> LookUps:
         """Each takes the levels of these rows."""

@@ -22,6 +22,7 @@ from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.arrays import Array, module_of, move, to_host
 from rareclass._core.random import seed_of
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
+from rareclass._features.encoded_rows import EncodedRows
 from rareclass._fit.rows.gather import FitPart, Pick
 from rareclass._fit.rows.weighting import Weighting
 from rareclass._fit.training.pilots import Pilot
@@ -171,20 +172,31 @@ def harden(
 def _score_with_pilots(
     pilots: list[Pilot], predictors: list[Predictor], encoder: OutOfFoldEncoder, part: FitPart
 ) -> PilotScores:
-    xp = part.backend.xp
+    backend = part.backend
+    xp = backend.xp
     plain = encoder.plain_table(part.X)
+    subfolds = move(part.subfolds, plain.xp)
+    score_bins = [xp.empty(len(part.rows), np.uint8) for _ in pilots]
 
-    def score_bin_of(scores: Array) -> Array:
-        hardness = 1 - scores if part.rows.event_is_larger else scores
-        return xp.rint(xp.sqrt(hardness) * _TOP_SCORE_BIN).astype(np.uint8)
+    def score_chunk(chunk: slice) -> None:
+        read = encoder.read_once(backend, plain, chunk)
+        for pilot, predictor, own_bins in zip(pilots, predictors, score_bins, strict=True):
+            table = encoder.training_table(read, subfolds, pilot.sampler.plan.is_used)
+            scores = predictor.mean_score(backend, EncodedRows(encoder.schema, table, chunk, xp))
+            hardness = 1 - scores if part.rows.event_is_larger else scores
+            own_bins[chunk] = xp.rint(xp.sqrt(hardness) * _TOP_SCORE_BIN)
 
-    score_bins = []
-    counts = []
-    for pilot, predictor in zip(pilots, predictors, strict=True):
-        table = encoder.training_table(plain, part.subfolds, pilot.sampler.plan.is_used)
-        score_bins.append(move(predictor.score(part.backend, table, score_bin_of), xp))
-        count = partial(_count_score_bins, part, pilot.draws, score_bins[-1])
-        counts.append(xp.stack(list(part.backend.map(count, part.rows.chunks))))
+    list(backend.map(score_chunk, backend.chunks(plain.n_rows, plain.n_columns)))
+    counts = [
+        xp.stack(
+            list(
+                backend.map(
+                    partial(_count_score_bins, part, pilot.draws, own_bins), part.rows.chunks
+                )
+            )
+        )
+        for pilot, own_bins in zip(pilots, score_bins, strict=True)
+    ]
     return PilotScores(part.rows.number, score_bins, xp.stack(counts))
 
 
