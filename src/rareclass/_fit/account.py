@@ -9,12 +9,12 @@ from typing import Any
 from rareclass._core.text import counted
 from rareclass._features.readings import feature_names, readings
 from rareclass._fit.config import FitConfig
-from rareclass._fit.rounds import AllRounds, PlanRounds
 from rareclass._fit.rows.count import PartRows, TrainingRows
 from rareclass._fit.rows.folds import Folds
 from rareclass._fit.suitable_folds import Surveyed
 from rareclass._fit.survey import Survey
-from rareclass._model.plan import Plan, Trial
+from rareclass._fit.training.train import AllRounds, PlanRounds
+from rareclass._model.plan import Plan
 from rareclass._model.state import Origin, TrainedOn
 from rareclass._selection.draws import Pool, Redraw, RoundRows
 from rareclass._tables.time_lengths import TimeLength
@@ -60,7 +60,6 @@ def _pool_of(rows: PartRows) -> Pool:
 def _plan(config: FitConfig, surveyed: Surveyed, rounds: AllRounds, nested: list[Any]) -> Plan:
     rows = surveyed.rows
     n_smaller = rows.n_smaller
-    verdict = rounds.verdict
     schema = rounds.deployed.predictor.schema
     remarks = {schema.labels[j]: remark for j, remark in sorted(surveyed.remarks.items())}
     remarks |= dict.fromkeys(map(str, nested), "nested")
@@ -73,23 +72,14 @@ def _plan(config: FitConfig, surveyed: Surveyed, rounds: AllRounds, nested: list
         "sampling_strategy": ratio.reason,
         "n_estimators": n_rounds.reason,
     }
-    trials: tuple[Trial, ...] = ()
-    loss = None
-    if verdict is not None:
-        mix = verdict.mixes[verdict.best()]
-        trials = tuple(
-            Trial(_written(params), int(mix[number]), round(verdict.loss_alone(number), 4))
-            for number, params in enumerate(config.settings(n_smaller))
-        )
-        loss = round(float(verdict.losses[verdict.best()].sum()), 4)
     return Plan(
         estimator=_name(estimator.value),
         sampler=_name(config.sampling.value),
         sampling_strategy=ratio.value or None,
         n_estimators=n_rounds.value,
         reasons=reasons,
-        trials=trials,
-        loss=loss,
+        trials=rounds.trials,
+        loss=rounds.loss,
         columns=readings(schema, remarks),
         features=feature_names(schema),
         folds=_described(surveyed.survey.folds, config.label_delay),
@@ -110,7 +100,3 @@ def _name(choice: Any) -> str:
     if isinstance(choice, list | tuple):
         return " + ".join(map(_name, choice))
     return str(choice) if isinstance(choice, str | None) else type(choice).__name__
-
-
-def _written(params: Any) -> str:
-    return ", ".join(f"{name}={value}" for name, value in params.items())

@@ -20,14 +20,12 @@ _MANY_POSITIVES = 5000
 # some tens of thousands, more add little but time.
 _MAX_FOR_EACH = 50
 _MIN_FOR_EACH = 5
-_ENOUGH_ROWS = 40_000
+_ENOUGH_ROWS = 25_000
 
-# Shallow, damped trees suit weak signal and a changing world, and deep ones strong interactions.
-_TREE_SETTINGS: tuple[dict[str, Any], ...] = (
-    {"max_depth": 4, "reg_lambda": 30, "colsample_bynode": 0.2},
-    {"max_depth": 6, "reg_lambda": 10, "colsample_bynode": 0.3},
-    {"max_depth": 8},
-)
+# Trials learn quickly, so that they need few trees.
+_TRIAL_RATE = 0.2
+_SLOWEST_RATE = 0.1
+_MOST_SLOWED_TREES = 200  # in a deployed round; more would gain little, and be slow to score
 
 # With many positives, the smallest leaves only add noise, and time to score them.
 _POSITIVES_FOR_EACH_LEAF_WEIGHT = 2000
@@ -37,6 +35,37 @@ _MAX_LEAF_WEIGHT = 5
 class Choice(NamedTuple):
     value: Any
     reason: str
+
+
+class TreeSetting(NamedTuple):
+    """Parameters of a booster's trees. Unless they have `n_estimators`, trials find that."""
+
+    params: dict[str, Any]
+    reach: float = 1.0  # how much further deployed rounds boost than a trial round best does
+    may_slow: bool = False  # whether they take smaller steps, and more of them
+
+    def on_trial(self, n_trees: int) -> dict[str, Any]:
+        quick = {} if "n_estimators" in self.params else {"learning_rate": _TRIAL_RATE}
+        return quick | self.params | {"n_estimators": n_trees}
+
+    def deployed(self, best_on_trial: int) -> dict[str, Any]:
+        if "n_estimators" in self.params:
+            return self.params
+        n_steps = round(self.reach * best_on_trial)
+        if "learning_rate" in self.params:
+            return self.params | {"n_estimators": n_steps}
+        most = max(n_steps, _MOST_SLOWED_TREES) if self.may_slow else n_steps
+        n_trees = min(round(n_steps * _TRIAL_RATE / _SLOWEST_RATE), most)
+        rate = round(_TRIAL_RATE * n_steps / n_trees, 2)
+        return self.params | {"learning_rate": rate, "n_estimators": n_trees}
+
+
+# Shallow, damped trees suit weak signal and a changing world, and deep ones strong interactions.
+# Each round of deep trees overfits in its own way, so their mean gains from boosting for longer.
+_TREE_SETTINGS = (
+    TreeSetting({"max_depth": 5, "reg_lambda": 20, "colsample_bynode": 0.3}),
+    TreeSetting({"max_depth": 8}, reach=1.5, may_slow=True),
+)
 
 
 def is_auto(setting: Any) -> bool:
@@ -91,12 +120,13 @@ def choose_ratio(given: Any, is_hard: bool, n_smaller: int) -> Choice:
     )
 
 
-def tree_settings(given: Mapping[str, Any] | None, n_smaller: int) -> list[dict[str, Any]]:
+def tree_settings(given: Mapping[str, Any] | None, n_smaller: int) -> list[TreeSetting]:
     """The settings to weigh. What the user gave is in them all, so some may turn out the same."""
     leaf_weight = min(n_smaller // _POSITIVES_FOR_EACH_LEAF_WEIGHT, _MAX_LEAF_WEIGHT)
     shared = {"min_child_weight": leaf_weight} if leaf_weight > 1 else {}
-    settings: list[dict[str, Any]] = []
-    for defaults in _TREE_SETTINGS:
-        if (setting := with_defaults(given, defaults | shared)) not in settings:
-            settings.append(setting)
+    settings: list[TreeSetting] = []
+    for usual in _TREE_SETTINGS:
+        params = with_defaults(given, usual.params | shared)
+        if all(params != each.params for each in settings):
+            settings.append(usual._replace(params=params))
     return settings

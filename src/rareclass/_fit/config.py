@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any
@@ -102,11 +102,13 @@ class FitConfig:
     def learner(self, device: str) -> Choice:
         return auto.choose_estimator(self.estimator, self.estimator_params, device)
 
-    def settings(self, n_smaller: int) -> Sequence[Any]:
-        """The `estimator_params` to weigh against each other."""
-        if is_auto(self.sampler) and self.is_hard:
-            return auto.tree_settings(self.estimator_params, n_smaller)
-        return [self.estimator_params]
+    def tree_settings(self, n_smaller: int) -> list[auto.TreeSetting]:
+        """Those to put on trial. There are none if the user has left nothing to choose."""
+        if not (is_auto(self.sampler) and self.is_hard):
+            return []
+        settings = auto.tree_settings(self.estimator_params, n_smaller)
+        is_settled = len(settings) == 1 and "n_estimators" in settings[0].params
+        return [] if is_settled else settings
 
     @property
     def tunes_threshold(self) -> bool:
@@ -123,16 +125,14 @@ class FitConfig:
     def learns_row_costs(self, data: Data) -> bool:
         return self.weighs_by_costs and data.costs is not None and data.costs.is_per_row
 
-    def recipes(self, device: str, n_smaller: int) -> list[list[Recipe]]:
-        """The learners of each of `settings`."""
-        estimator = self.learner(device).value
-        settings = self.settings(n_smaller)
-        return [choose_learners(estimator, each, device, self.is_hard) for each in settings]
+    def recipes(self, device: str, params: Any) -> list[Recipe]:
+        """The learners, with these in place of `estimator_params`."""
+        return choose_learners(self.learner(device).value, params, device, self.is_hard)
 
     def check_suits(self, reader: Reader) -> None:
         if not reader.is_whole:
             self._check_takes_parts()
-        self.recipes(reader.device, n_smaller=1)
+        self.recipes(reader.device, self.estimator_params)
 
     def _check_takes_parts(self) -> None:
         """The one list of what a fit from files or from Dask refuses."""

@@ -14,9 +14,9 @@ from rareclass._fit.config import NO_CLOSED_FORM, FitConfig
 from rareclass._fit.held_out.cross_fit import CrossFit
 from rareclass._fit.held_out.in_service import for_calibration
 from rareclass._fit.keepsakes import baseline_of, own_rows_of, rates_end_of
-from rareclass._fit.rounds import AllRounds, PlanRounds
 from rareclass._fit.rows.count import TrainingRows
 from rareclass._fit.survey import Survey
+from rareclass._fit.training.train import AllRounds, PlanRounds
 from rareclass._model.policy import on_scale, with_rule
 from rareclass._model.state import Model, Origin
 from rareclass._packed.calibration import Calibration

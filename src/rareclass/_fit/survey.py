@@ -76,7 +76,7 @@ def survey_with(
     samplers: Sequence[Sampler] = uniform
     pilots = []
     if config.is_hard:
-        n_draws = max(plans[0].n_rounds, len(config.settings(rows.n_smaller)))
+        n_draws = max(plans[0].n_rounds, len(config.tree_settings(rows.n_smaller)))
         pilots = make_pilots(config, uniform, sizes, n_draws)
         samplers = [pilot.sampler for pilot in pilots]
     elif config.has_sampler_object:

@@ -95,6 +95,22 @@ class Forest:
             for arrays in zip(*pieces.values(), strict=True)
         ]
 
+    def first_trees(self, n_trees: int) -> Self:
+        """Of a forest of one round, sharing its memory."""
+        n_nodes = self.nodes_per_tree[:n_trees].sum()
+        return replace(
+            self,
+            trees_per_round=np.array([n_trees], np.int32),
+            nodes_per_tree=self.nodes_per_tree[:n_trees],
+            categories=self.categories[: self.set_size[:n_nodes].sum()],
+            **{name: getattr(self, name)[:n_nodes] for name in _NODE_ARRAYS},
+        )
+
+    def continued_by(self, later: Self) -> Self:
+        """One round, from the trees of two forests of one round each."""
+        n_trees = self.trees_per_round + later.trees_per_round
+        return replace(self.join([self, later]), trees_per_round=n_trees)
+
     @property
     def n_codes(self) -> Array:
         """For each node, how many categories its feature has; 0 at a numeric split or a leaf."""

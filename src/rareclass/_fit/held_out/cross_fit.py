@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+import numpy as np
+
 from rareclass._calibration.alignment import PairedScores, align, align_by_training_rows
 from rareclass._calibration.curves import Histogram
 from rareclass._core.arrays import Array, move
@@ -11,9 +13,9 @@ from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
 from rareclass._fit.config import FitConfig
 from rareclass._fit.held_out.in_service import curve_to_service
 from rareclass._fit.held_out.score import HeldOut, SplitScorer, score_held_out
-from rareclass._fit.rounds import AllRounds
 from rareclass._fit.rows.count import TrainingRows
 from rareclass._fit.survey import Survey
+from rareclass._fit.training.train import AllRounds
 from rareclass._packed.calibration import Calibration
 from rareclass._scoring.predictor import Predictor
 from rareclass._selection.subfolds import in_subfolds
@@ -34,15 +36,22 @@ def cross_fit(
     rounds: AllRounds,
 ) -> CrossFit:
     deployed = rounds.deployed.predictor
-    deployed_scores = _scores(deployed, encoder, survey)
+    backend = survey.parts.backend
     sample = survey.samples.for_alignment
+    table = encoder.read_once(backend, encoder.plain_table(sample.gathered.X), sample.rows)
+
+    def scores_of(predictor: Predictor, used: Array | None = None) -> Array:
+        """Of the sample, as rounds that use these subfolds see it."""
+        view = encoder.training_table(table, sample.gathered.subfolds, used)
+        return move(predictor.score(backend, view, rows=sample.rows), backend.xp)
+
+    deployed_scores = scores_of(deployed)
     if not rounds.by_split:
-        backend = survey.parts.backend
         scored = Scored(backend, sample.is_event, deployed_scores, sample.sample_weights)
         return CrossFit(None, Histogram.of(scored))
     splits = survey.folds.splits
     paired = [
-        PairedScores(_scores(split.predictor, encoder, survey, is_used), deployed_scores)
+        PairedScores(scores_of(split.predictor, is_used), deployed_scores)
         for split, is_used in zip(rounds.by_split, splits.trains, strict=True)
     ]
     curves = _curves(survey, rounds, paired, rows.event_is_larger, config.has_boosted_rounds)
@@ -50,22 +59,13 @@ def cross_fit(
         SplitScorer(splits.trains[number], splits.tests[number], split.predictor, curves[number])
         for number, split in enumerate(rounds.by_split)
     ]
-    if to_service := curve_to_service(sample, encoder, scorers, deployed, rows.event_is_larger):
+    to_service = curve_to_service(sample, table, encoder, scorers, deployed, rows.event_is_larger)
+    if to_service:
         scorers = [scorer._replace(curves=[*scorer.curves, to_service]) for scorer in scorers]
     held_out = score_held_out(
         survey.parts, encoder, scorers, rows.reader.verbose, to_service is not None
     )
     return CrossFit(held_out, held_out.histogram)  # the rounds flatter rows that they trained on
-
-
-def _scores(
-    predictor: Predictor, encoder: OutOfFoldEncoder, survey: Survey, used: Array | None = None
-) -> Array:
-    """Of the sample for alignment, as rounds that use these subfolds see it."""
-    backend = survey.parts.backend
-    gathered, rows = survey.samples.for_alignment
-    table = encoder.training_table(encoder.plain_table(gathered.X), gathered.subfolds, used)
-    return move(predictor.score(backend, table, rows=rows), backend.xp)
 
 
 def _curves(
@@ -91,8 +91,11 @@ def _curves(
                 False
             )
         direct.append(align(scores, is_unseen, is_used & ~is_larger, event_is_larger))
-        if are_boosted and is_unseen is None and split.to_deployed_mix is None:
-            on_training_rows.append(scores.where(is_used & is_larger))
+        if are_boosted and is_unseen is None:
+            own, deployed = scores.where(is_used & is_larger)
+            if split.to_deployed_mix:
+                own = survey.parts.backend.calibrate(own, split.to_deployed_mix).astype(np.float32)
+            on_training_rows.append(PairedScores(own, deployed))
 
     for_all_splits = align_by_training_rows(on_training_rows)
     return [

@@ -20,6 +20,7 @@ from rareclass._scoring.predictor import Predictor
 from rareclass._selection.subfolds import in_subfolds
 from rareclass._sweep.scored import Scored
 from rareclass._tables.containers import take_rows
+from rareclass._tables.table import Table
 
 _KNOT_STEP = 0.25  # fine, since the rows of one risky level make a lump among the scores
 _MIN_LATER_ROWS = 100  # of each class
@@ -27,32 +28,39 @@ _MIN_LATER_ROWS = 100  # of each class
 
 def curve_to_service(
     sample: RowSample,
+    plain: Table,
     encoder: OutOfFoldEncoder,
     splits: list[SplitScorer],
     deployed: Predictor,
     event_is_larger: bool,
 ) -> Calibration | None:
-    """None if the rows' rates come from all other subfolds already, or if there are none."""
+    """None if the rows' rates come from all other subfolds already, or if there are none.
+
+    `plain` is the table that the sample's rows are in.
+    """
     if not encoder.sums or not encoder.known.are_in_the_past:
         return None
     splits = [split for split in splits if in_subfolds(sample.subfolds, split.is_tested).any()]
     if not splits:
         return None
-    held_out = _count_scores(sample, encoder, splits, aged=True)
+    held_out = _count_scores(sample, plain, encoder, splits, aged=True)
     by_deployed = [split._replace(predictor=deployed, curves=[]) for split in splits]
-    seen = _count_scores(sample, encoder, by_deployed, aged=False)
+    seen = _count_scores(sample, plain, encoder, by_deployed, aged=False)
     # The deployed rounds flatter the smaller class, which they have seen whole.
-    unseen = _count_scores(sample, encoder, splits, aged=False)
+    unseen = _count_scores(sample, plain, encoder, splits, aged=False)
     of_others, of_events = (unseen, seen) if event_is_larger else (seen, unseen)
     return between_histograms(held_out.total, of_others.negative + of_events.positive, _KNOT_STEP)
 
 
 def _count_scores(
-    sample: RowSample, encoder: OutOfFoldEncoder, splits: list[SplitScorer], aged: bool
+    sample: RowSample,
+    plain: Table,
+    encoder: OutOfFoldEncoder,
+    splits: list[SplitScorer],
+    aged: bool,
 ) -> Histogram:
     """Of the sampled rows that each split holds out, with aged rates or the whole table's."""
     gathered = sample.gathered
-    plain = encoder.plain_table(gathered.X)
 
     def of_split(split: SplitScorer) -> Scored:
         rows = sample.rows[in_subfolds(sample.subfolds, split.is_tested)]

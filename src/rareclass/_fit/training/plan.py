@@ -13,6 +13,7 @@ from rareclass._core.random import Stream
 from rareclass._fit.config import CROSS_FIT, DEPLOYED, FitConfig
 from rareclass._fit.rows.count import PartRows, TrainingRows
 from rareclass._fit.rows.folds import ClassSizes
+from rareclass._packed.forest import Forest
 from rareclass._selection.draws import n_drawn
 from rareclass._selection.splits import lacks_a_class
 from rareclass._selection.subfolds import SubfoldSplits, in_subfolds
@@ -63,6 +64,7 @@ class Job(NamedTuple):
     sampler: int
     draw: int
     setting: int = 0
+    so_far: Forest | None = None  # the trees that it has already, and that the new ones correct
 
     @property
     def key(self) -> JobKey:
@@ -70,7 +72,8 @@ class Job(NamedTuple):
 
     @property
     def stream(self) -> Stream:
-        return self.plan.stream.child(self.draw)
+        stream = self.plan.stream.child(self.draw)
+        return stream if self.so_far is None else stream.child(len(self.so_far.nodes_per_tree))
 
 
 def leaves_rows_unseen(config: FitConfig, training_rows: TrainingRows) -> bool:

@@ -5,21 +5,28 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from rareclass._backend import Backend
+from rareclass._calibration.curves import log_odds
 from rareclass._core.arrays import Array, find_sorted, move
 from rareclass._core.progress import Verbose, logged_time, progress
 from rareclass._feature_search.out_of_fold import OutOfFoldEncoder
-from rareclass._fit.rows.gather import FitPart, Gathered
+from rareclass._features.schema import Schema
+from rareclass._fit.rows.gather import FitPart, Gathered, Pick
 from rareclass._fit.rows.samples import RowSample
+from rareclass._fit.training.hard import Hard
 from rareclass._fit.training.plan import Job, JobKey
 from rareclass._fit.training.samplers import BatchRows, DrawnRound, Sampler, Uniform
 from rareclass._learners import Learner, Recipe, RoundContext, Sample
-from rareclass._scoring.predictor import RoundSet
+from rareclass._model.plan import Trial
+from rareclass._packed.calibration import Calibration
+from rareclass._scoring.predictor import Predictor, RoundSet
 from rareclass._sources.interface import Reader, Source
+from rareclass._tables.key_index import distinct
 from rareclass._tables.wrap_table import as_table
 
 # In the rounds that are trained together. Rows that had to be gathered are held as a copy too.
@@ -83,6 +90,25 @@ class TrainedRound(NamedTuple):
     log_odds: float  # that its learners saw, by their own settings too; NaN if that is unknown
     rows: Array | None  # among all rows, for a deployed round whose rows cannot be redrawn
     watched: Array | None  # which of the watched rows it trained on
+
+
+class PlanRounds(NamedTuple):
+    rounds: list[TrainedRound]  # none for a split whose rounds were on trial
+    predictor: Predictor
+    to_deployed_mix: Calibration | None = None  # a curve, if these are of another mix
+
+    @classmethod
+    def of(cls, schema: Schema, trained: dict[JobKey, TrainedRound], jobs: list[Job]) -> Self:
+        rounds = [trained[job.key] for job in jobs]
+        by_learner = zip(*(each.by_learner for each in rounds), strict=True)
+        return cls(rounds, Predictor(schema, [type(sets[0]).join(sets) for sets in by_learner]))
+
+
+class AllRounds(NamedTuple):
+    deployed: PlanRounds
+    by_split: list[PlanRounds]
+    trials: tuple[Trial, ...] = ()  # if settings were weighed
+    loss: float | None = None  # of the mix that won
 
 
 @dataclass(frozen=True)
@@ -194,22 +220,34 @@ class _Trainer:
             results.append((job.key, result))
         return results
 
-    def _draw(self, gathered: Gathered, learners: list[Learner]) -> Iterator[_DrawnJob]:
+    def _draw(self, gathered: Gathered, learners: list[Learner]) -> list[_DrawnJob]:
         context = self._setup.context(gathered.backend)
-        rows = BatchRows(
-            gathered,
-            self._setup.encoder.plain_table(gathered.X),
-            self._setup.encoder,
-            context,
-            takes_offsets=all(learner.takes_offsets for learner in learners),
-        )
+        due = list(self._due(gathered))
+        plain = self._setup.encoder.plain_table(gathered.X)
+        if all(isinstance(sampler, Hard) for sampler, _, _ in due):  # whose plans share their rows
+            drawn = context.backend.xp.concatenate(
+                [pick.rows for _, picks, _ in due for pick in picks]
+            )
+            plain = self._setup.encoder.read_once(context.backend, plain, distinct(drawn))
+        takes_offsets = all(learner.takes_offsets for learner in learners)
+        rows = BatchRows(gathered, plain, self._setup.encoder, context, takes_offsets)
+        drawn_jobs = [
+            _DrawnJob(job, sampler, each)
+            for sampler, picks, jobs in due
+            for job, each in zip(jobs, sampler.draw(rows, picks, jobs), strict=True)
+        ]
+        if all(each.job.so_far is None for each in drawn_jobs):
+            return drawn_jobs
+        return list(context.backend.map(partial(_resumed, context), drawn_jobs))
+
+    def _due(self, gathered: Gathered) -> Iterator[tuple[Sampler, list[Pick], list[Job]]]:
+        """For each of the batch's samplers that has jobs, those and their picks."""
         all_picks = iter(gathered.picks)
         ranges = self._order.batches[gathered.batch].ranges
         for (sampler, rounds), jobs in zip(ranges, self._order.jobs[gathered.batch], strict=True):
             picks = list(islice(all_picks, rounds.stop - rounds.start))
             if jobs:
-                drawn = sampler.draw(rows, [picks[job.draw - rounds.start] for job in jobs], jobs)
-                yield from map(_DrawnJob, jobs, [sampler] * len(jobs), drawn)
+                yield sampler, [picks[job.draw - rounds.start] for job in jobs], jobs
 
     def _watched(self, positions: Array) -> Array | None:
         if self._setup.watched is None:
@@ -226,6 +264,17 @@ class _Trainer:
                     [make(context) for make in recipes] for recipes in self._order.settings
                 ]
             return self._made[backend.device]
+
+
+def _resumed(context: RoundContext, drawn: _DrawnJob) -> _DrawnJob:
+    """With its rows' margins where the job's earlier trees left them."""
+    sample = drawn.round.sample
+    assert sample.offsets is not None
+    assert drawn.job.so_far is not None
+    scores = context.backend.compile(drawn.job.so_far)(context.encode(sample).features)
+    margins = sample.offsets.margins + log_odds(context.backend.xp, scores)
+    offsets = replace(sample.offsets, base_margin=0.0, margins=margins)
+    return drawn._replace(round=drawn.round._replace(sample=replace(sample, offsets=offsets)))
 
 
 def _train_all(learners: list[Learner], samples: list[Sample]) -> Iterable[Sequence[RoundSet]]:
