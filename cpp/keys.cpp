@@ -133,7 +133,7 @@ public:
         require(keys.size() < size_t(1) << 31, "there are too many keys");
         nb::gil_scoped_release release;
         // A small table is kept emptier, so that a search seldom takes a second step.
-        const size_t least_slots = std::max(2 * keys_.size(), std::min<size_t>(16 * keys_.size(), 1 << 16));
+        const size_t least_slots = std::max(2 * keys_.size(), std::min<size_t>(8 * keys_.size(), 1 << 21));
         while (size_t(1) << (64 - shift_) < least_slots) --shift_;
         slots_.assign(size_t(1) << (64 - shift_), kAbsent);
         for (size_t position = 0; position < keys_.size(); ++position) {
@@ -158,7 +158,7 @@ public:
 
 private:
     static constexpr int32_t kAbsent = -1;
-    static constexpr size_t kAhead = 8;  // rows, whose memory is asked for early
+    static constexpr size_t kAhead = 16;  // rows, whose memory is asked for early
 
     // The keys of pairs are small numbers, which the product spreads out.
     size_t home(uint64_t key) const { return key * 0x9e3779b97f4a7c15u >> shift_; }

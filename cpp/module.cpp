@@ -99,7 +99,7 @@ using RowMajor = nb::ndarray<const T, nb::ndim<2>, nb::c_contig, nb::device::cpu
 void row_products(const RowMajor<float>& values, const Vector<const int32_t>& rows,
                   const RowMajor<double>& factors, const Vector<const int32_t>& factors_rows,
                   const Vector<double>& products) {
-    constexpr int64_t kAhead = 16;  // rows, whose memory is asked for early
+    constexpr int64_t kAhead = 32;  // rows, whose memory is asked for early
     const int64_t n_rows = rows.size(), width = values.shape(1);
     require(factors.shape(1) == values.shape(1), "the matrices differ in width");
     require(factors_rows.size() == rows.size() && products.size() == rows.size(), "lengths differ");

@@ -7,6 +7,7 @@ _SHRUNK = {
     "_backend.chunking._GPU_ROWS": 8 * CHUNK_ROWS,
     "_feature_search.column_tally.MAX_NAMES": 100,
     "_feature_search.out_of_fold._MAX_KEPT_CELLS": 256,
+    "_feature_search.tally._MIN_MERGED_ENTRIES": 0,
     "_fit.held_out.score._ROWS_FOR_EACH_STRETCH": 200,
     "_fit.rows.samples._ROWS_FOR_ALIGNMENT": (2000, 2000),
     "_fit.rows.samples._ROWS_FOR_COLUMNS": (2000, 2000),

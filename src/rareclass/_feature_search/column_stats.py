@@ -10,6 +10,7 @@ from itertools import chain
 import numpy as np
 
 from rareclass._backend.chunking import row_chunks
+from rareclass._backend.interface import Map
 from rareclass._core.arrays import Array, to_host
 from rareclass._feature_search.column_tally import tally_column
 from rareclass._feature_search.level_sums import CountedLevels
@@ -50,6 +51,7 @@ class ColumnStats:
         strata: Strata,
         categorical: Collection[int] = (),
         positions: Sequence[int] = (),
+        on_threads: Map = map,
     ) -> list[ColumnStats]:
         """The stats of each column of one part.
 
@@ -59,14 +61,17 @@ class ColumnStats:
         labels = list(map(str, table.names or ())) or positions or range(table.n_columns)
         names = list(map(describe, labels))
 
+        is_long = len(row_chunks(table.xp, table.n_rows)) > 1
+        map_columns, map_chunks = (map, on_threads) if is_long else (on_threads, map)
+
         def of_column(j: int) -> ColumnStats:
             column = table.whole_column(j)
             if j in categorical or column.kind.has_levels:
-                return _of_levels(column, names[j], strata, j in categorical)
+                return _of_levels(column, names[j], strata, j in categorical, map_chunks)
             return _of_numbers(column, names[j])
 
         if not isinstance(table, MatrixTable):
-            return list(map(of_column, range(table.n_columns)))
+            return list(map_columns(of_column, range(table.n_columns)))
         table.check_width()
         if categorical and table.is_sparse:
             raise TypeError("categorical_features needs a dense X; pass a frame or an array.")
@@ -113,7 +118,9 @@ def _of_numbers(column: Column, name: str) -> ColumnStats:
     return ColumnStats(name, column.kind)
 
 
-def _of_levels(column: Column, name: str, strata: Strata, is_listed: bool) -> ColumnStats:
+def _of_levels(
+    column: Column, name: str, strata: Strata, is_listed: bool, map_chunks: Map
+) -> ColumnStats:
     is_typed = not isinstance(column, ArrayColumn) and column.kind is Kind.CATEGORY
     if is_listed or is_typed:
         stats = ColumnStats(name, Kind.TEXT, is_declared=True)
@@ -123,7 +130,7 @@ def _of_levels(column: Column, name: str, strata: Strata, is_listed: bool) -> Co
     if stats.holds_text_dates and len(column) > MAX_NAMES:
         return replace(stats, has_untallied_dates=True)
 
-    tally, is_text = tally_column(column, name, strata)
+    tally, is_text = tally_column(column, name, strata, map_chunks)
     has_missing = tally.total_rows < strata.n_counted
     if not tally.n_levels:
         return ColumnStats(name, Kind.EMPTY, has_missing=has_missing)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -40,7 +42,7 @@ class Seen(NamedTuple):
     n_rows: Array
     weights: Array
     outcomes: Array
-    expected: Array  # the outcomes, if each row had its subfold's mean
+    expected: Callable[[], Array]  # gives the outcomes, if each row had its subfold's mean
     share: Array  # of the whole table's weight, that lies in those subfolds
 
 
@@ -81,9 +83,17 @@ class CountedLevels(NamedTuple):
         """From all the subfolds, for new rows."""
         tally = self.tally
         xp = module_of(tally.keys)
-        expected = move(self.totals.means, xp)[tally.subfolds] * tally.weights
-        sums = map(tally.by_level, (tally.n_rows, tally.weights, tally.outcomes, expected))
-        statistics = self.statistic.compute(Seen._make([*sums, xp.ones(1)]))
+        n_rows = tally.level_sizes
+        seen = Seen(
+            n_rows=n_rows,
+            weights=n_rows if tally.weights is tally.n_rows else tally.by_level(tally.weights),
+            outcomes=tally.by_level(tally.outcomes),
+            expected=lambda: tally.by_level(
+                move(self.totals.means, xp)[tally.subfolds] * tally.weights
+            ),
+            share=xp.ones(1),
+        )
+        statistics = self.statistic.compute(seen)
         if_new = self.statistic.if_unseen(share=1)
         rows = [xp.full(self.n_levels + 1, value, np.float32) for value in if_new]
         for row, values in zip(rows, statistics, strict=True):
@@ -149,7 +159,7 @@ class SubfoldSums:
         seen = Seen(
             n_rows=weights if self.weights is self.n_rows else summed(self.n_rows),
             weights=weights,
-            expected=summed(self.weights, self.totals.means),
+            expected=partial(summed, self.weights, self.totals.means),
             outcomes=summed(self.outcomes),
             share=move(shares, xp).take(subfolds),
         )

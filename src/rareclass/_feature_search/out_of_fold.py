@@ -25,7 +25,9 @@ from rareclass._tables.key_index import UNKNOWN
 from rareclass._tables.table import MatrixTable, Table, TrainingTable
 from rareclass._tables.wrap_table import as_table
 
-_MAX_KEPT_CELLS = 1 << 18  # levels by subfolds; a larger table is worked out row by row
+# Levels by subfolds. A larger table is worked out row by row, and so is one that rows seldom share.
+_MAX_KEPT_CELLS = 1 << 20
+_MIN_ROWS_A_KEPT_CELL = 2
 
 
 class CountedFeature(NamedTuple):
@@ -128,7 +130,8 @@ class OutOfFoldEncoder:
     def _look_up(self, feature: int, known: Array, subfolds: Array, levels: Array) -> list[Array]:
         sums = self.sums[feature]
         n_subfolds = self.n_subfolds
-        if sums.n_levels * n_subfolds > _MAX_KEPT_CELLS:
+        n_rows = sums.totals.weights.sum()
+        if sums.n_levels * n_subfolds > min(_MAX_KEPT_CELLS, n_rows / _MIN_ROWS_A_KEPT_CELL):
             return sums.look_up(levels, subfolds, known)
         xp = module_of(levels)
         key = feature, known.tobytes()

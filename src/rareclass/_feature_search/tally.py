@@ -12,14 +12,18 @@ from typing import Any
 
 import numpy as np
 
+from rareclass._backend import chunks
 from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.array_module import NUMPY, ArrayModule
-from rareclass._core.arrays import Array, module_of, move
-from rareclass._tables.key_index import differs_from_previous, distinct
+from rareclass._core.arrays import Array, Rows, module_of, move
+from rareclass._tables.containers import joined
+from rareclass._tables.key_index import KeyIndex, differs_from_previous, distinct
 
 MAX_NAMES = 4096
 _MAX_LEVELS_WITH_SINGLES = 1 << 25  # which take half a GB of a model
-_MAX_CELLS_A_ROW = 6  # that are counted directly; beyond that, sorting the rows is quicker
+_MAX_CELLS_A_MEMBER = 3  # that are counted directly; beyond that, sorting is quicker
+_LEVELS_IN_CACHE = 1 << 13
+_MIN_MERGED_ENTRIES = 1 << 22  # that wait, before they are added to a running total
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +111,13 @@ class LevelTally:
         cells = codes.astype(np.int64, copy=False) * strata.n_subfolds + strata.subfolds
         entries = _Entries(xp.where(is_counted, cells, -1), len(keys), strata.n_subfolds)
         n_rows = entries.n_members.astype(np.float64)
-        return entries.tally(
-            keys,
+        levels, subfolds = entries.levels_and_subfolds()
+        is_first = differs_from_previous(levels)
+        return cls(
+            keys=keys[levels[xp.flatnonzero(is_first)]],  # of the levels that have rows
+            levels=is_first.cumsum(dtype=np.int32) - 1,
+            subfolds=subfolds,
+            n_subfolds=strata.n_subfolds,
             n_rows=n_rows,
             weights=n_rows if weights is None else entries.sums(weights),
             outcomes=entries.sums(outcomes if weights is None else _shortened(outcomes * weights)),
@@ -117,39 +126,30 @@ class LevelTally:
 
     @classmethod
     def merged(cls, tallies: Sequence[LevelTally]) -> LevelTally:
+        """The host takes a few levels at a time, whose entries stay in its cache."""
         if len(tallies) == 1:
             return tallies[0]
         # On Dask, some may have come from other machines, and so lie on the host.
         xp = module_of(tallies[0].keys)
         tallies = [tally._moved(xp) for tally in tallies]
-        n_subfolds = tallies[0].n_subfolds
         keys = distinct(xp.concatenate([tally.keys for tally in tallies]))
+        ranges = chunks(len(keys), _LEVELS_IN_CACHE) if xp is NUMPY else [slice(0, len(keys))]
+        pieces = [_merged_range(tallies, keys, levels) for levels in ranges]
+        sums = {name: joined([piece[name] for piece in pieces]) for name in pieces[0]}
 
-        def cells_of(tally: LevelTally) -> Array:
-            cells: Array = (xp.searchsorted(keys, tally.keys) * n_subfolds)[
-                tally.levels
-            ] + tally.subfolds
-            return cells
-
-        def added(name: str) -> Array:
-            return entries.sums(xp.concatenate([getattr(tally, name) for tally in tallies]))
-
-        entries = _Entries(xp.concatenate(list(map(cells_of, tallies))), len(keys), n_subfolds)
-        n_rows = added("n_rows")
-        is_unweighted = all(tally.weights is tally.n_rows for tally in tallies)
         names = {key: name for tally in tallies for key, name in tally.names.items()}
         respelt = [tally for tally in tallies if tally.folded_keys is not None]
         folded_keys: Any = keys.copy() if respelt else None
+        index = KeyIndex(keys)
         for tally in respelt:
-            folded_keys[xp.searchsorted(keys, tally.keys)] = tally.folded_keys
-        return entries.tally(
-            keys,
-            folded_keys=folded_keys,
-            n_rows=n_rows,
-            weights=n_rows if is_unweighted else added("weights"),
-            outcomes=added("outcomes"),
-            n_event_rows=sum(tally.n_event_rows for tally in tallies),
+            folded_keys[index.find(tally.keys)] = tally.folded_keys
+        return cls(
+            keys=keys,
+            **{"weights": sums["n_rows"], **sums},
+            n_subfolds=tallies[0].n_subfolds,
+            n_event_rows=xp.stack([tally.n_event_rows for tally in tallies]).sum(axis=0),
             names={key: names[key] for key in sorted(names)[:MAX_NAMES]},
+            folded_keys=folded_keys,
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -229,7 +229,7 @@ class LevelTally:
 
 
 class RunningTally:
-    """Adds up tallies as they come, and holds at most about twice the entries of their sum."""
+    """Adds up tallies as they come, and holds about twice the entries of their sum, if many."""
 
     def __init__(self) -> None:
         self._tallies: list[LevelTally] = []
@@ -237,7 +237,9 @@ class RunningTally:
     def add(self, tally: LevelTally) -> None:
         self._tallies.append(tally)
         n_summed, *n_waiting = (len(each.levels) for each in self._tallies)
-        if sum(n_waiting) >= n_summed:  # so that each entry is merged only a few times
+        if sum(n_waiting) >= max(
+            n_summed, _MIN_MERGED_ENTRIES
+        ):  # so each is merged only a few times
             self._tallies = [self.total()]
 
     def total(self) -> LevelTally:
@@ -249,36 +251,76 @@ class _Entries:
 
     def __init__(self, of_members: Array, n_levels: int, n_subfolds: int) -> None:
         xp = module_of(of_members)
+        n_cells = n_levels * n_subfolds
         self._n_subfolds = n_subfolds
-        self._n_slots = n_levels * n_subfolds + 1
-        of_slots = None
-        if self._n_slots > _MAX_CELLS_A_ROW * len(of_members):
-            of_slots, slots = xp.unique(of_members, return_inverse=True)
-            self._n_slots = len(of_slots) + 1
-            of_members = xp.where(of_members < 0, -1, slots)
-        self._slots = of_members + 1
-        counts = sum_by_bin(self._slots, None, self._n_slots)[1:]
-        self._filled = xp.flatnonzero(counts)
-        self._cells = self._filled if of_slots is None else of_slots[self._filled]
-        self.n_members = counts[self._filled]
+        self._members: Rows = slice(None)  # in the order of `_slots`
+        self._filled: Rows = slice(None)  # of the slots
+        if n_cells <= _MAX_CELLS_A_MEMBER * len(of_members):
+            self._slots = of_members + 1
+            self._n_slots = n_cells + 1
+            counts = sum_by_bin(self._slots, None, self._n_slots)
+            self._cells = xp.flatnonzero(counts[1:])
+            self._filled = self._cells + 1
+            self.n_members = counts[self._filled]
+        else:
+            rising, self._members = _sorted_with_order(of_members, n_cells)
+            is_first = differs_from_previous(rising)
+            self._slots = xp.cumsum(is_first) - 1
+            self._cells = rising[xp.flatnonzero(is_first)]
+            self._n_slots = len(self._cells)
+            self.n_members = sum_by_bin(self._slots, None, self._n_slots)
 
     def sums(self, values: Array) -> Array:
+        values = values[self._members]
         if values.dtype == bool:  # which are mostly false
             counts = sum_by_bin(self._slots[values], None, self._n_slots)
-            return counts[1:][self._filled].astype(np.float64)
-        return sum_by_bin(self._slots, values, self._n_slots)[1:][self._filled]
+            return counts[self._filled].astype(np.float64)
+        return sum_by_bin(self._slots, values, self._n_slots)[self._filled]
 
-    def tally(self, keys: Array, **sums: Any) -> LevelTally:
-        """Of those of the levels that have members."""
+    def levels_and_subfolds(self) -> tuple[Array, Array]:
         levels = self._cells // self._n_subfolds
-        is_first = differs_from_previous(levels)
-        return LevelTally(
-            keys=keys[levels[is_first]],
-            levels=module_of(keys).cumsum(is_first).astype(np.int32) - 1,
-            subfolds=(self._cells - levels * self._n_subfolds).astype(np.int16),
-            n_subfolds=self._n_subfolds,
-            **sums,
-        )
+        return levels, (self._cells - levels * self._n_subfolds).astype(np.int16)
+
+
+def _merged_range(tallies: Sequence[LevelTally], keys: Array, levels: slice) -> dict[str, Array]:
+    """The fields that have a value for each entry, of some adjacent levels among all the `keys`."""
+    xp = module_of(keys)
+    n_subfolds = tallies[0].n_subfolds
+    index = KeyIndex(keys[levels])
+    cells = []
+    spans = []
+    for tally in tallies:
+        own = span = slice(0, None)
+        if len(index) < len(keys):
+            first = np.searchsorted(tally.keys, keys[levels.start])
+            own = slice(first, np.searchsorted(tally.keys, keys[levels.stop - 1], "right"))
+            span = slice(*np.searchsorted(tally.levels, np.array([own.start, own.stop], np.int32)))
+        first_cells = index.find(tally.keys[own]) * n_subfolds
+        cells.append(first_cells.take(tally.levels[span] - int(own.start)) + tally.subfolds[span])
+        spans.append(span)
+
+    entries = _Entries(xp.concatenate(cells), len(index), n_subfolds)
+    within, subfolds = entries.levels_and_subfolds()
+    merged = {"levels": within.astype(np.int32) + levels.start, "subfolds": subfolds}
+    has_weights = any(tally.weights is not tally.n_rows for tally in tallies)
+    for name in "n_rows", "outcomes", *["weights"] * has_weights:
+        values = [getattr(tally, name)[span] for tally, span in zip(tallies, spans, strict=True)]
+        merged[name] = entries.sums(xp.concatenate(values))
+    return merged
+
+
+def _sorted_with_order(cells: Array, n_cells: int) -> tuple[Array, Array]:
+    """Those that are not negative, and their positions.
+
+    Each carries its position in its low bits, as sorting is several times quicker than `argsort`.
+    """
+    xp = module_of(cells)
+    n_bits = len(cells).bit_length()
+    if n_cells.bit_length() + n_bits > 63:
+        order = xp.argsort(cells, kind="stable")[int(xp.count_nonzero(cells < 0)) :]
+        return cells[order], order
+    packed = xp.sort(cells << n_bits | xp.arange(len(cells)))[int(xp.count_nonzero(cells < 0)) :]
+    return packed >> n_bits, packed & ((1 << n_bits) - 1)
 
 
 def _shortened(values: Array) -> Array:

@@ -58,7 +58,7 @@ class TargetEncoder(NamedTuple):
 
     def compute(self, seen: Seen) -> list[Array]:
         xp = module_of(seen.weights)
-        lifts = (seen.outcomes + self.smoothing) / (seen.expected + self.smoothing)
+        lifts = (seen.outcomes + self.smoothing) / (seen.expected() + self.smoothing)
         unseen_odds = 1 / xp.where(seen.share > 0, seen.share, 1.0) - 1
         beyond_first = 1 - 1 / xp.maximum(seen.n_rows, 1.0)
         counts = seen.weights * (1 + beyond_first * unseen_odds)

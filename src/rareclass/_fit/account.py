@@ -64,7 +64,7 @@ def _plan(config: FitConfig, surveyed: Surveyed, rounds: AllRounds, nested: list
     remarks = {schema.labels[j]: remark for j, remark in sorted(surveyed.remarks.items())}
     remarks |= dict.fromkeys(map(str, nested), "nested")
     estimator = config.learner(rows.reader.device)
-    ratio = config.ratio(n_smaller)
+    ratio = config.ratio(n_smaller, rows.n_larger)
     n_rounds = config.n_rounds(n_smaller)
     reasons = {
         "estimator": estimator.reason,

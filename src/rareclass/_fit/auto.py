@@ -17,15 +17,14 @@ _HARD_ROUNDS_WITH_MANY = 3  # whose trees are steadier, and slower to score
 _MANY_POSITIVES = 5000
 
 # Of the larger class, in a hard round. A few positives need many to mark out their edge, and beyond
-# some tens of thousands, more add little but time.
+# some tens of thousands, more add little but time. A longer table has more that are hard.
 _MAX_FOR_EACH = 50
 _MIN_FOR_EACH = 5
-_ENOUGH_ROWS = 25_000
+_ENOUGH_SHARE = 0.01
+_ENOUGH_ROWS = 25_000, 60_000
 
-# Trials learn quickly, so that they need few trees.
-_TRIAL_RATE = 0.2
-_SLOWEST_RATE = 0.1
-_MOST_SLOWED_TREES = 200  # in a deployed round; more would gain little, and be slow to score
+# Rounds whose trees are counted by trials take long steps, so that they need few.
+_QUICK_STEPS = {"learning_rate": 0.2}
 
 # With many positives, the smallest leaves only add noise, and time to score them.
 _POSITIVES_FOR_EACH_LEAF_WEIGHT = 2000
@@ -41,30 +40,22 @@ class TreeSetting(NamedTuple):
     """Parameters of a booster's trees. Unless they have `n_estimators`, trials find that."""
 
     params: dict[str, Any]
-    reach: float = 1.0  # how much further deployed rounds boost than a trial round best does
-    may_slow: bool = False  # whether they take smaller steps, and more of them
+    # The mean of several rounds does better than a trial round, the more so if each overfits.
+    extra_trees: int = 0  # that deployed rounds therefore get
+    head_start: float = 0.0  # in the trials' loss, times the root of the number of positives
 
-    def on_trial(self, n_trees: int) -> dict[str, Any]:
-        quick = {} if "n_estimators" in self.params else {"learning_rate": _TRIAL_RATE}
-        return quick | self.params | {"n_estimators": n_trees}
+    def with_trees(self, n_trees: int) -> dict[str, Any]:
+        return self.params | {"n_estimators": n_trees}
 
-    def deployed(self, best_on_trial: int) -> dict[str, Any]:
-        if "n_estimators" in self.params:
-            return self.params
-        n_steps = round(self.reach * best_on_trial)
-        if "learning_rate" in self.params:
-            return self.params | {"n_estimators": n_steps}
-        most = max(n_steps, _MOST_SLOWED_TREES) if self.may_slow else n_steps
-        n_trees = min(round(n_steps * _TRIAL_RATE / _SLOWEST_RATE), most)
-        rate = round(_TRIAL_RATE * n_steps / n_trees, 2)
-        return self.params | {"learning_rate": rate, "n_estimators": n_trees}
+    def n_deployed(self, best_on_trial: int) -> int:
+        return int(self.params.get("n_estimators", best_on_trial + self.extra_trees))
 
 
 # Shallow, damped trees suit weak signal and a changing world, and deep ones strong interactions.
-# Each round of deep trees overfits in its own way, so their mean gains from boosting for longer.
+# From a rare class's base rate, Newton's first steps overshoot unless they are capped.
 _TREE_SETTINGS = (
-    TreeSetting({"max_depth": 5, "reg_lambda": 20, "colsample_bynode": 0.3}),
-    TreeSetting({"max_depth": 8}, reach=1.5, may_slow=True),
+    TreeSetting({"max_depth": 4, "reg_lambda": 10, "colsample_bynode": 0.3, "max_delta_step": 2}),
+    TreeSetting({"max_depth": 8, "max_delta_step": 2}, extra_trees=25, head_start=0.1),
 )
 
 
@@ -106,16 +97,18 @@ def choose_n_rounds(given: Any, is_hard: bool, n_smaller: int) -> Choice:
     return Choice(_TEXTBOOK_ROUNDS, "As in the textbook recipe.")
 
 
-def choose_ratio(given: Any, is_hard: bool, n_smaller: int) -> Choice:
+def choose_ratio(given: Any, is_hard: bool, n_smaller: int, n_larger: int) -> Choice:
     """Rows of the smaller class for each of the larger."""
     if not is_auto(given):
         return Choice(float(given), GIVEN)
     if not is_hard:
         return Choice(1.0, "As in the textbook recipe.")
-    for_each = min(max(_ENOUGH_ROWS // n_smaller, _MIN_FOR_EACH), _MAX_FOR_EACH)
+    least, most = _ENOUGH_ROWS
+    aim = min(max(int(round(_ENOUGH_SHARE * n_larger, -3)), least), most)
+    for_each = min(max(aim // n_smaller, _MIN_FOR_EACH), _MAX_FOR_EACH)
     return Choice(
         1 / for_each,
-        f"{for_each} negatives for each of {n_smaller:,} positives. The aim is {_ENOUGH_ROWS:,} "
+        f"{for_each} negatives for each of {n_smaller:,} positives. The aim is {aim:,} "
         f"negatives, within {_MIN_FOR_EACH} to {_MAX_FOR_EACH} for each positive.",
     )
 
@@ -123,7 +116,9 @@ def choose_ratio(given: Any, is_hard: bool, n_smaller: int) -> Choice:
 def tree_settings(given: Mapping[str, Any] | None, n_smaller: int) -> list[TreeSetting]:
     """The settings to weigh. What the user gave is in them all, so some may turn out the same."""
     leaf_weight = min(n_smaller // _POSITIVES_FOR_EACH_LEAF_WEIGHT, _MAX_LEAF_WEIGHT)
-    shared = {"min_child_weight": leaf_weight} if leaf_weight > 1 else {}
+    shared: dict[str, Any] = {"min_child_weight": leaf_weight} if leaf_weight > 1 else {}
+    if "n_estimators" not in with_defaults(given, {}):
+        shared |= _QUICK_STEPS
     settings: list[TreeSetting] = []
     for usual in _TREE_SETTINGS:
         params = with_defaults(given, usual.params | shared)

@@ -93,11 +93,11 @@ class FitConfig:
     def n_rounds(self, n_smaller: int) -> Choice:
         return auto.choose_n_rounds(self.n_estimators, self.is_hard, n_smaller)
 
-    def ratio(self, n_smaller: int) -> Choice:
+    def ratio(self, n_smaller: int, n_larger: int) -> Choice:
         """The smaller class over the larger, in the rows drawn for a round; 0 takes every row."""
         if self.sampler is None or self.has_sampler_object:
             return Choice(0.0, "The sampler is given every row.")
-        return auto.choose_ratio(self.sampling_strategy, self.is_hard, n_smaller)
+        return auto.choose_ratio(self.sampling_strategy, self.is_hard, n_smaller, n_larger)
 
     def learner(self, device: str) -> Choice:
         return auto.choose_estimator(self.estimator, self.estimator_params, device)

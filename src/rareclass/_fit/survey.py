@@ -71,7 +71,7 @@ def survey_with(
     has_unseen_rows = may_align and len(folds.splits) > 0 and leaves_rows_unseen(config, rows)
     sizes = folds.class_sizes(rows.parts)
     plans = make_plans(config, folds.splits, sizes, has_unseen_rows)
-    ratio = config.ratio(rows.n_smaller).value
+    ratio = config.ratio(rows.n_smaller, rows.n_larger).value
     uniform = [Uniform(plan, weighting, ratio, rows.event_is_larger) for plan in plans]
     samplers: Sequence[Sampler] = uniform
     pilots = []

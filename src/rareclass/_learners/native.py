@@ -12,6 +12,7 @@ import numpy as np
 
 from rareclass._core.array_module import ArrayModule
 from rareclass._core.arrays import Array, move, to_host
+from rareclass._kernels import LARGEST_VALUE
 from rareclass._learners import xgboost_params
 from rareclass._learners.constraints import Monotone
 from rareclass._learners.interface import RoundContext, Sample
@@ -30,6 +31,7 @@ _RANGES: dict[str, tuple[type, float, float]] = {
     "min_child_weight": (Real, 0, 1e9),
     "reg_lambda": (Real, 0, 1e9),
     "gamma": (Real, 0, 1e30),
+    "max_delta_step": (Real, 0, 1e9),
     "subsample": (Real, 0.001, 1),
     "colsample_bynode": (Real, 0, 1),
 }
@@ -144,6 +146,7 @@ class NativeLearner:
         rounds["seed"] = [sample.seed for sample in samples]
         for name in "max_depth", "learning_rate", "reg_lambda", "gamma", "subsample":
             rounds[name] = self._params[name]
+        rounds["max_delta_step"] = self._params.get("max_delta_step") or LARGEST_VALUE
         n_features = np.float32(self._context.schema.n_outputs)  # XGBoost rounds this way
         rounds["n_sampled"] = max(1, int(np.float32(self._params["colsample_bynode"]) * n_features))
         rounds["is_constrained"] = any(self._monotone.signs)

@@ -18,7 +18,9 @@ ROUND = np.dtype(
         *((name, np.float32) for name in ("steps", "base_margin")),
         ("least_hessian", np.int32),
         ("seed", np.uint32),
-    ]
+        ("max_delta_step", np.float32),
+    ],
+    align=True,
 )
 _FOREST_FIELDS: list[tuple[str, type]] = [
     *((name, np.int32) for name in ("feature", "left")),

@@ -96,7 +96,8 @@ class Forest:
         ]
 
     def first_trees(self, n_trees: int) -> Self:
-        """Of a forest of one round, sharing its memory."""
+        """Up to so many, of a forest of one round, sharing its memory."""
+        n_trees = min(n_trees, len(self.nodes_per_tree))
         n_nodes = self.nodes_per_tree[:n_trees].sum()
         return replace(
             self,

@@ -22,6 +22,8 @@ struct Round {  // ROUND in _packed/boosting.py
     float base_margin;
     int32_t least_hessian;
     uint32_t seed;
+    float max_delta_step;  // the largest weight of a leaf
+    uint32_t padding;
 };
 
 struct GrownNode {  // NODE in _packed/boosting.py
@@ -32,7 +34,7 @@ struct GrownNode {  // NODE in _packed/boosting.py
     bool saw_missing;
     uint16_t padding;
 };
-static_assert(sizeof(Round) == 56 && sizeof(GrownNode) == 48);
+static_assert(sizeof(Round) == 64 && sizeof(GrownNode) == 48);
 
 struct Node {  // while it grows
     Pair sum;
@@ -48,7 +50,7 @@ PORTABLE uint32_t gradients_key(const Round& round, int32_t tree) {
 
 PORTABLE Node root_of(const Round& round, int32_t tree, Pair sum, int32_t n_rows) {
     const uint32_t key = random_bits(random_bits(round.seed, tree), 0);
-    return {sum, {-kLargestValue, kLargestValue}, key, 0, 0, 0, n_rows};
+    return {sum, {-round.max_delta_step, round.max_delta_step}, key, 0, 0, 0, n_rows};
 }
 
 PORTABLE Scoring scoring_of(const Node& node, const Round& round) {

@@ -12,10 +12,10 @@ from rareclass._core.arrays import Array, Rows, module_of, move
 from rareclass._core.random import Stream
 from rareclass._feature_search.entities import EntityDraw
 from rareclass._feature_search.pairs import PairTrial
-from rareclass._feature_search.tally import LevelTally, RunningTally, Strata
-from rareclass._features.schema import Schema
+from rareclass._feature_search.tally import LevelTally, Strata
+from rareclass._features.schema import Inputs, Schema
 from rareclass._fit.rows.gather import FitPart, Gathered, Pick
-from rareclass._fit.rows.tallies import input_chunks, merged_tallies
+from rareclass._fit.rows.tallies import added_up, map_inputs, merged_tallies
 
 _MAX_NARROWED_SHARE = 0.5  # of the rows; with more, it is quicker to look at them all
 
@@ -43,21 +43,29 @@ class TrialRequest:
 
     def __call__(self, part: FitPart) -> TrialResults:
         xp = part.backend.xp
-        tallies = [RunningTally() for _ in self.pairs]
-        drawn: dict[int, list[Array]] = {j: [] for j in self.draws}
-        for chunk, inputs, strata in input_chunks(self.schema, self.n_subfolds, part):
-            of_judged = {}
-            for j, draw in self.draws.items():
-                chances = draw.chances_of(inputs.levels(j))
-                rows = of_judged[j] = module_of(chances).flatnonzero(chances > 0)
-                if self.stream is not None:
-                    taken = _drawn(self.stream, part.first_row + chunk.start, rows, chances, strata)
-                    drawn[j].append(move(taken, xp) + chunk.start)
-            for running, trial in zip(tallies, self.pairs, strict=True):
-                running.add(trial.tally(inputs, strata, self._narrowed(trial, of_judged)))
-        picks = [Pick(xp.concatenate(by_chunk)) for by_chunk in drawn.values() if by_chunk]
-        entities = Gathered.take(part, picks) if picks else None
-        return TrialResults([running.total() for running in tallies], entities)
+        drawn: dict[int, list[Array]] = {}  # by a chunk's first row, for each identifier
+
+        def of_chunk(chunk: slice, inputs: Inputs, strata: Strata) -> list[LevelTally]:
+            chances = {j: draw.chances_of(inputs.levels(j)) for j, draw in self.draws.items()}
+            of_judged = {j: module_of(each).flatnonzero(each > 0) for j, each in chances.items()}
+            if self.stream is not None:
+                first_row = part.first_row + chunk.start
+                taken = (
+                    _drawn(self.stream, first_row, of_judged[j], chances[j], strata)
+                    for j in self.draws
+                )
+                drawn[chunk.start] = [move(rows, xp) + chunk.start for rows in taken]
+            return [
+                trial.tally(inputs, strata, self._narrowed(trial, of_judged))
+                for trial in self.pairs
+            ]
+
+        tallies = added_up(
+            map_inputs(self.schema, self.n_subfolds, part, of_chunk), len(self.pairs)
+        )
+        by_identifier = zip(*(drawn[start] for start in sorted(drawn)), strict=True)
+        picks = [Pick(xp.concatenate(by_chunk)) for by_chunk in by_identifier]
+        return TrialResults(tallies, Gathered.take(part, picks) if picks else None)
 
     def _narrowed(self, trial: PairTrial, of_judged: Mapping[int, Array]) -> Rows:
         shares = {j: self.draws[j].share for j in trial.candidate.columns if j in self.draws}

@@ -128,7 +128,9 @@ class OverviewRequest:
         categorical = self.layout.kept_positions(
             self.categorical_features, table.names, "categorical_features"
         )
-        stats = ColumnStats.from_table(table, strata, categorical, self.layout.kept)
+        stats = ColumnStats.from_table(
+            table, strata, categorical, self.layout.kept, part.backend.map
+        )
         return Overview(stats, Gathered.take(part, list(map(Pick, self._rows_in(part)))))
 
     def _rows_in(self, part: FitPart) -> list[Array]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Protocol
 
@@ -10,7 +10,7 @@ from rareclass._backend.chunking import row_chunks
 from rareclass._feature_search.tally import LevelTally, RunningTally, Strata
 from rareclass._features.schema import Inputs, Schema
 from rareclass._fit.rows.gather import FitPart
-from rareclass._sources.interface import Source
+from rareclass._sources.interface import Result, Source
 from rareclass._tables.wrap_table import as_table
 
 
@@ -28,20 +28,32 @@ def tally_all(
 def _tally_part(
     schema: Schema, n_subfolds: int, candidates: Sequence[Tallied], part: FitPart
 ) -> list[LevelTally]:
-    tallies = [RunningTally() for _ in candidates]
-    for _, inputs, strata in input_chunks(schema, n_subfolds, part):
-        for running, candidate in zip(tallies, candidates, strict=True):
-            running.add(candidate.tally(inputs, strata))
-    return [running.total() for running in tallies]
+    def of_chunk(chunk: slice, inputs: Inputs, strata: Strata) -> list[LevelTally]:
+        return [candidate.tally(inputs, strata) for candidate in candidates]
+
+    return added_up(map_inputs(schema, n_subfolds, part, of_chunk), len(candidates))
 
 
-def input_chunks(
-    schema: Schema, n_subfolds: int, part: FitPart
-) -> Iterator[tuple[slice, Inputs, Strata]]:
+def map_inputs(
+    schema: Schema, n_subfolds: int, part: FitPart, work: Callable[[slice, Inputs, Strata], Result]
+) -> Iterator[Result]:
+    """The work of each chunk of the part's rows."""
     table = as_table(part.X, keep_types=True)
     strata = Strata(part.subfolds, n_subfolds, part.rows.is_event, part.rows.weights)
-    for chunk in row_chunks(table.xp, table.n_rows):
-        yield chunk, schema.inputs(table, chunk), strata.take(chunk).moved(table.xp)
+
+    def of_chunk(chunk: slice) -> Result:
+        return work(chunk, schema.inputs(table, chunk), strata.take(chunk).moved(table.xp))
+
+    return part.backend.map(of_chunk, row_chunks(table.xp, table.n_rows))
+
+
+def added_up(of_chunks: Iterable[list[LevelTally]], n_candidates: int) -> list[LevelTally]:
+    """From each chunk's tally for each candidate."""
+    totals = [RunningTally() for _ in range(n_candidates)]
+    for tallies in of_chunks:
+        for running, tally in zip(totals, tallies, strict=True):
+            running.add(tally)
+    return [running.total() for running in totals]
 
 
 def merged_tallies(of_parts: list[list[LevelTally]]) -> list[LevelTally]:

@@ -78,7 +78,7 @@ class Job(NamedTuple):
 
 def leaves_rows_unseen(config: FitConfig, training_rows: TrainingRows) -> bool:
     """Whether the rows that no round draws are many, and a fair sample of the larger class."""
-    ratio = config.ratio(training_rows.n_smaller).value
+    ratio = config.ratio(training_rows.n_smaller, training_rows.n_larger).value
     if config.is_hard or not ratio:
         return False
     share = n_drawn(training_rows.n_smaller, training_rows.n_larger, ratio) / training_rows.n_larger

@@ -2,11 +2,14 @@
 
 Each split trains one trial round of each setting. The rounds grow in stages, and a setting stops
 once its held-out loss no longer falls, or is too far behind another's to catch up. The trial rounds
-then serve as the splits' own, so only the deployed rounds are left to train.
+then serve as the splits' own. One round ranks clearly worse than the deployed ones do, so a split
+whose mix has only one setting trains a second.
 """
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,7 +20,7 @@ from typing import Any
 from rareclass._fit.auto import TreeSetting
 from rareclass._fit.training.judge import Judge
 from rareclass._fit.training.plan import Job, RoundsPlan
-from rareclass._fit.training.train import AllRounds, Draws, PlanRounds, RoundSetup
+from rareclass._fit.training.train import AllRounds, Draws, PlanRounds, RoundSetup, TrainedRound
 from rareclass._fit.training.verdict import Mix, Verdict
 from rareclass._learners import Recipe
 from rareclass._model.plan import Trial
@@ -26,7 +29,7 @@ from rareclass._scoring.predictor import Predictor
 from rareclass._selection.subfolds import SubfoldSplits
 from rareclass._sources.interface import Source
 
-_STAGES = (18, 25, 35, 50), (70, 100), (140, 200)  # the numbers of trees that each one judges
+_STAGES = (25, 35, 50), (70, 100), (140, 200)  # the numbers of trees that each one judges
 
 
 @dataclass(frozen=True)
@@ -46,16 +49,35 @@ class Trials:
         encoder = self.setup.encoder
         judge = self.draws.rows[0].map(partial(Judge.of, splits, encoder, event_is_larger))
         verdict = self._try_all(judge.keep())
+        chosen = [verdict.best(~is_tested) for is_tested in splits.tests]
+        mixes = list(map(self._as_deployed, chosen))
+        alone = list(map(verdict.best_alone, range(len(self.settings))))
+        params = [
+            self.settings[j].with_trees(self._as_deployed(mix)[j]) for j, mix in enumerate(alone)
+        ]
+        jobs = self._deployed_jobs(verdict)
+        second_jobs, second_params = self._second_rounds(mixes)
+        recipes = list(map(self.recipes, params + second_params))
+        trained = self.draws.train(self.setup, recipes, jobs + second_jobs)
+
         by_split = []
-        for plan, is_tested in zip(self.plans[1:], splits.tests, strict=True):
-            mix = verdict.best(~is_tested)
-            predictor = Predictor(encoder.schema, [self._trial_rounds(mix, plan)])
-            by_split.append(PlanRounds([], predictor, verdict.curve_to_best(mix)))
-        deployed, trials = self._deploy(verdict)
+        for plan, mix, curve in zip(
+            self.plans[1:], mixes, map(verdict.curve_to_best, chosen), strict=True
+        ):
+            seconds = [_forest_of(trained[job.key]) for job in second_jobs if job.plan is plan]
+            forest = Forest.join([self._trial_rounds(mix, plan), *seconds])
+            by_split.append(PlanRounds([], Predictor(encoder.schema, [forest]), curve))
+        n_rounds = Counter(job.setting for job in jobs)
+        trials = tuple(
+            Trial(_written(params[j]), n_rounds[j], round(verdict.loss(mix), 4))
+            for j, mix in enumerate(alone)
+        )
+        deployed = PlanRounds.of(encoder.schema, trained, jobs)
         return AllRounds(deployed, by_split, trials, round(verdict.loss(verdict.best()), 4))
 
     def _try_all(self, judge: Source[Judge]) -> Verdict:
-        verdict = Verdict({})
+        root = math.sqrt(self.plans[0].n_smaller)
+        verdict = Verdict({}, [setting.head_start / root for setting in self.settings])
 
         def judge_each(mixes: list[Mix]) -> None:
             contenders = [
@@ -75,7 +97,7 @@ class Trials:
                 self._grow(growing, counts[-1] - n_grown)
                 judge_each([self._only(j, n_trees) for j in growing for n_trees in counts])
             n_grown = counts[-1]
-        if len(settings) > 1:
+        if 1 < len(settings) <= self.plans[0].n_rounds:
             judge_each([tuple(verdict.best_alone(j)[j] for j in settings)])
         return verdict
 
@@ -86,38 +108,51 @@ class Trials:
             for j in settings
             for plan in self.plans[1:]
         ]
-        recipes = [self.recipes(setting.on_trial(n_more)) for setting in self.settings]
+        recipes = [self.recipes(setting.with_trees(n_more)) for setting in self.settings]
         trained = self.draws.train(self.setup, recipes, jobs, "Trying")
         for job in jobs:
-            (added,) = trained[job.key].by_learner
-            assert isinstance(added, Forest)
+            added = _forest_of(trained[job.key])
             grown = added if job.so_far is None else job.so_far.continued_by(added)
             self._grown[job.setting, job.plan.number] = grown
 
     def _only(self, setting: int, n_trees: int) -> Mix:
         return tuple(n_trees if j == setting else 0 for j in range(len(self.settings)))
 
+    def _as_deployed(self, mix: Mix) -> Mix:
+        pairs = zip(self.settings, mix, strict=True)
+        return tuple(setting.n_deployed(n_trees) if n_trees else 0 for setting, n_trees in pairs)
+
     def _trial_rounds(self, mix: Mix, plan: RoundsPlan) -> Forest:
+        """With the mix's trees, as far as they have grown."""
         used = [(j, n_trees) for j, n_trees in enumerate(mix) if n_trees]
         return Forest.join(
             [self._grown[j, plan.number].first_trees(n_trees) for j, n_trees in used]
         )
 
-    def _deploy(self, verdict: Verdict) -> tuple[PlanRounds, tuple[Trial, ...]]:
+    def _deployed_jobs(self, verdict: Verdict) -> list[Job]:
         """The better setting of a mix gets any odd round."""
-        alone = list(map(verdict.best_alone, range(len(self.settings))))
-        losses = list(map(verdict.loss, alone))
-        params = [each.deployed(sum(mix)) for each, mix in zip(self.settings, alone, strict=True)]
         winners = [j for j, n_trees in enumerate(verdict.best()) if n_trees]
-        in_turn = cycle(sorted(winners, key=losses.__getitem__))
+        in_turn = cycle(sorted(winners, key=lambda j: verdict.loss(verdict.best_alone(j))))
         plan = self.plans[0]
-        jobs = [Job(plan, self.sampler_of[0], draw, next(in_turn)) for draw in range(plan.n_rounds)]
-        trained = self.draws.train(self.setup, list(map(self.recipes, params)), jobs)
-        trials = tuple(
-            Trial(_written(params[j]), sum(job.setting == j for job in jobs), round(loss, 4))
-            for j, loss in enumerate(losses)
-        )
-        return PlanRounds.of(self.setup.encoder.schema, trained, jobs), trials
+        return [Job(plan, self.sampler_of[0], draw, next(in_turn)) for draw in range(plan.n_rounds)]
+
+    def _second_rounds(self, mixes: list[Mix]) -> tuple[list[Job], list[dict[str, Any]]]:
+        """From each split's mix. The jobs' parameters are numbered on from the settings'."""
+        jobs = []
+        numbers: dict[tuple[int, int], int] = {}  # by setting and number of trees
+        for plan, mix in zip(self.plans[1:], mixes, strict=True):
+            if plan.n_rounds > 1 and max(mix) == sum(mix):
+                setting = mix.index(max(mix))
+                number = numbers.setdefault((setting, max(mix)), len(self.settings) + len(numbers))
+                other_draw = 0 if setting else 1
+                jobs.append(Job(plan, self.sampler_of[plan.number], other_draw, number))
+        return jobs, [self.settings[j].with_trees(n_trees) for j, n_trees in numbers]
+
+
+def _forest_of(trained: TrainedRound) -> Forest:
+    (forest,) = trained.by_learner
+    assert isinstance(forest, Forest)
+    return forest
 
 
 def _written(params: dict[str, Any]) -> str:

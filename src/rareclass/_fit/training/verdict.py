@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from rareclass._calibration.alignment import between_histograms
 from rareclass._core.arrays import Array
 from rareclass._fit.training.judge import Judgement
@@ -14,7 +12,7 @@ from rareclass._packed.calibration import Calibration
 
 # In shares of the base rate's loss.
 _PRICE_OF_DOUBLING = 0.002  # the trees, which makes a model slower to score
-_FLATTERY_OF_MIXING = 0.004  # whose trial has two rounds, and so is steadier whatever they are
+_FLATTERY_OF_MIXING = 0.002  # whose trial has two rounds, and so is steadier whatever they are
 _MIN_GAIN_TO_GROW = 0.004  # from one judged number of trees to the next
 
 _STEPS_TO_CATCH_UP = 2  # that a setting is allowed, at the pace of its last one
@@ -25,6 +23,7 @@ Mix: TypeAlias = tuple[int, ...]
 
 class Verdict(NamedTuple):
     judgements: dict[Mix, Judgement]  # each setting's own are in the order of their trees
+    head_starts: list[float]  # for each setting, in shares of the base rate's loss
 
     def best(self, is_consulted: Array | slice = slice(None)) -> Mix:
         """By the rows of some subfolds."""
@@ -54,7 +53,8 @@ class Verdict(NamedTuple):
         return [mix for mix in self.judgements if mix[setting] == sum(mix)]
 
     def _cost(self, mix: Mix, is_consulted: Array | slice = slice(None)) -> float:
-        n_settings = np.count_nonzero(mix)
-        price = _PRICE_OF_DOUBLING * math.log2(sum(mix) / n_settings)
-        flattery = _FLATTERY_OF_MIXING if n_settings > 1 else 0.0
-        return self.loss(mix, is_consulted) + price + flattery
+        settings = [j for j, n_trees in enumerate(mix) if n_trees]
+        price = _PRICE_OF_DOUBLING * math.log2(sum(mix) / len(settings))
+        flattery = _FLATTERY_OF_MIXING if len(settings) > 1 else 0.0
+        head_start = sum(self.head_starts[j] for j in settings) / len(settings)
+        return self.loss(mix, is_consulted) + price + flattery - head_start
