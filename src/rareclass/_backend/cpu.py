@@ -13,7 +13,7 @@ from rareclass import _kernels
 from rareclass._backend import cpu_booster
 from rareclass._backend.cpu_track import CpuTrack
 from rareclass._backend.interface import Item, Result
-from rareclass._backend.scheduling import chunks, on_threads, thread_count
+from rareclass._backend.scheduling import chunks, on_threads, spare_threads, thread_count
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array
 from rareclass._packed.boosting import Batch, Features, GrownRound
@@ -95,7 +95,7 @@ class CpuBackend:
         return bins
 
     def boost(self, batch: Batch) -> Iterator[GrownRound]:
-        return cpu_booster.boost(batch, instruction_set(), self.n_threads)
+        return cpu_booster.boost(batch, instruction_set(), spare_threads(self.n_threads))
 
     def compile(self, forest: Forest) -> CpuScorer:
         return CpuScorer(forest, instruction_set())

@@ -22,6 +22,11 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, joblib.cpu_count() + 1 + (n_jobs or -1))
 
 
+def spare_threads(n_threads: int) -> int:
+    """Work that is already on one of a pool's threads keeps to it."""
+    return 1 if hasattr(_worker, "cancelled") else n_threads
+
+
 def chunks(n_rows: int, size: int) -> list[slice]:
     """At least one, even of no rows."""
     return [slice(start, min(start + size, n_rows)) for start in range(0, max(n_rows, 1), size)]
@@ -31,7 +36,7 @@ def on_threads(
     work: Callable[[Item], Result], items: Sequence[Item], n_threads: int
 ) -> Iterator[Result]:
     """A pool lasts for one call, so forking and pickling need no care."""
-    if len(items) <= 1 or n_threads == 1:
+    if len(items) <= 1 or spare_threads(n_threads) == 1:
         yield from map(work, items)
         return
     # Only a few items are queued at a time, and the event stops those that are running. So after

@@ -69,6 +69,10 @@ class UsualCandidate(NamedTuple):
     explained: float  # the share of the variance of its scores that lies between levels
     contrast: float  # see `_contrast`
 
+    @property
+    def columns(self) -> tuple[int, ...]:
+        return *self.quantity.columns, self.identifier
+
     def contender(self, entities: Entities, drawn: Inputs, judged: JudgedRows) -> Contender:
         """With usual values from the rows that were drawn, whose inputs are `drawn`."""
         n_levels = len(entities.levels)
@@ -83,7 +87,7 @@ class UsualCandidate(NamedTuple):
         output = against_usual(
             ArrayOps(module_of(values)), values, looked_up, self.scale.is_positive
         )
-        return Contender((*self.quantity.columns, self.identifier), [output])
+        return Contender(self.columns, [output])
 
     def tally(self, inputs: Inputs, strata: Strata) -> LevelTally:
         scores = self.scale.scores(self.quantity.values(inputs))

@@ -85,7 +85,7 @@ class Schema:
     def n_outputs(self) -> int:
         return len(self.feature_of_output)
 
-    @property
+    @cached_property
     def n_categories(self) -> Array:
         """For each output; 0 for a number."""
         return np.array([feature.n_categories for feature in self.feature_of_output], np.int32)

@@ -72,6 +72,10 @@ def _plan(config: FitConfig, surveyed: Surveyed, rounds: AllRounds, nested: list
         "sampling_strategy": ratio.reason,
         "n_estimators": n_rounds.reason,
     }
+    if rounds.n_kept is not None:
+        reasons["estimator"] += (
+            f" Its rounds read the {rounds.n_kept:,} of {schema.n_outputs:,} features that a scout found useful."
+        )
     return Plan(
         estimator=_name(estimator.value),
         sampler=_name(config.sampling.value),

@@ -165,7 +165,8 @@ class _Surveyor:
         return next(iter(guesses), None)
 
     def _try_clock(self, position: int, order: DayOrder | None) -> bool:
-        clocks = self.rows.reader.parts("X").map(partial(_read_clock, position, order)).keep()
+        parts = self.rows.reader.parts("X", columns=[position])
+        clocks = parts.map(partial(_read_clock, position, order)).keep()
         return self._try(self._maker.with_clock(clocks))
 
     def _survey_with(self, folds: Folds, may_align: bool = True) -> Survey:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from rareclass._feature_search.clocks import Clocks, find_clocks
 from rareclass._feature_search.column_stats import ColumnStats
@@ -16,7 +16,7 @@ from rareclass._features.schema import Schema
 from rareclass._fit.config import SAMPLES, FitConfig
 from rareclass._fit.rows.count import TrainingRows
 from rareclass._fit.rows.folds import Folds
-from rareclass._fit.rows.gather import FitPart, read_fit_parts
+from rareclass._fit.rows.gather import FitPart, PartsWith, read_fit_parts
 from rareclass._fit.rows.samples import OverviewRequest, Samples
 from rareclass._fit.rows.tallies import tally_all
 from rareclass._fit.rows.weighting import Weighting
@@ -32,6 +32,7 @@ from rareclass._tables.wrap_table import as_table
 class Survey:
     folds: Folds
     parts: Source[FitPart]  # each use of them is a pass over X
+    parts_with: PartsWith  # likewise, for a pass that uses only some columns
     stats: list[ColumnStats]
     samples: Samples
     clocks: Clocks
@@ -56,7 +57,7 @@ class Survey:
         """If there are any `integers`, this takes a pass over X."""
         if not self.integers:
             return {}
-        parts = self.parts.shown("Counting integers")
+        parts = self.parts_with({each.column for each in self.integers}).shown("Counting integers")
         in_full = tally_all(parts, self.schema, self.folds.splits.n_subfolds, self.integers)
         return {each.column: tally for each, tally in zip(self.integers, in_full, strict=True)}
 
@@ -110,6 +111,7 @@ def survey_with(
     return Survey(
         folds=folds,
         parts=parts,
+        parts_with=partial(read_fit_parts, rows, folds, weighting),
         stats=overview.stats,
         samples=overview.samples,
         clocks=clocks,

@@ -11,12 +11,14 @@ from sklearn import clone
 from rareclass._core.messages import listed
 from rareclass._learners import classic, native, xgboost_params
 from rareclass._learners.interface import Learner, Offsets, RoundContext, Sample
+from rareclass._learners.narrow import NarrowLearner
 from rareclass._learners.objects import ObjectLearner, check_classifier
 from rareclass._learners.xgboost_rounds import XGBoostLearner
 
 __all__ = [
     "BOOSTERS",
     "Learner",
+    "NarrowLearner",
     "Offsets",
     "Recipe",
     "RoundContext",

@@ -39,6 +39,7 @@ class Sample:
     weights: Array | None = None
     seed: int = 0
     offsets: Offsets | None = None
+    kept: Array | None = None  # on the host: the positions of the features for a `NarrowLearner`
 
     def without_offsets(self) -> Sample:
         return replace(self, weights=self.offsets.weights, offsets=None) if self.offsets else self
@@ -68,6 +69,20 @@ class RoundContext:
     labels: tuple[Any, Any] = (0, 1)  # the user's: the other class, and the event
     prevalence: float | None = None  # of the event in all rows; by default, as in the reference
     _populations: dict[int, Population] = field(default_factory=dict, init=False, repr=False)
+    _narrow: dict[bytes, RoundContext] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def n_categories(self) -> Array:
+        """For each feature that the learners see."""
+        return self.schema.n_categories
+
+    def only(self, kept: Array) -> RoundContext:
+        """For boosters that see only the features at these positions, and have no constraints."""
+        key = kept.tobytes()
+        if key not in self._narrow:
+            shared = self.backend, self.schema, self.reference, self.labels, self.prevalence
+            self._narrow[key] = _NarrowContext(*shared, whole=self, kept=kept)
+        return self._narrow[key]
 
     def population(self, max_bin: int = 64) -> Population:
         """What the reference shows, learnt once for all the learners that share this context."""
@@ -77,10 +92,13 @@ class RoundContext:
 
     def encode(self, sample: Sample, hidden: Sequence[int] = ()) -> EncodedRows:
         """The sample's rows, with zeros for the `hidden` features, so that no tree reads those."""
-        encoded = _TrainingRows(self.schema, sample.table, sample.rows, self.backend.xp)
+        encoded = self.encode_rows(sample.table, sample.rows)
         if hidden:
             encoded.hide(hidden)
         return encoded
+
+    def encode_rows(self, table: Table, rows: Array) -> _TrainingRows:
+        return _TrainingRows(self.schema, table, rows, self.backend.xp)
 
     def features(self, sample: Sample) -> Array:
         """The sample's rows as a float32 matrix on the backend's device."""
@@ -98,7 +116,28 @@ class RoundContext:
         return Population.of(tallies, self.schema.n_categories, max_bin, event_is_larger)
 
 
+@dataclass(frozen=True, kw_only=True)
+class _NarrowContext(RoundContext):
+    whole: RoundContext
+    kept: Array  # on the host
+
+    @property
+    def n_categories(self) -> Array:
+        return self.whole.n_categories[self.kept]
+
+    def encode_rows(self, table: Table, rows: Array) -> _TrainingRows:
+        encoded = self.whole.encode_rows(table, rows)
+        encoded.keep_only(self.kept)
+        return encoded
+
+    def _learn_population(self, max_bin: int) -> Population:
+        return self.whole.population(max_bin).only(self.kept)
+
+
 class _TrainingRows(EncodedRows):
+    def keep_only(self, features: Array) -> None:
+        self._encoded = self._encoded.take(move(features, module_of(self._encoded)), axis=1)
+
     def hide(self, features: Sequence[int]) -> None:
         self._encoded = self._encoded.copy()
         for feature in features:

@@ -70,6 +70,7 @@ class NativeLearner:
         self._backend = context.backend
         self._population = context.population(int(params["max_bin"]))
         self._features = self._population.features
+        self._n_features = len(self._features.n_bins)
         self._monotone = Monotone.of(params.get(_MONOTONE), context.schema)
 
     def train(self, samples: Sequence[Sample]) -> Iterator[Forest]:
@@ -122,7 +123,7 @@ class NativeLearner:
         bins, positions = self._bin_once(samples)
         return Batch(
             features=self._features,
-            signs=np.array(self._monotone.signs, np.int32),
+            signs=np.array(self._monotone.signs[: self._n_features], np.int32),
             rounds=rounds,
             n_trees=int(self._params["n_estimators"]),
             bins=bins,
@@ -147,7 +148,7 @@ class NativeLearner:
         for name in "max_depth", "learning_rate", "reg_lambda", "gamma", "subsample":
             rounds[name] = self._params[name]
         rounds["max_delta_step"] = self._params.get("max_delta_step") or LARGEST_VALUE
-        n_features = np.float32(self._context.schema.n_outputs)  # XGBoost rounds this way
+        n_features = np.float32(self._n_features)  # XGBoost rounds this way
         rounds["n_sampled"] = max(1, int(np.float32(self._params["colsample_bynode"]) * n_features))
         rounds["is_constrained"] = any(self._monotone.signs)
         return rounds
@@ -164,7 +165,7 @@ class NativeLearner:
             parts.append((table, rows, n_binned))
             positions.append(position + n_binned)
             n_binned += len(rows)
-        bins = xp.empty((n_binned, self._context.schema.n_outputs), self._features.bin_type)
+        bins = xp.empty((n_binned, self._n_features), self._features.bin_type)
         for table, rows, start in parts:
             self._bin(table, rows, bins[start : start + len(rows)])
         for feature in self._monotone.hidden:
@@ -175,10 +176,12 @@ class NativeLearner:
         backend = self._backend
 
         def fill(chunk: slice) -> None:
-            values = move(self._context.schema.encode(table, rows[chunk]), backend.xp)
+            values = self._context.encode_rows(table, rows[chunk]).features
             bins[chunk] = backend.bin_rows(self._features, values)
 
-        chunks = backend.chunks(len(rows), bins.shape[1], table.least_gathered_rows)
+        chunks = backend.chunks(
+            len(rows), self._context.schema.n_outputs, table.least_gathered_rows
+        )
         for _ in backend.map(fill, chunks):
             pass
 

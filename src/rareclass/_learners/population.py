@@ -24,6 +24,7 @@ class Population:
     cuts: Cuts
     typical: Array  # per feature
     event_is_larger: bool
+    gaps: list[Gaps]  # per feature
 
     @classmethod
     def of(
@@ -39,7 +40,13 @@ class Population:
                 typical_category(tally) if is_categorical else typical_number(tally, own)
             )
         features = binning(gaps, n_categories)
-        return cls(features, Cuts.of(gaps), np.array(typical, np.float32), event_is_larger)
+        return cls(features, Cuts.of(gaps), np.array(typical, np.float32), event_is_larger, gaps)
+
+    def only(self, kept: Array) -> Population:
+        """Of the features at these positions."""
+        gaps = [self.gaps[j] for j in kept.tolist()]
+        features = binning(gaps, self.features.n_categories[kept])
+        return Population(features, Cuts.of(gaps), self.typical[kept], self.event_is_larger, gaps)
 
     def substitutes(
         self, features: Array, is_event: Array, is_missing: Array | None = None

@@ -59,7 +59,7 @@ class XGBoostLearner:
         self._context = context
         self._params = by_position(params, context.schema)
         self._n_trees = self._params.pop("n_estimators")
-        self._n_categories = context.schema.n_categories
+        self._n_categories = context.n_categories
         self._population = context.population(min(self._params["max_bin"], _MAX_BINS))
         self._hidden = Monotone.of(params.get("monotone_constraints"), context.schema).hidden
 

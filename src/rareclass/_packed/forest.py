@@ -112,6 +112,11 @@ class Forest:
         n_trees = self.trees_per_round + later.trees_per_round
         return replace(self.join([self, later]), trees_per_round=n_trees)
 
+    def widened(self, positions: Array, n_categories: Array) -> Self:
+        """The same trees, for a matrix in which their features are at these positions."""
+        feature = np.where(self.feature >= 0, positions[self.feature], -1).astype(np.int32)
+        return replace(self, feature=feature, n_categories=n_categories)
+
     @property
     def n_codes(self) -> Array:
         """For each node, how many categories its feature has; 0 at a numeric split or a leaf."""

@@ -6,7 +6,7 @@ Everything is a task with its inputs in the graph, so the work of a lost worker 
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import call, getitem
@@ -100,7 +100,7 @@ class DaskReader:
         threads = sum(client.nthreads().values()) if hasattr(client, "nthreads") else 0
         return int(threads or CPU_COUNT)
 
-    def parts(self, *arguments: str) -> Source[Part]:
+    def parts(self, *arguments: str, columns: Collection[int] | None = None) -> Source[Part]:
         has_costs = not arguments or "costs" in arguments
         names = [
             name

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -17,7 +17,7 @@ from rareclass._core.on_disk import TableOnDisk
 from rareclass._sources.arguments import Data, check_has_columns, check_is_column
 from rareclass._sources.interface import Part, Runtime, Source
 from rareclass._sources.stream import Spill, StreamSource
-from rareclass._sources.tables_on_disk import in_parts, open_table
+from rareclass._sources.tables_on_disk import in_parts, open_table, with_columns
 from rareclass._tables.containers import length, take_rows
 from rareclass._tables.left_out import saved_index
 
@@ -91,10 +91,12 @@ class FileReader:
         if table.n_rows is not None:
             self._check_lengths(table.n_rows)
 
-    def parts(self, *arguments: str) -> Source[Part]:
+    def parts(self, *arguments: str, columns: Collection[int] | None = None) -> Source[Part]:
         n_rows = self._table.n_rows
         n_parts = None if n_rows is None else -(-n_rows // self._part_rows)
-        read = partial(self._read, self._data.only(*arguments) if arguments else self._data)
+        data = self._data.only(*arguments) if arguments else self._data
+        used = self._features if columns is None else [self._features[j] for j in sorted(columns)]
+        read = partial(self._read, data, [] if data.X is None else used)
         host = CpuBackend(self._runtime.n_jobs)
         return StreamSource(host, read, n_parts, self._spill, self.verbose, self._warning_of_order)
 
@@ -106,8 +108,7 @@ class FileReader:
             f"{doubt}. To settle the order, pass a list of the files."
         )
 
-    def _read(self, data: Data) -> Iterator[Part]:
-        features = [] if data.X is None else self._features
+    def _read(self, data: Data, features: list[str]) -> Iterator[Part]:
         names = list(dict.fromkeys([*features, *data.named_columns]))
         batches = self._table.batches(names or self._table.schema.names[:1])
         n_read = 0
@@ -116,7 +117,7 @@ class FileReader:
             n_read = rows.stop
             self._check_lengths(n_read, is_total=False)
             own = {name: _rows_of(value, table, rows) for name, value in data.beside_X.items()}
-            X = None if data.X is None else table.select(features)
+            X = None if data.X is None else with_columns(table, self._features)
             costs = None if data.costs is None else data.costs[rows]._read_from(table)
             yield Part(Data(X, **own, costs=costs), self._backend, number, is_whole=False)
         self._check_lengths(n_read)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from numpy.typing import DTypeLike
@@ -108,8 +108,11 @@ class Reader(Protocol):
     def n_threads(self) -> int:
         """For the work on one item."""
 
-    def parts(self, *arguments: str) -> Source[Part]:
-        """With the named fields of `Data`, or with all of them. Without "X", X is not read."""
+    def parts(self, *arguments: str, columns: Collection[int] | None = None) -> Source[Part]:
+        """With the named fields of `Data`, or with all of them. Without "X", X is not read.
+
+        If only the `columns` at some positions in X will be used, the others may hold anything.
+        """
 
 
 def merged(summaries: Source[Result], merge: Callable[[list[Result]], Result]) -> Result:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from typing import Any, Generic, Self, TypeVar
 
@@ -54,7 +54,7 @@ class MemoryReader:
     def n_threads(self) -> int:
         return self._backend.n_threads
 
-    def parts(self, *arguments: str) -> Source[Part]:
+    def parts(self, *arguments: str, columns: Collection[int] | None = None) -> Source[Part]:
         return in_memory(self._backend, self._part)
 
 

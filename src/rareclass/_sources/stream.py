@@ -51,6 +51,8 @@ class _Writer(pickle.Pickler):
     """Arrays on a GPU wait on the host, and `_Loader` puts them back."""
 
     def persistent_id(self, value: Any) -> Any:
+        if type(value) in (int, str):  # which most are, as the names of levels
+            return None
         if isinstance(value, CudaBackend):
             return _BACKEND
         is_device_array = is_on_gpu(value) and isinstance(value, module_of(value).ndarray)

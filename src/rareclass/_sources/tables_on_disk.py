@@ -80,6 +80,14 @@ def read_whole(table: TableOnDisk, columns: list[str]) -> Any:
     return pa.Table.from_batches(batches) if batches else table.schema.empty_table().select(columns)
 
 
+def with_columns(table: Any, names: list[str]) -> Any:
+    """Those that the Arrow table lacks are null."""
+    if set(names) <= set(table.column_names):
+        return table.select(names)
+    columns = dict.fromkeys(names, pa.nulls(len(table), pa.int8()))
+    return pa.table(columns | {name: table[name] for name in table.column_names if name in columns})
+
+
 def in_parts(batches: Iterable[Any], part_rows: int) -> Iterator[Any]:
     """Tables of exactly `part_rows`, but for the last, whichever columns are being read."""
     waiting: list[Any] = []

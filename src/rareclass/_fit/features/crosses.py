@@ -19,7 +19,7 @@ from rareclass._features.input_column import InputColumn
 from rareclass._features.plain import Number
 from rareclass._fit.features.passes import TrialRequest
 from rareclass._fit.rows.count import TrainingRows
-from rareclass._fit.rows.gather import FitPart, Gathered
+from rareclass._fit.rows.gather import FitPart, Gathered, PartsWith
 from rareclass._fit.rows.samples import RowSample
 from rareclass._fit.rows.tallies import tally_all
 from rareclass._sources.interface import Source
@@ -40,7 +40,7 @@ def with_crosses(
     left_out: Collection[int],
     sample: RowSample,
     rows: TrainingRows,
-    parts: Source[FitPart],
+    parts_with: PartsWith,
     stream: Stream,
 ) -> OutOfFoldEncoder:
     """The same encoder, with any crosses that gain. `tallies` are of the columns of levels."""
@@ -61,12 +61,13 @@ def with_crosses(
         for j, column in enumerate(plain_columns)
     ]
     judged = sample.judged(encoder.extended(columns, []), rows.event_is_larger)
-    trials = _trials(judged, tallies, left_out, rows, parts, stream)
+    trials = _trials(judged, tallies, left_out, rows, parts_with(None), stream)
     candidates = list(trials)
     winners = [candidates[j] for j in judged.gainful(list(trials.values()), _MAX_CROSSES)]
     if not winners:
         return encoder
 
+    parts = parts_with({j for winner in winners for j in winner.columns})
     in_full = tally_all(parts.shown("Crossing"), judged.schema, judged.n_subfolds, winners)
     learnt = (winner.learn(tally) for winner, tally in zip(winners, in_full, strict=True))
     chosen = list(filter(None, learnt))

@@ -28,4 +28,4 @@ def search_features(config: FitConfig, rows: TrainingRows, survey: Survey) -> Ou
 
     sample = survey.samples.for_crosses
     stream = config.stream.child(ENTITIES)
-    return with_crosses(encoder, tallies, left_out, sample, rows, survey.parts, stream)
+    return with_crosses(encoder, tallies, left_out, sample, rows, survey.parts_with, stream)

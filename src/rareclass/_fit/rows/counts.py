@@ -128,7 +128,7 @@ class PieceReader:
     def __getattr__(self, name: str) -> Any:
         return getattr(self.rows.reader, name)
 
-    def parts(self, *arguments: str) -> Source[Part]:
+    def parts(self, *arguments: str, columns: Collection[int] | None = None) -> Source[Part]:
         return self._in_memory if self.rows.reader.is_whole else self._cut(*arguments)
 
     @cached_property

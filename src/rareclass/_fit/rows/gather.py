@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -41,13 +41,22 @@ class FitPart:
         return self.rows.backend
 
 
+PartsWith: TypeAlias = Callable[[Collection[int] | None], Source[FitPart]]
+"""`read_fit_parts`, given all but its columns."""
+
+
 def read_fit_parts(
-    training_rows: TrainingRows, folds: Folds, weighting: Weighting
+    training_rows: TrainingRows,
+    folds: Folds,
+    weighting: Weighting,
+    columns: Collection[int] | None = None,
 ) -> Source[FitPart]:
-    """Each use of the result is one pass over X."""
+    """Each use of the result is one pass over X. `columns` is as in `Reader.parts`."""
     (starts,) = RunningTotals.each(training_rows.parts.map(PartRows.size))
     pair = partial(_pair, starts, training_rows.labels[1], weighting)
-    return training_rows.reader.parts("X", "y").map(pair, training_rows.parts, folds.subfolds)
+    return training_rows.reader.parts("X", "y", columns=columns).map(
+        pair, training_rows.parts, folds.subfolds
+    )
 
 
 def _pair(

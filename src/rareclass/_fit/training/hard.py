@@ -126,7 +126,9 @@ class Hard:
         margins = self.true_log_odds - base + log_odds_added + thinning
         offsets = Offsets(base, margins, weights_without_offsets)
         seed = seed_of(job.stream)
-        sample = Sample(rows.table(job.plan), taken, is_event, weights, seed, offsets)
+        sample = Sample(
+            rows.table(job.plan), taken, is_event, weights, seed, offsets, job.plan.kept
+        )
         return DrawnRound(sample, taken, base)
 
 

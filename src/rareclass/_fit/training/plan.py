@@ -34,6 +34,7 @@ class RoundsPlan:
     ranks: RunningTotals  # of the smaller and the larger class, in those subfolds
     n_rounds: int
     stream: Stream
+    kept: Array | None = None  # the features that they may read, if not all; see scouts.py
 
     @property
     def n_smaller(self) -> int:

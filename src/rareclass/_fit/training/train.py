@@ -24,6 +24,7 @@ from rareclass._fit.training.samplers import BatchRows, DrawnRound, Sampler, Uni
 from rareclass._learners import Learner, Recipe, RoundContext, Sample
 from rareclass._model.plan import Trial
 from rareclass._packed.calibration import Calibration
+from rareclass._packed.forest import Forest
 from rareclass._scoring.predictor import Predictor, RoundSet
 from rareclass._sources.interface import Reader, Source
 from rareclass._tables.key_index import distinct
@@ -91,6 +92,13 @@ class TrainedRound(NamedTuple):
     rows: Array | None  # among all rows, for a deployed round whose rows cannot be redrawn
     watched: Array | None  # which of the watched rows it trained on
 
+    @property
+    def forest(self) -> Forest:
+        """If a booster is its only learner."""
+        (forest,) = self.by_learner
+        assert isinstance(forest, Forest)
+        return forest
+
 
 class PlanRounds(NamedTuple):
     rounds: list[TrainedRound]  # none for a split whose rounds were on trial
@@ -109,6 +117,7 @@ class AllRounds(NamedTuple):
     by_split: list[PlanRounds]
     trials: tuple[Trial, ...] = ()  # if settings were weighed
     loss: float | None = None  # of the mix that won
+    n_kept: int | None = None  # of the features, if a scout set the others aside
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from typing import Any
 from rareclass._fit.auto import TreeSetting
 from rareclass._fit.training.judge import Judge
 from rareclass._fit.training.plan import Job, RoundsPlan
-from rareclass._fit.training.train import AllRounds, Draws, PlanRounds, RoundSetup, TrainedRound
+from rareclass._fit.training.train import AllRounds, Draws, PlanRounds, RoundSetup
 from rareclass._fit.training.verdict import Mix, Verdict
 from rareclass._learners import Recipe
 from rareclass._model.plan import Trial
@@ -64,7 +64,7 @@ class Trials:
         for plan, mix, curve in zip(
             self.plans[1:], mixes, map(verdict.curve_to_best, chosen), strict=True
         ):
-            seconds = [_forest_of(trained[job.key]) for job in second_jobs if job.plan is plan]
+            seconds = [trained[job.key].forest for job in second_jobs if job.plan is plan]
             forest = Forest.join([self._trial_rounds(mix, plan), *seconds])
             by_split.append(PlanRounds([], Predictor(encoder.schema, [forest]), curve))
         n_rounds = Counter(job.setting for job in jobs)
@@ -111,7 +111,7 @@ class Trials:
         recipes = [self.recipes(setting.with_trees(n_more)) for setting in self.settings]
         trained = self.draws.train(self.setup, recipes, jobs, "Trying")
         for job in jobs:
-            added = _forest_of(trained[job.key])
+            added = trained[job.key].forest
             grown = added if job.so_far is None else job.so_far.continued_by(added)
             self._grown[job.setting, job.plan.number] = grown
 
@@ -147,12 +147,6 @@ class Trials:
                 other_draw = 0 if setting else 1
                 jobs.append(Job(plan, self.sampler_of[plan.number], other_draw, number))
         return jobs, [self.settings[j].with_trees(n_trees) for j, n_trees in numbers]
-
-
-def _forest_of(trained: TrainedRound) -> Forest:
-    (forest,) = trained.by_learner
-    assert isinstance(forest, Forest)
-    return forest
 
 
 def _written(params: dict[str, Any]) -> str:
