@@ -79,7 +79,7 @@ def job():
         emulator.install(patch)
         shrink(patch)
         # The same mix of trees for every size, or the booster's memory would differ by chance.
-        patch.setattr("rareclass._fit.training.mixes.Verdict.best", lambda *_: 0)
+        patch.setattr("rareclass._fit.training.verdict.Verdict.best", lambda *_: (1, 1))
         return {size: counted_job(size) for size in (SMALL, MORE_ROWS, MORE_LEVELS)}
 
 

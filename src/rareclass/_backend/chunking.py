@@ -29,11 +29,6 @@ def row_chunks(xp: ArrayModule, n_rows: int, cached: bool = False) -> list[slice
     return chunks(n_rows, _SHORT_ROWS if cached else _LONG_ROWS)
 
 
-def tally_chunks(xp: ArrayModule, n_rows: int) -> list[slice]:
-    """Chunks that are long enough for levels to repeat, and several to a part of a file."""
-    return chunks(n_rows, _LONG_ROWS // 4) if xp is NUMPY else row_chunks(xp, n_rows)
-
-
 def filled(
     backend: Backend, n_rows: int, dtype: DTypeLike, compute: Callable[[slice], Array]
 ) -> Array:

@@ -51,7 +51,7 @@ class ColumnStats:
         strata: Strata,
         categorical: Collection[int] = (),
         positions: Sequence[int] = (),
-        map_chunks: Map = map,
+        on_threads: Map = map,
     ) -> list[ColumnStats]:
         """The stats of each column of one part.
 
@@ -61,6 +61,9 @@ class ColumnStats:
         labels = list(map(str, table.names or ())) or positions or range(table.n_columns)
         names = list(map(describe, labels))
 
+        is_long = len(row_chunks(table.xp, table.n_rows)) > 1
+        map_columns, map_chunks = (map, on_threads) if is_long else (on_threads, map)
+
         def of_column(j: int) -> ColumnStats:
             column = table.whole_column(j)
             if j in categorical or column.kind.has_levels:
@@ -68,7 +71,7 @@ class ColumnStats:
             return _of_numbers(column, names[j])
 
         if not isinstance(table, MatrixTable):
-            return list(map(of_column, range(table.n_columns)))
+            return list(map_columns(of_column, range(table.n_columns)))
         table.check_width()
         if categorical and table.is_sparse:
             raise TypeError("categorical_features needs a dense X; pass a frame or an array.")

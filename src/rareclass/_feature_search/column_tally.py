@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rareclass._backend.chunking import tally_chunks
+from rareclass._backend.chunking import row_chunks
 from rareclass._backend.interface import Map
 from rareclass._core.arrays import Array, to_host
 from rareclass._feature_search.tally import MAX_NAMES, LevelTally, RunningTally, Strata
@@ -33,7 +33,7 @@ def tally_column(
     named_keys = []
     named_rows = []
     for each in map_chunks(
-        partial(_tally_chunk, column, name, strata), tally_chunks(xp, len(column))
+        partial(_tally_chunk, column, name, strata), row_chunks(xp, len(column))
     ):
         running.add(each.tally)
         is_text &= each.is_text or not each.tally.n_levels

@@ -74,7 +74,8 @@ def _plan(config: FitConfig, surveyed: Surveyed, rounds: AllRounds, nested: list
     }
     if rounds.n_kept is not None:
         reasons["estimator"] += (
-            f" Its rounds read the {rounds.n_kept:,} of {schema.n_outputs:,} features that a scout found useful."
+            f" Its rounds read the {rounds.n_kept:,} of {schema.n_outputs:,} features that a "
+            "scout found useful."
         )
     return Plan(
         estimator=_name(estimator.value),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Protocol
 
-from rareclass._backend.chunking import tally_chunks
+from rareclass._backend.chunking import row_chunks
 from rareclass._feature_search.tally import LevelTally, RunningTally, Strata
 from rareclass._features.schema import Inputs, Schema
 from rareclass._fit.rows.gather import FitPart
@@ -44,7 +44,7 @@ def map_inputs(
     def of_chunk(chunk: slice) -> Result:
         return work(chunk, schema.inputs(table, chunk), strata.take(chunk).moved(table.xp))
 
-    return part.backend.map(of_chunk, tally_chunks(table.xp, table.n_rows))
+    return part.backend.map(of_chunk, row_chunks(table.xp, table.n_rows))
 
 
 def added_up(of_chunks: Iterable[list[LevelTally]], n_candidates: int) -> list[LevelTally]:

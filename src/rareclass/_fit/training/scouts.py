@@ -20,8 +20,8 @@ _MIN_FEATURES = 1000  # with fewer, the scouts would take as long as they save
 _MAX_SMALLER = 1000  # with more rows of that class, rounds can use more features than a scout finds
 
 # With few features to choose from at each split, weaker ones get their turn.
-_PARAMS = {"max_depth": 3, "colsample_bynode": 0.2, "learning_rate": 0.1, "max_delta_step": 2}
-_MIN_TREES = 50
+_PARAMS = {"max_depth": 3, "colsample_bynode": 0.1, "learning_rate": 0.1, "max_delta_step": 2}
+_MIN_TREES = 100
 _SMALLER_FOR_EACH_TREE = 5
 
 
