@@ -17,7 +17,10 @@ BENCHMARKS = {
     "calls": ("calls.matrix", "every public call, in every container, beside its fastest peer"),
     "growth": ("calls.growth", "every call with ten times the rows, the columns or the levels"),
     "compare": ("calls.commits", "the same calls with two commits"),
-    "large": ("studies.large", "the default on a large table, beside one XGBoost"),
+    "large": (
+        "studies.large",
+        "the default on long, wide and real-looking tables, beside boosters",
+    ),
     "recipe": ("studies.recipe", "the textbook recipe, beside imbalanced-learn's"),
     "scoring": ("studies.scoring", "the scorer, beside XGBoost on the same trees"),
     "rounds": ("studies.rounds", "the native booster, beside XGBoost and LightGBM"),

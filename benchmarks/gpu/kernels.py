@@ -26,7 +26,7 @@ from benchmarks.gpu.common import (
 from rareclass._backend import cuda_launch, select_backend
 from rareclass._backend.shap import TreeShap
 from rareclass._backend.survey import survey
-from rareclass._backend.vector_kernels import hash_integers, sum_by_bin
+from rareclass._backend.vector_kernels import hash_integers, row_products, sum_by_bin
 from rareclass._core.arrays import to_host
 from rareclass._packed.boosting import Features
 from rareclass._packed.calibration import Calibration
@@ -203,6 +203,21 @@ def sums_by_period(sizes):
     )
 
 
+def sums_out_of_fold(sizes):
+    n_rows = sizes.rows(3e7)
+    rng = cp.random.default_rng(0)
+    sums = rng.random((n_rows // 10, 15)).astype(np.float32)
+    levels = (rng.random(n_rows) * len(sums)).astype(np.int32)
+    subfolds = (cp.arange(n_rows) * 15 // n_rows).astype(np.int32)
+    known = cp.asarray(np.tri(15))
+    return Case(
+        f"{n_rows:,} rows, 15 subfolds",
+        lambda backend, *arrays: row_products(*arrays),
+        (sums, levels, known, subfolds),
+        Peer("CuPy indexing and `sum`", lambda: (sums[levels] * known[subfolds]).sum(axis=1)),
+    )
+
+
 def hash_cards(sizes):
     cards = 4 * 10**15 + 7919 * cp.arange(sizes.rows(1e8))
     size = f"{len(cards):,} numbers of 16 digits"
@@ -239,6 +254,7 @@ CASES = {
     ("bin_values",): bin_values,
     ("survey_splits",): survey_splits,
     ("sum_by_bin",): sums_by_period,
+    ("row_products",): sums_out_of_fold,
     ("hash_integers",): hash_cards,
     ("calibrate",): calibrate,
     ("list_true",): list_true,

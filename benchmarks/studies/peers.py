@@ -12,6 +12,13 @@ def with_plain_columns(X):
     return X.assign(**{name: X[name].dt.as_unit("s").astype("int64") for name in dates})
 
 
+def with_codes(X):
+    """A frame of numbers alone."""
+    texts = X.select_dtypes(["category", "str"])
+    codes = {name: X[name].astype("category").cat.codes for name in texts}
+    return with_plain_columns(X).assign(**codes)
+
+
 class LightGBM:
     """Stopped early on a fifth of the rows, and then fitted on all of them.
 

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import rareclass as rc
 from emulator import machine
 from learnt import learn, to_cudf
-from rareclass._backend.vector_kernels import sum_by_bin
+from rareclass._backend.vector_kernels import row_products, sum_by_bin
 from rareclass._feature_search.tally import MAX_NAMES
 from rareclass._tables.level_names import MORE_THAN_FOLDING, loose_name
 from support import BARE, CPU_ONLY, quick
@@ -135,3 +135,17 @@ def test_sums_by_bin_are_numpys(rng, n_bins, is_sorted):
     assert_allclose(found.get(), np.bincount(bins, weights, n_bins), atol=1e-9)
     counts = sum_by_bin(cp.asarray(bins), None, n_bins).get()
     assert_array_equal(counts, np.bincount(bins, None, n_bins), strict=True)
+
+
+@pytest.mark.devices
+@pytest.mark.sanitized
+@pytest.mark.parametrize("width", [1, 4, 15])
+def test_products_of_rows_are_numpys(rng, device, width):
+    xp = np if device == "cpu" else pytest.importorskip("cupy")
+    values = rng.normal(size=(50, width)).astype(np.float32)
+    factors = rng.normal(size=(7, width))
+    rows = rng.integers(-1, 50, 3001, np.int32)
+    factors_rows = rng.integers(7, size=3001, dtype=np.int32)
+    found = row_products(*map(xp.asarray, (values, rows, factors, factors_rows)))
+    expected = (values[rows] * factors[factors_rows]).sum(axis=1) * (rows >= 0)
+    assert_allclose(found if device == "cpu" else found.get(), expected, atol=1e-12)

@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score, log_loss
 
 import rareclass as rc
-from rareclass._fit.training.mixes import Verdict, all_mixes
+from rareclass._fit.training.verdict import Verdict
 from rareclass._learners.native import NativeLearner
 from same_model import assert_same_model
 from support import BARE, quick, rare
@@ -71,7 +71,7 @@ def test_a_gpu_gets_xgboost():
 
 
 @pytest.mark.parametrize(
-    ("n_positives", "for_each", "n_rounds"), [(100, 50, 4), (2000, 20, 4), (9000, 5, 3)]
+    ("n_positives", "for_each", "n_rounds"), [(100, 50, 4), (2000, 12, 4), (9000, 5, 3)]
 )
 def test_fewer_positives_each_get_more_negatives(rng, n_positives, for_each, n_rounds):
     y = rng.permutation(70_000) < n_positives
@@ -84,7 +84,7 @@ def test_fewer_positives_each_get_more_negatives(rng, n_positives, for_each, n_r
 def test_deep_trees_win_on_interactions_and_shallow_ones_on_weak_signal(rng):
     X_new, y_new = chessboard(rng, 20_000)
     model = auto().fit(*chessboard(rng, 20_000))
-    shallow, _, deep = model.plan_.trials
+    shallow, deep = model.plan_.trials
     assert (shallow.n_rounds, deep.loss < shallow.loss) == (0, True)
     p = model.predict_proba(X_new)[:, 1]
     base = log_loss(y_new, np.full(len(p), y_new.mean()))
@@ -92,7 +92,7 @@ def test_deep_trees_win_on_interactions_and_shallow_ones_on_weak_signal(rng):
 
     X_weak = rng.normal(size=(30_000, 8))
     y_weak = rng.random(30_000) < expit(0.7 * X_weak[:, 0] - 4.5)
-    shallow, _, deep = auto().fit(X_weak, y_weak).plan_.trials
+    shallow, deep = auto().fit(X_weak, y_weak).plan_.trials
     assert shallow.loss < deep.loss
     assert shallow.n_rounds > deep.n_rounds
 
@@ -109,7 +109,7 @@ def test_a_setting_that_is_given_is_held_fixed(monkeypatch):
     model = auto({"max_depth": 5, "lambda": 2}).fit(X, Y)
     _pilot, *rounds = seen
     assert {(params["max_depth"], params["reg_lambda"]) for params in rounds} == {(5, 2)}
-    assert len(model.plan_.trials) == 3  # which differ in the share of columns
+    assert len(model.plan_.trials) == 2  # which differ in the share of columns
     assert not auto({"max_depth": 5, "lambda": 2, "colsample_bynode": 1}).fit(X, Y).plan_.trials
 
 
@@ -138,14 +138,6 @@ def test_a_single_split_is_enough():
     rows = np.arange(len(Y))
     model = auto(cv=[(rows[:2000], rows[2000:])]).fit(X, Y)
     assert model.validation_.roc_auc > 0.85
-
-
-@pytest.mark.parametrize("n_rounds", [1, 2, 3, 4, 5, 25])
-def test_every_mix_has_all_the_rounds(n_rounds):
-    mixes = all_mixes(3, n_rounds)
-    assert set(mixes.sum(axis=1)) == {n_rounds}
-    assert mixes.max(axis=0).tolist() == [n_rounds] * 3
-    assert mixes[0].max() == mixes.max(axis=1).min()
 
 
 def test_the_default_outranks_the_textbook_recipe(rng):

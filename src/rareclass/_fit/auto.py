@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from rareclass._calibration.curves import FITTED
 from rareclass._learners import BOOSTERS, why_not_native, with_defaults
+from rareclass._learners.xgboost_params import DEFAULTS as BOOSTER_DEFAULTS
 
 AUTO = "auto"
 GIVEN = "You set it."
@@ -23,8 +24,9 @@ _MIN_FOR_EACH = 5
 _ENOUGH_SHARE = 0.01
 _ENOUGH_ROWS = 25_000, 60_000
 
-# Rounds whose trees are counted by trials take long steps, so that they need few.
-_QUICK_STEPS = {"learning_rate": 0.2}
+# Rounds whose trees are counted by trials take long steps, so that they need few. From a rare
+# class's base rate, the first such steps overshoot unless they are capped.
+_QUICK_STEPS = {"learning_rate": 0.2, "max_delta_step": 2}
 
 # With many positives, the smallest leaves only add noise, and time to score them.
 _POSITIVES_FOR_EACH_LEAF_WEIGHT = 2000
@@ -52,10 +54,9 @@ class TreeSetting(NamedTuple):
 
 
 # Shallow, damped trees suit weak signal and a changing world, and deep ones strong interactions.
-# From a rare class's base rate, Newton's first steps overshoot unless they are capped.
 _TREE_SETTINGS = (
-    TreeSetting({"max_depth": 4, "reg_lambda": 10, "colsample_bynode": 0.3, "max_delta_step": 2}),
-    TreeSetting({"max_depth": 8, "max_delta_step": 2}, extra_trees=25, head_start=0.1),
+    TreeSetting({"max_depth": 4, "reg_lambda": 10, "colsample_bynode": 0.3}),
+    TreeSetting({"max_depth": 8}, extra_trees=25, head_start=0.1),
 )
 
 
@@ -117,8 +118,9 @@ def tree_settings(given: Mapping[str, Any] | None, n_smaller: int) -> list[TreeS
     """The settings to weigh. What the user gave is in them all, so some may turn out the same."""
     leaf_weight = min(n_smaller // _POSITIVES_FOR_EACH_LEAF_WEIGHT, _MAX_LEAF_WEIGHT)
     shared: dict[str, Any] = {"min_child_weight": leaf_weight} if leaf_weight > 1 else {}
-    if "n_estimators" not in with_defaults(given, {}):
-        shared |= _QUICK_STEPS
+    # The number of trees and their rate only make sense together, so giving one fixes both.
+    is_paced = not with_defaults(given, {}).keys().isdisjoint({"n_estimators", "learning_rate"})
+    shared |= {"n_estimators": BOOSTER_DEFAULTS["n_estimators"]} if is_paced else _QUICK_STEPS
     settings: list[TreeSetting] = []
     for usual in _TREE_SETTINGS:
         params = with_defaults(given, usual.params | shared)
