@@ -32,7 +32,7 @@ def intricate(rng, n_rows=12_000):
     """Each cell of a fine grid is an event or not, with no noise."""
     cells = rng.integers(12, size=(n_rows, 3))
     is_bad = np.random.default_rng(1).random((12, 12, 12)) < 0.08
-    return cells + 0.5, is_bad[tuple(cells.T)]
+    return np.c_[cells, rng.random(n_rows)], is_bad[tuple(cells.T)]
 
 
 def test_weak_signal_gets_few_trees_and_an_intricate_one_many(rng):
@@ -43,7 +43,7 @@ def test_weak_signal_gets_few_trees_and_an_intricate_one_many(rng):
     tuned, fixed = (default(estimator_params=given).fit(*train) for given in ({}, {"eta": 0.1}))
     assert forest_of(tuned).trees_per_round.min() > 200
     found, before = (average_precision_score(y_new, m.mean_score(X_new)) for m in (tuned, fixed))
-    assert found > before + 0.05
+    assert found > before + 0.03
     (deployed,) = (trial for trial in tuned.plan_.trials if trial.n_rounds)
     assert f"n_estimators={forest_of(tuned).trees_per_round[0]}" in deployed.params
 

@@ -263,7 +263,7 @@ def test_how_often_x_is_read_and_the_cuts_are_learnt(monkeypatch, sampler, n_rea
     monkeypatch.setattr(NativeLearner, "__init__", lambda *a: learners.append(make(*a)))
     lazy = da.from_array(X, (500, 4)).map_blocks(lambda x: readings.append(1) or x, meta=X[:0])
     quick(estimator="native", sampler=sampler).fit(lazy, Y)
-    assert len(readings) == 6 * n_readings
+    assert len(readings) == 6 * n_readings + 1  # a glance at the first, for a clock
     assert len(learners) == n_readings // 2  # the rounds', and any pilots'
 
 

@@ -6,8 +6,6 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from rareclass._backend.chunking import row_chunks
 from rareclass._backend.interface import Map
 from rareclass._core.arrays import Array, to_host
@@ -15,6 +13,7 @@ from rareclass._feature_search.tally import MAX_NAMES, LevelTally, RunningTally,
 from rareclass._tables.columns import Column, values_at
 from rareclass._tables.level_keys import folded_keys, level_keys
 from rareclass._tables.level_names import level_names
+from rareclass._tables.vectors import first_rows
 
 
 class _ChunkTally(NamedTuple):
@@ -53,9 +52,7 @@ def _tally_chunk(column: Column, name: str, strata: Strata, chunk: slice) -> _Ch
     codes, keys = of_chunk.factorize()
     tally = LevelTally.from_codes(codes, keys, strata.take(chunk))
 
-    row_of_code = xp.empty(len(keys) + 2, np.int64)  # and at `MISSING`
-    row_of_code[codes] = xp.arange(len(codes))  # any of a level's rows will do
-    rows = row_of_code[: len(keys)]
+    rows = first_rows(codes, len(keys) + 2)[: len(keys)]  # with room for `MISSING`
     if tally.n_levels < len(keys):
         rows = rows[xp.searchsorted(keys, tally.keys)]
     if of_chunk.are_text and tally.n_levels:

@@ -161,7 +161,7 @@ class SubfoldSums:
             weights=weights,
             expected=partial(summed, self.weights, self.totals.means),
             outcomes=summed(self.outcomes),
-            share=move(shares, xp).take(subfolds),
+            share=move(shares, xp)[subfolds],
         )
         unseen = xp.flatnonzero(seen.n_rows == 0)
         is_missing = levels[unseen] == MISSING

@@ -29,6 +29,8 @@ from rareclass._tables.wrap_table import as_table
 _MAX_KEPT_CELLS = 1 << 20
 _MIN_ROWS_A_KEPT_CELL = 2
 
+_MAX_READ_VALUES = 1 << 24  # that are held; more rows are read again for each encoding
+
 
 class CountedFeature(NamedTuple):
     """A feature with a table of levels, and the sums by subfold that the table came from."""
@@ -91,6 +93,8 @@ class OutOfFoldEncoder:
         read = partial(self.schema.read, plain, counted=self.sums)
         if isinstance(rows, slice):
             return ReadRows(plain, rows, read(rows))
+        if len(rows) * self.schema.n_outputs > _MAX_READ_VALUES:
+            return plain
         reads = read(rows[:1]).with_room_for(len(rows))
 
         def fill(chunk: slice) -> None:

@@ -115,7 +115,7 @@ class LevelTally:
         is_first = differs_from_previous(levels)
         return cls(
             keys=keys[levels[xp.flatnonzero(is_first)]],  # of the levels that have rows
-            levels=is_first.cumsum(dtype=np.int32) - 1,
+            levels=xp.cumsum(is_first).astype(np.int32) - 1,
             subfolds=subfolds,
             n_subfolds=strata.n_subfolds,
             n_rows=n_rows,
@@ -296,7 +296,7 @@ def _merged_range(tallies: Sequence[LevelTally], keys: Array, levels: slice) -> 
             own = slice(first, np.searchsorted(tally.keys, keys[levels.stop - 1], "right"))
             span = slice(*np.searchsorted(tally.levels, np.array([own.start, own.stop], np.int32)))
         first_cells = index.find(tally.keys[own]) * n_subfolds
-        cells.append(first_cells.take(tally.levels[span] - int(own.start)) + tally.subfolds[span])
+        cells.append(first_cells[tally.levels[span] - int(own.start)] + tally.subfolds[span])
         spans.append(span)
 
     entries = _Entries(xp.concatenate(cells), len(index), n_subfolds)

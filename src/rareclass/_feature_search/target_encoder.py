@@ -107,7 +107,7 @@ def _share_to_be_new(tally: LevelTally) -> float:
 
 def _stepped(values: Array) -> Array:
     xp = module_of(values)
-    steps = xp.log(values.clip(_STEPS[0], _STEPS[-1]))
+    steps = xp.log(xp.minimum(xp.maximum(values, _STEPS[0]), _STEPS[-1]))
     steps *= _STEPS_IN_A_DOUBLING / math.log(2)
     steps += 0.5 - _LOWEST_STEP  # so that dropping the fraction gives the nearest one's position
     return move(_STEPS, xp)[steps.astype(np.int64)]

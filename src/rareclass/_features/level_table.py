@@ -45,4 +45,4 @@ class LevelTable:
     def at(self, positions: Array) -> list[Array]:
         """Each statistic for each row."""
         padded = self.padded.beside(positions)
-        return [padded[statistic].take(positions) for statistic in range(len(padded))]
+        return [padded[statistic][positions] for statistic in range(len(padded))]

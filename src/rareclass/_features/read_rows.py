@@ -10,6 +10,7 @@ from typing import NamedTuple, Self, TypeAlias
 
 from rareclass._core.arrays import Array, Rows, module_of, move
 from rareclass._features.input_column import Reading
+from rareclass._tables.containers import take_rows
 from rareclass._tables.table import Table, TableView
 
 ByInput: TypeAlias = dict[tuple[int, Reading], Array]  # by a column, and the way that it is read
@@ -48,4 +49,4 @@ class ReadRows(TableView):
             return self._reads
         places = self.xp.searchsorted(self._rows, move(rows, self.xp))
         inputs = {key: values[places] for key, values in self._reads.inputs.items()}
-        return Reads(self._reads.encoded.take(places, axis=0), inputs)
+        return Reads(take_rows(self._reads.encoded, places), inputs)

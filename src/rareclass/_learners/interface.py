@@ -136,7 +136,7 @@ class _NarrowContext(RoundContext):
 
 class _TrainingRows(EncodedRows):
     def keep_only(self, features: Array) -> None:
-        self._encoded = self._encoded.take(move(features, module_of(self._encoded)), axis=1)
+        self._encoded = self._encoded[:, move(features, module_of(self._encoded))]
 
     def hide(self, features: Sequence[int]) -> None:
         self._encoded = self._encoded.copy()

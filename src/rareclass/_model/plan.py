@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
@@ -39,7 +40,7 @@ class Trial:
     Attributes
     ----------
     params : str
-        The setting, as it would be written in `estimator_params`.
+        The setting, as it would be written in `estimator_params`, with its best number of trees.
     n_rounds : int
         How many of the deployed rounds have it.
     loss : float
@@ -122,10 +123,24 @@ class Plan:
         if made := [name for name in self.features if name not in self.columns]:
             lines.append(_entry("Features made", listed(made, most=len(made))))
         if self.trials:
-            rows = [(trial.params, trial.n_rounds, f"{trial.loss:.4f}") for trial in self.trials]
-            rows.append(("This mix", self.n_estimators, f"{self.loss:.4f}"))
-            lines += ["", table(["Trees", "Rounds", "Cross-fit log loss / base rate's"], rows)]
+            lines += ["", *self._trials()]
         return "\n".join(lines)
+
+    def _trials(self) -> list[str]:
+        """What all the settings share is written once, below them."""
+        settings = [re.split(r", (?=\w+=)", trial.params) for trial in self.trials]
+        shared = [each for each in settings[0][1:] if all(each in other for other in settings)]
+        rows = [
+            (
+                ", ".join(each for each in own if each not in shared),
+                trial.n_rounds,
+                f"{trial.loss:.4f}",
+            )
+            for own, trial in zip(settings, self.trials, strict=True)
+        ]
+        rows.append(("This mix", self.n_estimators, f"{self.loss:.4f}"))
+        lines = [table(["Trees", "Rounds", "Log loss / base rate's"], rows)]
+        return [*lines, _entry("All of them have", ", ".join(shared))] if shared else lines
 
     def _choice(self, name: str) -> str:
         value = getattr(self, name)

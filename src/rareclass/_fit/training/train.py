@@ -280,8 +280,10 @@ def _resumed(context: RoundContext, drawn: _DrawnJob) -> _DrawnJob:
     sample = drawn.round.sample
     assert sample.offsets is not None
     assert drawn.job.so_far is not None
-    scores = context.backend.compile(drawn.job.so_far)(context.encode(sample).features)
-    margins = sample.offsets.margins + log_odds(context.backend.xp, scores)
+    xp = context.backend.xp
+    so_far = Predictor(context.schema, [drawn.job.so_far])
+    scores = move(so_far.score(context.backend, sample.table, rows=sample.rows), xp)
+    margins = sample.offsets.margins + log_odds(xp, scores)
     offsets = replace(sample.offsets, base_margin=0.0, margins=margins)
     return drawn._replace(round=drawn.round._replace(sample=replace(sample, offsets=offsets)))
 

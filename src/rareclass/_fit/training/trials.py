@@ -14,7 +14,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle
-from operator import methodcaller
 from typing import Any
 
 from rareclass._fit.auto import TreeSetting
@@ -27,7 +26,6 @@ from rareclass._model.plan import Trial
 from rareclass._packed.forest import Forest
 from rareclass._scoring.predictor import Predictor
 from rareclass._selection.subfolds import SubfoldSplits
-from rareclass._sources.interface import Source
 
 _STAGES = (25, 35, 50), (70, 100), (140, 200)  # the numbers of trees that each one judges
 
@@ -47,8 +45,7 @@ class Trials:
     def train(self, splits: SubfoldSplits, event_is_larger: bool) -> AllRounds:
         """A split's own mix is chosen without its held-out rows, which are to judge it."""
         encoder = self.setup.encoder
-        judge = self.draws.rows[0].map(partial(Judge.of, splits, encoder, event_is_larger))
-        verdict = self._try_all(judge.keep())
+        verdict = self._try_all(partial(Judge, splits, encoder, event_is_larger))
         chosen = [verdict.best(~is_tested) for is_tested in splits.tests]
         mixes = list(map(self._as_deployed, chosen))
         alone = list(map(verdict.best_alone, range(len(self.settings))))
@@ -75,15 +72,13 @@ class Trials:
         deployed = PlanRounds.of(encoder.schema, trained, jobs)
         return AllRounds(deployed, by_split, trials, round(verdict.loss(verdict.best()), 4))
 
-    def _try_all(self, judge: Source[Judge]) -> Verdict:
+    def _try_all(self, judge_of: Callable[[list[list[Forest]]], Judge]) -> Verdict:
         root = math.sqrt(self.plans[0].n_smaller)
         verdict = Verdict({}, [setting.head_start / root for setting in self.settings])
 
         def judge_each(mixes: list[Mix]) -> None:
-            contenders = [
-                [self._trial_rounds(mix, plan) for plan in self.plans[1:]] for mix in mixes
-            ]
-            (judgements,) = judge.map(methodcaller("judge_each", contenders)).collect()
+            by_split = [[self._trial_rounds(mix, plan) for mix in mixes] for plan in self.plans[1:]]
+            (judgements,) = self.draws.rows[0].map(judge_of(by_split)).collect()
             verdict.judgements.update(zip(mixes, judgements, strict=True))
 
         settings = range(len(self.settings))
