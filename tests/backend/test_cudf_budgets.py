@@ -90,12 +90,12 @@ ROW_BYTES = 16 + 1 + 8 + 16 + 4 * N_NUMBERS
 # allows for tables whose size depends on the model.
 BUDGETS = {
     "fit": {
-        "launches": (40_000, 1300 / CHUNK_ROWS),
-        "waits": (9000, 180 / CHUNK_ROWS),
-        "allocations outside a pool": (3000, 45 / CHUNK_ROWS),
+        "launches": (30_000, 800 / CHUNK_ROWS),
+        "waits": (7000, 140 / CHUNK_ROWS),
+        "allocations outside a pool": (2000, 30 / CHUNK_ROWS),
         "bytes to the host": (2.2e6, 256 / CHUNK_ROWS),
         "bytes read of the table": (3e7, 8 * ROW_BYTES),
-        "other bytes moved": (4e9, 35_000),
+        "other bytes moved": (2e9, 14_000),
         "peak bytes": (2e7, 16),
     },
     "score": {

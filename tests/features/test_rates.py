@@ -245,3 +245,25 @@ def test_cudf_gives_what_pandas_gives_without_its_rows_leaving_the_gpu(rng, devi
         machine.reset()
         learnt.schema.encode(as_table(on_gpu), slice(None))
         assert max([0, *machine.log.downloads, *machine.log.uploads]) <= 301
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("n_levels", [5, 300, 5000])
+def test_tallies_merge_a_range_of_levels_at_a_time(rng, monkeypatch, n_levels, is_weighted):
+    monkeypatch.setattr("rareclass._feature_search.tally._LEVELS_IN_CACHE", 64)
+    rows = pd.DataFrame(
+        {"key": 7 * rng.integers(-1, n_levels, 3000), "subfold": rng.integers(4, size=3000)}
+    )
+    rows["weight"] = rng.integers(1, 4, 3000) if is_weighted else 1
+    rows["outcome"] = rows["weight"] * (rng.random(3000) < 0.2)
+    weights = rows["weight"].to_numpy(float) if is_weighted else None
+    strata = Strata(rows["subfold"].to_numpy(), 4, rows["outcome"].to_numpy() > 0, weights)
+    parts = slice(0, 0), slice(0, 10), slice(10, 2000), slice(2000, None)
+    found = LevelTally.merged(
+        [LevelTally.from_keys(rows["key"].to_numpy()[p], strata.take(p)) for p in parts]
+    )
+
+    cells = rows[rows["key"] >= 0].groupby(["key", "subfold"])
+    assert list(zip(found.keys[found.levels], found.subfolds, strict=True)) == list(cells.groups)
+    assert_array_equal(found.n_rows, cells.size())
+    assert_array_equal(np.c_[found.weights, found.outcomes], cells.sum())

@@ -16,7 +16,6 @@ from rareclass._backend import chunks
 from rareclass._backend.vector_kernels import sum_by_bin
 from rareclass._core.array_module import NUMPY, ArrayModule
 from rareclass._core.arrays import Array, Rows, module_of, move
-from rareclass._tables.containers import joined
 from rareclass._tables.key_index import KeyIndex, differs_from_previous, distinct
 
 MAX_NAMES = 4096
@@ -135,7 +134,9 @@ class LevelTally:
         keys = distinct(xp.concatenate([tally.keys for tally in tallies]))
         ranges = chunks(len(keys), _LEVELS_IN_CACHE) if xp is NUMPY else [slice(0, len(keys))]
         pieces = [_merged_range(tallies, keys, levels) for levels in ranges]
-        sums = {name: joined([piece[name] for piece in pieces]) for name in pieces[0]}
+        sums = pieces[0]
+        if len(pieces) > 1:
+            sums = {name: xp.concatenate([piece[name] for piece in pieces]) for name in sums}
 
         names = {key: name for tally in tallies for key, name in tally.names.items()}
         respelt = [tally for tally in tallies if tally.folded_keys is not None]
@@ -287,25 +288,26 @@ def _merged_range(tallies: Sequence[LevelTally], keys: Array, levels: slice) -> 
     xp = module_of(keys)
     n_subfolds = tallies[0].n_subfolds
     index = KeyIndex(keys[levels])
-    cells = []
-    spans = []
-    for tally in tallies:
+    spans = []  # of each tally's entries
+
+    def cells_of(tally: LevelTally) -> Array:
         own = span = slice(0, None)
         if len(index) < len(keys):
             first = np.searchsorted(tally.keys, keys[levels.start])
             own = slice(first, np.searchsorted(tally.keys, keys[levels.stop - 1], "right"))
             span = slice(*np.searchsorted(tally.levels, np.array([own.start, own.stop], np.int32)))
-        first_cells = index.find(tally.keys[own]) * n_subfolds
-        cells.append(first_cells[tally.levels[span] - int(own.start)] + tally.subfolds[span])
         spans.append(span)
+        first_cells = index.find(tally.keys[own]) * n_subfolds
+        return first_cells[tally.levels[span] - int(own.start)] + tally.subfolds[span]
 
-    entries = _Entries(xp.concatenate(cells), len(index), n_subfolds)
-    within, subfolds = entries.levels_and_subfolds()
-    merged = {"levels": within.astype(np.int32) + levels.start, "subfolds": subfolds}
+    entries = _Entries(xp.concatenate(list(map(cells_of, tallies))), len(index), n_subfolds)
     has_weights = any(tally.weights is not tally.n_rows for tally in tallies)
+    merged = {}
     for name in "n_rows", "outcomes", *["weights"] * has_weights:
         values = [getattr(tally, name)[span] for tally, span in zip(tallies, spans, strict=True)]
         merged[name] = entries.sums(xp.concatenate(values))
+    within, merged["subfolds"] = entries.levels_and_subfolds()
+    merged["levels"] = within.astype(np.int32) + levels.start
     return merged
 
 
