@@ -5,7 +5,10 @@
 // `Pages` pages, and adds the value for byte b of lane i to lane i of margin[8 * b].
 #pragma once
 
-#ifdef __AVX2__
+#if defined(EMULATE_AVX512)
+#define SIMDE_ENABLE_NATIVE_ALIASES
+#include <simde/x86/avx512.h>
+#elif defined(__AVX2__)
 #include <immintrin.h>
 #endif
 
@@ -18,7 +21,7 @@ namespace {
 // Shifts each lane of `bits` left, and sets its lowest bit where x >= threshold.
 inline Bits push_at_least(Bits bits, Floats x, Floats threshold) {
     bits += bits;
-#ifdef __AVX512F__
+#ifdef HAS_AVX512
     const __mmask16 holds = _mm512_cmp_ps_mask(x, threshold, _CMP_GE_OQ);
     return Bits(_mm512_mask_or_epi32(__m512i(bits), holds, __m512i(bits), _mm512_set1_epi32(1)));
 #else
@@ -28,7 +31,7 @@ inline Bits push_at_least(Bits bits, Floats x, Floats threshold) {
 
 // Each lane takes the lane of `table` that it names.
 inline Floats pick_lanes(Floats table, Bits lanes) {
-#if defined(__AVX512F__)
+#if defined(HAS_AVX512)
     return _mm512_permutex2var_ps(table, __m512i(lanes), table);
 #elif defined(__AVX2__)
     return _mm256_permutevar8x32_ps(table, __m256i(lanes));
@@ -37,7 +40,7 @@ inline Floats pick_lanes(Floats table, Bits lanes) {
 #endif
 }
 
-#if defined(__AVX512F__)
+#if defined(HAS_AVX512)
 
 // One permute picks among 32 floats, and ignores the higher bits of its index.
 inline void prepare_page(Page&) {}

@@ -33,7 +33,12 @@ inline const std::vector<InstructionSet>& instruction_sets() {
         if (__builtin_cpu_supports("avx2"))
             found.push_back({"avx2", &bitsliced::k_avx2, 44, &boosting::k_avx2, &linear::k_avx2,
                              &shap::k_avx2, &history::k_avx2});
-        if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq"))
+#ifdef EMULATE_AVX512
+        const bool has_avx512 = __builtin_cpu_supports("avx2");
+#else
+        const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq");
+#endif
+        if (has_avx512)
             found.push_back({"avx512", &bitsliced::k_avx512, 28, &boosting::k_avx512, &linear::k_avx512,
                              &shap::k_avx512, &history::k_avx512});
 #endif

@@ -3,10 +3,14 @@
 
 #include <cstdint>
 
+#if defined(__AVX512F__) || defined(EMULATE_AVX512)
+#define HAS_AVX512
+#endif
+
 namespace rareclass {
 namespace {
 
-#if defined(__AVX512F__)
+#if defined(HAS_AVX512)
 constexpr int kLanes = 16;
 #elif defined(__AVX2__)
 constexpr int kLanes = 8;

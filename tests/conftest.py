@@ -6,6 +6,8 @@ import emulator
 import gpu_checks
 from rareclass import _kernels
 
+CORE_FOLDERS = {"calibration", "features", "files", "fit", "history", "model", "sweep", "tables"}
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -18,6 +20,11 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
+    parser.addoption(
+        "--core",
+        action="store_true",
+        help="run only the CPU's main tests, and skip those that need a missing optional package",
+    )
     parser.addoption(
         "--rehearse",
         action="store_true",
@@ -79,9 +86,22 @@ def device(request, monkeypatch):
     return name
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)  # before marks select them
+def pytest_collection_modifyitems(config, items):
     def is_repeat(item):  # the CPU's instruction set means nothing to a GPU
         params = item.callspec.params if hasattr(item, "callspec") else {}
         return params.get("device", "cpu") != "cpu" and params.get("isa", "baseline") != "baseline"
 
     items[:] = [item for item in items if not is_repeat(item)]
+    for item in items:
+        if "isa" in getattr(item, "fixturenames", ()):
+            item.add_marker(pytest.mark.kernels)
+    if config.option.core:
+        items[:] = filter(is_core, items)
+
+
+def is_core(item):
+    if item.get_closest_marker("emulated") or item.get_closest_marker("gpu"):
+        return False
+    is_in_core = item.path.parent.name in CORE_FOLDERS or item.path.name == "test_sklearn.py"
+    return is_in_core or bool(item.get_closest_marker("kernels"))

@@ -19,17 +19,17 @@ ABOUT = {
     "cudf": "cudf",
     "cuml": r"cuml|\[.*\b(logistic|forest|tree)\b",  # the learners that use it
 }
-OPTIONAL = (*ABOUT, "imblearn", "matplotlib", "shap", "skops")
+OPTIONAL = (*ABOUT, "imblearn", "matplotlib", "shap", "skops", "duckdb", "deltalake")
 MIN_SHARE = 0.9
 
 
 class SkipWithoutPackage:
-    """A GPU machine may lack some packages. Its cases that need one are skipped by name."""
+    """A GPU machine may lack some packages, and so may a run of --core. Cases that need one are skipped by name."""
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item, call):
         report = yield
-        if call.excinfo and item.get_closest_marker("gpu"):
+        if call.excinfo and (item.get_closest_marker("gpu") or item.config.option.core):
             missing = _missing_package(call.excinfo.value)
             if missing in OPTIONAL:
                 report.outcome = "skipped"

@@ -28,9 +28,15 @@ def polars_series(values):
     return polars.Series(values)
 
 
-def quick(trees=None, **settings):
-    """A seeded ensemble of uniform rounds that fits in a blink. `trees` adds to their settings.
+def default(**settings):
+    """The model that users get, with a seed."""
+    return rc.RareClassEnsemble(**{"random_state": 0} | settings)
 
+
+def quick(trees=None, **settings):
+    """A few small uniform rounds. `trees` adds to their settings.
+
+    It is for tests about particular learners or samplers, and for the emulator, which is slow.
     Where XGBoost is not installed, its rounds are native, unless their settings need XGBoost.
     """
     params = {"n_estimators": 12, "learning_rate": 0.4, "max_depth": 3, **(trees or {})}

@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import rareclass as rc
 from support import BARE, mixed, quick, rare
 
 # The checks that the method contradicts, and why.
@@ -22,7 +23,6 @@ CONTRADICTED = dict.fromkeys(
     "each copy of a repeated row is drawn and put in a fold by itself; a weighted row, only once",
 )
 TUNED = {
-    "check_classifiers_train": "predict follows the tuned threshold, not the larger probability",
     "check_class_weight_classifiers": "calibration and tuning undo the class weights' tilt",
 }
 
@@ -31,7 +31,12 @@ TUNED = {
     "ignore:The event is:UserWarning", "ignore:.*learned nothing:UserWarning"
 )
 @parametrize_with_checks(
-    [quick(), quick(**BARE), quick(estimator="native", **BARE)],
+    [
+        rc.RareClassEnsemble(random_state=0),
+        quick(),
+        quick(**BARE),
+        quick(estimator="native", **BARE),
+    ],
     expected_failed_checks=lambda model: CONTRADICTED | (TUNED if model.calibration else {}),
 )
 def test_estimator_checks(estimator, check):

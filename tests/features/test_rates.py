@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 from emulator import machine
 from learnt import CONTAINERS, N_SUBFOLDS, learn, to_cudf
+from rareclass._feature_search.tally import LevelTally, Strata
 from rareclass._tables.level_names import keys_of
 from rareclass._tables.wrap_table import as_table
 

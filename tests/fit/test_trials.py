@@ -12,10 +12,7 @@ from rareclass._fit.training import scouts, trials
 from rareclass._fit.training.judge import Judgement
 from rareclass._fit.training.verdict import Verdict
 from same_model import assert_same_model
-
-
-def default(**settings):
-    return rc.RareClassEnsemble(random_state=0, **settings)
+from support import default
 
 
 def forest_of(model):
