@@ -14,8 +14,8 @@ from benchmarks import results
 
 # Each module has a function `run`, whose parameters are its options, and which gives records.
 BENCHMARKS = {
-    "calls": ("calls.matrix", "every public call, in every container, beside its fastest peer"),
-    "growth": ("calls.growth", "every call with ten times the rows, the columns or the levels"),
+    "calls": ("calls.matrix", "the main calls, in every container, beside their fastest peers"),
+    "growth": ("calls.growth", "those calls with ten times the rows, the columns or the levels"),
     "compare": ("calls.commits", "the same calls with two commits"),
     "large": (
         "studies.large",

@@ -24,7 +24,7 @@ MIN_SHARE = 0.9
 
 
 class SkipWithoutPackage:
-    """A GPU machine may lack some packages, and so may a run of --core. Cases that need one are skipped by name."""
+    """A GPU machine may lack some packages, and so may a run of --core. Such cases are skipped."""
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item, call):

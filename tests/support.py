@@ -10,6 +10,7 @@ import pytest
 from scipy.special import expit
 
 import rareclass as rc
+from rareclass import _backend
 from rareclass._core.arrays import to_host
 from rareclass._feature_search.clocks import Clocks
 from rareclass._feature_search.column_stats import ColumnStats
@@ -29,7 +30,9 @@ def polars_series(values):
 
 
 def default(**settings):
-    """The model that users get, with a seed."""
+    """The model that users get, with a seed. A test's cases for a GPU get a `quick` one."""
+    if _backend._DEVICE_FOR_HOST_DATA == "cuda":
+        return quick(**settings)
     return rc.RareClassEnsemble(**{"random_state": 0} | settings)
 
 

@@ -1,6 +1,5 @@
-"""The benchmark command covers every public call, stores what it finds, and can fail."""
+"""The benchmark command stores what it finds, and can fail."""
 
-import inspect
 from dataclasses import replace
 
 import pytest
@@ -10,22 +9,6 @@ from benchmarks.calls import cases, containers
 from benchmarks.calls.call import of
 
 import rareclass as rc
-from test_docstrings import PUBLIC, members_of
-
-
-def public_calls():
-    for name, value in PUBLIC.items():
-        if not inspect.isclass(value):
-            yield name
-            continue
-        for method, member in members_of(value):
-            if inspect.isfunction(getattr(member, "__func__", member)):
-                yield f"{name}.{method}"
-
-
-def test_every_public_call_has_a_case():
-    timed = {call.public_name for call in cases.CALLS}
-    assert set(public_calls()) - timed == {"load_wine_quality", "History.set_output"}
 
 
 def test_on_large_tables_each_call_meets_each_container_and_table():

@@ -28,7 +28,7 @@ def test_the_demo_prints_a_confusion_matrix_of_the_held_out_rows(capsys):
     cells = re.findall(r"\((?:TP|FN|FP|TN)\) +([\d,]+) +([\d,]+)", output)
     totals = [sum(int(row[side].replace(",", "")) for row in cells) for side in (0, 1)]
     assert totals == [-(-len(load_wine_quality()[1]) // 3)] * 2
-    assert all(word in output for word in ("threshold", "plain XGBoost", "CC BY 4.0"))
+    assert all(word in output for word in ("threshold", "XGBoost", "CC BY 4.0"))
 
 
 def run_examples(text, capsys):

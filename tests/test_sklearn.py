@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rareclass as rc
-from support import BARE, mixed, quick, rare
+from support import BARE, default, mixed, quick, rare
 
 # The checks that the method contradicts, and why.
 CONTRADICTED = dict.fromkeys(
@@ -48,7 +48,7 @@ def test_in_a_pipeline_that_gives_sparse_output():
     encoder = make_column_transformer(
         (OneHotEncoder(), ["shop", "city"]), (StandardScaler(), ["amount"])
     )
-    pipeline = make_pipeline(encoder, quick()).fit(X, y)
+    pipeline = make_pipeline(encoder, default()).fit(X, y)
     assert set(pipeline.predict(X)) == {"fraud", "ok"}
     assert pipeline.score(X, y) > 0.8
 
@@ -99,12 +99,12 @@ def test_one_of_the_learners_settings_is_set_by_name(estimator, before, changes,
 
 def test_a_misspelt_setting_is_refused_by_name():
     with pytest.raises(ValueError, match="max_dept'"):
-        quick(estimator="native").set_params(estimator_params__max_dept=3).fit(*rare())
+        default().set_params(estimator_params__max_dept=3).fit(*rare())
     model = quick(estimator=["native"], estimator_params=None)
     with pytest.raises(ValueError, match=r"keyed by learner.*not by 'max_depth'"):
         model.set_params(estimator_params__max_depth=3).fit(*rare())
     with pytest.raises(ValueError, match="Invalid parameter 'estimator_param'"):
-        quick().set_params(estimator_param__max_depth=3)
+        default().set_params(estimator_param__max_depth=3)
 
 
 @pytest.mark.parametrize("estimator", ["native", "logistic"])
@@ -124,7 +124,7 @@ def test_selectors_find_the_columns_that_matter(estimator):
 def test_groups_reach_fit_through_metadata_routing():
     X, y = rare()
     with config_context(enable_metadata_routing=True):
-        model = quick(cv=GroupKFold(2)).set_fit_request(groups=True)
+        model = default(cv=GroupKFold(2)).set_fit_request(groups=True)
         params = {"groups": X[:, 3].round(1)}
         result = cross_validate(model, X, y, cv=GroupKFold(2), params=params, scoring="roc_auc")
     assert result["test_score"].min() > 0.85
@@ -132,7 +132,7 @@ def test_groups_reach_fit_through_metadata_routing():
 
 def test_clone_pickle_and_joblib(tmp_path):
     X, y = mixed()
-    model = quick().fit(X, y)
+    model = default().fit(X, y)
     expected = model.predict_proba(X)
     model.estimators_[0].predict_proba(X)  # compiled scorers must not get in the way
     joblib.dump(model, tmp_path / "model")

@@ -18,7 +18,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rareclass as rc
-from support import BARE, mixed, quick, rare, separable
+from support import BARE, default, mixed, quick, rare, separable
 
 X, Y = rare()
 LEARNERS = pytest.mark.parametrize("estimator", ["xgboost", "native", "logistic", "forest"])
@@ -78,7 +78,7 @@ def test_one_model_from_many_threads_on_its_first_use(tmp_path):
 @pytest.mark.parametrize("method", multiprocessing.get_all_start_methods())
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_scoring_in_other_processes_after_scoring_here(method):
-    model, rows = quick(n_jobs=2).fit(X, Y), np.tile(X, (8, 1))
+    model, rows = default(n_jobs=2).fit(X, Y), np.tile(X, (8, 1))
     expected = score(model, rows)
     with multiprocessing.get_context(method).Pool(2) as pool:
         for p in pool.starmap_async(score, [(model, rows)] * 3).get(timeout=120):
@@ -115,7 +115,7 @@ def test_ctrl_c_stops_work_that_would_take_hours(work, n_jobs):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_memory_does_not_grow_over_ten_thousand_calls():
-    model, frame = quick().fit(X, Y), pd.DataFrame(X[:3])
+    model, frame = default().fit(X, Y), pd.DataFrame(X[:3])
 
     def call(times):
         for _ in range(times):
@@ -156,7 +156,7 @@ TABLE["shop"] = np.where(X[:, 2] > 0, "north", "south")
 )
 def test_numbers_read_as_text_are_named_at_fit_and_at_scoring(spoil, culprit):
     spoilt = through_csv(TABLE.assign(amount=spoil(TABLE["amount"])))
-    for call in lambda X: quick().fit(X, Y), quick().fit(TABLE, Y).predict:
+    for call in lambda X: default().fit(X, Y), default().fit(TABLE, Y).predict:
         with pytest.raises(TypeError, match=f"column 'amount' of X.*{culprit}.*not plain numbers"):
             call(spoilt)
 
@@ -166,33 +166,33 @@ def test_numbers_among_which_one_value_is_text_are_named(n_distinct):
     amounts = np.resize(np.arange(n_distinct) / 7, 30_000).astype(object)
     amounts[-5] = "?"
     with pytest.raises(TypeError, match=r"column 'amount' of X.*'\?' are not plain numbers"):
-        quick().fit(pd.DataFrame({"amount": amounts}), np.resize(Y, 30_000))
+        default().fit(pd.DataFrame({"amount": amounts}), np.resize(Y, 30_000))
 
 
 def test_plain_numbers_that_come_as_text_at_scoring_are_read():
-    model = quick().fit(TABLE, Y)
+    model = default().fit(TABLE, Y)
     assert_array_equal(model.mean_score(TABLE.astype(str)), model.mean_score(TABLE))
 
 
 def test_a_category_in_another_case_or_with_spaces_is_matched_unless_those_matter():
     batch = TABLE[:3].assign(shop=["North", " north ", "\uff4eorth"])
-    assert quick().fit(TABLE, Y).estimators_[0].encode(batch)[:, 2].tolist() == [0, 0, 0]
+    assert default().fit(TABLE, Y).estimators_[0].encode(batch)[:, 2].tolist() == [0, 0, 0]
     cased = TABLE.assign(shop=np.resize(["north", "x", "X"], len(Y)))
-    assert np.isnan(quick().fit(cased, Y).estimators_[0].encode(batch)[:, 2]).all()
+    assert np.isnan(default().fit(cased, Y).estimators_[0].encode(batch)[:, 2]).all()
 
 
 def test_whole_numbers_as_text_may_be_codes():
     with pytest.raises(TypeError, match=r"'age' of X holds numbers as text.*'unknown'"):
-        quick().fit(through_csv(TABLE.assign(age=TABLE["age"].mask(X[:, 3] > 2, "unknown"))), Y)
+        default().fit(through_csv(TABLE.assign(age=TABLE["age"].mask(X[:, 3] > 2, "unknown"))), Y)
     versions = (TABLE["age"] / 10).astype(str).astype("category")
     for codes in TABLE["age"].astype(str), versions:
-        assert quick().fit(TABLE.assign(age=codes), Y).importance().columns[1] == "age"
+        assert default().fit(TABLE.assign(age=codes), Y).importance().columns[1] == "age"
 
 
 @pytest.mark.parametrize("reader", ["pandas", "polars", "pyarrow.csv"])
 def test_a_batch_with_an_empty_column_or_integers_turned_to_floats(reader):
     read_csv = pytest.importorskip(reader).read_csv
-    model = quick().fit(read_csv(io.BytesIO(TABLE.to_csv(index=False).encode())), Y)
+    model = default().fit(read_csv(io.BytesIO(TABLE.to_csv(index=False).encode())), Y)
     for column in TABLE:
         for blank in np.arange(50) >= 0, np.arange(50) == 3:
             batch = TABLE[:50].assign(**{column: TABLE[column][:50].mask(blank)})
@@ -206,6 +206,6 @@ def test_a_batch_with_an_empty_column_or_integers_turned_to_floats(reader):
 )
 def test_labels_that_differ_only_in_case_or_spaces(labels):
     with pytest.raises(ValueError, match="differ only in case or spaces"):
-        quick().fit(X, np.resize(labels, len(Y)))
+        default().fit(X, np.resize(labels, len(Y)))
     with pytest.raises(ValueError, match="differ only in case or spaces"):
         rc.sweep([" Fraud"], [1], pos_label="fraud")

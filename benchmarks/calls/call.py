@@ -31,10 +31,6 @@ class Call:
     peer_share: float = 1  # of the work, if the peers do only some; their time is scaled up
     keeps_container: bool = False  # if so, so must the peers, and they get our inputs
 
-    @property
-    def public_name(self):
-        return self.name.partition(",")[0]
-
 
 def of(work):
     """Prepare work that is a function of the inputs alone."""

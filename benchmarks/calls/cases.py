@@ -10,7 +10,7 @@ from benchmarks.calls.tables import Shape
 
 CALLS = [*of_models.CALLS, *of_scores.CALLS, *of_splits.CALLS, *of_results.CALLS, *of_history.CALLS]
 
-ROWS = "1,1000,10000000"
+ROWS = "1,1000,2000000"
 NARROW = 10
 WIDE = 100
 LEVELS = 20_000

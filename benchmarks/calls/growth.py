@@ -13,7 +13,7 @@ from benchmarks.calls.tables import Shape
 _SIZES = ("rows", "columns", "levels")
 
 
-def run(rows=1_000_000, only=""):
+def run(rows=300_000, only=""):
     shapes = [
         Shape(cases.NARROW, "mixed", cases.LEVELS, rows),
         Shape(0, "vector", cases.LEVELS, rows),

@@ -1,4 +1,4 @@
-"""Time every public call, through every container and source that it takes.
+"""Time the calls whose speed users feel, through every container and source that they take.
 
 The tables are narrow and wide, numeric and mixed. Each call stands beside the fastest peer that is
 installed, or else beside the time to read its input.
@@ -7,7 +7,7 @@ installed, or else beside the time to read its input.
 "RareClassEnsemble.predict | polars | mixed 1000x10, 20000 levels".
 
 On large tables, each call meets each container and each table, but not every pair of them; and a
-slow peer is timed on a tenth of the rows. --full does without both savings, and takes many hours.
+slow peer is timed on a tenth of the rows. --full does without both savings.
 """
 
 from operator import itemgetter

@@ -35,19 +35,6 @@ def fitted(given):
 
 
 CALLS = [
-    *(
-        _on_logs(f"History.{each}", giving_columns(each))
-        for each in ("fit_transform", "update", "transform")
-    ),
-    _on_logs("History.fit", of(fitted)),
-    _on_logs(
-        "History.add_labels, after a fit without them",
-        of(lambda given: new_history().fit(given.X).add_labels(given.X, given.y)),
-    ),
+    *(_on_logs(f"History.{each}", giving_columns(each)) for each in ("fit_transform", "update")),
     _on_logs("History.save", of(lambda given: given.kept(fitted).save(io.BytesIO())), takes=ONE),
-    _on_logs(
-        "History.get_feature_names_out",
-        of(lambda given: given.kept(fitted).get_feature_names_out()),
-        takes=ONE,
-    ),
 ]

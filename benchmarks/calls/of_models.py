@@ -15,7 +15,7 @@ import rareclass as rc
 from benchmarks.calls.call import Call, with_each_booster
 from benchmarks.calls.containers import ALL, SOURCES, WITH_RECORDS
 from benchmarks.calls.inputs import new_booster, new_model
-from benchmarks.calls.of_scores import band_names, bands, best_f1
+from benchmarks.calls.of_scores import best_f1
 
 _DRIFT_SAMPLE = 20_000
 _labelled = partial(Call, takes=SOURCES, least_rows=1000)
@@ -89,32 +89,6 @@ def column_tests(given, p):
     return ks_2samp(before, after, method="asymp").pvalue, np.histogram(p)
 
 
-def summaries(given, p):
-    return np.nanquantile(sampled(given.X), np.linspace(0, 1, 11), axis=0), np.histogram(p)
-
-
-def by_round(given):
-    """Each round's scores, and scikit-learn's measures of their running mean."""
-    rounds = [one.to_xgboost().inplace_predict for one in given.model.estimators_]
-    features = given.model.estimators_[0].encode(given.table.X)
-    measures = metrics.average_precision_score, metrics.roc_auc_score
-
-    def work():
-        sums = np.cumsum([predict(features) for predict in rounds], axis=0)
-        return [[measure(given.y, scores) for measure in measures] for scores in sums]
-
-    return work
-
-
-def with_bands(model):
-    return copy(model).set_bands(bands())
-
-
-def round_in_xgboost(given):
-    one = given.model.estimators_[0]
-    return partial(one.to_xgboost().inplace_predict, one.encode(given.table.X))
-
-
 _FITS = with_each_booster(booster_fit)
 _SCORERS = with_each_booster(scorer)
 
@@ -132,52 +106,11 @@ CALLS = [
         _FITS,
         kinds=("mixed",),
     ),
-    _labelled(
-        "RareClassEnsemble.fit, groups",
-        lambda g: partial(new_model().fit, g.X, g.y, groups="identifier"),
-        _FITS,
-        kinds=("mixed",),
-    ),
     Call(
         "RareClassEnsemble.predict_proba",
         lambda g: partial(g.model.predict_proba, g.X),
         _SCORERS,
         ALL,
-    ),
-    Call(
-        "RareClassEnsemble.event_probability",
-        lambda g: partial(g.model.event_probability, g.X),
-        _SCORERS,
-        ALL,
-    ),
-    Call(
-        "RareClassEnsemble.decision_function",
-        lambda g: partial(g.model.decision_function, g.X),
-        scoring_then(lambda g, p: logit(p) - logit(0.1), "SciPy"),
-        ALL,
-    ),
-    Call("RareClassEnsemble.mean_score", lambda g: partial(g.model.mean_score, g.X), _SCORERS, ALL),
-    Call(
-        "RareClassEnsemble.predict",
-        lambda g: partial(g.model.predict, g.X),
-        scoring_then(lambda g, p: (p >= 0.1).astype(np.int64), "NumPy"),
-        ALL,
-    ),
-    Call(
-        "RareClassEnsemble.predict_band",
-        lambda g: partial(with_bands(g.model).predict_band, g.X),
-        scoring_then(lambda g, p: band_names(p), "NumPy"),
-        ALL,
-    ),
-    _labelled(
-        "RareClassEnsemble.score",
-        lambda g: partial(g.model.score, g.X, g.y),
-        scoring_then(lambda g, p: metrics.accuracy_score(g.y, p >= 0.1), "scikit-learn"),
-    ),
-    _labelled(
-        "RareClassEnsemble.set_threshold",
-        lambda g: partial(copy(g.model).set_threshold, "f1", g.X, g.y),
-        scoring_then(lambda g, p: best_f1(g.y, p), "scikit-learn"),
     ),
     _labelled(
         "RareClassEnsemble.recalibrate",
@@ -197,11 +130,6 @@ CALLS = [
         scoring_then(column_tests, "SciPy"),
     ),
     _labelled(
-        "RareClassEnsemble.set_reference",
-        lambda g: partial(copy(g.model).set_reference, g.X),
-        scoring_then(summaries, "NumPy"),
-    ),
-    _labelled(
         "evaluate",
         lambda g: partial(rc.evaluate, g.model, g.X, g.y),
         scoring_then(report, "scikit-learn"),
@@ -212,16 +140,4 @@ CALLS = [
         scoring_then(report_by_segment, "scikit-learn"),
         kinds=("mixed",),
     ),
-    Call(
-        "rounds_curve",
-        lambda g: partial(rc.rounds_curve, g.model, g.X, g.y),
-        {"XGBoost and scikit-learn": by_round},
-        least_rows=1000,
-    ),
-    Call(
-        "Round.predict_proba",
-        lambda g: partial(g.model.estimators_[0].predict_proba, g.X),
-        {"XGBoost": round_in_xgboost},
-    ),
-    Call("Round.encode", lambda g: partial(g.model.estimators_[0].encode, g.X)),
 ]

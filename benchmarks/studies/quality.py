@@ -25,6 +25,9 @@ OURS = {"Default": ensemble, "Textbook": partial(ensemble, sampler="uniform")}
 PEERS = {"LightGBM": LightGBM, "CatBoost": CatBoost, "XGBoost": XGBoost}
 
 
+_TIE = 0.01  # of average precision
+
+
 def measure(model, X_train, X_test, y_train, y_test, **fit_arguments):
     seconds, _ = timed(lambda: model.fit(X_train, y_train, **fit_arguments))
     p = model.predict_proba(X_test)[:, 1]
@@ -34,6 +37,7 @@ def measure(model, X_train, X_test, y_train, y_test, **fit_arguments):
         result["f1"] = rc.confusion(y_test, p, model.threshold_).metric("f1")
         result["ceiling"] = counts.best("f1").value
         result["rate"] = p.mean() / y_test.mean()
+        result["promised"] = model.validation_.average_precision
     return result
 
 
@@ -86,18 +90,30 @@ def by_model(title, results, value, summary):
     return table.reset_index(names=title).to_dict("records")
 
 
+def standings(results):
+    """Against each peer, on how many datasets the default is ahead or behind by over `_TIE`."""
+    table = results.pivot_table("precision", "dataset", "model", sort=False)
+    for peer in table.columns.drop("Default"):
+        leads = table["Default"] - table[peer]
+        wins, losses = (leads > _TIE).sum(), (leads < -_TIE).sum()
+        counts = {"Wins": wins, "Ties": len(leads) - wins - losses, "Losses": losses}
+        yield {"Default against": peer, **counts, "Median lead": leads.median()}
+
+
 def decisions(results):
-    table = results.groupby("dataset")[["f1", "ceiling", "rate"]].mean()
+    table = results.groupby("dataset")[["f1", "ceiling", "rate", "promised", "precision"]].mean()
     table.loc["Mean"] = table.mean()
-    for name, (f1, ceiling, rate) in table.iterrows():
+    for name, (f1, ceiling, rate, promised, precision) in table.iterrows():
         found = {"Test F1": f1, "Ceiling": ceiling, "Share, %": 100 * f1 / ceiling}
-        yield {"Default": name, **found, "Predicted / observed rate": rate}
+        ratios = {"Predicted / observed rate": rate, "Promised / delivered": promised / precision}
+        yield {"Default": name, **found, **ratios}
 
 
-def run(folder, splits=3, store=""):
+def run(folder, splits=2, store=""):
     threads = joblib.cpu_count()
     results = on_random_splits(folder, splits, threads, store)
     yield from by_model("Average precision", results, "precision", "mean")
+    yield from standings(results)
     yield from by_model("Fit, s", results[results["seed"] == 0], "seconds", "sum")
     yield from decisions(results[results["model"] == "Default"])
     later = out_of_time(folder, splits, threads)

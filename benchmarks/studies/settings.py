@@ -45,7 +45,7 @@ def written(change):
     return ", ".join(f"`{name}={value!r}`" for name, value in change.items()) or "None"
 
 
-def run(folder, splits=3):
+def run(folder, splits=2):
     warnings.filterwarnings("ignore", "The rounds learned nothing")  # the table shows it as 0.5
     runs = [(X, y, seed) for _, X, y in datasets(folder) for seed in range(splits)]
 

@@ -13,7 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import rareclass as rc
 from logs import START, steady
-from support import quick
+from support import default, quick
 
 X, Y = steady(np.random.default_rng(0), 5000, n_days=70)
 X = X.assign(card=np.arange(len(X)) % 300, amount=np.exp(X["b"] + 3).round(2))
@@ -50,7 +50,7 @@ FORTNIGHTS = pd.date_range(FIRST, periods=4, freq="14D")
 
 @pytest.mark.devices
 def test_an_ensemble_is_refitted_and_tuned_for_its_own_goal():
-    model = quick(threshold=rc.Objective("recall", max_alerts=3, per="1D"))
+    model = default(threshold=rc.Objective("recall", max_alerts=3, per="1D"))
     result = rc.backtest(model, X, Y, **TIMING)
     assert_same_decisions(result, by_hand(model, FORTNIGHTS, time="at", label_delay="3D"))
     assert result.fits[-1]["threshold"] == model.threshold_
@@ -73,7 +73,7 @@ def test_another_classifier_decides_by_its_own_predict(settings, starts, train):
     assert len(result.fits) == len(starts)
 
 
-@pytest.mark.parametrize("model", [quick(), ONE_LINE], ids=["ensemble", "other"])
+@pytest.mark.parametrize("model", [default(), ONE_LINE], ids=["ensemble", "other"])
 @pytest.mark.parametrize("start", FORTNIGHTS[[0, 2]])
 def test_no_label_that_was_still_unknown_changes_a_decision(model, start):
     is_unknown = X["at"] >= start - pd.Timedelta("3D")
@@ -87,7 +87,7 @@ def test_no_label_that_was_still_unknown_changes_a_decision(model, start):
 
 def test_the_report_counts_just_the_decided_rows_by_step():
     costs = rc.Costs(fp=5, fn="amount")
-    result = rc.backtest(quick(threshold=costs), X, Y, **TIMING, entity="card", amount="amount")
+    result = rc.backtest(default(threshold=costs), X, Y, **TIMING, entity="card", amount="amount")
     report = result.report
     decided = ~np.isnan(result.probabilities)
     p = result.probabilities[decided]
@@ -115,7 +115,7 @@ def test_rows_may_come_in_any_order_with_a_clock_of_numbers():
 
 def test_a_dict_of_models_gives_a_result_for_each():
     pytest.importorskip("matplotlib").use("agg")
-    result = rc.backtest({"ours": quick(), "line": ONE_LINE}, X, Y, **TIMING)
+    result = rc.backtest({"ours": default(), "line": ONE_LINE}, X, Y, **TIMING)
     assert_same_decisions(result["line"], by_hand(ONE_LINE, FORTNIGHTS))
     assert result.report["ours"] is result["ours"].report
     assert str(result).split()[:3] == ["Backtest", "ours", "line"]
@@ -134,7 +134,7 @@ def test_parquet_gives_what_memory_gives(form, tmp_path, monkeypatch):
     if form == "streamed":
         monkeypatch.setattr("rareclass._backtest.logs._MAX_HELD_VALUES", 2000)
     source = pytest.importorskip("polars").scan_parquet(tmp_path) if "lazy" in form else tmp_path
-    models = {"ours": quick(ignore=["card"]), "line": ONE_LINE}
+    models = {"ours": default(ignore=["card"]), "line": ONE_LINE}
     options = TIMING | {"entity": "card", "costs": rc.Costs(fp=5, fn="amount")}
     found, expected = (rc.backtest(models, each, "y", **options) for each in (source, frame))
     for name in models:
@@ -189,9 +189,9 @@ def test_what_cannot_be_replayed_is_refused(change, message):
 
 def test_one_models_costs_price_the_others_decisions_and_change_none():
     models = {
-        "f1": quick(),
-        "dear alarms": quick(threshold=rc.Costs(fp=100, fn="amount")),
-        "cheap alarms": quick(threshold=rc.Costs(fp=2, fn="amount")),
+        "f1": default(),
+        "dear alarms": default(threshold=rc.Costs(fp=100, fn="amount")),
+        "cheap alarms": default(threshold=rc.Costs(fp=2, fn="amount")),
     }
     together = rc.backtest(models, X, Y, **TIMING)
     assert list(together) == list(models)
@@ -208,13 +208,13 @@ def test_one_models_costs_price_the_others_decisions_and_change_none():
 def test_a_report_has_the_decisions_of_a_pipeline_that_changes_the_costs_column():
     shrink = FunctionTransformer(lambda table: table.assign(amount=table["amount"] / 20))
     table = X.drop(columns="at")
-    pipeline = make_pipeline(shrink, quick(threshold=rc.Costs(fp=1, fn="amount"))).fit(table, Y)
+    pipeline = make_pipeline(shrink, default(threshold=rc.Costs(fp=1, fn="amount"))).fit(table, Y)
     point = rc.evaluate(pipeline, table, Y).point
     assert point.tp + point.fp == pipeline.predict(table).sum()
 
 
 def test_a_model_with_costs_can_be_shown_in_a_notebook():
-    assert "Costs" in quick(threshold=rc.Costs(fp=5, fn=50))._repr_html_()
+    assert "Costs" in default(threshold=rc.Costs(fp=5, fn=50))._repr_html_()
 
 
 def test_a_search_over_numbers_is_replayed():

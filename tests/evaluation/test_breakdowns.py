@@ -15,7 +15,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
 
 import rareclass as rc
-from support import CPU_ONLY, quick, rare
+from support import CPU_ONLY, default, rare
 
 pytestmark = pytest.mark.devices
 
@@ -54,7 +54,7 @@ def test_each_group_has_the_figures_of_its_own_rows(weights, costs, monkeypatch)
     monkeypatch.setattr("rareclass._backend.chunking._SHORT_ROWS", 1500)
     monkeypatch.setattr("rareclass._backend.chunking._LONG_ROWS", 3100)
     monkeypatch.setattr("rareclass._backend.chunking._GPU_ROWS", 3100)
-    model = quick(estimator="native").fit(X, Y)
+    model = default().fit(X, Y)
     options = {"sample_weight": weights, "costs": costs, "by": COUNTRY, "time": PAID_AT}
     report = rc.evaluate(model, X_NEW, Y_NEW, **options, freq="1mo")
     p = model.predict_proba(X_NEW)[:, 1]
@@ -165,7 +165,7 @@ def test_the_summary_names_a_real_weakness_and_doubts_a_chance_one():
 
 
 def test_a_baseline_is_measured_on_the_same_rows():
-    model = quick(estimator="native").fit(X, Y)
+    model = default().fit(X, Y)
     other = FixedThresholdClassifier(LogisticRegression(), threshold=0.3).fit(X, Y)
     report = rc.evaluate(model, X_NEW, Y_NEW, by=COUNTRY, baseline=other)
     alone = rc.evaluate(other, X_NEW, Y_NEW, by=COUNTRY).to_dict()
@@ -202,11 +202,11 @@ def test_the_fingerprint_follows_the_probabilities(tmp_path):
     def fingerprint(model):
         return rc.evaluate(model, X_NEW, Y_NEW).model["fingerprint"]
 
-    model = quick().fit(X, Y)
+    model = default().fit(X, Y)
     first = fingerprint(model)
     model.set_threshold(0.3).save(tmp_path / "model")
-    assert fingerprint(rc.load(tmp_path / "model")) == fingerprint(quick().fit(X, Y)) == first
-    assert fingerprint(quick(random_state=1).fit(X, Y)) != first
+    assert fingerprint(rc.load(tmp_path / "model")) == fingerprint(default().fit(X, Y)) == first
+    assert fingerprint(default(random_state=1).fit(X, Y)) != first
     assert fingerprint(model.adjust_prevalence(0.1)) != first
 
 

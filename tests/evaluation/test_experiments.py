@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import rareclass as rc
-from support import BARE, CPU_ONLY, mixed, quick, rare
+from support import BARE, CPU_ONLY, default, mixed, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -116,18 +116,21 @@ def test_time_and_group_splitters():
     ],
 )
 def test_splitters_work_outside_and_inside_the_estimator(cv, groups):
-    result = rc.cross_validate(quick(cv=cv), FRAME, Y, cv, groups=groups)
+    result = rc.cross_validate(default(cv=cv), FRAME, Y, cv, groups=groups)
     assert result.values("roc_auc").min() > 0.75
     tested = sum(len(test) for _, test in cv.split(FRAME, Y, groups))
-    validation = quick(cv=cv).fit(FRAME, Y, groups=groups).validation_
+    validation = default(cv=cv).fit(FRAME, Y, groups=groups).validation_
     assert result.values("n_test").sum() == validation.tp[-1] + validation.fp[-1] == tested
 
 
 def test_cross_validation_is_the_same_as_by_hand():
     weights, cv = 1 + np.arange(len(Y)) % 3, KFold(3)
-    found = rc.cross_validate(quick(), X, Y, cv, sample_weight=weights).to_frame()
+    found = rc.cross_validate(default(), X, Y, cv, sample_weight=weights).to_frame()
     for row, (train, test) in zip(found.itertuples(), cv.split(X), strict=True):
-        model, w = quick().fit(X[train], Y[train], weights[train]), {"sample_weight": weights[test]}
+        model, w = (
+            default().fit(X[train], Y[train], weights[train]),
+            {"sample_weight": weights[test]},
+        )
         p = model.predict_proba(X[test])[:, 1]
         precision, recall, _ = precision_recall_curve(Y[test], p, **w)
         ceiling = (2 * precision * recall / np.maximum(precision + recall, 1e-9)).max()
@@ -144,9 +147,9 @@ def test_cross_validation_is_the_same_as_by_hand():
 @CPU_ONLY
 def test_on_pure_noise_it_reports_chance(rng):
     X, y = rng.normal(size=(1500, 20)), rng.random(1500) < 0.05
-    result = rc.cross_validate(quick(threshold="mcc"), X, y, cv=4, n_repeats=4, random_state=0)
+    result = rc.cross_validate(default(threshold="mcc"), X, y, cv=4, n_repeats=4, random_state=0)
     assert result.to_frame()[["repeat", "fold"]].value_counts().tolist() == [1] * 16
-    assert len(set(result.values("roc_auc"))) == 16
+    assert len(set(result.values("threshold"))) == 16
     assert result.values("roc_auc").mean() == pytest.approx(0.5, abs=0.05)
     assert result.values().mean() == pytest.approx(0, abs=0.03)
     assert result.values("mcc_ceiling").mean() > 0.05  # which is why it is only a ceiling
@@ -156,8 +159,8 @@ def test_on_pure_noise_it_reports_chance(rng):
 def test_costs_follow_their_rows_and_the_ceiling_is_the_lowest():
     costs = rc.Costs(fn=5 + 10 * np.abs(X[:, 3]))
     for model, given_costs in (
-        (quick(threshold="cost"), costs),
-        (quick(threshold=rc.Costs(fn=9)), None),
+        (default(threshold="cost"), costs),
+        (default(threshold=rc.Costs(fn=9)), None),
     ):
         result = rc.cross_validate(model, X, Y, 2, costs=given_costs, random_state=0)
         assert (result.values("cost") >= result.values("cost_ceiling") - 1e-9).all()
@@ -165,14 +168,14 @@ def test_costs_follow_their_rows_and_the_ceiling_is_the_lowest():
 
 
 def test_given_costs_measure_a_model_that_was_tuned_for_others():
-    result = rc.cross_validate(quick(threshold=rc.Costs(fn=9)), X, Y, 2, costs=rc.Costs(0, 100))
+    result = rc.cross_validate(default(threshold=rc.Costs(fn=9)), X, Y, 2, costs=rc.Costs(0, 100))
     assert_array_equal(result.values("cost"), 100 * result.values("fn"))
 
 
 def test_a_model_that_cannot_meet_its_bounds_flags_nobody_and_the_rest_goes_on():
-    impossible = quick(threshold=rc.Objective(min_recall=1, max_alerts=5))
+    impossible = default(threshold=rc.Objective(min_recall=1, max_alerts=5))
     with pytest.warns(UserWarning, match="flags nobody. No threshold gives"):
-        result = rc.compare({"a": quick(), "b": impossible}, X, Y, 1, random_state=0)
+        result = rc.compare({"a": default(), "b": impossible}, X, Y, 1, random_state=0)
     assert result.values("recall", "a") > result.values("recall", "b") == 0
 
 
@@ -180,9 +183,9 @@ def test_a_model_that_cannot_meet_its_bounds_flags_nobody_and_the_rest_goes_on()
 def test_compare_pairs_models_on_the_same_splits():
     y = np.where(Y, "fraud", "ok")
     models = {
-        "a": quick(),
+        "a": default(),
         "b": make_pipeline(StandardScaler(), quick(n_estimators=1)),
-        "same": quick(),
+        "same": default(),
     }
     models |= {"plain": LogisticRegression(), "margins": LinearSVC()}
     result = rc.compare(models, X, y, 4, random_state=0)
@@ -223,7 +226,7 @@ def test_quality_against_rounds_is_that_of_smaller_ensembles():
 @CPU_ONLY
 def test_a_search_is_validated_as_a_whole():
     search = GridSearchCV(
-        quick(), {"sampling_strategy": [1, 0.3]}, scoring="average_precision", cv=2
+        default(), {"sampling_strategy": [1, 0.3]}, scoring="average_precision", cv=2
     )
     assert (rc.cross_validate(search, X, Y, 2).values("threshold") < 0.6).all()
 
@@ -257,10 +260,10 @@ def test_holdout_takes_the_labels_by_name():
 
 def test_average_precision_can_be_the_headline():
     X, y = rare(1500)
-    models = {"ours": quick(), "one round": quick(n_estimators=1)}
+    models = {"ours": default(), "one round": quick(n_estimators=1)}
     plain = rc.compare(models, X, y, 2, random_state=0)
     result = rc.compare(models, X, y, 2, metric="average_precision", random_state=0)
     assert result.differences() == plain.differences("average_precision")
     assert list(result.values("f1")) == list(plain.values("f1"))
     assert "ceiling" not in str(result)
-    assert rc.cross_validate(quick(), X, y, 2, metric="average_precision").metric == result.metric
+    assert rc.cross_validate(default(), X, y, 2, metric="average_precision").metric == result.metric

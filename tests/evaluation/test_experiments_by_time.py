@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import rareclass as rc
-from support import CPU_ONLY, quick, rare
+from support import CPU_ONLY, default, rare
 
 pytestmark = pytest.mark.devices
 
@@ -50,9 +50,9 @@ def calls(monkeypatch):
 @pytest.mark.parametrize(
     ("run", "tested_share"),
     [
-        (lambda: rc.cross_validate(quick(), X, Y, 3, n_repeats=2, time=DAYS), 3 / 4),
-        (lambda: rc.cross_validate(quick(), X, Y, rc.TimeSplit(n_splits=3), time=DAYS), 3 / 4),
-        (lambda: rc.compare({"ours": quick()}, X, Y, 3, time=DAYS), 1 / 3),
+        (lambda: rc.cross_validate(default(), X, Y, 3, n_repeats=2, time=DAYS), 3 / 4),
+        (lambda: rc.cross_validate(default(), X, Y, rc.TimeSplit(n_splits=3), time=DAYS), 3 / 4),
+        (lambda: rc.compare({"ours": default()}, X, Y, 3, time=DAYS), 1 / 3),
     ],
 )
 def test_each_split_trains_on_earlier_rows_and_tests_on_later_ones(calls, run, tested_share):
@@ -66,7 +66,7 @@ def test_each_split_trains_on_earlier_rows_and_tests_on_later_ones(calls, run, t
 
 
 def test_the_users_own_splitter_is_kept(calls):
-    rc.cross_validate(quick(), X, Y, KFold(2), time=DAYS)
+    rc.cross_validate(default(), X, Y, KFold(2), time=DAYS)
     assert_array_equal([call["time"] for call in calls], [DAYS[1500:], DAYS[:1500]])
 
 
@@ -81,7 +81,7 @@ def test_the_users_own_splitter_is_kept(calls):
     ],
 )
 def test_a_named_clock_reaches_the_ensemble(calls, wrap, gets_the_name):
-    rc.cross_validate(wrap(quick()), FRAME, Y, 2, time="paid_at")
+    rc.cross_validate(wrap(default()), FRAME, Y, 2, time="paid_at")
     assert len(calls) >= 2
     for call in calls:
         if gets_the_name:
@@ -109,22 +109,24 @@ def test_a_stretch_without_events_joins_its_neighbour():
 
 
 def test_with_groups_too_only_new_groups_are_tested(calls):
-    rc.cross_validate(quick(), X, Y, 2, time=DAYS, groups=DAYS // 17)
+    rc.cross_validate(default(), X, Y, 2, time=DAYS, groups=DAYS // 17)
     assert len(calls) == 2
     for call in calls:
         assert days_of(call["train"]).max() // 17 < days_of(call["test"]).min() // 17
     with pytest.raises(ValueError, match="meant to recur"):
-        rc.cross_validate(quick(), X, Y, 2, time=DAYS, groups=DAYS % 17)
+        rc.cross_validate(default(), X, Y, 2, time=DAYS, groups=DAYS % 17)
 
 
 def test_labels_weights_and_groups_may_name_columns():
     columns = {"y": Y, "sample_weight": 1 + DAYS % 3, "groups": DAYS}
     features = FRAME.drop(columns="paid_at")
     names = {name: name for name in columns}
-    by_name = rc.cross_validate(quick(), features.assign(**columns), cv=2, random_state=0, **names)
-    by_array = rc.cross_validate(quick(), features, cv=2, random_state=0, **columns)
+    by_name = rc.cross_validate(
+        default(), features.assign(**columns), cv=2, random_state=0, **names
+    )
+    by_array = rc.cross_validate(default(), features, cv=2, random_state=0, **columns)
     assert_array_equal(by_name.values("log_loss"), by_array.values("log_loss"))
-    model = quick().fit(features, Y)
+    model = default().fit(features, Y)
     labelled = features.assign(fraud=Y)
     assert rc.evaluate(model, labelled, "fraud").point == rc.evaluate(model, features, Y).point
     curves = rc.rounds_curve(model, labelled, "fraud"), rc.rounds_curve(model, features, Y)
@@ -134,4 +136,4 @@ def test_labels_weights_and_groups_may_name_columns():
 @pytest.mark.parametrize("name", ["time", "sample_weight"])
 def test_values_for_other_rows_are_refused(name):
     with pytest.raises(ValueError, match=f"{name} has 3,001 values for 3,000 rows"):
-        rc.cross_validate(quick(), X, Y, KFold(2), **{name: np.ones(3001)})
+        rc.cross_validate(default(), X, Y, KFold(2), **{name: np.ones(3001)})

@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score, make_scorer
 from sklearn.multiclass import OneVsRestClassifier
 
 import rareclass as rc
-from support import quick, rare
+from support import default, rare
 
 X, Y = rare(6000)
 X_NEW, Y_NEW = rare(6000, seed=1)
@@ -34,7 +34,7 @@ BUDGET = rc.Objective("recall", max_alerts=3, per=1)
     ],
 )
 def test_another_librarys_model_gets_the_same_policy(rule, options, flags):
-    model = quick(threshold=rule).fit(X, Y, time=DAYS)
+    model = default(threshold=rule).fit(X, Y, time=DAYS)
     report = rc.evaluate(model, X_NEW, Y_NEW, baseline=PEER, by=DAYS // 30, **options).baseline
     assert (report.point.tp, report.point.fp) == ((flags * Y_NEW).sum(), (flags > Y_NEW).sum())
     assert report.segments.columns["alerts"].sum() == flags.sum()
@@ -43,21 +43,21 @@ def test_another_librarys_model_gets_the_same_policy(rule, options, flags):
 
 @pytest.mark.parametrize("goal", [BUDGET, rc.Objective("recall", max_alerts=180)])
 def test_without_times_a_baseline_gets_as_many_alerts(goal):
-    report = rc.evaluate(quick(threshold=goal).fit(X, Y, time=DAYS), X_NEW, Y_NEW, baseline=PEER)
+    report = rc.evaluate(default(threshold=goal).fit(X, Y, time=DAYS), X_NEW, Y_NEW, baseline=PEER)
     ours, theirs = (each.point.tp + each.point.fp for each in (report, report.baseline))
     assert 0.9 * ours < theirs <= ours
 
 
 def test_an_ensemble_follows_the_goal_on_its_own_validation():
-    old = quick(random_state=1).fit(X, Y)
-    report = rc.evaluate(quick(threshold="f2").fit(X, Y), X_NEW, Y_NEW, baseline=old)
+    old = default(random_state=1).fit(X, Y)
+    report = rc.evaluate(default(threshold="f2").fit(X, Y), X_NEW, Y_NEW, baseline=old)
     assert report.baseline.point.threshold == old.validation_.best("f2").threshold != old.threshold_
 
 
 @pytest.mark.devices
 @pytest.mark.parametrize("labels", [np.array([0, 1]), np.array(["ok", "fraud"])])
 def test_the_decision_function_has_the_sign_of_predict(labels):
-    model = quick().fit(X, labels[Y])
+    model = default().fit(X, labels[Y])
     p = model.event_probability(X_NEW)
     for threshold in 0.0, 1.0, math.inf, model.threshold_, p[0]:
         margins = model.set_threshold(threshold).decision_function(X_NEW)
@@ -69,7 +69,7 @@ def test_the_decision_function_has_the_sign_of_predict(labels):
 
 
 def test_one_vs_rest_uses_each_threshold():
-    wrapper = OneVsRestClassifier(quick()).fit(X, np.c_[Y, X[:, 2] + X[:, 3] ** 2 > 6])
+    wrapper = OneVsRestClassifier(default()).fit(X, np.c_[Y, X[:, 2] + X[:, 3] ** 2 > 6])
     assert_array_equal(
         wrapper.predict(X_NEW).T, [each.predict(X_NEW) for each in wrapper.estimators_]
     )
@@ -78,4 +78,4 @@ def test_one_vs_rest_uses_each_threshold():
 @pytest.mark.parametrize("goal", [make_scorer(f1_score), f1_score])
 def test_a_scorer_is_no_goal(goal):
     with pytest.raises(ValueError, match=r"threshold=.* a function of \(tp, fp, fn, tn\)"):
-        quick(threshold=goal).fit(X, Y)
+        default(threshold=goal).fit(X, Y)

@@ -13,7 +13,7 @@ from sklearn.svm import LinearSVC
 
 import rareclass as rc
 from rareclass._scoring.predictor import Predictor
-from support import BARE, CPU_ONLY, quick, rare
+from support import BARE, CPU_ONLY, default, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -36,7 +36,7 @@ def cells(point):
 @pytest.mark.parametrize("weights", [None, np.arange(len(Y)) % 3])
 @pytest.mark.parametrize("in_pipeline", [False, True])
 def test_costs_per_row_decide_as_in_predict(weights, in_pipeline):
-    model = (make_pipeline(StandardScaler(), quick()) if in_pipeline else quick()).fit(X, Y)
+    model = (make_pipeline(StandardScaler(), default()) if in_pipeline else default()).fit(X, Y)
     flags = model.predict(X_NEW, costs=BY_ROW)
     report = rc.evaluate(model, X_NEW, Y_NEW, costs=BY_ROW, sample_weight=weights)
     assert cells(report.point) == confusion_matrix(Y_NEW, flags, sample_weight=weights).tolist()
@@ -49,17 +49,17 @@ def test_costs_per_row_decide_as_in_predict(weights, in_pipeline):
 
 @CPU_ONLY
 def test_a_report_on_decisions_by_row_has_intervals_and_a_page():
-    report = rc.evaluate(quick().fit(X, Y), X_NEW, Y_NEW, costs=BY_ROW)
+    report = rc.evaluate(default().fit(X, Y), X_NEW, Y_NEW, costs=BY_ROW)
     low, high = report.intervals.metric("recall")
     assert low < report.point.metric("recall") < high
     assert report.to_html().count("<img") == 7
 
 
 def test_the_threshold_decides_where_predict_takes_no_costs_or_one_is_given():
-    for model in quick(**BARE).fit(X, Y), quick(class_weight="costs").fit(X, Y, costs=BY_ROW):
+    for model in quick(**BARE).fit(X, Y), default(class_weight="costs").fit(X, Y, costs=BY_ROW):
         point = rc.evaluate(model, X_NEW, Y_NEW, costs=BY_ROW).point
         assert cells(point) == confusion_matrix(Y_NEW, model.predict(X_NEW)).tolist()
-    model = quick().fit(X, Y)
+    model = default().fit(X, Y)
     point = rc.evaluate(model, X_NEW, Y_NEW, costs=BY_ROW, threshold=0.2).point
     assert point.tp + point.fp == (model.predict_proba(X_NEW)[:, 1] >= 0.2).sum()
 
@@ -87,7 +87,7 @@ def test_other_libraries_models_are_judged_by_their_predict(model, threshold):
     "wrap", [lambda m: m, make_pipeline, lambda m: GridSearchCV(m, {"cv": [2]}, cv=2)]
 )
 def test_a_report_reads_the_fitted_state_once(wrap, monkeypatch):
-    model = wrap(quick(threshold=rc.Costs(fn=9))).fit(X, Y)
+    model = wrap(default(threshold=rc.Costs(fn=9))).fit(X, Y)
     ensemble = model[-1] if hasattr(model, "steps") else getattr(model, "best_estimator_", model)
     expected = rc.evaluate(model, X_NEW, Y_NEW).point
     score = Predictor.score
@@ -110,9 +110,9 @@ def flagged(result, name=None):
 
 
 def test_cross_validation_decides_by_costs_per_row():
-    result = rc.cross_validate(quick(), X, Y, KFold(2), costs=BY_ROW)
+    result = rc.cross_validate(default(), X, Y, KFold(2), costs=BY_ROW)
     for cost, (train, test) in zip(result.values(), KFold(2).split(X), strict=True):
-        flags = quick().fit(X[train], Y[train]).predict(X[test], costs=BY_ROW[test])
+        flags = default().fit(X[train], Y[train]).predict(X[test], costs=BY_ROW[test])
         assert cost == pytest.approx(BY_ROW[test].total(Y[test], flags))
     assert result.metric == "cost"
     assert (result.values("cost_ceiling") <= result.values()).all()
@@ -134,7 +134,7 @@ def test_cross_validation_leaves_another_librarys_cutoff_alone():
     ],
 )
 def test_compare_tunes_a_peer_for_the_same_goal(peer):
-    models = {"ours": quick(threshold=rc.Objective("recall", max_alert_rate=0.1)), "peer": peer}
+    models = {"ours": default(threshold=rc.Objective("recall", max_alert_rate=0.1)), "peer": peer}
     result = rc.compare(models, *BOTH, cv=SPLIT, random_state=0)
     assert flagged(result, "peer") == pytest.approx(0.1 * len(Y_NEW), rel=0.25)
 
@@ -162,7 +162,7 @@ def test_compare_leaves_a_peer_its_own_cutoff():
 
 
 def test_a_peer_weighs_costs_per_row_too():
-    models = {"ours": quick(), "peer": LinearSVC()}
+    models = {"ours": default(), "peer": LinearSVC()}
     result = rc.compare(models, *BOTH, cv=SPLIT, costs=rc.Costs(fn=np.r_[STAKES, STAKES]))
     margins = LinearSVC().fit(X, Y).decision_function(X_NEW)
     assert result.values("cost", "peer") < rc.sweep(Y_NEW, margins, costs=BY_ROW).best("cost").cost
@@ -178,7 +178,7 @@ def test_a_peer_that_cannot_meet_the_bounds_flags_nobody():
 
 @CPU_ONLY
 def test_costs_per_row_price_a_policy_with_bounds_and_do_not_replace_it():
-    model = quick(threshold=rc.Objective(max_alert_rate=0.02)).fit(X, Y)
+    model = default(threshold=rc.Objective(max_alert_rate=0.02)).fit(X, Y)
     flags = model.predict(X_NEW)
     point = rc.evaluate(model, X_NEW, Y_NEW, costs=BY_ROW).point
     assert cells(point) == confusion_matrix(Y_NEW, flags).tolist()

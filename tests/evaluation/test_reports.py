@@ -20,7 +20,7 @@ import rareclass as rc
 from logs import steady
 from rareclass._core import svg
 from rareclass._core.chart import Chart, Line
-from support import CPU_ONLY, mixed, quick, rare
+from support import CPU_ONLY, default, mixed, rare
 
 pytestmark = pytest.mark.devices
 
@@ -31,7 +31,7 @@ N_CHARTS = 14
 
 @pytest.fixture
 def model():
-    return quick().fit(X, Y)
+    return default().fit(X, Y)
 
 
 @pytest.fixture
@@ -71,7 +71,7 @@ def test_reports_on_other_models_odd_rows_and_wrong_labels(model):
 @pytest.fixture
 def nasty_page(tmp_path):
     frame, y = X.rename(columns={"amount": NASTY}), np.where(Y == "fraud", NASTY, "ok")
-    model = quick().fit(frame, y).set_bands(rc.Bands([0.1], ["a", NASTY]))
+    model = default().fit(frame, y).set_bands(rc.Bands([0.1], ["a", NASTY]))
     by = pd.Series(np.where(frame["age<30"], NASTY, "\x00<b>"), name=NASTY)
     time = frame["opened"].ffill().bfill()
     options = {"by": by, "time": time, "baseline": model, "title": NASTY}
@@ -184,7 +184,7 @@ def test_a_pages_chart_puts_a_value_at_its_tick(is_log):
 def test_a_report_opens_in_a_committees_words(tmp_path):
     X, y = steady(np.random.default_rng(0))
     budget = rc.Objective("recall", max_alerts=3, per="1D")
-    quick(threshold=budget).fit(X[:4000], y[:4000], time="at").save(tmp_path / "model")
+    default(threshold=budget).fit(X[:4000], y[:4000], time="at").save(tmp_path / "model")
     report = rc.evaluate(rc.load(tmp_path / "model"), X[4000:], y[4000:], time="at")
     in_order = [
         f"2025-01-01 to {X['at'][3999].date()}",
@@ -192,7 +192,7 @@ def test_a_report_opens_in_a_committees_words(tmp_path):
         "the most events caught, with at most 3 alerts per day",
         "Verdict",
         "Average precision",
-        "uniform sampling",
+        "sampling",
     ]
     for page in str(report), report.to_html():
         places = list(map(page.index, in_order))

@@ -16,7 +16,7 @@ from rareclass._features.ops import ArrayOps
 from rareclass._features.times import DayOfMonth, Month
 from rareclass._tables.columns import ArrayColumn, Kind
 from rareclass._tables.text_dates import read_dates
-from support import quick
+from support import default
 
 START = pd.Timestamp("2023-01-01")
 N_ROWS = 10_000
@@ -273,7 +273,5 @@ def test_a_model_learns_the_weekday_for_later_rows_and_not_the_burst(rng):
     is_sunday = times_of(days).day_of_week == 6
     y = events(rng, 0.5 + 8 * is_sunday + 5 * (days.astype(int) == 139))
     is_past = days < 140
-    model = quick(estimator="native", calibration=None, threshold=0.75).fit(
-        frame[is_past], y[is_past]
-    )
+    model = default(calibration=None, threshold=0.75).fit(frame[is_past], y[is_past])
     assert_array_equal(model.predict(frame[~is_past]), is_sunday[~is_past])

@@ -140,6 +140,7 @@ def test_sums_by_bin_are_numpys(rng, n_bins, is_sorted):
 @pytest.mark.devices
 @pytest.mark.sanitized
 @pytest.mark.parametrize("width", [1, 4, 15])
+@pytest.mark.kernels
 def test_products_of_rows_are_numpys(rng, device, width):
     xp = np if device == "cpu" else pytest.importorskip("cupy")
     values = rng.normal(size=(50, width)).astype(np.float32)

@@ -23,7 +23,7 @@ from rareclass._features.kinds import KINDS
 from rareclass._files import archive
 from rareclass._files.archive import read_archive, write_archive
 from rareclass._files.model_file import FORMAT_VERSION
-from support import BARE, mixed, quick, rare
+from support import BARE, default, mixed, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -64,7 +64,7 @@ def test_a_model_comes_back_whole(model, path):
 @pytest.mark.parametrize("threshold", [0.0, 0.1 + 0.2, np.inf])
 def test_labels_and_thresholds_survive(tmp_path, labels, threshold):
     X, y = rare(500)
-    model = quick(calibration=None, threshold=threshold).fit(X, np.array(labels)[y])
+    model = default(calibration=None, threshold=threshold).fit(X, np.array(labels)[y])
     model.save(tmp_path / "m")
     loaded = rc.load(tmp_path / "m")
     assert loaded.threshold_ == loaded.threshold == threshold

@@ -12,7 +12,7 @@ from sklearn.naive_bayes import GaussianNB
 import rareclass as rc
 from rareclass._files.model_file import FORMAT_VERSION
 from rareclass.demo import load_wine_quality
-from support import BARE, mixed, onnx_inputs, quick, rare, separable
+from support import BARE, default, mixed, onnx_inputs, quick, rare, separable
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -87,7 +87,7 @@ def test_large_sets_of_levels_and_levels_that_are_numbers(rng):
 
 def test_an_empty_string_is_missing_unless_it_is_a_level():
     X, y = mixed()
-    model = quick(estimator="native").fit(X, y)
+    model = default().fit(X, y)
     blank = X.assign(shop=X["shop"].astype(object).fillna(""))
     assert_array_equal(run(model, blank)[0], run(model, X)[0])
     check(model, X[X["city"].isin(["", "nan"])])

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import rareclass as rc
-from support import quick
+from support import default
 
 
 @pytest.fixture(scope="module")
 def model():
     X = np.random.default_rng(0).normal(size=(500, 2))
-    return quick().fit(X, X[:, 0] > 1.5)
+    return default().fit(X, X[:, 0] > 1.5)
 
 
 class Disk(io.RawIOBase):

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from sklearn.model_selection import KFold
 
 import rareclass as rc
-from support import BARE, CPU_ONLY, quick, rare
+from support import BARE, CPU_ONLY, default, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -45,15 +45,15 @@ def test_listed_columns_are_read_as_categorical_ones(container, tmp_path):
         "files": (in_files(X, tmp_path), CODES),
     }[container]
     typed = X.astype(dict.fromkeys(CODES, "category"))
-    expected = quick(estimator="native").fit(typed, Y)
-    model = quick(estimator="native", categorical_features=listed).fit(given, Y)
+    expected = default().fit(typed, Y)
+    model = default(categorical_features=listed).fit(given, Y)
     assert list(model.plan_.columns.values()) == ["identifier", "category", "number"]
     assert_array_equal(model.mean_score(given), expected.mean_score(typed))
 
 
 @CPU_ONLY
 def test_listed_columns_last_through_a_file_and_score_records():
-    model = quick(categorical_features="shop").fit(X, Y)
+    model = default(categorical_features="shop").fit(X, Y)
     model.save(file := io.BytesIO())
     loaded = rc.load(io.BytesIO(file.getvalue()))
     assert loaded.categorical_features == "shop"
@@ -64,9 +64,9 @@ def test_listed_columns_last_through_a_file_and_score_records():
 @CPU_ONLY
 def test_what_cannot_be_listed():
     with pytest.raises(ValueError, match="'card', which is no column"):
-        quick(categorical_features=["card"]).fit(X, Y)
+        default(categorical_features=["card"]).fit(X, Y)
     with pytest.raises(TypeError, match="needs a dense X"):
-        quick(categorical_features=[0]).fit(csr_array(X.to_numpy()), Y)
+        default(categorical_features=[0]).fit(csr_array(X.to_numpy()), Y)
 
 
 @CPU_ONLY
@@ -76,8 +76,8 @@ def test_the_plan_says_how_each_column_is_read():
         serial=[f"t{row}" for row in range(N_ROWS)],
         at=pd.date_range("2025-01-01", periods=N_ROWS, freq="h"),
     )
-    lines = str(quick().fit(table, Y, time="at").plan_).splitlines()
-    assert [" ".join(line.split()) for line in lines[-5:]] == [
+    lines = str(default().fit(table, Y, time="at").plan_).split("\n\n")[1].splitlines()
+    assert [" ".join(line.split()) for line in lines] == [
         "Read as identifiers 'shop'",
         "Read as numbers 'channel', 'amount'",
         "Unused 'serial'",
@@ -96,24 +96,24 @@ TEXT = pd.Series(np.where(Y, "fraud", "ok"), name="outcome")
 def test_a_label_among_the_features_is_refused(column, y, is_on_disk, tmp_path):
     table = X.assign(outcome=column)
     with pytest.raises(ValueError, match=r"It is the label.* y='outcome'"):
-        quick().fit(in_files(table, tmp_path) if is_on_disk else table, y)
+        default().fit(in_files(table, tmp_path) if is_on_disk else table, y)
 
 
 def test_another_column_that_gives_the_label_away_draws_a_warning():
     with pytest.warns(UserWarning, match=r"'refunded' of X .* may be the label"):
-        quick().fit(X.assign(refunded=7 - 2 * Y), Y)
+        default().fit(X.assign(refunded=7 - 2 * Y), Y)
 
 
 def test_a_column_that_misses_the_label_in_one_row_is_named_but_kept():
     rule = Y.copy()
     rule[np.flatnonzero(~Y)[-1]] = True
     with pytest.warns(UserWarning, match="'rule' of X is unusual for 100% of the events"):
-        assert quick().fit(X.assign(rule=rule), Y).validation_.roc_auc > 0.99
+        assert default().fit(X.assign(rule=rule), Y).validation_.roc_auc > 0.99
 
 
 @pytest.mark.parametrize("labels", [("ok", "fraud"), (0, 1)])
 def test_the_events_probability_whichever_way_the_labels_sort(labels):
-    model = quick().fit(X, np.array(labels)[Y.astype(int)])
+    model = default().fit(X, np.array(labels)[Y.astype(int)])
     p = model.event_probability(X)
     assert_array_equal(p, model.predict_proba(X)[:, model.classes_.tolist().index(labels[1])])
     assert_array_equal(p >= model.threshold_, model.predict(X) == labels[1])
@@ -157,6 +157,6 @@ def test_the_plan_says_how_the_folds_were_formed(tmp_path, settings, arguments, 
 def test_the_plan_says_why_the_folds_were_made_again(rng):
     numbers, y = rare()
     twice = rng.permutation(np.arange(3000).repeat(2))
-    assert "copies" in quick().fit(numbers[twice], y[twice]).plan_.folds
+    assert "copies" in default().fit(numbers[twice], y[twice]).plan_.folds
     by_branch = pd.DataFrame(numbers).assign(branch=pd.Categorical(np.arange(3000) // 100))
-    assert "sorted by a category" in quick().fit(by_branch, y).plan_.folds
+    assert "sorted by a category" in default().fit(by_branch, y).plan_.folds

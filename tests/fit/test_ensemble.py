@@ -17,7 +17,7 @@ from rareclass._core import progress
 from rareclass._core.arrays import to_host
 from rareclass._learners.native import NativeLearner
 from rareclass._learners.xgboost_rounds import XGBoostLearner
-from support import BARE, CPU_ONLY, polars_series, quick, rare, separable
+from support import BARE, CPU_ONLY, default, polars_series, quick, rare, separable
 
 pytestmark = pytest.mark.devices
 
@@ -84,7 +84,7 @@ def test_the_defaults_learn_from_a_handful_of_positives(n_positives):
 def test_one_positive_cannot_be_cross_fitted_but_can_be_learnt():
     X, y = separable(1, 100)
     with pytest.raises(ValueError, match=r"single row.*calibration='prior'"):
-        quick().fit(X, y)
+        default().fit(X, y)
     assert (
         quick(n_estimators=9, calibration="prior", threshold=0.1).fit(X, y).mean_score(X)[0] > 0.5
     )
@@ -96,7 +96,7 @@ def test_rounds_that_learn_nothing_say_so():
 
 
 def test_the_mean_score_is_the_mean_of_the_rounds():
-    model = quick().fit(X, Y)
+    model = default().fit(X, Y)
     each = [member.predict_proba(X)[:, 1] for member in model.estimators_]
     assert_allclose(model.mean_score(X), np.mean(each, axis=0), rtol=1e-7)
 
@@ -113,7 +113,7 @@ def test_one_seed_gives_one_model_at_any_thread_count():
 
 
 def test_a_row_scores_the_same_in_any_batch_and_from_any_thread():
-    model = quick().fit(X, Y)
+    model = default().fit(X, Y)
     batches = np.split(X, [1, 2, 30, 600])
     with ThreadPoolExecutor(4) as pool:
         assert_array_equal(
@@ -139,23 +139,23 @@ def test_the_tuned_threshold_holds_up_on_new_rows():
 @pytest.mark.parametrize("calibration", ["sigmoid", "prior", None])
 @pytest.mark.parametrize("metric", ["f2", "mcc", lambda tp, fp, fn, tn: -fp - 9 * fn])
 def test_the_threshold_is_the_best_on_the_cross_fit_probabilities(calibration, metric):
-    model = quick(calibration=calibration, threshold=metric).fit(X, Y)
+    model = default(calibration=calibration, threshold=metric).fit(X, Y)
     assert model.threshold_ == model.validation_.best(metric).threshold
     assert_array_equal(model.predict(X), model.predict_proba(X)[:, 1] >= model.threshold_)
     assert 0.5 < model.predict(X)[Y == 1].mean() <= 1
 
 
 def test_a_row_exactly_on_the_threshold_is_flagged():
-    model = quick().fit(X, Y)
+    model = default().fit(X, Y)
     p = model.predict_proba(X[:1])[0, 1]
     assert model.set_threshold(p).predict(X[:1]) == 1
     assert model.set_threshold(np.nextafter(p, 1)).predict(X[:1]) == 0
 
 
 def test_set_threshold_needs_no_refit():
-    model, (X_new, y_new) = quick().fit(X, Y), rare(seed=1)
+    model, (X_new, y_new) = default().fit(X, Y), rare(seed=1)
     p = model.predict_proba(X_new)[:, 1]
-    assert model.set_threshold("f2").threshold_ == quick(threshold="f2").fit(X, Y).threshold_
+    assert model.set_threshold("f2").threshold_ == default(threshold="f2").fit(X, Y).threshold_
     weights = 1 + 9 * y_new
     best = rc.sweep(y_new, p, sample_weight=weights).best("f1")
     assert model.set_threshold("f1", X_new, y_new, weights).threshold_ == best.threshold
@@ -182,7 +182,7 @@ def test_set_threshold_refuses_and_keeps_the_old_one(arguments, message):
 def test_a_splitter_and_its_list_of_splits_agree():
     splitter = KFold(3, shuffle=True, random_state=0)
     masks = [(np.isin(ROWS, train), np.isin(ROWS, test)) for train, test in splitter.split(X)]
-    found = {quick(cv=cv).fit(X, Y).threshold_ for cv in (splitter, [*splitter.split(X)], masks)}
+    found = {default(cv=cv).fit(X, Y).threshold_ for cv in (splitter, [*splitter.split(X)], masks)}
     assert len(found) == 1
 
 
@@ -195,7 +195,7 @@ def test_a_splitter_and_its_list_of_splits_agree():
     ],
 )
 def test_each_held_out_row_counts_once(cv, scored):
-    validation = quick(cv=cv, calibration=None).fit(X, Y).validation_
+    validation = default(cv=cv, calibration=None).fit(X, Y).validation_
     assert (validation.tp[-1], validation.fp[-1]) == (Y[scored].sum(), (1 - Y[scored]).sum())
     assert validation.thresholds[1] <= 1
     assert validation.roc_auc > 0.85
@@ -219,7 +219,7 @@ def test_groups_stop_near_copies_from_flattering_the_validation(rng, cv):
 def test_groups_give_the_same_folds_in_any_container(rng):
     names = rng.integers(90, size=len(Y)).astype(str)
     containers = names, pd.Series(names), polars_series(names), names.astype(int)
-    assert len({quick().fit(X, Y, groups=groups).threshold_ for groups in containers}) == 1
+    assert len({default().fit(X, Y, groups=groups).threshold_ for groups in containers}) == 1
 
 
 @pytest.mark.parametrize(
@@ -238,7 +238,7 @@ def test_groups_give_the_same_folds_in_any_container(rng):
 )
 def test_unsound_splits_are_refused(cv, groups, message):
     with pytest.raises(ValueError, match=message):
-        quick(cv=cv).fit(X, Y, groups=groups)
+        default(cv=cv).fit(X, Y, groups=groups)
 
 
 def test_weights_follow_their_rows(rounds, rng):
@@ -256,17 +256,17 @@ def test_weights_follow_their_rows(rounds, rng):
 
 def test_rows_of_zero_weight_might_as_well_be_absent():
     kept = ROWS % 3 > 0
-    weighted, without = quick().fit(X, Y, sample_weight=kept), quick().fit(X[kept], Y[kept])
+    weighted, without = default().fit(X, Y, sample_weight=kept), default().fit(X[kept], Y[kept])
     assert_allclose(weighted.predict_proba(X), without.predict_proba(X), rtol=1e-6)
     with pytest.raises(ValueError, match="zero for all of one class"):
-        quick().fit(X, Y, sample_weight=1 - Y)
+        default().fit(X, Y, sample_weight=1 - Y)
 
 
 @pytest.mark.parametrize("scale", [1 / 200, 1e6])
 def test_the_unit_of_the_weights_does_not_matter(scale):
     X, y = separable(20, 200)
-    scaled = quick().fit(X, y, sample_weight=np.full(200, scale))
-    assert_allclose(scaled.predict_proba(X), quick().fit(X, y).predict_proba(X), rtol=1e-5)
+    scaled = default().fit(X, y, sample_weight=np.full(200, scale))
+    assert_allclose(scaled.predict_proba(X), default().fit(X, y).predict_proba(X), rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -321,7 +321,7 @@ def test_a_failed_fit_leaves_the_earlier_model(error):
     def fail(*counts):
         raise error  # in the very last stage
 
-    model = quick().fit(X, Y)
+    model = default().fit(X, Y)
     before = model.predict_proba(X), model.threshold_, model.estimators_samples_
     with pytest.raises(error):
         model.set_params(threshold=fail).fit(X[:, :2], np.where(Y, "a", "b"))
@@ -333,7 +333,7 @@ def test_a_failed_fit_leaves_the_earlier_model(error):
 
 def test_an_unfitted_model_says_so(tmp_path):
     with pytest.raises(NotFittedError):
-        quick().save(tmp_path / "model")
+        default().save(tmp_path / "model")
 
 
 class Terminal(io.StringIO):
@@ -355,14 +355,14 @@ def test_progress_bars(monkeypatch, verbose, stream, is_long, shown):
     monkeypatch.setattr(sys, "stderr", stream())
     monkeypatch.setattr("rareclass._backend.cuda._CHUNK_VALUES", 4000)
     monkeypatch.setattr(progress, "_QUIET_SECONDS", 0 if is_long else 3600)
-    quick(verbose=verbose).fit(X, Y).predict(X)
+    default(verbose=verbose).fit(X, Y).predict(X)
     output = sys.stderr.getvalue()
     assert ("Training" in output and "Scoring" in output) if shown else not output.strip()
 
 
 def test_score_is_the_accuracy_of_predict(rng):
     frame = pd.DataFrame(X).add_prefix("x").assign(y=Y)
-    model = quick().fit(frame, "y")
+    model = default().fit(frame, "y")
     weights = rng.random(len(Y))
     is_right = model.predict(frame) == Y
     assert model.score(frame, "y") == pytest.approx(is_right.mean())
@@ -374,5 +374,5 @@ def test_score_is_the_accuracy_of_predict(rng):
 def test_a_period_that_does_not_suit_the_clock_is_refused_before_any_training(rounds):
     daily = rc.Objective("recall", max_alerts=1, per="1D")
     with pytest.raises(TypeError, match="time holds numbers"):
-        quick(threshold=daily).fit(X, Y, time=ROWS)
+        default(threshold=daily).fit(X, Y, time=ROWS)
     assert not rounds

@@ -15,7 +15,7 @@ from rareclass._feature_search.known_subfolds import KnownSubfolds
 from rareclass._feature_search.staleness import goes_stale
 from rareclass._feature_search.tally import LevelTally, Strata
 from rareclass._feature_search.target_encoder import target_encoded
-from support import quick
+from support import default
 
 
 def test_validation_budget_and_probabilities_carry_over():
@@ -61,7 +61,7 @@ def test_a_new_level_gets_the_risk_that_new_levels_had(rng, has_clock, n_regular
 def test_an_integer_code_is_not_looked_up_in_later_folds(rng):
     X, y, _ = breached_shops(rng, 60_000, 600)
     X["shop"] = X["shop"].str[1:].astype(int)
-    plan = quick(estimator="native").fit(X, y, time="paid_at", label_delay="7D").plan_
+    plan = default().fit(X, y, time="paid_at", label_delay="7D").plan_
     assert "shop (rate)" in plan.features
     assert "shop" not in plan.features
 
@@ -112,7 +112,7 @@ def test_experiments_wait_for_labels_and_tell_the_ensemble(rng, cv, monkeypatch)
         return fit(self, *arguments, **options)
 
     monkeypatch.setattr(rc.RareClassEnsemble, "fit", noting)
-    rc.compare({"ours": make_pipeline(quick())}, X, y, cv=cv, time="day", label_delay=7)
+    rc.compare({"ours": make_pipeline(default())}, X, y, cv=cv, time="day", label_delay=7)
     assert delays == [7, 7, 7]
 
 
@@ -128,7 +128,7 @@ def test_experiments_wait_for_labels_and_tell_the_ensemble(rng, cv, monkeypatch)
 def test_a_delay_must_suit_the_clock(rng, options, message):
     X, y = steady(rng)
     with pytest.raises((TypeError, ValueError), match=message):
-        quick().fit(X.sample(frac=1, random_state=0, ignore_index=True), y, **options)
+        default().fit(X.sample(frac=1, random_state=0, ignore_index=True), y, **options)
 
 
 @pytest.mark.devices

@@ -70,6 +70,18 @@ def test_a_round_that_grows_in_stages_is_the_round_that_grows_at_once(rng, monke
     assert_allclose(*losses, atol=0.005)
 
 
+def test_steps_of_several_trees_are_judged_whole(rng):
+    X, y = intricate(rng, 4000)
+    params = {"n_estimators": 20, "colsample_bynode": 1, "max_depth": 6}
+    one, several = (
+        default(estimator="xgboost", estimator_params=params | {"num_parallel_tree": n}, cv=2).fit(
+            X, y
+        )
+        for n in (1, 4)
+    )
+    assert several.plan_.loss == pytest.approx(one.plan_.loss, abs=0.005)
+
+
 def verdict_of(*losses_by_setting):
     """From each setting's losses with 25, 50, 100... trees."""
     judgements = {

@@ -13,7 +13,7 @@ import rareclass as rc
 from rareclass._core.array_module import NUMPY
 from rareclass._model.baseline import Baseline
 from rareclass._tables.wrap_table import as_table
-from support import BARE, CPU_ONLY, mixed, quick
+from support import BARE, CPU_ONLY, default, mixed, quick
 
 pytestmark = pytest.mark.devices
 
@@ -22,7 +22,7 @@ pytestmark = pytest.mark.devices
 
 @pytest.fixture
 def model():
-    return quick().fit(X, Y)
+    return default().fit(X, Y)
 
 
 def found(model, batch):
@@ -104,7 +104,7 @@ CHANGES = [
 
 
 def test_drift_sees_flags_zeros_constants_and_minor_categories(tmp_path):
-    quick().fit(*lopsided(10_000, 0)).save(tmp_path / "model")
+    default().fit(*lopsided(10_000, 0)).save(tmp_path / "model")
     model = rc.load(tmp_path / "model")
     batch, _ = lopsided(5000, 1)
     assert not found(model, batch)
@@ -126,7 +126,7 @@ def payments(start, n_days, seed):
 
 
 def test_a_later_clock_is_no_drift_but_other_hours_and_ages_are():
-    model = quick().fit(*payments("2023-01-01", 90, 0))
+    model = default().fit(*payments("2023-01-01", 90, 0))
     later, _ = payments("2024-03-01", 20, 1)
     assert not found(model, later)
     assert not {column for _, column in found(model, later[:100])} - {None}  # a few hours
@@ -155,7 +155,7 @@ def test_drift_finds_the_period_in_which_a_column_broke(model):
 def test_false_alarms_by_simulation():
     alarms = []
     for seed in range(12):
-        model = quick().fit(*lopsided([1000, 4000][seed % 2], seed))
+        model = default().fit(*lopsided([1000, 4000][seed % 2], seed))
         for n_rows in [1, 3, 10, 30, 100, 300, 1000, 3000] * 2:
             batch, _ = lopsided(n_rows, 100 + len(alarms))
             alarms.append(model.drift(batch).drifted)

@@ -6,7 +6,7 @@ import pytest
 
 import rareclass as rc
 from logs import breached_shops, draw, named
-from support import BARE, CPU_ONLY, quick
+from support import BARE, CPU_ONLY, default, quick
 
 pytestmark = pytest.mark.devices
 
@@ -25,20 +25,20 @@ def payments(rng, n_rows=5000):
 
 
 def test_rounding_and_a_heavy_tail_are_no_drift(rng):
-    model = quick().fit(*payments(rng))
+    model = default().fit(*payments(rng))
     assert not model.drift(payments(rng, 50_000)[0].round(3)).drifted
 
 
 @pytest.mark.parametrize("factor", [100, -100])
 def test_a_few_values_far_outside_the_range_are(rng, factor):
-    model = quick().fit(*payments(rng))
+    model = default().fit(*payments(rng))
     X, _ = payments(rng)
     X.loc[::100, "amount"] *= factor
     assert model.drift(X).findings == [("out of range", "amount", 0, 0.01, True)]
 
 
 def test_findings_come_by_importance(rng):
-    model = quick().fit(*payments(rng))
+    model = default().fit(*payments(rng))
     X, _ = payments(rng)
     findings = model.drift(X.assign(amount=X["amount"] + 40, share=6 / 7, x=X["x"] + 1)).findings
     assert list(dict.fromkeys(each.column for each in findings)) == [None, "x", "share", "amount"]
@@ -58,11 +58,11 @@ def test_a_weighted_fit_expects_the_population(rng, settings):
 @CPU_ONLY
 def test_it_says_how_old_the_rates_are(rng, tmp_path):
     X, y, day = breached_shops(rng, 20_000, 300)
-    quick().fit(X[day < 40], y[day < 40]).save(tmp_path / "model")
+    default().fit(X[day < 40], y[day < 40]).save(tmp_path / "model")
     model = rc.load(tmp_path / "model")
     for drift in model.drift(X[day > 60]), model.drift(X[day > 60], time="paid_at"):
         assert drift.rates_age.age == pytest.approx(30, abs=0.3)
         assert "30 days old, counted from the end of training on 2025-02-09" in str(drift)
-    without_clock = quick(ignore=["paid_at"]).fit(X, y)
+    without_clock = default(ignore=["paid_at"]).fit(X, y)
     assert "days old, counted from the fit on" in str(without_clock.drift(X))
-    assert quick(ignore=["shop"]).fit(X, y).drift(X).rates_age is None
+    assert default(ignore=["shop"]).fit(X, y).drift(X).rates_age is None

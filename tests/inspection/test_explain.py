@@ -18,7 +18,7 @@ from sklearn.naive_bayes import GaussianNB
 import rareclass as rc
 from emulator import machine
 from rareclass._backend import shap as shap_backend
-from support import BARE, CPU_ONLY, mixed, quick, rare
+from support import BARE, CPU_ONLY, default, mixed, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -234,7 +234,7 @@ def test_a_cudf_frame_keeps_its_index_and_values(model):
 def test_feature_importances_are_the_importance_in_the_columns_order(model):
     by_name = model.importance().to_frame()["mean"]
     assert_array_equal(model.feature_importances_, by_name[X.columns])
-    assert not hasattr(quick(), "feature_importances_")
+    assert not hasattr(default(), "feature_importances_")
 
 
 @CPU_ONLY

@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rareclass as rc
-from support import as_json, onnx_inputs, quick, rare
+from support import as_json, default, onnx_inputs, rare
 
 MATRIX, Y = rare(4000)
 X = pd.DataFrame(MATRIX, columns=list("abcd")).assign(amount=np.exp(2 * MATRIX[:, 3] + 3))
@@ -18,7 +18,7 @@ BY_ROW = rc.Costs(fp=5, fn=NEW["amount"])
 @pytest.fixture
 def model():
     """The cost's column is no feature."""
-    return quick(threshold=NAMED, ignore=["amount"]).fit(TRAIN, Y[:3000])
+    return default(threshold=NAMED, ignore=["amount"]).fit(TRAIN, Y[:3000])
 
 
 @pytest.mark.devices
@@ -69,16 +69,16 @@ def test_onnx_takes_the_column_as_an_input(model, tmp_path):
 
 
 def test_names_stand_for_values_wherever_costs_are_taken():
-    model = quick().fit(TRAIN, Y[:3000])
+    model = default().fit(TRAIN, Y[:3000])
     assert_array_equal(model.predict(NEW, NAMED), model.predict(NEW, BY_ROW))
     assert_array_equal(model.set_threshold(NAMED).predict(NEW), model.predict(NEW, BY_ROW))
     by_values = rc.Costs(fp=5, fn=X["amount"])
     tuned = [
-        quick(threshold="cost").fit(X, Y, costs=each).threshold_ for each in (NAMED, by_values)
+        default(threshold="cost").fit(X, Y, costs=each).threshold_ for each in (NAMED, by_values)
     ]
     assert tuned[0] == tuned[1]
-    own = rc.cross_validate(quick(threshold=NAMED), X, Y, 2, random_state=0)
-    given = rc.cross_validate(quick(), X, Y, 2, costs=by_values, random_state=0)
+    own = rc.cross_validate(default(threshold=NAMED), X, Y, 2, random_state=0)
+    given = rc.cross_validate(default(), X, Y, 2, costs=by_values, random_state=0)
     assert_array_equal(own.values("cost"), given.values("cost"))
 
 
@@ -86,10 +86,10 @@ def test_names_stand_for_values_wherever_costs_are_taken():
     ("call", "message"),
     [
         (
-            lambda: quick(threshold=NAMED).fit(X.drop(columns="amount"), Y),
+            lambda: default(threshold=NAMED).fit(X.drop(columns="amount"), Y),
             "'amount', which X lacks",
         ),
-        (lambda: quick(threshold=NAMED, calibration=None).fit(X, Y), "need probabilities"),
+        (lambda: default(threshold=NAMED, calibration=None).fit(X, Y), "need probabilities"),
         (lambda: NAMED.decide([0.1]), "where there is no table"),
         (lambda: rc.sweep(Y, MATRIX[:, 0], costs=NAMED), "where there is no table"),
     ],

@@ -8,7 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 import rareclass as rc
 from logs import breached_shops, draw
-from support import CPU_ONLY, mixed, quick, rare
+from support import CPU_ONLY, default, mixed, rare
 
 pytestmark = pytest.mark.devices
 
@@ -25,7 +25,7 @@ X_NEW, Y_NEW = rare(6000, seed=1)
     ],
 )
 def test_tuning_on_them_is_refused(call):
-    model = quick().fit(X, Y)
+    model = default().fit(X, Y)
     threshold = model.threshold_
     for rows in slice(None), slice(None, None, -1), slice(1000, 1500):
         with pytest.raises(ValueError, match="These are rows that the model trained on"):
@@ -38,14 +38,14 @@ def test_tuning_on_them_is_refused(call):
 
 def test_rows_of_weight_zero_are_neither_its_own_nor_judged():
     is_early = np.arange(len(Y)) < 3000
-    model = quick().fit(X, Y, sample_weight=is_early)
+    model = default().fit(X, Y, sample_weight=is_early)
     assert model.recalibrate(X, Y, sample_weight=~is_early).validation_.tp[-1] == Y[3000:].sum()
 
 
 @CPU_ONLY
 def test_a_report_on_them_says_so_first(tmp_path):
     frame, labels = mixed()
-    quick().fit(frame, labels).save(tmp_path / "model")
+    default().fit(frame, labels).save(tmp_path / "model")
     model = rc.load(tmp_path / "model")
     frame.to_parquet(tmp_path / "rows.parquet")
     report = rc.evaluate(model, tmp_path / "rows.parquet", labels)
@@ -57,8 +57,8 @@ def test_a_report_on_them_says_so_first(tmp_path):
 
 @CPU_ONLY
 def test_in_a_pipeline_and_as_a_baseline():
-    old = make_pipeline(StandardScaler(), quick()).fit(X, Y)
-    report = rc.evaluate(quick().fit(X_NEW, Y_NEW), X, Y, baseline=old)
+    old = make_pipeline(StandardScaler(), default()).fit(X, Y)
+    report = rc.evaluate(default().fit(X_NEW, Y_NEW), X, Y, baseline=old)
     assert report.to_dict()["summary"][0].startswith("These are rows that the baseline trained on")
 
 
@@ -71,14 +71,14 @@ def test_rows_that_repeat_by_nature_are_not_its_own(n_values, n_new):
         return X, draw(rng, np.where(X[0] > n_values, 0.15, 0.02))
 
     for rng in map(np.random.default_rng, range(5)):
-        model = quick(estimator="native").fit(*table(rng, 5000))
+        model = default().fit(*table(rng, 5000))
         assert rc.evaluate(model, *table(rng, n_new)).data["share_trained_on"] in (0, None)
 
 
 @CPU_ONLY
 def test_a_sample_of_many_events_is_enough():
     many, labels = rare(400_000)
-    model = quick(estimator="native").fit(many, labels)
+    model = default().fit(many, labels)
     assert len(model._fitted().own_rows.hashes) <= 4096 < labels.sum() / 3
     assert rc.evaluate(model, many[:20_000], labels[:20_000]).data["share_trained_on"] > 0.8
 
@@ -86,7 +86,7 @@ def test_a_sample_of_many_events_is_enough():
 def test_levels_and_times_tell_rows_apart_where_features_do_not(rng):
     X, y, day = breached_shops(rng, 20_000, 2000)
     X = X.drop(columns="amount")
-    model = quick(estimator="native").fit(X[day < 50], y[day < 50])
+    model = default().fit(X[day < 50], y[day < 50])
     as_text = X.assign(paid_at=X["paid_at"].astype(str))
     assert rc.evaluate(model, as_text[day < 50], y[day < 50]).data["share_trained_on"] > 0.9
     assert rc.evaluate(model, X[day >= 50], y[day >= 50]).data["share_trained_on"] == 0

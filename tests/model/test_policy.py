@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
 import rareclass as rc
-from support import BARE, quick, rare
+from support import BARE, default, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -69,12 +69,12 @@ def test_capacity_as_a_share():
         (lambda: rc.Bands.from_costs({"pass": 3}), "actions must map"),
         (lambda: rc.Bands.from_capacity([1, 2], 2.5), "review must be"),
         (lambda: rc.Bands.from_costs(ACTIONS).assign([7]), "probabilities"),
-        (lambda: quick().fit(X, Y).predict_band(X), "no bands"),
-        (lambda: quick().fit(X, Y).set_bands(rc.Bands([50])), "from 0 to 1"),
+        (lambda: default().fit(X, Y).predict_band(X), "no bands"),
+        (lambda: default().fit(X, Y).set_bands(rc.Bands([50])), "from 0 to 1"),
         (lambda: quick(**BARE).fit(X, Y).set_bands(rc.Bands.from_costs(ACTIONS)), "probabilities"),
         (lambda: quick(**BARE).fit(X, Y).adjust_prevalence(0.1), "calibration=None"),
-        (lambda: quick().fit(X, Y).adjust_prevalence(5), "between 0 and 1"),
-        (lambda: quick().fit(X, Y).recalibrate(X, Y, method="prior"), "method"),
+        (lambda: default().fit(X, Y).adjust_prevalence(5), "between 0 and 1"),
+        (lambda: default().fit(X, Y).recalibrate(X, Y, method="prior"), "method"),
     ],
 )
 def test_bad_input_is_refused_by_name(call, message):
@@ -108,7 +108,7 @@ def test_given_cutoffs_move_with_the_scale(change, calibration):
 @each_change
 def test_rules_are_applied_again_also_after_saving(change, tmp_path):
     def changed(rule):
-        model = quick().fit(X, Y).set_threshold(rule).set_bands(rc.Bands.from_costs(ACTIONS))
+        model = default().fit(X, Y).set_threshold(rule).set_bands(rc.Bands.from_costs(ACTIONS))
         model.save(tmp_path / "model")
         loaded = rc.load(tmp_path / "model")
         assert (loaded.threshold_, loaded.bands_) == (model.threshold_, model.bands_)
@@ -125,7 +125,7 @@ def test_rules_are_applied_again_also_after_saving(change, tmp_path):
 
 
 def test_adjusting_the_prevalence_reweights_the_validation():
-    model = quick().fit(X_NEW, Y_NEW)
+    model = default().fit(X_NEW, Y_NEW)
     weights = np.where(Y, 0.01 / Y.mean(), 0.99 / (1 - Y.mean()))
     p = model.recalibrate(X, Y).predict_proba(X)[:, 1]
     adjusted = model.adjust_prevalence(0.01).predict_proba(X)[:, 1]
@@ -150,7 +150,7 @@ def test_recalibrating_gives_a_bare_model_probabilities_and_a_failure_changes_no
 def test_a_policy_survives_a_refit_a_clone_and_a_file(tmp_path):
     X, y = rare()
     costs, bands = rc.Costs(fp=1, fn=99), rc.Bands([0.1, 0.5])
-    model = quick().fit(X, y).set_threshold(costs).set_bands(bands)
+    model = default().fit(X, y).set_threshold(costs).set_bands(bands)
     model.save(tmp_path / "model")
     for again in model, clone(model), rc.load(tmp_path / "model"):
         again.fit(X[::2], y[::2])
@@ -161,7 +161,7 @@ def test_a_policy_survives_a_refit_a_clone_and_a_file(tmp_path):
 def test_a_policy_that_needs_held_out_rows_stops_a_refit():
     X, y = rare()
     certified = rc.Objective("recall", max_fpr=0.1, confidence=0.9)
-    model = quick().fit(X, y).set_threshold(certified, *rare(seed=1))
+    model = default().fit(X, y).set_threshold(certified, *rare(seed=1))
     with pytest.raises(ValueError, match="only held-out rows can certify"):
         model.fit(X, y)
 
@@ -170,7 +170,7 @@ def test_a_policy_that_needs_held_out_rows_stops_a_refit():
 def test_a_call_reads_the_fitted_state_once(monkeypatch, method):
     """Another thread changes the model's scale right after every reading."""
     X, y = rare()
-    model = quick().fit(X, y).set_bands(rc.Bands([0.1]))
+    model = default().fit(X, y).set_bands(rc.Bands([0.1]))
     expected = getattr(model, method)(X)
     adjusted = copy(model).adjust_prevalence(0.4)
     fitted = rc.RareClassEnsemble._fitted

@@ -15,7 +15,7 @@ import rareclass as rc
 from rareclass._learners.native import NativeLearner
 from rareclass._scoring.predictor import Predictor
 from same_model import assert_same_model
-from support import BARE, mixed, quick, rare
+from support import BARE, default, mixed, quick, rare
 
 dask = pytest.importorskip("dask")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
@@ -78,7 +78,7 @@ def test_frames_with_empty_partitions_and_their_own_categories(options):
 
 def test_prediction_is_lazy_and_by_partition(monkeypatch):
     table, y, w = parts(FRAME)
-    model, calls, score = quick().fit(table, y).set_bands(rc.Bands([0.1])), [], Predictor.score
+    model, calls, score = default().fit(table, y).set_bands(rc.Bands([0.1])), [], Predictor.score
     costs, (lazy, _, lazy_w) = rc.Costs(fn=9 * w), parts(frame_in_pieces())
     methods = "mean_score", "predict_proba", "predict", "predict_band"
     expected = [*(getattr(model, name)(table) for name in methods), model.predict(table, costs)]
@@ -117,11 +117,11 @@ def test_a_sweep_has_the_same_counts(thresholds, weighted):
 def test_evaluate_tune_and_recalibrate_from_parquet(tmp_path):
     dd.from_pandas(FRAME, 12).to_parquet(tmp_path)
     (lazy, lazy_y, _), (table, y, _) = parts(dd.read_parquet(tmp_path)), parts(FRAME)
-    found, expected = quick().fit(lazy, lazy_y), quick().fit(table, y)
+    found, expected = default().fit(lazy, lazy_y), default().fit(table, y)
     assert str(rc.evaluate(found, lazy, lazy_y)) == str(rc.evaluate(expected, table, y))
     with pytest.raises(ValueError, match="rows that the model trained on"):
         found.recalibrate(lazy, lazy_y)
-    found, expected = (quick().fit(*mixed(seed=1)) for _ in range(2))
+    found, expected = (default().fit(*mixed(seed=1)) for _ in range(2))
     found.recalibrate(lazy, lazy_y).set_threshold("mcc", lazy, lazy_y)
     assert_same_model(found, expected.recalibrate(table, y).set_threshold("mcc", table, y), table)
 
@@ -130,17 +130,17 @@ def test_evaluate_tune_and_recalibrate_from_parquet(tmp_path):
     ("call", "message"),
     [
         (lambda X, y: quick(sampler=None).fit(X, y), "sampler=None needs all rows at once"),
-        (lambda X, y: quick(cv=KFold()).fit(X, y), "KFold as cv needs all rows at once"),
-        (lambda X, y: quick().fit(X, y + (da.arange(3000) > 2000)), "3 values"),
+        (lambda X, y: default(cv=KFold()).fit(X, y), "KFold as cv needs all rows at once"),
+        (lambda X, y: default().fit(X, y + (da.arange(3000) > 2000)), "3 values"),
         (
-            lambda X, y: quick().fit(X, y[da.arange(3000, chunks=500) > 0]),
+            lambda X, y: default().fit(X, y[da.arange(3000, chunks=500) > 0]),
             "rows in different",
         ),
-        (lambda X, y: quick().fit(X, Y.tolist()), "y is in memory"),
+        (lambda X, y: default().fit(X, Y.tolist()), "y is in memory"),
         (lambda X, y: rc.sweep(y, X[:, 0], "all"), "would collect"),
         (lambda X, y: rc.sweep(y, X[:, 0], sample_weight=0 * y), "zero for every row"),
         (lambda X, y: rc.holdout(X, y), "does not take Dask"),
-        (lambda X, y: quick().fit(*rare()).explain(X), "does not take Dask"),
+        (lambda X, y: default().fit(*rare()).explain(X), "does not take Dask"),
     ],
 )
 def test_what_would_collect_or_mispair_rows_is_refused(call, message):
@@ -193,14 +193,14 @@ def test_a_worker_lost_during_a_fit(client, tmp_path, n_reads_first):
         die_once, str(tmp_path / "reads"), n_reads_first, meta=X[:0]
     )
     with dask.config.set(scheduler=client):
-        found = quick().fit(lazy, Y)
+        found = default().fit(lazy, Y)
     assert (tmp_path / "reads").stat().st_size > 2  # one reading more than the two passes
-    assert_same_model(found, quick().fit(X, Y), X)
+    assert_same_model(found, default().fit(X, Y), X)
 
 
 @on_a_cluster
 def test_a_worker_lost_during_scoring(client, tmp_path):
-    model = quick().fit(X, Y)
+    model = default().fit(X, Y)
     lazy = da.from_array(X, (250, 4)).map_blocks(die_once, str(tmp_path / "reads"), 0, meta=X[:0])
     with dask.config.set(scheduler=client):
         counts, p = (
@@ -219,7 +219,7 @@ def tag_of_the_copy(model, part):
 
 @on_a_cluster
 def test_the_model_reaches_each_worker_once(client, monkeypatch):
-    model = quick().fit(X, Y)
+    model = default().fit(X, Y)
     monkeypatch.setattr("rareclass._model.predictions.mean_scores", tag_of_the_copy)
     tags = model.mean_score(da.from_array(X, (50, 4))).compute(scheduler=client)
     assert len(tags) == len(X)
@@ -242,7 +242,7 @@ def test_labels_in_another_order_are_refused(call):
     frame = dd.from_pandas(pd.DataFrame(X).assign(y=Y), 3)
     shuffled = frame["y"].map_partitions(lambda y: y.sample(frac=1, random_state=0))
     with pytest.raises(ValueError, match="different indexes"):
-        call(quick().fit(X, Y), frame.drop(columns="y"), shuffled)
+        call(default().fit(X, Y), frame.drop(columns="y"), shuffled)
 
 
 def test_rows_that_change_order_between_readings_are_refused():
@@ -252,7 +252,7 @@ def test_rows_that_change_order_between_readings_are_refused():
         lambda part: part.sample(frac=1, random_state=rng, ignore_index=True)
     )
     with pytest.raises(RuntimeError, match="changed between two readings"):
-        quick().fit(unsteady, "y")
+        default().fit(unsteady, "y")
 
 
 @pytest.mark.parametrize(("sampler", "n_readings"), [("uniform", 2), ("hard", 4)])
@@ -271,6 +271,6 @@ def test_a_partition_is_computed_once_a_pass_whatever_names_its_columns():
     readings = []
     frame = pd.DataFrame(X).add_prefix("x").assign(y=Y, w=1.0)
     lazy = dd.from_map(lambda _: readings.append(1) or frame, [0], meta=frame[:0])
-    model = quick(estimator="native").fit(frame, "y", "w")
+    model = default().fit(frame, "y", "w")
     rc.evaluate(model, lazy, "y", sample_weight="w")
     assert len(readings) <= 3  # the labels and the weights for the census, and then all at once

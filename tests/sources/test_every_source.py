@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import rareclass as rc
 from logs import breached_shops, named, sales_and_their_counts, visits
 from same_model import assert_same_model
-from support import BARE, mixed, quick
+from support import BARE, default, mixed, quick
 
 FEATURES, LABELS = mixed()
 _rng = np.random.default_rng(1)
@@ -138,8 +138,8 @@ def found_by_the_fit(name):
 class TestWhatTheFitFinds:
     def check(self, name, remarks, wrap):
         table, arguments = found_by_the_fit(name)
-        expected = quick(estimator="native").fit(table, "y", **arguments)
-        found = quick(estimator="native").fit(wrap(table), "y", **arguments)
+        expected = default().fit(table, "y", **arguments)
+        found = default().fit(wrap(table), "y", **arguments)
         assert list(found.plan_.remarks.values()) == remarks
         assert found.plan_ == expected.plan_
         return found.set_params(device="cpu"), expected, table

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 import rareclass as rc
 from rareclass._fit import run
 from same_model import assert_same_model
-from support import mixed, quick, rare
+from support import default, mixed, quick, rare
 
 X, LABELS = mixed()
 TABLE = X.assign(y=LABELS)
@@ -109,7 +109,7 @@ def test_arguments_in_memory_go_with_files(tmp_path, expected):
 
 def test_an_old_polars_is_named(folder, monkeypatch):
     frame = lazy_frame(folder)
-    model = quick().fit(frame, "y")
+    model = default().fit(frame, "y")
     monkeypatch.delattr(type(frame), "collect_batches")
     with pytest.raises(ImportError, match=r"polars 1\.34"):
         model.predict(frame)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rareclass as rc
-from support import quick
+from support import default
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
@@ -61,11 +61,11 @@ KEYS = {
 def test_a_partition_keeps_its_type(write, keys, tmp_path):
     frame = ROWS.assign(key=[KEYS[keys][pick] for pick in ROWS["pick"]]).drop(columns="pick")
     write(frame, folder := tmp_path / "rows")
-    model = quick().fit(frame, "y")
+    model = default().fit(frame, "y")
     assert_array_equal(
         np.sort(model.event_probability(folder)), np.sort(model.event_probability(frame))
     )
-    assert quick().fit(folder, "y").plan_.columns == model.plan_.columns
+    assert default().fit(folder, "y").plan_.columns == model.plan_.columns
 
 
 @pytest.mark.parametrize("values", [["a", "b", "c"], pd.to_datetime(["2020", "2021", "2024"])])
@@ -77,16 +77,16 @@ def test_a_column_may_be_empty_categorical_or_absent_in_some_files(values, tmp_p
     categorical.astype({"pick": "category"}).to_parquet(tmp_path / "3.parquet")
     plain.to_parquet(tmp_path / "4.parquet")
     clean = frame.assign(pick=frame["pick"].where(frame.index >= 600))
-    model = quick().fit(clean, "y")
+    model = default().fit(clean, "y")
     assert_array_equal(model.event_probability(tmp_path), model.event_probability(clean))
 
 
 def test_a_clash_of_types_matters_only_if_the_column_is_read(tmp_path):
     ROWS.to_parquet(tmp_path / "1.parquet")
     ROWS.astype({"pick": str}).to_parquet(tmp_path / "2.parquet")
-    quick(ignore=["pick"]).fit(tmp_path, "y")
+    default(ignore=["pick"]).fit(tmp_path, "y")
     with pytest.raises(ValueError, match=r"'pick' holds int64 in .*1.parquet.* in .*2.parquet"):
-        quick().fit(tmp_path, "y")
+        default().fit(tmp_path, "y")
 
 
 @pytest.mark.parametrize("names", [{"x": "X"}, {"x": "a", "pick": "b"}])
@@ -94,7 +94,7 @@ def test_files_of_another_table_are_refused(names, tmp_path):
     ROWS.to_parquet(tmp_path / "1.parquet")
     ROWS.rename(columns=names).to_parquet(tmp_path / "2.parquet")
     with pytest.raises(ValueError, match=r"2\.parquet has the columns"):
-        quick().fit(tmp_path, "y")
+        default().fit(tmp_path, "y")
 
 
 def test_numbered_files_pair_by_position_only_as_a_list(tmp_path):
@@ -102,12 +102,12 @@ def test_numbered_files_pair_by_position_only_as_a_list(tmp_path):
     paths = [tmp_path / f"part.{number}.parquet" for number in range(12)]
     for number, path in enumerate(paths):
         ROWS[number * 100 : (number + 1) * 100].to_parquet(path)
-    model = quick().fit(X, ROWS["y"])
+    model = default().fit(X, ROWS["y"])
     expected = model.event_probability(X)
 
     assert_array_equal(model.event_probability(list(map(str, paths))), expected)
     assert rc.evaluate(model, paths, ROWS["y"]).point == rc.evaluate(model, X, ROWS["y"]).point
-    assert_array_equal(quick().fit(tmp_path, "y").event_probability(X), expected)
+    assert_array_equal(default().fit(tmp_path, "y").event_probability(X), expected)
     for folder in tmp_path, ds.dataset(tmp_path):
         with pytest.raises(ValueError, match=r"part\.10\.parquet comes before part\.2\.parquet"):
             rc.evaluate(model, folder, ROWS["y"])
@@ -118,7 +118,7 @@ def test_numbered_files_pair_by_position_only_as_a_list(tmp_path):
 def test_partitions_do_not_pair_by_position(tmp_path):
     ROWS.to_parquet(tmp_path, partition_cols=["pick"])
     with pytest.raises(ValueError, match=r"sample_weight pairs .* regrouped"):
-        quick().fit(tmp_path, "y", sample_weight=np.ones(N_ROWS))
+        default().fit(tmp_path, "y", sample_weight=np.ones(N_ROWS))
 
 
 @pytest.mark.parametrize("named", [".", "table", "table/pick=1"])
@@ -128,11 +128,11 @@ def test_a_delta_table_is_refused_with_a_line_that_opens_it(named, tmp_path):
     write(tmp_path / "table", ROWS.assign(y=False), partition_by=["pick"])
     write(tmp_path / "table", ROWS, mode="overwrite")
     with pytest.raises(ValueError, match="Delta") as refusal:
-        quick().fit(tmp_path / named, "y")
+        default().fit(tmp_path / named, "y")
     with pytest.raises(ValueError, match="Delta"):
-        quick().fit(ds.dataset(tmp_path / named), "y")
+        default().fit(ds.dataset(tmp_path / named), "y")
     line = str(refusal.value).partition("so pass ")[2].removesuffix(" as X.")
-    report = rc.evaluate(quick().fit(ROWS, "y"), eval(line, {"polars": polars}), "y")
+    report = rc.evaluate(default().fit(ROWS, "y"), eval(line, {"polars": polars}), "y")
     assert (report.data["n_rows"], report.point.tp + report.point.fn) == (N_ROWS, ROWS["y"].sum())
 
 
@@ -144,7 +144,7 @@ def test_other_table_formats_are_refused(mark, name, tmp_path):
     (tmp_path / mark).parent.mkdir()
     (tmp_path / mark).touch()
     with pytest.raises(ValueError, match=name):
-        quick().fit(tmp_path, "y")
+        default().fit(tmp_path, "y")
 
 
 @pytest.mark.parametrize("opened", [str, ds.dataset])
@@ -153,21 +153,21 @@ def test_sparks_timestamps_reach_the_year_9999(opened, tmp_path):
     table = pa.table({"ends": ends, "x": ROWS["x"]})
     path = tmp_path / "rows.parquet"
     pq.write_table(table, path, use_deprecated_int96_timestamps=True, store_schema=False)
-    model = quick().fit(table, ROWS["y"])
+    model = default().fit(table, ROWS["y"])
     assert "ends (position)" in model.plan_.features
     assert_array_equal(model.event_probability(opened(path)), model.event_probability(table))
 
 
 def test_a_categorical_partition_stays_one(tmp_path):
     ROWS.astype({"pick": "category"}).to_parquet(tmp_path, partition_cols=["pick"])
-    assert quick().fit(tmp_path, "y").plan_.columns["pick"] == "category"
+    assert default().fit(tmp_path, "y").plan_.columns["pick"] == "category"
 
 
 def test_a_column_that_may_have_been_renamed_draws_a_warning(tmp_path):
     ROWS.to_parquet(tmp_path / "1.parquet")
     ROWS.rename(columns={"x": "x_eur"}).to_parquet(tmp_path / "2.parquet")
     with pytest.warns(UserWarning, match="renamed"):
-        quick().fit(tmp_path, "y")
+        default().fit(tmp_path, "y")
 
 
 def test_an_index_that_only_later_files_store_is_no_feature(tmp_path):
@@ -175,13 +175,13 @@ def test_an_index_that_only_later_files_store_is_no_feature(tmp_path):
     ROWS.rename_axis("id").to_parquet(folder / "1.parquet")
     ROWS.rename_axis("id").sample(frac=1, random_state=0).to_parquet(folder / "2.parquet")
     for source in folder, sorted(folder.iterdir()):
-        assert list(quick().fit(source, "y").plan_.columns) == ["x", "pick"]
+        assert list(default().fit(source, "y").plan_.columns) == ["x", "pick"]
 
 
 @pytest.mark.filterwarnings("ignore:The results follow")
 def test_a_partition_of_text_is_scored_although_this_folders_are_all_digits(tmp_path):
     frame = ROWS.assign(key=np.array(["A1", "60", "75"])[ROWS["pick"]]).drop(columns="pick")
-    model = quick().fit(frame, "y")
+    model = default().fit(frame, "y")
     by_pyarrow(in_digits := frame[frame["key"] != "A1"], tmp_path)
     expected = np.sort(model.event_probability(in_digits))
     assert_array_equal(np.sort(model.event_probability(tmp_path)), expected)

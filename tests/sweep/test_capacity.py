@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import LogisticRegression
 
 import rareclass as rc
-from support import CPU_ONLY, quick, rare
+from support import CPU_ONLY, default, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -75,7 +75,7 @@ def test_a_sweep_gives_no_workload_beyond_the_times_that_it_kept(monkeypatch):
 
 @pytest.mark.parametrize("cv", [3, rc.TimeSplit(DATE, 2)])  # which scores only the later days
 def test_a_fit_keeps_to_a_daily_budget(cv):
-    model = quick(estimator="native", threshold=DAILY, cv=cv).fit(X, Y, time=DATE)
+    model = quick(threshold=DAILY, cv=cv).fit(X, Y, time=DATE)
     assert 4.5 < model.validation_.best(DAILY).workload.mean <= 5
     assert model.predict(rare(12_000, seed=1)[0]).sum() / 120 == pytest.approx(5, rel=0.25)
     with pytest.raises(ValueError, match="Pass time="):
@@ -83,7 +83,7 @@ def test_a_fit_keeps_to_a_daily_budget(cv):
 
 
 def test_a_model_is_tuned_to_a_daily_budget_on_later_rows():
-    model = quick(estimator="native").fit(*rare(seed=1))
+    model = default().fit(*rare(seed=1))
     model.set_threshold(DAILY, X, Y, time=DATE)
     assert 270 < model.predict(X).sum() <= 300
     workload = rc.evaluate(model, X, Y, time=DATE).workload
@@ -146,7 +146,7 @@ def test_caps_and_bands_refuse_what_they_cannot_honour():
 
 @CPU_ONLY
 def test_a_daily_budget_survives_saving(tmp_path):
-    model = quick(threshold=DAILY).fit(X, Y, time=DATE)
+    model = default(threshold=DAILY).fit(X, Y, time=DATE)
     model.save(tmp_path / "model")
     loaded = rc.load(tmp_path / "model")
     assert loaded.threshold == DAILY

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import cross_validate
 
 import rareclass as rc
-from support import BARE, CPU_ONLY, quick, rare
+from support import BARE, CPU_ONLY, default, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -138,8 +138,8 @@ def test_total_takes_labels_as_decisions():
             lambda: rc.Costs(fn=pd.Series([1, 2], [1, 0])).total(pd.Series([0, 1]), True),
             "different indexes",
         ),
-        (lambda: quick(threshold="cost").fit(X, Y), "fit needs costs"),
-        (lambda: quick(threshold=rc.Costs(fn=AMOUNTS)).fit(X, Y), "with the rows, as costs="),
+        (lambda: default(threshold="cost").fit(X, Y), "fit needs costs"),
+        (lambda: default(threshold=rc.Costs(fn=AMOUNTS)).fit(X, Y), "with the rows, as costs="),
         (lambda: quick(**BARE).fit(X, Y).predict(X, rc.Costs(fn=99)), "need probabilities"),
         (lambda: quick(**BARE).fit(X, Y).set_threshold(rc.Costs(fn=99)), "no validation_"),
     ],
@@ -153,7 +153,7 @@ def test_a_cost_cutoff_is_never_applied_to_balanced_scores():
     costs, (X_new, y_new) = rc.Costs(fp=1, fn=19), rare(20_000, seed=1)
     totals = []
     for calibration in "sigmoid", "isotonic", "prior", None:
-        model = quick(calibration=calibration, threshold=costs).fit(X, Y)
+        model = default(calibration=calibration, threshold=costs).fit(X, Y)
         assert (model.threshold_ == 0.05) == (calibration is not None)
         assert (model.validation_ is None) == (calibration == "prior")
         assert_array_equal(model.predict(X_new, costs), model.predict(X_new))
@@ -164,7 +164,7 @@ def test_a_cost_cutoff_is_never_applied_to_balanced_scores():
 
 def test_costs_per_row_in_fit_predict_and_set_threshold(tmp_path):
     costs = rc.Costs(fp=2, fn=AMOUNTS)
-    model = quick(threshold="cost").fit(X, Y, costs=costs)
+    model = default(threshold="cost").fit(X, Y, costs=costs)
     assert model.threshold_ == model.validation_.best("cost").threshold
     assert model.validation_.cost[0] == pytest.approx(AMOUNTS[Y == 1].sum())
     p = model.predict_proba(X)[:, 1]
@@ -177,7 +177,7 @@ def test_costs_per_row_in_fit_predict_and_set_threshold(tmp_path):
     expected = rc.sweep(y_new, model.event_probability(X_new), costs=costs).best("cost").threshold
     assert model.set_threshold(costs, X_new, y_new).threshold_ == expected
     with pytest.warns(UserWarning, match="takes no account of the costs"):
-        quick().fit(X, Y, costs=costs)
+        default().fit(X, Y, costs=costs)
 
 
 @CPU_ONLY
@@ -185,6 +185,8 @@ def test_costs_per_row_in_fit_predict_and_set_threshold(tmp_path):
 def test_scikit_learn_slices_costs_like_weights(fn):
     costs, options = rc.Costs(fn=fn), {"return_estimator": True, "return_indices": True}
     assert repr(pickle.loads(pickle.dumps(costs))) == repr(costs)
-    result = cross_validate(quick(threshold="cost"), X, Y, cv=2, params={"costs": costs}, **options)
+    result = cross_validate(
+        default(threshold="cost"), X, Y, cv=2, params={"costs": costs}, **options
+    )
     for model, rows in zip(result["estimator"], result["indices"]["train"], strict=True):
         assert model.validation_.cost[0] == pytest.approx((np.asarray(fn) * Y)[rows].sum())

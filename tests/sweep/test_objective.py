@@ -8,7 +8,7 @@ from scipy.stats import binomtest, norm
 
 import rareclass as rc
 from reference import counts_at
-from support import CPU_ONLY, quick, rare
+from support import CPU_ONLY, default, rare
 
 pytestmark = pytest.mark.devices
 
@@ -128,9 +128,9 @@ def test_what_the_rows_cannot_certify_is_refused_with_what_they_can():
 def test_a_model_is_certified_only_on_held_out_rows(tmp_path):
     (X, y), (X_new, y_new) = rare(), rare(20_000, seed=1)
     sure = rc.Objective(min_precision=0.3, confidence=0.95)
-    quick().fit(X, y).save(tmp_path / "model")
+    default().fit(X, y).save(tmp_path / "model")
     model = rc.load(tmp_path / "model")
-    for call in quick(threshold=sure).fit, lambda *_: model.set_threshold(sure):
+    for call in default(threshold=sure).fit, lambda *_: model.set_threshold(sure):
         with pytest.raises(ValueError, match="only held-out rows can certify"):
             call(X, y)
     with pytest.raises(ValueError, match="only held-out rows can certify"):

@@ -83,6 +83,7 @@ def test_areas_match_scikit_learn_in_every_mode(rng, mode, weighted, decimals):
     ],
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.kernels
 def test_the_gap_kernel_matches_binary_search(rng, shape, dtype):
     scores, is_event = shape(rng.random(1_100_003)).astype(dtype), rng.random(1_100_003) < 0.003
     edges = np.unique(scores[is_event]).astype(float)

@@ -13,6 +13,8 @@ from rareclass._tables.level_names import keys_of
 from rareclass._tables.wrap import as_column
 from support import keys_of_rows, polars_series
 
+pytestmark = pytest.mark.kernels
+
 TEXTS = [None, "", "ünï", "東京", "a\0b", None, *("abcdefghijklmnopq"[:size] for size in range(18))]
 
 LAYOUTS = {

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import rareclass as rc
 from rareclass._tables.level_names import decoded
-from support import quick
+from support import default
 
 N_ROWS = 3000
 RNG = np.random.default_rng(0)
@@ -56,10 +56,10 @@ def test_duckdbs_types_mean_the_same_by_every_route(sql, plain, tmp_path):
     clean = table_of(plain)
     rows = duckdb.from_df(clean).select(f"{sql} as v")
     rows.write_parquet(path := str(tmp_path / "rows.parquet"))
-    expected = quick().fit(clean, Y).event_probability(clean)
+    expected = default().fit(clean, Y).event_probability(clean)
     assert expected.max() > 0.3
 
-    model = reloaded(quick().fit(path, Y))
+    model = reloaded(default().fit(path, Y))
     in_pandas = pd.read_parquet(path)
     routes = [path, clean, in_pandas, rows.to_arrow_table(), rows.to_arrow_table().to_pandas()]
     routes += [dd.read_parquet(path), in_pandas.to_dict("records")]
@@ -67,7 +67,7 @@ def test_duckdbs_types_mean_the_same_by_every_route(sql, plain, tmp_path):
         routes += [pytest.importorskip("polars").read_parquet(path), dd.from_pandas(in_pandas)]
     for route in routes:
         assert_array_equal(np.asarray(model.event_probability(route)), expected)
-    assert_array_equal(quick().fit(in_pandas, Y).event_probability(path), expected)
+    assert_array_equal(default().fit(in_pandas, Y).event_probability(path), expected)
     assert model.event_probability(in_pandas.iloc[0].to_dict()) == expected[0]
 
 
@@ -78,12 +78,12 @@ def test_duckdbs_types_mean_the_same_by_every_route(sql, plain, tmp_path):
 def test_objects_that_dask_makes_text_of_are_fitted_as_they_were(values):
     frame = table_of(values).assign(y=Y)
     dask_frame = pytest.importorskip("dask.dataframe").from_pandas(frame)
-    expected = quick().fit(frame, "y").event_probability(frame)
-    assert_array_equal(quick().fit(dask_frame, "y").event_probability(frame), expected)
+    expected = default().fit(frame, "y").event_probability(frame)
+    assert_array_equal(default().fit(dask_frame, "y").event_probability(frame), expected)
 
 
 def test_a_model_that_named_uuids_by_their_bytes_still_knows_them():
-    model = quick().fit(names := table_of([decoded(each.bytes) for each in UUIDS]), Y)
+    model = default().fit(names := table_of([decoded(each.bytes) for each in UUIDS]), Y)
     as_bytes = table_of([each.bytes for each in UUIDS])
     assert_array_equal(model.event_probability(as_bytes), model.event_probability(names))
 
@@ -103,12 +103,12 @@ def test_blank_text_is_missing(n_levels):
     def with_gaps(gap):
         return table_of([gap if k >= 90 else f"c{k % n_levels}" for k in range(100)])
 
-    model = quick().fit(with_gaps(None), Y)
+    model = default().fit(with_gaps(None), Y)
     expected = model.event_probability(with_gaps(None))
     for blank in "", "   ":
         assert_array_equal(model.event_probability(with_gaps(blank)), expected)
         assert_array_equal(
-            quick().fit(with_gaps(blank), Y).event_probability(with_gaps(None)), expected
+            default().fit(with_gaps(blank), Y).event_probability(with_gaps(None)), expected
         )
         assert model.event_probability({"v": blank}) == expected[PICK >= 90][0]
         assert_allclose(in_onnx(model, [blank]), expected[PICK >= 90][0], atol=1e-6)
@@ -127,7 +127,7 @@ def shops(n_levels):
 def test_case_and_spaces_are_forgiven_at_any_size_despite_strays(n_levels, dtype):
     X, y = shops(n_levels)
     X.loc[:1, "v"] = ["MCSHOP 0", "McShop é1 "]
-    model = reloaded(quick().fit(X.astype(dtype), y))
+    model = reloaded(default().fit(X.astype(dtype), y))
     loose = [" mcshop 0  ", "MCSHOP é5", "mcshop 2"]
     expected = model.event_probability({"v": ["McShop 0", "McShop é5", "McShop 2"]})
     assert expected[0] > model.event_probability({"v": "new"})[0] + 0.1
@@ -143,7 +143,7 @@ def test_case_and_spaces_are_forgiven_at_any_size_despite_strays(n_levels, dtype
 def test_case_counts_where_many_levels_differ_only_in_it(n_levels):
     X, y = shops(n_levels)
     X.loc[X.index >= 12_000, "v"] = X["v"].str.upper()
-    model = quick().fit(X, y)
+    model = default().fit(X, y)
     assert model.event_probability({"v": "mcshop 0"}) == model.event_probability({"v": "new"})
 
 
@@ -155,10 +155,10 @@ def test_nested_columns_and_a_saved_index_are_left_out(container, tmp_path):
     readers = {"pandas": pd.read_parquet, "pyarrow": pq.read_table, "path": str}
     X = (readers.get(container) or pytest.importorskip("polars").read_parquet)(path)
     with pytest.warns(UserWarning, match="lists or structs: 'tags'.*'place'"):
-        model = reloaded(quick().fit(X, Y))
+        model = reloaded(default().fit(X, Y))
     assert model.plan_.remarks == {"tags": "nested", "place": "nested"}
     assert_array_equal(
-        model.event_probability(X), quick().fit(frame[["v"]], Y).event_probability(frame)
+        model.event_probability(X), default().fit(frame[["v"]], Y).event_probability(frame)
     )
 
 
@@ -187,7 +187,7 @@ AMOUNTS = np.geomspace(3, 2e6, 100)
 )
 def test_amounts_with_any_currency_are_refused(spelling):
     with pytest.raises(TypeError, match="holds numbers as text"):
-        quick().fit(table_of(list(map(spelling.format, AMOUNTS))), Y)
+        default().fit(table_of(list(map(spelling.format, AMOUNTS))), Y)
 
 
 @pytest.mark.parametrize(
@@ -207,7 +207,9 @@ def test_amounts_with_any_currency_are_refused(spelling):
     ],
 )
 def test_codes_are_not_taken_for_numbers(code):
-    assert quick().fit(table_of(list(map(code, range(100)))), Y).plan_.columns["v"] == "identifier"
+    assert (
+        default().fit(table_of(list(map(code, range(100)))), Y).plan_.columns["v"] == "identifier"
+    )
 
 
 TIMES = pd.date_range("2023-01-01 00:05", periods=100, freq="79h")
@@ -226,9 +228,9 @@ TIMES = pd.date_range("2023-01-01 00:05", periods=100, freq="79h")
 )
 def test_dates_with_one_reading_are_read_and_their_spelling_is_remembered(spelling):
     clean, spelt = table_of(TIMES), table_of(TIMES.strftime(spelling))
-    expected = quick().fit(clean, Y).event_probability(clean)
+    expected = default().fit(clean, Y).event_probability(clean)
     assert expected.max() > 0.3
-    model = reloaded(quick().fit(spelt, Y))
+    model = reloaded(default().fit(spelt, Y))
     assert_array_equal(model.event_probability(clean), expected)
     is_early = (clean["v"].dt.day <= 12).to_numpy()
     assert_array_equal(model.event_probability(spelt[is_early]), expected[is_early])
@@ -246,11 +248,11 @@ def test_dates_with_one_reading_are_read_and_their_spelling_is_remembered(spelli
 )
 def test_ambiguous_dates_are_refused(dates, cause):
     with pytest.raises(TypeError, match=cause):
-        quick().fit(table_of(dates), Y)
+        default().fit(table_of(dates), Y)
 
 
 def test_a_model_refuses_the_other_order_of_day_and_month():
-    model = quick().fit(table_of(TIMES.strftime("%d/%m/%Y")), Y)
+    model = default().fit(table_of(TIMES.strftime("%d/%m/%Y")), Y)
     with pytest.raises(TypeError, match="nor dates with the day first"):
         model.predict({"v": "01/13/2024"})
 
@@ -259,4 +261,4 @@ def test_a_found_clock_keeps_its_order_in_parts_that_cannot_tell_it():
     days = pd.date_range("2023-01-01", periods=N_ROWS, freq="3h").strftime("%d/%m/%Y %H:%M")
     frame = pd.DataFrame({"day": days, "v": PICK, "y": Y})
     in_parts = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=40)
-    assert quick().fit(in_parts, "y").plan_.remarks == {"day": "clock"}
+    assert default().fit(in_parts, "y").plan_.remarks == {"day": "clock"}

@@ -15,7 +15,7 @@ from learnt import learn
 from rareclass._features.column_values import column_values
 from rareclass._tables.table import MAX_SPARSE_COLUMNS
 from rareclass._tables.wrap_table import as_table
-from support import BARE, CPU_ONLY, mixed, quick, rare
+from support import BARE, CPU_ONLY, default, mixed, quick, rare
 
 pytestmark = pytest.mark.devices
 
@@ -179,7 +179,7 @@ def test_a_table_that_does_not_match_is_refused(model, change, message):
 @pytest.mark.parametrize("value", [pd.Period("2024-01"), pd.Interval(0, 1), object()])
 def test_a_column_of_no_usable_type_is_refused_by_name(value):
     with pytest.raises(TypeError, match=r"column 'odd' of X holds.*drop it"):
-        quick().fit(pd.DataFrame({"x": range(20), "odd": [value] * 20}), [0, 0, 0, 1] * 5)
+        default().fit(pd.DataFrame({"x": range(20), "odd": [value] * 20}), [0, 0, 0, 1] * 5)
 
 
 def test_categories_are_learnt_as_sets_and_matched_by_value(rng):
@@ -232,7 +232,7 @@ def test_integer_categories_survive_becoming_floats():
 def test_an_identifier_column_cannot_leak_the_label(rng):
     y = rng.random(30_000) < 0.01
     X = pd.DataFrame({"id": rng.integers(10**5, size=len(y)).astype(str), "x": rng.random(len(y))})
-    assert quick().fit(X, y).validation_.roc_auc == pytest.approx(0.5, abs=0.06)
+    assert default().fit(X, y).validation_.roc_auc == pytest.approx(0.5, abs=0.06)
 
 
 @pytest.mark.parametrize(
@@ -286,10 +286,10 @@ def test_infinity_and_overflow_rank_above_everything_at_fit_and_scoring(wrap):
 def test_the_table_is_never_copied_whole(rng, wrap):
     values = rng.standard_normal((600_000, 30), np.float32)
     X, y = wrap(values), values[:, 0] > 3
-    quick().fit(*rare(500))  # imports
+    default().fit(*rare(500))  # imports
     tracemalloc.start()
     try:
-        rc.sweep(y, quick(n_jobs=2).fit(X, y).mean_score(X))
+        rc.sweep(y, default(n_jobs=2).fit(X, y).mean_score(X))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -337,4 +337,4 @@ def test_a_sparse_table_is_learnt_as_its_dense_form_is(rng):
 def test_a_sparse_table_past_the_limit_is_refused():
     X = sparse.eye_array(1000, 16 * MAX_SPARSE_COLUMNS, format="csr")
     with pytest.raises(ValueError, match="1,048,576 columns, and the limit is 65,536"):
-        quick().fit(X, np.arange(1000) < 50)
+        default().fit(X, np.arange(1000) < 50)

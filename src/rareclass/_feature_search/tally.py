@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -238,9 +238,8 @@ class RunningTally:
     def add(self, tally: LevelTally) -> None:
         self._tallies.append(tally)
         n_summed, *n_waiting = (len(each.levels) for each in self._tallies)
-        if sum(n_waiting) >= max(
-            n_summed, _MIN_MERGED_ENTRIES
-        ):  # so each is merged only a few times
+        # So that each entry is merged only a few times.
+        if sum(n_waiting) >= max(n_summed, _MIN_MERGED_ENTRIES):
             self._tallies = [self.total()]
 
     def total(self) -> LevelTally:
@@ -283,29 +282,48 @@ class _Entries:
         return levels, (self._cells - levels * self._n_subfolds).astype(np.int16)
 
 
+class _Span(NamedTuple):
+    """Some adjacent levels of a tally, and their entries."""
+
+    levels: slice
+    entries: slice
+
+    @classmethod
+    def whole(cls, tally: LevelTally) -> _Span:
+        return cls(slice(0, tally.n_levels), slice(None))
+
+    @classmethod
+    def of(cls, tally: LevelTally, keys: Array) -> _Span:
+        """From the first of some rising keys to the last. It is for the host."""
+        first = int(np.searchsorted(tally.keys, keys[0]))
+        stop = int(np.searchsorted(tally.keys, keys[-1], "right"))
+        entries = np.searchsorted(tally.levels, np.array([first, stop], tally.levels.dtype))
+        return cls(slice(first, stop), slice(*entries))
+
+
 def _merged_range(tallies: Sequence[LevelTally], keys: Array, levels: slice) -> dict[str, Array]:
     """The fields that have a value for each entry, of some adjacent levels among all the `keys`."""
     xp = module_of(keys)
     n_subfolds = tallies[0].n_subfolds
     index = KeyIndex(keys[levels])
-    spans = []  # of each tally's entries
+    is_all = len(index) == len(keys)
+    spans = [_Span.whole(tally) if is_all else _Span.of(tally, keys[levels]) for tally in tallies]
 
-    def cells_of(tally: LevelTally) -> Array:
-        own = span = slice(0, None)
-        if len(index) < len(keys):
-            first = np.searchsorted(tally.keys, keys[levels.start])
-            own = slice(first, np.searchsorted(tally.keys, keys[levels.stop - 1], "right"))
-            span = slice(*np.searchsorted(tally.levels, np.array([own.start, own.stop], np.int32)))
-        spans.append(span)
-        first_cells = index.find(tally.keys[own]) * n_subfolds
-        return first_cells[tally.levels[span] - int(own.start)] + tally.subfolds[span]
+    def cells_of(tally: LevelTally, span: _Span) -> Array:
+        first_cells = index.find(tally.keys[span.levels]) * n_subfolds
+        within = tally.levels[span.entries] - span.levels.start
+        return first_cells[within] + tally.subfolds[span.entries]
 
-    entries = _Entries(xp.concatenate(list(map(cells_of, tallies))), len(index), n_subfolds)
-    has_weights = any(tally.weights is not tally.n_rows for tally in tallies)
-    merged = {}
-    for name in "n_rows", "outcomes", *["weights"] * has_weights:
-        values = [getattr(tally, name)[span] for tally, span in zip(tallies, spans, strict=True)]
-        merged[name] = entries.sums(xp.concatenate(values))
+    def added(name: str) -> Array:
+        pairs = zip(tallies, spans, strict=True)
+        return entries.sums(
+            xp.concatenate([getattr(tally, name)[span.entries] for tally, span in pairs])
+        )
+
+    entries = _Entries(xp.concatenate(list(map(cells_of, tallies, spans))), len(index), n_subfolds)
+    merged = {"n_rows": added("n_rows"), "outcomes": added("outcomes")}
+    if any(tally.weights is not tally.n_rows for tally in tallies):
+        merged["weights"] = added("weights")
     within, merged["subfolds"] = entries.levels_and_subfolds()
     merged["levels"] = within.astype(np.int32) + levels.start
     return merged

@@ -67,8 +67,7 @@ class _Surveyor:
     def survey_by_the_clock(self) -> None:
         """The first survey. A right guess at an unnamed clock saves making it twice."""
         plain = self._maker
-        guess = None if plain.has_clock else self._guess_at_the_clock()
-        if guess is None or not self._try_clock(guess, None) or self.survey.clocks.found != guess:
+        if plain.has_clock or not self._survey_by_a_guess():
             self._maker = plain
             self.survey = self._survey_with(plain.make())
             if not plain.has_clock and (found := self.survey.clocks.found) is not None:
@@ -160,9 +159,13 @@ class _Surveyor:
         self._maker = FoldMaker(config, self.rows, self._data)
         self.survey = self._survey_with(self._maker.make())
 
-    def _guess_at_the_clock(self) -> int | None:
+    def _survey_by_a_guess(self) -> bool:
+        """Whether a clock was guessed, and the survey by it then found the same one."""
         guesses = self.rows.reader.parts("X").first().map(_likely_clock).collect()
-        return next(iter(guesses), None)
+        guess = next(iter(guesses), None)
+        if guess is None or not self._try_clock(guess, None):
+            return False
+        return self.survey.clocks.found == guess
 
     def _try_clock(self, position: int, order: DayOrder | None) -> bool:
         parts = self.rows.reader.parts("X", columns=[position])

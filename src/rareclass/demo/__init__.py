@@ -1,4 +1,4 @@
-"""The main job on real data, beside plain XGBoost: ``python -m rareclass.demo``."""
+"""The main job on real data, beside one XGBoost: ``python -m rareclass.demo``."""
 
 from importlib.resources import files
 from importlib.util import find_spec
@@ -6,7 +6,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import TunedThresholdClassifierCV, train_test_split
 
 import rareclass as rc
 from rareclass._core.arrays import Array
@@ -51,14 +51,17 @@ def main() -> None:
     model = rc.RareClassEnsemble(random_state=0).fit(X_train, y_train)
     print(f"Fitted on {len(y_train):,} wines in {perf_counter() - start:.1f} s.")
     print(f"\n{model.plan_}")
-    plain = XGBClassifier(random_state=0).fit(X_train, y_train)
+    # Its threshold is tuned as ours is: for F1, on five folds of the training rows.
+    peer = TunedThresholdClassifierCV(XGBClassifier(random_state=0), scoring="f1", thresholds=1000)
+    peer.fit(X_train, y_train)
 
     ours = _results(y_test, model.event_probability(X_test), model.threshold_)
-    theirs = _results(y_test, plain.predict_proba(X_test)[:, 1], 0.5)
-    print(f"\n{f'On {len(y_test):,} held-out wines':<28}{'rareclass':>10}{'plain XGBoost':>16}")
+    theirs = _results(y_test, peer.predict_proba(X_test)[:, 1], peer.best_threshold_)
+    print(f"\n{f'On {len(y_test):,} held-out wines':<28}{'rareclass':>10}{'XGBoost':>16}")
     for name in ours:
         print(f"  {name:<26}{ours[name]:>10}{theirs[name]:>16}")
-    print(f"\nThis is one split with {y_test.sum()} poor wines, so small differences are noise.")
+    print("\nBoth thresholds were tuned for F1, on five folds of the training wines.")
+    print(f"This is one split with {y_test.sum()} poor wines, so small differences are noise.")
 
 
 def _results(y: Array, probability: Array, threshold: float) -> dict[str, str]:

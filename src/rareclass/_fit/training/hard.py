@@ -189,16 +189,10 @@ def _score_with_pilots(
             own_bins[chunk] = xp.rint(xp.sqrt(hardness) * _TOP_SCORE_BIN)
 
     list(backend.map(score_chunk, backend.chunks(plain.n_rows, plain.n_columns)))
-    counts = [
-        xp.stack(
-            list(
-                backend.map(
-                    partial(_count_score_bins, part, pilot.draws, own_bins), part.rows.chunks
-                )
-            )
-        )
-        for pilot, own_bins in zip(pilots, score_bins, strict=True)
-    ]
+    counts = []
+    for pilot, own_bins in zip(pilots, score_bins, strict=True):
+        count = partial(_count_score_bins, part, pilot.draws, own_bins)
+        counts.append(xp.stack(list(backend.map(count, part.rows.chunks))))
     return PilotScores(part.rows.number, score_bins, xp.stack(counts))
 
 

@@ -43,7 +43,7 @@ class Trials:
     _grown: dict[tuple[int, int], Forest] = field(default_factory=dict)  # by setting and plan
 
     def train(self, splits: SubfoldSplits, event_is_larger: bool) -> AllRounds:
-        """A split's own mix is chosen without its held-out rows, which are to judge it."""
+        """Among the mixes that were judged, a split chooses without its own held-out rows."""
         encoder = self.setup.encoder
         verdict = self._try_all(partial(Judge, splits, encoder, event_is_larger))
         chosen = [verdict.best(~is_tested) for is_tested in splits.tests]
@@ -119,14 +119,13 @@ class Trials:
 
     def _trial_rounds(self, mix: Mix, plan: RoundsPlan) -> Forest:
         """With the mix's trees, as far as they have grown."""
-        used = [(j, n_trees) for j, n_trees in enumerate(mix) if n_trees]
-        return Forest.join(
-            [self._grown[j, plan.number].first_trees(n_trees) for j, n_trees in used]
-        )
+        trees_a_step = int(self.settings[0].params.get("num_parallel_tree", 1))
+        grown = (self._grown[j, plan.number].first_trees(mix[j] * trees_a_step) for j in _used(mix))
+        return Forest.join(list(grown))
 
     def _deployed_jobs(self, verdict: Verdict) -> list[Job]:
         """The better setting of a mix gets any odd round."""
-        winners = [j for j, n_trees in enumerate(verdict.best()) if n_trees]
+        winners = _used(verdict.best())
         in_turn = cycle(sorted(winners, key=lambda j: verdict.loss(verdict.best_alone(j))))
         plan = self.plans[0]
         return [Job(plan, self.sampler_of[0], draw, next(in_turn)) for draw in range(plan.n_rounds)]
@@ -136,12 +135,18 @@ class Trials:
         jobs = []
         numbers: dict[tuple[int, int], int] = {}  # by setting and number of trees
         for plan, mix in zip(self.plans[1:], mixes, strict=True):
-            if plan.n_rounds > 1 and max(mix) == sum(mix):
-                setting = mix.index(max(mix))
-                number = numbers.setdefault((setting, max(mix)), len(self.settings) + len(numbers))
-                other_draw = 0 if setting else 1
+            setting, *others = _used(mix)
+            if plan.n_rounds > 1 and not others:
+                number = numbers.setdefault(
+                    (setting, mix[setting]), len(self.settings) + len(numbers)
+                )
+                other_draw = (setting + 1) % plan.n_rounds  # the trial's has the setting's number
                 jobs.append(Job(plan, self.sampler_of[plan.number], other_draw, number))
         return jobs, [self.settings[j].with_trees(n_trees) for j, n_trees in numbers]
+
+
+def _used(mix: Mix) -> list[int]:
+    return [setting for setting, n_trees in enumerate(mix) if n_trees]
 
 
 def _written(params: dict[str, Any]) -> str:

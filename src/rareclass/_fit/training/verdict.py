@@ -14,6 +14,7 @@ from rareclass._packed.calibration import Calibration
 _PRICE_OF_DOUBLING = 0.002  # the trees, which makes a model slower to score
 _FLATTERY_OF_MIXING = 0.002  # whose trial has two rounds, and so is steadier whatever they are
 _MIN_GAIN_TO_GROW = 0.004  # from one judged number of trees to the next
+_STRONG_SIGNAL = 0.25  # that the best mix takes off that loss; with less, all margins shrink
 
 _STEPS_TO_CATCH_UP = 2  # that a setting is allowed, at the pace of its last one
 
@@ -47,7 +48,14 @@ class Verdict(NamedTuple):
         *earlier, latest = map(self.loss, self._alone(setting))
         gain = min(earlier) - latest
         lowest = min(map(self.loss, self.judgements))
-        return gain > _MIN_GAIN_TO_GROW and latest - _STEPS_TO_CATCH_UP * gain < lowest
+        return (
+            gain > self._scale() * _MIN_GAIN_TO_GROW and latest - _STEPS_TO_CATCH_UP * gain < lowest
+        )
+
+    def _scale(self) -> float:
+        """Where the signal is weak, all losses are close, and small differences matter."""
+        signal = 1 - min(map(self.loss, self.judgements))
+        return min(max(signal, 0.0) / _STRONG_SIGNAL, 1.0)
 
     def _alone(self, setting: int) -> list[Mix]:
         return [mix for mix in self.judgements if mix[setting] == sum(mix)]
@@ -57,4 +65,4 @@ class Verdict(NamedTuple):
         price = _PRICE_OF_DOUBLING * math.log2(sum(mix) / len(settings))
         flattery = _FLATTERY_OF_MIXING if len(settings) > 1 else 0.0
         head_start = sum(self.head_starts[j] for j in settings) / len(settings)
-        return self.loss(mix, is_consulted) + price + flattery - head_start
+        return self.loss(mix, is_consulted) + self._scale() * (price + flattery - head_start)
