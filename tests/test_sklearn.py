@@ -99,7 +99,7 @@ def test_one_of_the_learners_settings_is_set_by_name(estimator, before, changes,
 
 def test_a_misspelt_setting_is_refused_by_name():
     with pytest.raises(ValueError, match="max_dept'"):
-        default().set_params(estimator_params__max_dept=3).fit(*rare())
+        default(estimator="native").set_params(estimator_params__max_dept=3).fit(*rare())
     model = quick(estimator=["native"], estimator_params=None)
     with pytest.raises(ValueError, match=r"keyed by learner.*not by 'max_depth'"):
         model.set_params(estimator_params__max_depth=3).fit(*rare())

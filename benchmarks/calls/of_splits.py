@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing  # public in scikit-learn's docs, despi
 
 import rareclass as rc
 from benchmarks.calls.call import Call, of
-from benchmarks.calls.containers import FRAMES, SOURCES
+from benchmarks.calls.containers import FRAMES, IN_MEMORY, SOURCES
 from benchmarks.calls.inputs import new_model
 from benchmarks.common import BARE
 
@@ -61,7 +61,8 @@ def sampler_call(name, *settings):
         return partial(peer_sampler(name).fit_resample, without_gaps, given.y)
 
     peers = {"imbalanced-learn": theirs} if find_spec("imblearn") else {}
-    return Call(f"{name}.fit_resample", ours, peers, FRAMES, least_rows=1000)
+    takes = FRAMES | {"numpy": IN_MEMORY["numpy"]}
+    return Call(f"{name}.fit_resample", ours, peers, takes, least_rows=1000)
 
 
 def replayed(given):

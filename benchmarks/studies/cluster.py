@@ -57,7 +57,7 @@ def measure(files, n_workers, memory, sampler):
     }
 
 
-def run(rows=100_000_000, memory="1GiB", sampler="auto", folder=""):
+def run(rows=40_000_000, memory="1GiB", sampler="auto", folder=""):
     with tempfile.TemporaryDirectory() as scratch:
         files = files_in(Path(folder or scratch), rows)
         yield measure(files, joblib.cpu_count(), memory, sampler)

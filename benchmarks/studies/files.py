@@ -46,7 +46,7 @@ def fit_and_score(files, settings):
     return {"Fit, s": fit, "Peak of the fit, MiB": peak, "Score, s": score}
 
 
-def run(rows=100_000_000, folder=""):
+def run(rows=40_000_000, folder=""):
     with tempfile.TemporaryDirectory() as scratch:
         files = list(map(str, files_in(Path(folder or scratch), rows)))
         for some in files[: max(1, len(files) // 10)], files:

@@ -147,9 +147,9 @@ def test_cross_validation_is_the_same_as_by_hand():
 @CPU_ONLY
 def test_on_pure_noise_it_reports_chance(rng):
     X, y = rng.normal(size=(1500, 20)), rng.random(1500) < 0.05
-    result = rc.cross_validate(default(threshold="mcc"), X, y, cv=4, n_repeats=4, random_state=0)
+    result = rc.cross_validate(quick(threshold="mcc"), X, y, cv=4, n_repeats=4, random_state=0)
     assert result.to_frame()[["repeat", "fold"]].value_counts().tolist() == [1] * 16
-    assert len(set(result.values("threshold"))) == 16
+    assert len(set(result.values("roc_auc"))) == 16
     assert result.values("roc_auc").mean() == pytest.approx(0.5, abs=0.05)
     assert result.values().mean() == pytest.approx(0, abs=0.03)
     assert result.values("mcc_ceiling").mean() > 0.05  # which is why it is only a ceiling

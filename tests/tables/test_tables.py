@@ -284,7 +284,7 @@ def test_infinity_and_overflow_rank_above_everything_at_fit_and_scoring(wrap):
 @CPU_ONLY
 @pytest.mark.parametrize("wrap", [np.asarray, np.asfortranarray, pd.DataFrame, polars_frame])
 def test_the_table_is_never_copied_whole(rng, wrap):
-    values = rng.standard_normal((600_000, 30), np.float32)
+    values = rng.standard_normal((1_000_000, 30), np.float32)
     X, y = wrap(values), values[:, 0] > 3
     default().fit(*rare(500))  # imports
     tracemalloc.start()
