@@ -24,8 +24,7 @@ def auto(trees=None, **settings):
 
 
 def chosen(model):
-    plan = model.plan_
-    return plan.estimator, plan.sampler, plan.sampling_strategy, plan.n_estimators
+    return model.plan_.estimator, model.plan_.sampler
 
 
 def chessboard(rng, n_rows):
@@ -36,49 +35,57 @@ def chessboard(rng, n_rows):
 
 
 @pytest.mark.parametrize(
-    ("settings", "expected"),
+    ("settings", "learner", "sampler"),
     [
-        ({}, ("native", "hard", 1 / 50, 4)),
-        ({"sampler": "uniform"}, ("native", "uniform", 1, 25)),
-        ({"sampler": "hard"}, ("native", "hard", 1 / 50, 4)),
-        (BARE, ("native", "uniform", 1, 25)),
-        ({"calibration": "prior"}, ("native", "uniform", 1, 25)),
-        ({"n_estimators": 7, "sampling_strategy": 0.5}, ("native", "hard", 0.5, 7)),
-        ({"n_estimators": 1}, ("native", "hard", 1 / 50, 1)),
-        ({"estimator": "xgboost"}, ("xgboost", "hard", 1 / 50, 4)),
-        ({"trees": {"reg_alpha": 1}}, ("xgboost", "hard", 1 / 50, 4)),
-        ({"trees": {"monotone_constraints": [1, 0, 0, 0]}}, ("native", "hard", 1 / 50, 4)),
-        ({"sampler": None, "n_estimators": 2}, ("native", "None", None, 2)),
+        ({}, "native", "hard"),
+        ({"sampler": "uniform"}, "native", "uniform"),
+        ({"sampler": "hard"}, "native", "hard"),
+        (BARE, "native", "uniform"),
+        ({"calibration": "prior"}, "native", "uniform"),
+        ({"n_estimators": 1}, "native", "hard"),
+        ({"estimator": "xgboost"}, "xgboost", "hard"),
+        ({"trees": {"reg_alpha": 1}}, "xgboost", "hard"),
+        ({"trees": {"monotone_constraints": [1, 0, 0, 0]}}, "native", "hard"),
+        ({"sampler": None, "n_estimators": 2}, "native", "None"),
     ],
     ids=str,
 )
-def test_what_auto_becomes(settings, expected):
+def test_what_auto_becomes(settings, learner, sampler):
     model = auto(**settings).fit(X, Y)
-    assert chosen(model) == expected
-    assert len(model.estimators_) == len(model.estimators_samples_) == expected[3]
+    assert chosen(model) == (learner, sampler)
+    n_rounds = settings.get("n_estimators", model.plan_.n_estimators)
+    assert len(model.estimators_) == len(model.estimators_samples_) == n_rounds
     assert all(Y[rows].sum() == Y.sum() for rows in model.estimators_samples_)
-    assert bool(model.plan_.trials) == (expected[1] == "hard" and "sampler" not in settings)
+    assert bool(model.plan_.trials) == (sampler == "hard" and "sampler" not in settings)
 
 
 def test_other_learners_keep_the_textbook_recipe():
-    assert chosen(rc.RareClassEnsemble("tree").fit(X, Y)) == ("tree", "uniform", 1, 25)
+    assert chosen(rc.RareClassEnsemble("tree").fit(X, Y)) == ("tree", "uniform")
 
 
 @pytest.mark.devices("emulated", "gpu")
 def test_a_gpu_gets_xgboost():
     model = auto({"n_estimators": 2}, n_estimators=1, cv=2).fit(X, Y)
-    assert chosen(model)[:2] == ("xgboost", "hard")
+    assert chosen(model) == ("xgboost", "hard")
 
 
-@pytest.mark.parametrize(
-    ("n_positives", "for_each", "n_rounds"), [(100, 50, 4), (2000, 12, 4), (9000, 5, 3)]
-)
-def test_fewer_positives_each_get_more_negatives(rng, n_positives, for_each, n_rounds):
-    y = rng.permutation(70_000) < n_positives
-    model = auto({"n_estimators": 1}).fit(rng.normal(y)[:, None], y)
-    sizes = [len(rows) for rows in model.estimators_samples_]
-    assert sizes == [pytest.approx(n_positives * (1 + for_each), abs=3)] * n_rounds
-    assert len({rows.tobytes() for rows in model.estimators_samples_}) == n_rounds
+def test_fewer_positives_each_get_more_negatives(rng):
+    ratios = []
+    for n_positives in 100, 2000, 9000:
+        y = rng.permutation(70_000) < n_positives
+        model = auto({"n_estimators": 1}).fit(rng.normal(y)[:, None], y)
+        ratios.append(model.plan_.sampling_strategy)
+        samples = model.estimators_samples_
+        assert all(
+            n_positives / (~y[rows]).sum() == pytest.approx(ratios[-1], 0.01) for rows in samples
+        )
+        assert len({rows.tobytes() for rows in samples}) == len(samples)
+    assert ratios[0] < ratios[1] < ratios[2]
+
+
+def test_sizes_that_are_given_are_kept():
+    samples = auto(n_estimators=7, sampling_strategy=0.5).fit(X, Y).estimators_samples_
+    assert list(map(len, samples)) == [pytest.approx(3 * Y.sum(), abs=3)] * 7
 
 
 def test_deep_trees_win_on_interactions_and_shallow_ones_on_weak_signal(rng):

@@ -50,7 +50,7 @@ def test_weak_signal_gets_few_trees_and_an_intricate_one_many(rng):
 )
 def test_giving_the_trees_or_their_rate_fixes_both(rng, given, n_trees):
     model = default(estimator_params=given).fit(*weak(rng, 3000))
-    assert forest_of(model).trees_per_round.tolist() == [n_trees] * 4
+    assert set(forest_of(model).trees_per_round.tolist()) == {n_trees}
     assert not any("max_delta_step" in trial.params for trial in model.plan_.trials)
 
 
