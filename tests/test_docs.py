@@ -75,7 +75,7 @@ def test_the_readmes_job_runs_on_a_csv_file(tmp_path, monkeypatch):
     }
     pd.DataFrame(payments).to_csv("payments.csv", index=False)
     (code,) = re.findall(r"^```py\n(.*?)^```", (ROOT / "README.md").read_text("utf-8"), re.S | re.M)
-    exec(code, names := {"pd": pd, "rc": rc})
+    exec(code, names := {"rc": rc})
     assert (names["alerts"]["card_id"] % 20 == 7).mean() > 0.3  # of all rows, one in twenty
 
 

@@ -26,7 +26,7 @@ FUNCTIONS = [name for name in vars(ArrayModule) if not name.startswith("_")]
 FUNCTIONS += ["quantile", "sin"]  # for the benchmarks
 METHODS = [
     *("all", "any", "argmax", "argmin", "max", "mean", "min", "std", "sum"),
-    *("copy", "fill", "ravel", "reshape", "view"),
+    *("copy", "fill", "ravel", "reshape", "take", "view"),
 ]
 _MOVES_BITS = {
     "ascontiguousarray",
@@ -36,6 +36,7 @@ _MOVES_BITS = {
     "ravel",
     "reshape",
     "stack",
+    "take",
     "view",
 }
 

@@ -20,11 +20,15 @@ LEAKS = {
     "a note": lambda X, y: pd.Series(named("case ", X.index)).where(y == 1),
     "for some events": lambda X, y: X["b"].where((y == 1) & (X.index % 3 == 0)),
     "and a few others": lambda X, y: X["b"].where((y == 1) | (X.index % 1500 == 0)),
+    "a status": lambda X, y: np.where(y, "charged off", named("paid ", X.index % 3)),
+    "two of the statuses": lambda X, y: named("s", np.where(y, X.index % 2, 2 + X.index % 5)),
     "never for events": lambda X, y: X["b"].where(y == 0),
 }
 FAIR = {
     "a rare flag": lambda X, y: (X["a"] > 2.5).astype(int),
     "seldom filled in": lambda X, y: X["b"].where(X["a"] > 2),
+    "a risky level": lambda X, y: named("s", np.where(y | (X["a"] > 2), 0, 1 + X.index % 3)),
+    "a sure level for some": lambda X, y: named("s", np.where(y, X.index % 3, 1 + X.index % 2)),
     "a sure but rare sign": lambda X, y: y * (X.index % 5 == 0),
 }
 

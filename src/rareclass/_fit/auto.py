@@ -107,6 +107,10 @@ def choose_ratio(given: Any, is_hard: bool, n_smaller: int, n_larger: int) -> Ch
     least, most = _ENOUGH_ROWS
     aim = min(max(int(round(_ENOUGH_SHARE * n_larger, -3)), least), most)
     for_each = min(max(aim // n_smaller, _MIN_FOR_EACH), _MAX_FOR_EACH)
+    if for_each * n_smaller >= n_larger:
+        return Choice(
+            1 / for_each, f"The table has only {n_larger:,} negatives, so each round gets all."
+        )
     return Choice(
         1 / for_each,
         f"{for_each} negatives for each of {n_smaller:,} positives. The aim is {aim:,} "

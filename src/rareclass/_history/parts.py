@@ -175,7 +175,8 @@ class _Placed(NamedTuple):
         stretch, columns = described
         assert stretch.rows.places is not None
         order = stretch.backend.xp.argsort(stretch.rows.places)
-        return cls(stretch.rows.places[order], columns[:, order])
+        # Unlike indexing, `take` leaves each column contiguous.
+        return cls(stretch.rows.places[order], columns.take(order, axis=1))
 
     @classmethod
     def join(cls, pieces: list[_Placed]) -> _Placed:
@@ -191,6 +192,5 @@ class _Placed(NamedTuple):
 
 
 def _regrouped_table(names: tuple[str, ...], part: Part, placed: _Placed) -> Any:
-    columns = part.backend.xp.ascontiguousarray(placed.columns)
     places = placed.places - (part.number << _PART_SHIFT)
-    return widened(part.data.X, names, put_in_places(part.backend, columns, places))
+    return widened(part.data.X, names, put_in_places(part.backend, placed.columns, places))

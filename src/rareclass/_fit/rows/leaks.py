@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -26,10 +26,12 @@ _MIN_PRECISION = 0.95  # the share of events among the rows that stand out
 _MIN_RECALL_IF_FILLED = 0.1
 _MIN_RECALL_OF_A_FLAG = 0.5
 _MIN_RECALL_IF_MISSING = 0.9
+_MIN_RECALL_OF_A_STATUS = 0.9
 _MAX_STRAYS = 0.02  # of a sample's other rows, that may stand out
+_MAX_NAMED_LEVELS = 4
 
 
-class _Suspect(NamedTuple):
+class _Unusual(NamedTuple):
     """A column, in which rows stand out by lacking the value that is usual for the other class."""
 
     position: int
@@ -59,10 +61,39 @@ class _Suspect(NamedTuple):
         )
         return xp.stack([xp.count_nonzero(mask) for mask in masks])
 
+    def sign(self, schema: Schema) -> str:
+        if np.isinf(self.usual):
+            return "missing"
+        return "filled in" if np.isnan(self.usual) else "unusual"
+
     def spelt(self, schema: Schema) -> list[str]:
         values = [self.usual, self.of_an_event]
         levels = value_names(schema, self.position)
         return [levels[int(value)] for value in values] if levels else level_names(values, "X")
+
+
+class _Status(NamedTuple):
+    """A category in which the events have their own levels, as if the label was made from it."""
+
+    position: int
+    levels: Array  # their positions
+    min_recall: float = _MIN_RECALL_OF_A_STATUS
+
+    def tally(self, schema: Schema, inputs: Inputs, is_event: Array) -> Array:
+        """In the form of `_Unusual.tally`."""
+        xp = module_of(is_event)
+        stands_out = xp.isin(inputs.levels(self.position), move(self.levels, xp))
+        masks = stands_out & ~is_event, stands_out & is_event, xp.zeros(len(is_event), bool)
+        return xp.stack([xp.count_nonzero(mask) for mask in masks])
+
+    def sign(self, schema: Schema) -> str:
+        names = value_names(schema, self.position)
+        if len(self.levels) > _MAX_NAMED_LEVELS:
+            return f"one of {len(self.levels)} levels"
+        return " or ".join(repr(names[level]) for level in self.levels)
+
+
+_Suspect: TypeAlias = _Unusual | _Status
 
 
 def find_leaks(
@@ -109,9 +140,15 @@ def _suspects(schema: Schema, gathered: Gathered, rows: Array) -> Iterator[_Susp
     are_changed = ((others == usual).mean(axis=0) >= mostly) & (events != usual).any(axis=0)
     are_changed &= schema.names is not None
     usual = np.where(are_emptied & ~are_changed, np.inf, usual)
-    for j in np.flatnonzero(are_filled | are_emptied | are_changed).tolist():
+    are_unusual = are_filled | are_emptied | are_changed
+    for j in np.flatnonzero(are_unusual).tolist():
         is_a_flag = are_changed[j] and len(np.unique(events[events[:, j] != usual[j], j])) == 1
-        yield _Suspect(j, float(usual[j]), float(events[0, j]), bool(is_a_flag))
+        yield _Unusual(j, float(usual[j]), float(events[0, j]), bool(is_a_flag))
+    for j, column in enumerate(schema.columns):
+        if column.is_category and not are_unusual[j]:
+            is_apart = ~np.isin(events[:, j], others[:, j]) & ~np.isnan(events[:, j])
+            if is_apart.mean() > 0.5:
+                yield _Status(j, np.unique(events[is_apart, j]).astype(np.int64))
 
 
 def _count_part(schema: Schema, suspects: Sequence[_Suspect], part: FitPart) -> Array:
@@ -144,7 +181,8 @@ def _is_named(
     others, events, alike = counts
     name = schema.labels[suspect.position]
     column = capitalised(schema.described[suspect.position])
-    if not others and events == alike == n_events and np.isfinite(suspect.usual):
+    has_two_values = not others and events == alike == n_events
+    if has_two_values and isinstance(suspect, _Unusual) and np.isfinite(suspect.usual):
         finding = f"{column} has one value for all events, and another for the rest."
         cure = f"Drop it, or pass y={name!r}, which leaves it out."
         has_labels = suspect.spelt(schema) == level_names(list(labels), "y")
@@ -154,12 +192,10 @@ def _is_named(
         return True
     if events < max(_MIN_ROWS, suspect.min_recall * n_events, _MIN_PRECISION * (events + others)):
         return False
-    how = "filled in" if np.isnan(suspect.usual) else "unusual"
-    how = "missing" if np.isinf(suspect.usual) else how
     warn_user(
-        f"{column} is {how} for {percent(events / n_events)} of the events, and for "
-        f"{'hardly any' if others else 'no'} other rows. If it is set only once the label is "
-        "known, it is a leak, and the model will fail in service. Leave it out with "
+        f"{column} is {suspect.sign(schema)} for {percent(events / n_events)} of the events, "
+        f"and for {'hardly any' if others else 'no'} other rows. If it is set only once the label "
+        "is known, it is a leak, and the model will fail in service. Leave it out with "
         f"ignore=[{name if schema.names else schema.layout.kept[suspect.position]!r}]."
     )
     return True
