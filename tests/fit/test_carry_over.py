@@ -124,6 +124,7 @@ def test_copies_are_found_across_files(rng, tmp_path, monkeypatch):
     assert found.to_frame().equals(expected.to_frame())
 
 
+@pytest.mark.filterwarnings("ignore:.*it is a leak")  # as shops with nothing but events may be
 @pytest.mark.parametrize("risk", [0.6, 1.0])
 @pytest.mark.parametrize("is_sorted", [False, True])
 def test_rows_that_repeat_naturally_are_still_learnt(rng, risk, is_sorted):

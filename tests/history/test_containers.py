@@ -40,7 +40,12 @@ def as_arrow(frame):
     [
         lambda frame: frame,
         lambda frame: frame.set_axis([0] * len(frame)),
-        lambda frame: frame.convert_dtypes().astype({"shop": "category", "amount": float}),
+        lambda frame: (
+            frame.drop(columns="amount")
+            .convert_dtypes()
+            .astype({"shop": "category"})
+            .join(frame["amount"])
+        ),
         as_polars,
         as_arrow,
         lambda frame: as_arrow(frame).to_batches()[0],

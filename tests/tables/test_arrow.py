@@ -36,7 +36,7 @@ def test_any_rows_from_any_chunks(cuts, rows, is_sorted, is_encoded):
 
 @pytest.mark.parametrize("in_pandas", [False, True])
 def test_a_few_rows_do_not_cost_a_copy_of_the_column(in_pandas):
-    chunk = pa.array(np.arange(20_000).astype(str), pa.large_string())
+    chunk = pa.array(map(str, range(20_000)), pa.large_string())
     column = pa.chunked_array([chunk] * 20)
     given = pd.Series(pd.StringDtype("pyarrow").__from_arrow__(column)) if in_pandas else column
     wrapped = as_column(given, "X")

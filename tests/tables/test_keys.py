@@ -21,7 +21,7 @@ LAYOUTS = {
     "objects": lambda texts: np.array(texts, object),
     "pandas": pd.Series,
     "pandas, in Python": lambda texts: pd.Series(texts, dtype="string[python]"),
-    "pandas, categorical": lambda texts: pd.Series(texts, dtype="category"),
+    "pandas, categorical": lambda texts: pa.array(texts).dictionary_encode().to_pandas(),
     "pandas, in Arrow": lambda texts: pd.Series(texts, dtype=pd.ArrowDtype(pa.string())),
     "Arrow, in chunks": lambda texts: pa.chunked_array([texts[:5], [], texts[5:]], pa.string()),
     "Arrow, large": lambda texts: pa.chunked_array([texts], pa.large_string()),
