@@ -31,6 +31,11 @@ def as_polars(frame):
     return pytest.importorskip("polars").from_pandas(frame)
 
 
+def with_nullable_types(frame):
+    nullable = frame.drop(columns="amount").convert_dtypes().astype({"shop": "category"})
+    return frame.assign(**nullable)
+
+
 def as_arrow(frame):
     return pytest.importorskip("pyarrow").Table.from_pandas(frame, preserve_index=False)
 
@@ -40,12 +45,7 @@ def as_arrow(frame):
     [
         lambda frame: frame,
         lambda frame: frame.set_axis([0] * len(frame)),
-        lambda frame: (
-            frame.drop(columns="amount")
-            .convert_dtypes()
-            .astype({"shop": "category"})
-            .join(frame["amount"])
-        ),
+        with_nullable_types,
         as_polars,
         as_arrow,
         lambda frame: as_arrow(frame).to_batches()[0],
