@@ -20,6 +20,7 @@ PREVALENCE = 0.0001
 
 def files_in(folder, n_rows):
     """They are written, unless the folder has them from an earlier run."""
+    folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / f"{number:05}.parquet" for number in range(n_rows // FILE_ROWS)]
     for number, path in enumerate(paths):
         if not path.exists():
