@@ -5,6 +5,7 @@ needs is added here: the sidebar, a page for each public name, and links to thos
 """
 
 import inspect
+import re
 import shutil
 from pathlib import Path
 
@@ -83,6 +84,11 @@ def add_sidebar(app, page, source):
         source[0] += toctree(["api/class/*", "api/function/*"], ":glob:")
 
 
+def offer_outside_pages(app, page, source):
+    """A page outside this folder is not on the site, so a link to one downloads it."""
+    source[0] = re.sub(r"\]\((\.\./\w+\.md)\)", r"](path:\1)", source[0])
+
+
 def link_public_names(app, doctree):
     """In the Markdown pages, make `Costs` or `rc.load` a link to its page."""
     if app.env.docname.startswith("api/"):
@@ -112,6 +118,7 @@ def hide_constructors_of_results(app, what, name, value, options, signature, ret
 def setup(app):
     app.connect("builder-inited", write_api_pages)
     app.connect("source-read", add_sidebar)
+    app.connect("source-read", offer_outside_pages)
     app.connect("doctree-read", link_public_names)
     app.connect("autodoc-skip-member", skip_members_of_other_libraries)
     app.connect("autodoc-process-signature", hide_constructors_of_results)
