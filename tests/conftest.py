@@ -7,6 +7,7 @@ import gpu_checks
 from rareclass import _kernels
 
 CORE_FOLDERS = {"calibration", "features", "files", "fit", "history", "model", "sweep", "tables"}
+NEED_THE_CHECKOUT = {"test_benchmarks.py", "test_docs.py"}
 
 settings.register_profile(
     "seeded",
@@ -44,6 +45,11 @@ def pytest_configure(config):
         config.pluginmanager.register(gpu_checks.EveryKernelRuns())
     elif config.option.rehearse:
         config.pluginmanager.register(gpu_checks.MostCasesRun())
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The core tests run beside a wheel, where these could not even be imported."""
+    return (config.option.core and collection_path.name in NEED_THE_CHECKOUT) or None
 
 
 @pytest.fixture(params=_kernels.instruction_sets())

@@ -1,1 +1,1 @@
-"""Every public call, through every container and source that it takes, beside its fastest peer."""
+"""The calls whose speed users feel, through every container and source, beside their peers."""

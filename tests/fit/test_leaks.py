@@ -22,6 +22,7 @@ LEAKS = {
     "and a few others": lambda X, y: X["b"].where((y == 1) | (X.index % 1500 == 0)),
     "a status": lambda X, y: np.where(y, "charged off", named("paid ", X.index % 3)),
     "two of the statuses": lambda X, y: named("s", np.where(y, X.index % 2, 2 + X.index % 5)),
+    "a status as a number": lambda X, y: np.where(y, 2, 1 + X.index % 3 * 2),
     "never for events": lambda X, y: X["b"].where(y == 0),
 }
 FAIR = {
@@ -29,6 +30,7 @@ FAIR = {
     "seldom filled in": lambda X, y: X["b"].where(X["a"] > 2),
     "a risky level": lambda X, y: named("s", np.where(y | (X["a"] > 2), 0, 1 + X.index % 3)),
     "a sure level for some": lambda X, y: named("s", np.where(y, X.index % 3, 1 + X.index % 2)),
+    "a risky code": lambda X, y: np.where(y | (X["a"] > 2), 0, 1 + X.index % 3),
     "a sure but rare sign": lambda X, y: y * (X.index % 5 == 0),
 }
 
@@ -43,6 +45,17 @@ def test_a_column_that_is_set_once_the_label_is_known_is_named(rng, name):
     with pytest.warns(UserWarning, match=r"'outcome' of X .* leak.*ignore=\['outcome'\]"):
         model = native().fit(X.assign(outcome=LEAKS[name](X, y)), y)
     assert model.plan_.remarks == {"at": "clock", "outcome": "leak"}
+
+
+@CPU_ONLY
+@pytest.mark.parametrize("seed", range(5))
+def test_a_few_other_rows_with_the_events_status_do_not_hide_it(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.random(5000) < 0.3
+    is_stray = rng.random(5000) < 0.015
+    status = np.where(y | is_stray, "charged off", named("paid ", rng.integers(3, size=5000)))
+    with pytest.warns(UserWarning, match="is 'charged off' for 100% of the events, and for hardly"):
+        native().fit(pd.DataFrame({"a": rng.random(5000), "status": status}), y)
 
 
 @pytest.mark.parametrize("name", FAIR)

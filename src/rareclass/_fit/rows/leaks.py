@@ -17,6 +17,7 @@ from rareclass._fit.rows.count import TrainingRows
 from rareclass._fit.rows.gather import FitPart, Gathered
 from rareclass._fit.rows.samples import Samples
 from rareclass._sources.interface import Source
+from rareclass._tables.columns import Kind
 from rareclass._tables.level_names import level_names
 from rareclass._tables.wrap_table import as_table
 
@@ -28,7 +29,8 @@ _MIN_RECALL_OF_A_FLAG = 0.5
 _MIN_RECALL_IF_MISSING = 0.9
 _MIN_RECALL_OF_A_STATUS = 0.9
 _MAX_STRAYS = 0.02  # of a sample's other rows, that may stand out
-_MAX_NAMED_LEVELS = 4
+_MIN_LIFT = 8  # a status is so many times as common among a sample's events as among the rest
+_MAX_CODES = 4  # that the events have, if whole numbers are to be taken for a status
 
 
 class _Unusual(NamedTuple):
@@ -48,8 +50,7 @@ class _Unusual(NamedTuple):
     def tally(self, schema: Schema, inputs: Inputs, is_event: Array) -> Array:
         """The others and the events that stand out; and the events that are like `of_an_event`."""
         xp = module_of(is_event)
-        values = xp.zeros(len(is_event), np.float32)
-        values[:] = values_in(schema, inputs, self.position)
+        values = _values(schema, inputs, self.position, is_event)
         if np.isfinite(self.usual):
             stands_out = values != self.usual
         else:
@@ -73,24 +74,25 @@ class _Unusual(NamedTuple):
 
 
 class _Status(NamedTuple):
-    """A category in which the events have their own levels, as if the label was made from it."""
+    """A column in which the events have their own levels or codes, as if it made the label."""
 
     position: int
-    levels: Array  # their positions
+    values: Array  # as `column_values` gives them
     min_recall: float = _MIN_RECALL_OF_A_STATUS
 
     def tally(self, schema: Schema, inputs: Inputs, is_event: Array) -> Array:
         """In the form of `_Unusual.tally`."""
         xp = module_of(is_event)
-        stands_out = xp.isin(inputs.levels(self.position), move(self.levels, xp))
+        values = _values(schema, inputs, self.position, is_event)
+        stands_out = xp.isin(values, move(self.values, xp))
         masks = stands_out & ~is_event, stands_out & is_event, xp.zeros(len(is_event), bool)
         return xp.stack([xp.count_nonzero(mask) for mask in masks])
 
     def sign(self, schema: Schema) -> str:
         names = value_names(schema, self.position)
-        if len(self.levels) > _MAX_NAMED_LEVELS:
-            return f"one of {len(self.levels)} levels"
-        return " or ".join(repr(names[level]) for level in self.levels)
+        if names and len(self.values) <= _MAX_CODES:
+            return " or ".join(repr(names[int(level)]) for level in self.values)
+        return "one value" if len(self.values) == 1 else f"one of {len(self.values)} values"
 
 
 _Suspect: TypeAlias = _Unusual | _Status
@@ -144,11 +146,31 @@ def _suspects(schema: Schema, gathered: Gathered, rows: Array) -> Iterator[_Susp
     for j in np.flatnonzero(are_unusual).tolist():
         is_a_flag = are_changed[j] and len(np.unique(events[events[:, j] != usual[j], j])) == 1
         yield _Unusual(j, float(usual[j]), float(events[0, j]), bool(is_a_flag))
-    for j, column in enumerate(schema.columns):
-        if column.is_category and not are_unusual[j]:
-            is_apart = ~np.isin(events[:, j], others[:, j]) & ~np.isnan(events[:, j])
-            if is_apart.mean() > 0.5:
-                yield _Status(j, np.unique(events[is_apart, j]).astype(np.int64))
+    yield from _statuses(schema, others, events, np.flatnonzero(~are_unusual))
+
+
+def _statuses(schema: Schema, others: Array, events: Array, columns: Array) -> Iterator[_Status]:
+    """Among these columns, those in which most events have a value that other rows seldom do."""
+    is_category = np.array([column.is_category for column in schema.columns])
+    is_number = np.array([column.kind is Kind.NUMBER for column in schema.columns])
+    n_values = 1 + (np.diff(np.sort(events, axis=0), axis=0) > 0).sum(axis=0)
+    are_whole = ~(np.floor(events) < events).any(axis=0)
+    are_codes = is_number & are_whole & (n_values <= _MAX_CODES) & (schema.names is not None)
+    for j in columns[(is_category | are_codes)[columns]].tolist():
+        values = np.unique(events[:, j])
+        of_events, of_others = (
+            (each[:, j, None] == values).mean(axis=0) for each in (events, others)
+        )
+        is_apart = of_events > _MIN_LIFT * of_others
+        if of_events[is_apart].sum() > 0.5:
+            yield _Status(j, values[is_apart])
+
+
+def _values(schema: Schema, inputs: Inputs, position: int, is_event: Array) -> Array:
+    """One for each row, even where the column has one for all."""
+    values = module_of(is_event).zeros(len(is_event), np.float32)
+    values[:] = values_in(schema, inputs, position)
+    return values
 
 
 def _count_part(schema: Schema, suspects: Sequence[_Suspect], part: FitPart) -> Array:
