@@ -1,5 +1,7 @@
 """Every container gets the same columns, and comes back as what it was."""
 
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -224,9 +226,12 @@ def test_dask_workers_in_other_processes(log, on_dask):
     import dask
 
     options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
-    with dask.config.set(scheduler=None), distributed.Client(**options):
+    with dask.config.set(scheduler=None), distributed.Client(**options) as client:
         X = on_dask(log)
-        assert_is_right(new_history().fit_transform(X, X["y"]).compute(), log)
+        result = new_history().fit_transform(X, X["y"])
+        gc.collect()  # so that the cluster forgets whatever the result does not hold
+        client.submit(int).result()
+        assert_is_right(result.compute(), log)
 
 
 @pytest.mark.parametrize("source", ["files", "dask"])

@@ -127,7 +127,6 @@ class DaskSource(Generic[Item]):
     _runtime: Runtime
     _sizes: Sequence[float] | None  # of the partitions, if Dask knows them
     _xp: ArrayModule  # of the partitions
-    _held: Sequence[Any] = ()  # kept results, which a cluster forgets once no Delayed names them
 
     @property
     def backend(self) -> Backend:
@@ -136,12 +135,10 @@ class DaskSource(Generic[Item]):
     def map(self, work: Callable[..., Any], *beside: Any) -> DaskSource[Any]:
         run = _shared(partial(_apply, self._runtime, work))
         aligned = zip(self._tasks, *(source._tasks for source in beside), strict=True)
-        tasks = [_task(call, run, *items) for items in aligned]
-        return replace(self, _tasks=tasks, _held=[source._held for source in (self, *beside)])
+        return replace(self, _tasks=[_task(call, run, *items) for items in aligned])
 
     def keep(self) -> Self:
-        kept = list(dask.persist(*self._tasks))
-        return replace(self, _tasks=kept, _held=kept)
+        return replace(self, _tasks=list(dask.persist(*self._tasks)))
 
     def reduce(
         self, summarise: Callable[[Item], Result], merge: Callable[[list[Result]], Result]
@@ -160,20 +157,17 @@ class DaskSource(Generic[Item]):
         """Nearby partitions' pieces are joined first, or there would be a task for each piece."""
         pieces = self.map(partial(_pick_all, picks))._tasks
         join_each = partial(_merge_present, _join_each)
-        bundles = dask.persist(*(_task(join_each, bundle) for bundle in _bundles(pieces)))
+        bundles = dask.persist(*(_task(join_each, *bundle) for bundle in _bundles(pieces)))
 
         def joined(number: int) -> Any:
             own = [_task(_apply, self._runtime, getitem, bundle, number) for bundle in bundles]
             return _merged(own, joined_pieces)
 
-        return [
-            replace(self, _tasks=[joined(number)], _held=bundles) for number in range(len(picks))
-        ]
+        return [replace(self, _tasks=[joined(number)]) for number in range(len(picks))]
 
     def chain(self, *others: DaskSource[Any]) -> Self:
         sources: list[DaskSource[Any]] = [self, *others]
-        tasks = [task for source in sources for task in source._tasks]
-        return replace(self, _tasks=tasks, _held=[source._held for source in sources])
+        return replace(self, _tasks=[task for source in sources for task in source._tasks])
 
     @property
     def n_items(self) -> int:
@@ -258,10 +252,10 @@ def _pick_all(picks: Sequence[Callable[[Any], Any]], item: Any) -> list[Any]:
 
 
 def _join_each(by_partition: list[list[Any]]) -> list[Any]:
-    return [_merge_present(joined_pieces, pieces) for pieces in zip(*by_partition, strict=True)]
+    return [_merge_present(joined_pieces, *pieces) for pieces in zip(*by_partition, strict=True)]
 
 
-def _merge_present(merge: Callable[[list[Any]], Any], results: Sequence[Any]) -> Any:
+def _merge_present(merge: Callable[[list[Any]], Any], *results: Any) -> Any:
     present = [result for result in results if result is not None]
     return merge(present) if present else None
 
@@ -284,6 +278,7 @@ def _as_array(empty: Any, result: Any) -> Any:
 
 
 def _task(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Pass tasks one by one. Inside a list they lose their futures, and a cluster drops those."""
     name = getattr(function, "__name__", "rareclass").strip("_")
     return dask.delayed(function, name=name)(*arguments, dask_key_name=f"{name}-{uuid.uuid4().hex}")
 
@@ -305,7 +300,7 @@ class _Box:
 
 def _merged(tasks: list[Any], merge: Callable[[list[Any]], Any]) -> Any:
     while True:
-        tasks = [_task(partial(_merge_present, merge), bundle) for bundle in _bundles(tasks)]
+        tasks = [_task(partial(_merge_present, merge), *bundle) for bundle in _bundles(tasks)]
         if len(tasks) == 1:
             return tasks[0]
 
