@@ -129,8 +129,7 @@ def _fit_isotonic(histogram: Histogram) -> Calibration:
     knots = moment / mass
     heights = np.maximum.accumulate(logit(events / mass))
     u = _TILT * z + np.interp(z, knots, heights)
-    intercept = brentq(lambda shift: (total * expit(u + shift) - target).sum(), -50, 50)
-    return Calibration(_TILT, intercept, knots, heights)
+    return Calibration(_TILT, _intercept(u, total, target), knots, heights)
 
 
 def _fit_sigmoid(histogram: Histogram) -> Calibration:
@@ -151,15 +150,25 @@ def _fit_sigmoid(histogram: Histogram) -> Calibration:
         gradient = [(residual * z).sum() + 2 * ridge * (slope - 1), residual.sum()]
         return value / scale, np.array(gradient) / scale
 
-    slope, height = minimize(
-        loss,
-        [1.0, math.log(positive.sum() / negative.sum())],
-        jac=True,
-        method="L-BFGS-B",
-        bounds=[(_MIN_SLOPE, None), (None, None)],
-        options={"ftol": 1e-14, "gtol": 1e-9},
-    ).x
-    return Calibration(float(slope), float(height - slope * centre))
+    def hessian(parameters: Array) -> Array:
+        slope, height = parameters
+        u = slope * z + height
+        variance = total * expit(u) * expit(-u)
+        zeroth, first, second = ((variance * z**power).sum() for power in range(3))
+        return np.array([[second + 2 * ridge, first], [first, zeroth]]) / scale
+
+    # L-BFGS-B would take the bound, but it wakes BLAS's threads, which spin and slow all others.
+    start = [1.0, math.log(positive.sum() / negative.sum())]
+    best = minimize(loss, start, method="trust-ncg", jac=True, hess=hessian, tol=1e-12)
+    slope = max(float(best.x[0]), _MIN_SLOPE)
+    return Calibration(slope, float(_intercept(slope * z, total, target) - slope * centre))
+
+
+def _intercept(u: Array, total: Array, target: Array) -> float:
+    """What to add to these log-odds, for their events to come to the target's."""
+    overall = logit(target.sum() / total.sum())
+    bracket = overall - u.max() - 1, overall - u.min() + 1
+    return brentq(lambda shift: (total * expit(u + shift) - target).sum(), *bracket)
 
 
 def log_odds(xp: ArrayModule, scores: Array) -> Array:
