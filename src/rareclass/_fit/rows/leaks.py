@@ -153,7 +153,8 @@ def _statuses(schema: Schema, others: Array, events: Array, columns: Array) -> I
     """Among these columns, those in which most events have a value that other rows seldom do."""
     is_category = np.array([column.is_category for column in schema.columns])
     is_number = np.array([column.kind is Kind.NUMBER for column in schema.columns])
-    n_values = 1 + (np.diff(np.sort(events, axis=0), axis=0) > 0).sum(axis=0)
+    in_order = np.sort(events, axis=0)
+    n_values = 1 + (in_order[1:] > in_order[:-1]).sum(axis=0)
     are_whole = ~(np.floor(events) < events).any(axis=0)
     are_codes = is_number & are_whole & (n_values <= _MAX_CODES) & (schema.names is not None)
     for j in columns[(is_category | are_codes)[columns]].tolist():
