@@ -15,6 +15,7 @@ NARROW = 10
 WIDE = 100
 LEVELS = 20_000
 LARGE_ROWS = 100_000  # beyond which not every call meets every container on every table
+_MOST_WIDE_ROWS = 1_000_000
 _MAIN_CALLS = ("RareClassEnsemble.fit", "RareClassEnsemble.predict_proba")
 
 
@@ -27,7 +28,7 @@ class Case(NamedTuple):
 def matrix(rows, is_full):
     """Narrow and wide, numeric and mixed, at each number of rows."""
     for n_rows in rows:
-        for shape in _shapes(n_rows):
+        for shape in _shapes(n_rows, is_full):
             for container, call in _pairs(shape):
                 case = _within_limits(Case(shape, container, call))
                 if is_full or n_rows <= LARGE_ROWS or _is_telling(*case):
@@ -56,11 +57,11 @@ def description(case):
     return f"{case.call.name} | {case.container.name} | {table}"
 
 
-def _shapes(n_rows):
+def _shapes(n_rows, is_full):
     yield Shape(0, "vector", LEVELS, n_rows)
-    for columns in NARROW, WIDE:
-        for kind in "numeric", "mixed":
-            yield Shape(columns, kind, LEVELS, n_rows)
+    for kind in "numeric", "mixed":
+        yield Shape(NARROW, kind, LEVELS, n_rows)
+        yield Shape(WIDE, kind, LEVELS, n_rows if is_full else min(n_rows, _MOST_WIDE_ROWS))
 
 
 def _pairs(shape):

@@ -7,7 +7,7 @@ installed, or else beside the time to read its input.
 "RareClassEnsemble.predict | polars | mixed 1000x10, 20000 levels".
 
 On large tables, each call meets each container and each table, but not every pair of them; and a
-slow peer is timed on a tenth of the rows. --full does without both savings.
+wide table stops at a million rows. --full does without both savings.
 """
 
 from operator import itemgetter
@@ -27,7 +27,7 @@ def run(rows=cases.ROWS, only="", full=False, without_peers=False):
     chosen = cases.chosen(cases.matrix(sizes, full), only)
     if not chosen:
         raise SystemExit(f"No case has {only!r} in its description.")
-    records = measure(chosen, not without_peers, full)
+    records = measure(chosen, not without_peers)
     return tqdm(records, total=len(chosen), unit="case", disable=None)
 
 

@@ -7,8 +7,8 @@ import tempfile
 import time
 import traceback
 import warnings
-from dataclasses import asdict, replace
-from functools import cache, cached_property, partial
+from dataclasses import asdict
+from functools import cache, partial
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -23,16 +23,12 @@ from benchmarks.common import timed
 _LONG_SECONDS = 0.3  # work that takes longer runs once
 _REPEATING_SECONDS = 0.03
 _MIN_REPEATS = 3
-_MIN_TENTH_ROWS = 100_000
-_SLOW_PEER_SECONDS = 0.3  # on a tenth of the rows
-_MAX_CELLS = 500_000_000
 
 
 class PeerTime(NamedTuple):
     seconds: float
     name: str
     result: Any
-    is_scaled: bool = False
 
 
 def typical_time(work, given):
@@ -56,11 +52,11 @@ def typical_time(work, given):
     return statistics.median(times), result
 
 
-def measure(cases, with_peers=True, is_full=False):
+def measure(cases, with_peers=True):
     """A record for each case. One that fails has an "error", and does not stop the next."""
     for shape, of_table in groupby(cases, attrgetter("shape")):
         with tempfile.TemporaryDirectory() as folder:
-            bench = _Bench(shape, Path(folder), is_full)
+            bench = _Bench(shape, Path(folder))
             for container, of_container in groupby(of_table, attrgetter("container")):
                 calls = [case.call for case in of_container]
                 yield from bench.records(container, calls, with_peers)
@@ -71,17 +67,12 @@ def measure(cases, with_peers=True, is_full=False):
 class _Bench:
     """One table, with the peers' times on it, which most containers share."""
 
-    def __init__(self, shape, folder, is_full):
+    def __init__(self, shape, folder):
         self._table = Table(shape)
         self._folder = folder / "files"
         self._folder.mkdir()
-        self._may_scale = not is_full and shape.rows >= 10 * _MIN_TENTH_ROWS
-        self._peer_inputs = cache(PeerInputs)
+        self._peer_inputs = PeerInputs(self._table)
         self._peer_times = {}
-
-    @cached_property
-    def _tenth(self):
-        return Table(replace(self._table.shape, rows=self._table.shape.rows // 10))
 
     def records(self, container, calls, with_peers):
         given = Inputs(self._table, container, self._folder)
@@ -104,31 +95,19 @@ class _Bench:
             floor = typical_time(call.floor(given), given)[0] if call.floor else reading_seconds
             return {"floor_seconds": floor}
         if call.keeps_container:
-            peer = self._fastest(call, lambda table: Inputs(table, given.container, None), given)
+            peer = _fastest_of(call, given)
             reading_seconds = 0
         else:
-            if call.name not in self._peer_times:
-                self._peer_times[call.name] = self._fastest(call, self._peer_inputs)
-            peer = self._peer_times[call.name]
-        if call.is_same and not peer.is_scaled:
+            peers = tuple(call.peers.values())
+            if peers not in self._peer_times:
+                self._peer_times[peers] = _fastest_of(call, self._peer_inputs)
+            peer = self._peer_times[peers]
+        if call.is_same:
             ours = given.container.read_vector(result) if np.ndim(result) else result
             np.testing.assert_allclose(ours, peer.result, rtol=1e-9)
         peer_seconds = reading_seconds + peer.seconds / call.peer_share
         record = {"peer": peer.name, "peer_seconds": peer_seconds}
-        return record | {"is_scaled": True} if peer.is_scaled or call.peer_share < 1 else record
-
-    def _fastest(self, call, inputs_of, given=None):
-        """A peer is timed on a tenth of the rows, and given ten times that, if it is slow or if
-        its copies of the table might not fit in memory.
-        """
-        peers = call.peers
-        if self._may_scale:
-            fastest = _fastest_of(peers, inputs_of(self._tenth), call)
-            shape = self._table.shape
-            if fastest.seconds > _SLOW_PEER_SECONDS or shape.rows * shape.columns > _MAX_CELLS:
-                return PeerTime(10 * fastest.seconds, fastest.name, None, is_scaled=True)
-            peers = {fastest.name: peers[fastest.name]}
-        return _fastest_of(peers, given or inputs_of(self._table), call)
+        return record | {"is_scaled": True} if call.peer_share < 1 else record
 
 
 def _own_time(call, given):
@@ -137,12 +116,12 @@ def _own_time(call, given):
     return seconds, result if call.is_same else None  # a result may be large
 
 
-def _fastest_of(peers, given, call):
+def _fastest_of(call, given):
     def time_of(name):
-        seconds, result = typical_time(peers[name](given), given)
+        seconds, result = typical_time(call.peers[name](given), given)
         return PeerTime(seconds, name, result if call.is_same else None)
 
-    return min(map(time_of, peers), key=attrgetter("seconds"))
+    return min(map(time_of, call.peers), key=attrgetter("seconds"))
 
 
 def _reading_time(given, name):
