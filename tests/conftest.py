@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -111,3 +113,7 @@ def is_core(item):
         return False
     is_in_core = item.path.parent.name in CORE_FOLDERS or item.path.name == "test_sklearn.py"
     return is_in_core or bool(item.get_closest_marker("kernels"))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk all the libraries and all the cases
